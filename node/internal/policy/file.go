@@ -1,0 +1,161 @@
+// Package policy reads a codebase's policy file, and decides what an agent may do under it. It does no I/O.
+package policy
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
+)
+
+// Path is where a codebase keeps its policy. The same name with ".yml" works too.
+const Path = ".agentmesh/policy.yaml"
+
+// DefaultGateTimeout applies to a gate that sets none.
+const DefaultGateTimeout = 10 * time.Minute
+
+// Mode says how often an agent reports to a person.
+type Mode string
+
+// The agent modes.
+const (
+	Autonomous  Mode = "autonomous"
+	Guided      Mode = "guided"
+	Interactive Mode = "interactive"
+)
+
+// Profile says how much evidence a change needs before it lands.
+type Profile string
+
+// The evidence profiles, from the least evidence to the most.
+const (
+	Structural Profile = "structural"
+	Standard   Profile = "standard"
+	Strict     Profile = "strict"
+)
+
+// Policy is the content of a policy file, with the defaults filled in.
+type Policy struct {
+	AgentMode       Mode
+	EvidenceProfile Profile
+	// AgentModeSet and EvidenceProfileSet tell a value in the file from a default.
+	AgentModeSet, EvidenceProfileSet bool
+	MergeSameSymbol                  bool
+	// The paths are doublestar patterns from the root, without those that are always protected.
+	ProtectedPaths, ApprovalPaths []string
+	// Verify is nil when the file leaves it out, and empty when it asks for no gates.
+	Verify []Gate
+}
+
+// Gate is a command that a change must pass.
+type Gate struct {
+	Name, Run string
+	Required  bool
+	Timeout   time.Duration
+}
+
+// Default returns the policy of a codebase that has no policy file.
+func Default() Policy {
+	return Policy{AgentMode: Guided, EvidenceProfile: Standard}
+}
+
+// Load reads the policy through read, which reports a missing file as fs.ErrNotExist.
+// A fault in the file is a *strictyaml.Error, and never yields the defaults.
+func Load(read func(path string) ([]byte, error)) (Policy, error) {
+	root, _, err := strictyaml.Load(read, Path)
+	if err != nil {
+		return Policy{}, err
+	}
+	p := Default()
+	sameSymbol := "conflict"
+	err = root.Read(strictyaml.Keys{
+		"agent_mode": func(v strictyaml.Value) error {
+			p.AgentModeSet = true
+			return strictyaml.OneOf(&p.AgentMode, Autonomous, Guided, Interactive)(v)
+		},
+		"evidence_profile": func(v strictyaml.Value) error {
+			p.EvidenceProfileSet = true
+			return strictyaml.OneOf(&p.EvidenceProfile, Structural, Standard, Strict)(v)
+		},
+		"same_symbol":     strictyaml.OneOf(&sameSymbol, "conflict", "merge"),
+		"protected_paths": readPatterns(&p.ProtectedPaths),
+		"approval_paths":  readPatterns(&p.ApprovalPaths),
+		"verify": func(v strictyaml.Value) error {
+			p.Verify = []Gate{}
+			return strictyaml.Each(p.readGate)(v)
+		},
+	})
+	if err != nil {
+		return Policy{}, err
+	}
+	p.MergeSameSymbol = sameSymbol == "merge"
+	return p, nil
+}
+
+// readPatterns refuses the spellings that would match nothing, and so protect nothing, in silence.
+func readPatterns(into *[]string) strictyaml.Reader {
+	return strictyaml.Each(func(v strictyaml.Value) error {
+		text, err := v.Text()
+		if err != nil {
+			return err
+		}
+		pattern := strings.TrimPrefix(path.Clean(text), "/")
+		switch {
+		case strings.Contains(text, `\`):
+			return v.Errorf("the path %q has a backslash; separate folders with /", text)
+		case isSeveralPatterns(text):
+			return v.Errorf("%q looks like several paths; write a list, as in [\"a/**\", \"b/**\"]", text)
+		case strings.HasPrefix(text, "!"):
+			return v.Errorf("the path %q is a negation, which is not supported; list the paths to include", text)
+		case pattern == "" || pattern == "." || slices.Contains(strings.Split(text, "/"), ".."):
+			return v.Errorf("%q is not a path inside the codebase; \"**\" means every file", text)
+		case !doublestar.ValidatePattern(pattern):
+			return v.Errorf("the path %q has an unclosed bracket or brace", text)
+		}
+		if strings.HasSuffix(text, "/") {
+			pattern += "/**"
+		}
+		*into = append(*into, pattern)
+		return nil
+	})
+}
+
+func isSeveralPatterns(text string) bool {
+	separated := strings.ContainsAny(text, ",;") && !strings.Contains(text, "{")
+	return separated || strings.Contains(text, "\n") || strings.Contains(text, "* ") || strings.Contains(text, "/ ")
+}
+
+// readGate takes a gate's keys, or a bare command.
+func (p *Policy) readGate(v strictyaml.Value) error {
+	gate := Gate{Required: true, Timeout: DefaultGateTimeout}
+	var err error
+	if v.IsText() {
+		gate.Run, err = v.Text()
+	} else {
+		err = v.Read(strictyaml.Keys{
+			"name":     strictyaml.String(&gate.Name),
+			"run":      strictyaml.String(&gate.Run),
+			"required": strictyaml.Bool(&gate.Required),
+			"timeout":  strictyaml.Duration(&gate.Timeout),
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if gate.Name == "" {
+		gate.Name = fmt.Sprintf("gate-%d", len(p.Verify)+1)
+	}
+	if gate.Run == "" {
+		return v.Errorf("the gate %q has no command; give it a \"run\" key", gate.Name)
+	}
+	if slices.ContainsFunc(p.Verify, func(other Gate) bool { return other.Name == gate.Name }) {
+		return v.Errorf("two gates are named %q; rename one", gate.Name)
+	}
+	p.Verify = append(p.Verify, gate)
+	return nil
+}
