@@ -1,6 +1,6 @@
 module github.com/agentmesh/agentmesh
 
-go 1.26.0
+go 1.26.6
 
 require (
 	github.com/bmatcuk/doublestar/v4 v4.10.7
@@ -39,6 +39,7 @@ require (
 	github.com/armon/go-metrics v0.4.1 // indirect
 	github.com/benbjohnson/clock v1.3.5 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
+	github.com/blevesearch/snowballstem v0.9.0 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/cloudflare/circl v1.6.3 // indirect
 	github.com/cyphar/filepath-securejoin v0.6.1 // indirect
