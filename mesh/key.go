@@ -1,0 +1,95 @@
+package mesh
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/libp2p/go-libp2p/core/crypto"
+	"github.com/libp2p/go-libp2p/core/peer"
+)
+
+// keyFormat opens a key file. The key follows it after a space, in base64.
+const keyFormat = "agentmesh-node-key-v1"
+
+// Key is a node's identity.
+type Key struct {
+	private crypto.PrivKey
+	id      peer.ID
+}
+
+// NodeID returns the name by which other nodes know the key's holder.
+func (k Key) NodeID() string { return k.id.String() }
+
+// LoadKey reads the key at path. If there is none, it creates one that only the owner can read.
+func LoadKey(path string) (Key, error) {
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		text, err = createKey(path)
+	}
+	if err != nil {
+		return Key{}, fmt.Errorf("load the node's key: %w", err)
+	}
+	key, err := parseKey(text)
+	if err != nil {
+		return Key{}, fmt.Errorf("node key %s: %w", path, err)
+	}
+	return key, nil
+}
+
+func parseKey(text []byte) (Key, error) {
+	damaged := errors.New("the file is damaged; put back a copy, or join again from an empty data folder")
+	fields := bytes.Fields(text)
+	if len(fields) != 2 {
+		return Key{}, damaged
+	}
+	if string(fields[0]) != keyFormat {
+		return Key{}, fmt.Errorf("its format is %.40q, and this build reads only %q", fields[0], keyFormat)
+	}
+	raw, err := base64.StdEncoding.DecodeString(string(fields[1]))
+	if err != nil {
+		return Key{}, damaged
+	}
+	private, err := crypto.UnmarshalPrivateKey(raw)
+	if err != nil {
+		return Key{}, damaged
+	}
+	id, err := peer.IDFromPrivateKey(private)
+	return Key{private: private, id: id}, err
+}
+
+func createKey(path string) ([]byte, error) {
+	private, _, err := crypto.GenerateEd25519Key(rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := crypto.MarshalPrivateKey(private)
+	if err != nil {
+		return nil, err
+	}
+	text := fmt.Appendf(nil, "%s %s\n", keyFormat, base64.StdEncoding.EncodeToString(raw))
+
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	draft, err := os.CreateTemp(dir.Name(), ".key-*")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.Write(text)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return nil, err
+	}
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return nil, err
+	}
+	return text, dir.Sync()
+}
