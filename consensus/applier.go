@@ -1,0 +1,145 @@
+package consensus
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/consensus/internal/logstore"
+)
+
+// position names a committed entry. Its term is 0 where that is not known.
+type position struct{ index, term uint64 }
+
+// applier hands each committed entry to the machine once, in order.
+//
+// Entries reach it in two ways. Raft delivers them, but tells a follower of a commit only with the next
+// append, which on a quiet cluster is up to 100 ms later. So when the leader names a committed position,
+// applyEarly takes the entries up to it straight from the log, and Raft's delivery is skipped.
+type applier struct {
+	ctx     context.Context
+	machine StateMachine
+	store   *logstore.Store
+	fail    func(error)
+
+	applying sync.Mutex    // held around every call to the machine
+	applied  atomic.Uint64 // the machine includes every entry up to here
+	advanced signal
+
+	mu      sync.Mutex
+	newest  position // the last entry handed to the machine
+	named   position // the highest position that a leader has named
+	wakeups chan struct{}
+}
+
+var _ raft.BatchingFSM = (*applier)(nil)
+
+func newApplier(ctx context.Context, machine StateMachine, fail func(error)) *applier {
+	a := &applier{ctx: ctx, machine: machine, fail: fail, wakeups: make(chan struct{}, 1)}
+	a.newest.index = machine.AppliedIndex()
+	a.applied.Store(a.newest.index)
+	return a
+}
+
+func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
+
+// ApplyBatch answers with a []byte for each command that it applied, and nil for the rest.
+func (a *applier) ApplyBatch(entries []*raft.Log) []any {
+	a.applying.Lock()
+	defer a.applying.Unlock()
+	return a.apply(entries)
+}
+
+func (a *applier) apply(entries []*raft.Log) []any {
+	responses := make([]any, len(entries))
+	applied, last := a.applied.Load(), entries[len(entries)-1]
+	if a.ctx.Err() != nil || last.Index <= applied {
+		return responses
+	}
+	var commands []Entry
+	var places []int
+	for i, entry := range entries {
+		if entry.Type == raft.LogCommand && entry.Index > applied {
+			commands = append(commands, Entry{Index: entry.Index, Data: entry.Data})
+			places = append(places, i)
+		}
+	}
+	if len(commands) > 0 {
+		// Noted first, because the machine may show a change to others before Apply returns.
+		newest := entries[places[len(places)-1]]
+		a.setNewest(position{newest.Index, newest.Term})
+		results, err := a.machine.Apply(commands)
+		if err == nil && len(results) != len(commands) {
+			err = fmt.Errorf("%d results for %d entries", len(results), len(commands))
+		}
+		if err != nil {
+			a.fail(fmt.Errorf("apply entries %d to %d: %w", commands[0].Index, newest.Index, err))
+			return responses
+		}
+		for i, place := range places {
+			responses[place] = results[i]
+		}
+	}
+	a.applied.Store(last.Index)
+	a.advanced.raise()
+	return responses
+}
+
+func (a *applier) setNewest(p position) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.newest = p
+}
+
+// position returns a committed position that covers all that the machine shows.
+func (a *applier) position() position {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.newest
+}
+
+// learn notes that a leader has called p committed.
+func (a *applier) learn(p position) {
+	a.mu.Lock()
+	if p.index > a.named.index {
+		a.named = p
+	}
+	a.mu.Unlock()
+	a.wake()
+}
+
+func (a *applier) target() position {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.named
+}
+
+func (a *applier) wake() {
+	if a.target().index <= a.applied.Load() {
+		return
+	}
+	select {
+	case a.wakeups <- struct{}{}:
+	default:
+	}
+}
+
+// applyEarly is one goroutine for all callers, so that their entries share a sync.
+func (a *applier) applyEarly() {
+	for {
+		select {
+		case <-a.wakeups:
+		case <-a.ctx.Done():
+			return
+		}
+		a.applying.Lock()
+		target := a.target()
+		if entries := a.store.Through(a.applied.Load(), target.index, target.term); len(entries) > 0 {
+			a.apply(entries)
+		}
+		a.applying.Unlock()
+	}
+}

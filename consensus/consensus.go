@@ -1,0 +1,97 @@
+// Package consensus replicates a state machine with Raft. It keeps the log and its snapshots,
+// forwards proposals and calls to the leader, and decides which members vote.
+// It knows nothing of what the entries mean.
+package consensus
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+)
+
+const (
+	// MaxEntrySize is the most that one proposal may hold. Larger entries would delay heartbeats.
+	MaxEntrySize = 512 << 10
+	// MaxCallSize is the most that a call's request or reply may hold.
+	MaxCallSize = 64 << 20
+	// DefaultTimeout suits nodes on one network.
+	DefaultTimeout = 500 * time.Millisecond
+
+	// quorumPatience is how long a call waits for a working leader.
+	quorumPatience = 8 * time.Second
+)
+
+var (
+	// ErrNoQuorum means that no leader could be reached. A proposal may still be committed later.
+	ErrNoQuorum = errors.New("the cluster has no leader: a majority of its voters is down or out of reach")
+	// ErrNotLeader means that this node does not lead, or stopped leading before the outcome was known.
+	ErrNotLeader = errors.New("this node is not the leader")
+	// ErrClosed means that the node is shutting down, or has failed.
+	ErrClosed = errors.New("the node is stopping")
+)
+
+// Entry is a committed proposal. Indexes rise, with gaps where Raft has entries of its own.
+type Entry struct {
+	Index uint64
+	Data  []byte
+}
+
+// StateMachine is the replicated state. No two of its methods are called at once, but a snapshot
+// is written out while later entries are applied.
+type StateMachine interface {
+	// Apply returns one result per entry, once the changes and the last entry's index are on disk.
+	// It is never given an index at or below AppliedIndex, and must not change Data. An error stops the node.
+	Apply([]Entry) ([][]byte, error)
+	// AppliedIndex returns the index of the last entry that the state includes.
+	AppliedIndex() uint64
+	// Snapshot returns a view of the state as it is now, and a function that releases the view.
+	Snapshot() (io.WriterTo, func(), error)
+	// Restore replaces the state and its applied index by a snapshot's. If it is interrupted,
+	// the applied index must stay below the snapshot's.
+	Restore(io.Reader) error
+}
+
+// Network carries one kind of connection between members. A connection's RemoteAddr is the proven id
+// of its node, and a connection to a node that has gone silent must break by itself.
+type Network interface {
+	Listen() (net.Listener, error)
+	Dial(ctx context.Context, id string) (net.Conn, error)
+}
+
+// Config describes one node.
+type Config struct {
+	// Dir holds the log and the snapshots.
+	Dir string
+	ID  string
+	// Raft carries Raft's own messages, and Calls everything else.
+	Raft, Calls Network
+	Machine     StateMachine
+	// Bootstrap starts a cluster of this node alone, from whatever Machine holds. It only acts on an empty log.
+	Bootstrap bool
+	// Timeout is how long a leader may be silent before it is replaced; zero means DefaultTimeout.
+	// A leader whose process ends is replaced at once.
+	Timeout time.Duration
+	Logger  *slog.Logger
+
+	// snapshotBytes, if set, replaces minSnapshotBytes, so that tests need not write as much.
+	snapshotBytes int64
+}
+
+// Handler answers a call from the node named from. Of its error, the text reaches the caller,
+// and whether it is one of this package's. Its context ends when the caller gives up.
+type Handler func(ctx context.Context, from string, request []byte) ([]byte, error)
+
+// Member is a node that should hold the state.
+type Member struct {
+	ID      string
+	MayVote bool
+}
+
+// Server is a node that the leader replicates to.
+type Server struct {
+	ID    string
+	Voter bool
+}

@@ -1,0 +1,156 @@
+package consensus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// report is what a node says of itself.
+type report struct {
+	Term      uint64 `json:"term"`
+	LastIndex uint64 `json:"last_index"`
+	// Led is whether the node leads, or has a connection open from its leader.
+	Led bool `json:"led"`
+}
+
+func (n *Node) report() report {
+	leader := n.LeaderID()
+	return report{Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: leader == n.config.ID || n.streams.hears(leader)}
+}
+
+func (n *Node) handleReport(context.Context, string, []byte) ([]byte, error) {
+	return json.Marshal(n.report())
+}
+
+func (n *Node) fetchReport(ctx context.Context, id string) (r report, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*n.config.Timeout)
+	defer cancel()
+	body, err := n.Call(ctx, id, methodReport, nil)
+	if err != nil {
+		return r, err
+	}
+	return r, json.Unmarshal(body, &r)
+}
+
+// poll returns the reports of those nodes that answer in time.
+func (n *Node) poll(ctx context.Context, ids []string) map[string]report {
+	reports := map[string]report{}
+	var mu sync.Mutex
+	var asking sync.WaitGroup
+	for _, id := range ids {
+		asking.Go(func() {
+			if r, err := n.fetchReport(ctx, id); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				reports[id] = r
+			}
+		})
+	}
+	asking.Wait()
+	return reports
+}
+
+// furthest returns the node with the longest log. Every node that sees the same reports picks the same one.
+func furthest(reports map[string]report) (best string) {
+	for id, r := range reports {
+		if best == "" || r.LastIndex > reports[best].LastIndex || r.LastIndex == reports[best].LastIndex && id < best {
+			best = id
+		}
+	}
+	return best
+}
+
+// replaceLostLeaders starts an election as soon as the leader's connections close, which they do when
+// its process ends. Raft's timeout is left to deal with silence, and so can be long enough that a busy
+// leader is not deposed.
+func (n *Node) replaceLostLeaders() {
+	if slices.Equal(n.voters(), []string{n.config.ID}) {
+		n.campaign()
+	}
+	for n.ctx.Err() == nil {
+		closed := n.streams.closed.next()
+		wait := time.Hour
+		if leader := n.LeaderID(); leader != "" && !n.report().Led {
+			wait = retryPause
+			if n.shouldSucceed(leader) {
+				n.campaign()
+			}
+		}
+		pause(n.ctx, wait, closed)
+	}
+}
+
+// shouldSucceed stands in for Raft's pre-vote: a majority must have lost the leader too,
+// and this node must be the one that they would all vote for.
+func (n *Node) shouldSucceed(lost string) bool {
+	voters, term := n.voters(), n.raft.CurrentTerm()
+	majority := len(voters)/2 + 1
+	if !slices.Contains(voters, n.config.ID) {
+		return false
+	}
+	reports := n.poll(n.ctx, slices.DeleteFunc(voters, func(id string) bool { return id == lost }))
+	for _, r := range reports {
+		if r.Led || r.Term != term {
+			return false
+		}
+	}
+	return len(reports) >= majority && furthest(reports) == n.config.ID &&
+		n.raft.CurrentTerm() == term && n.LeaderID() == lost
+}
+
+// campaign starts an election now. Raft has no call for that, but it has a message.
+func (n *Node) campaign() {
+	id, address := raft.ServerID(n.config.ID), n.transport.LocalAddr()
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: []byte(address)}
+	err := n.transport.TimeoutNow(id, address, &raft.TimeoutNowRequest{RPCHeader: header}, &raft.TimeoutNowResponse{})
+	if err != nil {
+		n.log.Debug("cannot start an election early", "error", err)
+	}
+}
+
+// TransferLeadership ends the term in favour of the voter named, or of the one that is furthest along if id is "".
+func (t *Term) TransferLeadership(ctx context.Context, id string) error {
+	n := t.node
+	candidates := slices.DeleteFunc(n.voters(), func(voter string) bool {
+		return voter == n.config.ID || id != "" && voter != id
+	})
+	if len(candidates) == 0 && id != "" {
+		return fmt.Errorf("node %s is not a voter, so it cannot lead", id)
+	}
+	successor := furthest(n.poll(ctx, candidates))
+	if successor == "" && id != "" {
+		return fmt.Errorf("node %s does not answer, so it cannot lead", id)
+	}
+	if successor == "" {
+		return errors.New("no other voter is running")
+	}
+	_, err := interruptible(ctx, func() (struct{}, error) {
+		return struct{}{}, n.raft.LeadershipTransferToServer(raft.ServerID(successor), raft.ServerAddress(successor)).Error()
+	})
+	return err
+}
+
+// handOver spares the cluster an election when its leader is stopped on purpose.
+func (n *Node) handOver() {
+	ctx, cancel := context.WithTimeout(n.ctx, 6*n.config.Timeout)
+	defer cancel()
+	term, err := n.Leadership(ctx)
+	if err != nil || len(n.voters()) == 1 {
+		return
+	}
+	if err := term.TransferLeadership(ctx, ""); err != nil {
+		n.log.Info("stopping without a successor as leader", "reason", err)
+		return
+	}
+	// The successor may need this node's vote.
+	for deadline := time.Now().Add(n.config.Timeout); n.LeaderID() == "" && time.Now().Before(deadline); {
+		pause(ctx, retryPause, n.leaderChanged.next())
+	}
+}

@@ -1,0 +1,307 @@
+// Package logstore keeps Raft's log and votes in Badger. Every write is on disk when it returns.
+package logstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"github.com/hashicorp/raft"
+)
+
+const format = "1"
+
+// Entries sort first and the few other keys after them, next to the newest entries, so that writing
+// a vote does not make Badger rewrite old tables.
+const (
+	entryPrefix = 'e'
+	formatKey   = "format"
+	reclaimKey  = "reclaim"
+	stableKeys  = "stable/"
+)
+
+// errNotFound has the exact text that Raft looks for.
+var errNotFound = errors.New("not found")
+
+// Hooks tell the owner what happens in a Store. Neither may block.
+type Hooks struct {
+	// Stored is called once new entries are on disk.
+	Stored func()
+	// Failed is called when a write fails.
+	Failed func(error)
+}
+
+// Store is a raft.LogStore and a raft.StableStore.
+type Store struct {
+	db    *badger.DB
+	hooks Hooks
+
+	writing     sync.Mutex
+	first, last atomic.Uint64 // 0 when the log is empty
+	written     atomic.Int64
+	tail        tail
+}
+
+// Open opens the store in dir, or creates it.
+func Open(dir string, hooks Hooks) (*Store, error) {
+	db, err := badger.Open(badger.DefaultOptions(dir).
+		WithSyncWrites(true).
+		WithLogger(nil).
+		WithMetricsEnabled(false).
+		WithDetectConflicts(false).
+		// The log is written once, read from the tail, and soon deleted: caches would only hold memory.
+		WithMemTableSize(16 << 20).WithNumMemtables(2).
+		WithCompression(options.None).WithBlockCacheSize(0).
+		// With one level under the first, a deletion meets its entry in the first compaction.
+		WithBaseLevelSize(4 << 30).WithNumLevelZeroTables(2).WithNumCompactors(2).
+		// No entry reaches the value log's threshold, so there is nothing to collect there.
+		WithValueLogFileSize(1 << 20))
+	if err != nil {
+		return nil, fmt.Errorf("open the Raft log in %s: %w", dir, err)
+	}
+	s := &Store{db: db, hooks: hooks}
+	if err := s.load(); err != nil {
+		return nil, errors.Join(fmt.Errorf("the Raft log in %s: %w", dir, err), db.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) load() error {
+	found, err := s.get([]byte(formatKey))
+	switch {
+	case errors.Is(err, errNotFound):
+		return s.db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(formatKey), []byte(format)) })
+	case err != nil:
+		return err
+	case string(found) != format:
+		return fmt.Errorf("its format is version %s, and this build reads only version %s", found, format)
+	}
+	s.scan(false, func(index uint64, _ int64) bool { s.first.Store(index); return false })
+	s.scan(true, func(index uint64, _ int64) bool { s.last.Store(index); return false })
+	return nil
+}
+
+// Close closes the store.
+func (s *Store) Close() error { return s.db.Close() }
+
+// FirstIndex returns the oldest entry's index, or 0.
+func (s *Store) FirstIndex() (uint64, error) { return s.first.Load(), nil }
+
+// LastIndex returns the newest entry's index, or 0.
+func (s *Store) LastIndex() (uint64, error) { return s.last.Load(), nil }
+
+// IsMonotonic asks Raft to empty the log when it installs a snapshot, instead of leaving a gap.
+func (s *Store) IsMonotonic() bool { return true }
+
+// GetLog reads one entry.
+func (s *Store) GetLog(index uint64, entry *raft.Log) error {
+	if s.tail.get(index, entry) {
+		return nil
+	}
+	value, err := s.get(entryKey(index))
+	if errors.Is(err, errNotFound) {
+		return raft.ErrLogNotFound
+	}
+	if err != nil {
+		return err
+	}
+	return decodeEntry(index, value, entry)
+}
+
+// StoreLog appends one entry.
+func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs appends entries. A crash may keep only the first few, which Raft allows.
+func (s *Store) StoreLogs(entries []*raft.Log) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	err := s.write(len(entries), func(txn *badger.Txn, i int) error {
+		return txn.Set(entryKey(entries[i].Index), encodeEntry(entries[i]))
+	})
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		s.written.Add(entryOverhead + int64(len(entry.Data)))
+	}
+	s.first.CompareAndSwap(0, entries[0].Index)
+	s.last.Store(entries[len(entries)-1].Index)
+	s.tail.add(entries)
+	s.hooks.Stored()
+	return nil
+}
+
+// DeleteRange removes the entries from low to high, which lie at one end of the log.
+func (s *Store) DeleteRange(low, high uint64) error {
+	// A long range goes in steps, so that appends get their turn. Each step takes from the log's
+	// end, so that a crash leaves no hole.
+	const step = 4096
+	low, high = max(low, s.first.Load()), min(high, s.last.Load())
+	fromFront := high < s.last.Load()
+	for low <= high && high > 0 {
+		from, to := low, high
+		if high-low >= step && fromFront {
+			to = low + step - 1
+		} else if high-low >= step {
+			from = high - step + 1
+		}
+		if err := s.deleteStep(from, to); err != nil {
+			return err
+		}
+		if fromFront {
+			low = to + 1
+		} else {
+			high = from - 1
+		}
+	}
+	return nil
+}
+
+func (s *Store) deleteStep(low, high uint64) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.tail.remove(low, high)
+	err := s.write(int(high-low+1), func(txn *badger.Txn, i int) error { return txn.Delete(entryKey(low + uint64(i))) })
+	if err != nil {
+		return err
+	}
+	switch atFront, atBack := low <= s.first.Load(), high >= s.last.Load(); {
+	case atFront && atBack:
+		s.first.Store(0)
+		s.last.Store(0)
+	case atFront:
+		s.first.Store(high + 1)
+	case atBack:
+		s.last.Store(low - 1)
+	}
+	return nil
+}
+
+// Set stores one of Raft's own values, such as its vote.
+func (s *Store) Set(key, value []byte) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.write(1, func(txn *badger.Txn, _ int) error { return txn.Set(append([]byte(stableKeys), key...), value) })
+}
+
+// Get reads what Set stored.
+func (s *Store) Get(key []byte) ([]byte, error) { return s.get(append([]byte(stableKeys), key...)) }
+
+// SetUint64 is Set for a number.
+func (s *Store) SetUint64(key []byte, value uint64) error {
+	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
+}
+
+// GetUint64 is Get for a number.
+func (s *Store) GetUint64(key []byte) (uint64, error) {
+	value, err := s.Get(key)
+	if err != nil {
+		return 0, err
+	}
+	if len(value) != 8 {
+		return 0, fmt.Errorf("the stored %s is damaged", key)
+	}
+	return binary.BigEndian.Uint64(value), nil
+}
+
+// Written returns how many bytes of entries were appended since Open.
+func (s *Store) Written() int64 { return s.written.Load() }
+
+// SizeAfter returns the bytes of the entries above index.
+func (s *Store) SizeAfter(index uint64) (total int64) {
+	s.scan(true, func(at uint64, size int64) bool {
+		if at > index {
+			total += size
+		}
+		return at > index
+	})
+	return total
+}
+
+// CountNewest returns how many of the newest entries fit in the given bytes.
+func (s *Store) CountNewest(bytes int64) (count uint64) {
+	s.scan(true, func(_ uint64, size int64) bool {
+		if bytes -= size; bytes >= 0 {
+			count++
+		}
+		return bytes >= 0
+	})
+	return count
+}
+
+// Reclaim gives the space of deleted entries back now, and holds up writes meanwhile.
+// A busy log does not need it: Badger compacts as new entries arrive.
+func (s *Store) Reclaim() error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	// Dropping a key is Badger's only way to flush its memory table and compact on demand.
+	if err := s.write(1, func(txn *badger.Txn, _ int) error { return txn.Set([]byte(reclaimKey), nil) }); err != nil {
+		return err
+	}
+	return s.db.DropPrefix([]byte(reclaimKey))
+}
+
+// write runs count operations in order, in as few transactions as Badger allows.
+func (s *Store) write(count int, operation func(txn *badger.Txn, i int) error) error {
+	for next := 0; next < count; {
+		err := s.db.Update(func(txn *badger.Txn) error {
+			for start := next; next < count; next++ {
+				err := operation(txn, next)
+				if errors.Is(err, badger.ErrTxnTooBig) && next > start {
+					return nil
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			err = fmt.Errorf("write the Raft log: %w", err)
+			s.hooks.Failed(err)
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) get(key []byte) (value []byte, err error) {
+	err = s.db.View(func(txn *badger.Txn) error {
+		item, err := txn.Get(key)
+		if errors.Is(err, badger.ErrKeyNotFound) {
+			return errNotFound
+		}
+		if err != nil {
+			return err
+		}
+		value, err = item.ValueCopy(nil)
+		return err
+	})
+	return value, err
+}
+
+// scan visits the entries' indexes and sizes until visit returns false.
+func (s *Store) scan(newestFirst bool, visit func(index uint64, size int64) bool) {
+	txn := s.db.NewTransaction(false)
+	defer txn.Discard()
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte{entryPrefix}, Reverse: newestFirst})
+	defer it.Close()
+	start := entryKey(0)
+	if newestFirst {
+		start = entryKey(math.MaxUint64)
+	}
+	for it.Seek(start); it.Valid(); it.Next() {
+		size := entryOverhead + it.Item().ValueSize() - entryHeader
+		if !visit(binary.BigEndian.Uint64(it.Item().Key()[1:]), size) {
+			return
+		}
+	}
+}

@@ -1,0 +1,201 @@
+package consensus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/consensus/internal/calls"
+	"github.com/agentmesh/agentmesh/consensus/internal/logstore"
+)
+
+// Node is one member's part in the consensus. It is safe for concurrent use.
+type Node struct {
+	config Config
+	log    *slog.Logger
+
+	ctx     context.Context // ends at Close, or on a failure
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	failed  chan error
+	fail    func(error)
+	close   func() error
+
+	store     *logstore.Store
+	snapshots *raft.FileSnapshotStore
+	applier   *applier
+	streams   *streamLayer
+	transport *raft.NetworkTransport
+	raft      *raft.Raft
+	listener  net.Listener
+	client    *calls.Client
+	handlers  sync.Map // method to Handler
+
+	leaderChanged  signal
+	membersChanged signal
+
+	mu      sync.Mutex
+	reign   *reign // nil while no leader is known
+	term    *Term  // nil unless this node leads
+	members []Member
+}
+
+// Open starts the node. It does not wait for a leader.
+func Open(config Config) (*Node, error) {
+	n := newNode(config)
+	if err := n.start(); err != nil {
+		return nil, errors.Join(err, n.stop())
+	}
+	return n, nil
+}
+
+func newNode(config Config) *Node {
+	if config.Timeout == 0 {
+		config.Timeout = DefaultTimeout
+	}
+	if config.snapshotBytes == 0 {
+		config.snapshotBytes = minSnapshotBytes
+	}
+	n := &Node{config: config, log: config.Logger, failed: make(chan error, 1)}
+	if n.log == nil {
+		n.log = slog.New(slog.DiscardHandler)
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	var once sync.Once
+	n.fail = func(err error) {
+		once.Do(func() {
+			n.failed <- err
+			n.cancel()
+		})
+	}
+	n.close = sync.OnceValue(func() error {
+		n.handOver()
+		return n.stop()
+	})
+	return n
+}
+
+// openStorage opens the log and the snapshots, and brings the machine up to the newest snapshot.
+func (n *Node) openStorage() (err error) {
+	if err := os.MkdirAll(n.config.Dir, 0o700); err != nil {
+		return err
+	}
+	n.applier = newApplier(n.ctx, n.config.Machine, n.fail)
+	n.store, err = logstore.Open(filepath.Join(n.config.Dir, "log"), logstore.Hooks{Stored: n.applier.wake, Failed: n.fail})
+	if err != nil {
+		return err
+	}
+	n.applier.store = n.store
+	return n.openSnapshots()
+}
+
+func (n *Node) start() (err error) {
+	if err := n.openStorage(); err != nil {
+		return err
+	}
+	if n.streams, err = newStreamLayer(n.ctx, n.config.ID, n.config.Raft); err != nil {
+		return err
+	}
+	n.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:  n.streams,
+		Logger:  raftLogger(n.log),
+		MaxPool: 3,
+		// One request at a time gathers larger batches, and so fewer syncs, than a pipeline does.
+		MaxRPCsInFlight: 1,
+		// No Timeout: on a slow link a large batch would miss it at every try. The network breaks dead connections.
+	})
+	leading := make(chan bool, 16)
+	config := n.raftConfig(leading)
+	if n.config.Bootstrap {
+		if err := n.bootstrap(config); err != nil {
+			return fmt.Errorf("start a new cluster: %w", err)
+		}
+	}
+	if n.raft, err = raft.NewRaft(config, n.applier, n.store, n.store, n.snapshots, n.transport); err != nil {
+		return fmt.Errorf("start Raft: %w", err)
+	}
+
+	if n.listener, err = n.config.Calls.Listen(); err != nil {
+		return err
+	}
+	n.client = calls.NewClient(n.ctx, n.config.Calls.Dial)
+	n.Handle(methodPropose, n.handlePropose)
+	n.Handle(methodCatchUp, n.handleCatchUp)
+	n.Handle(methodReport, n.handleReport)
+	n.Handle(methodCommitted, n.handleCommitted)
+
+	n.workers.Go(func() { calls.Serve(n.ctx, n.listener, n.serve) })
+	n.workers.Go(func() { n.followLeadership(leading) })
+	n.workers.Go(n.applier.applyEarly)
+	n.workers.Go(n.takeSnapshots)
+	n.workers.Go(n.replaceLostLeaders)
+	return nil
+}
+
+func (n *Node) raftConfig(leading chan<- bool) *raft.Config {
+	config := raft.DefaultConfig()
+	config.LocalID = raft.ServerID(n.config.ID)
+	config.Logger = raftLogger(n.log)
+	config.NotifyCh = leading
+	config.HeartbeatTimeout = n.config.Timeout
+	config.ElectionTimeout = n.config.Timeout
+	config.LeaderLeaseTimeout = n.config.Timeout
+	config.BatchApplyCh = true
+	config.ShutdownOnRemove = false
+	config.NoLegacyTelemetry = true
+	// The machine is durable, and takeSnapshots decides by size when one is due.
+	config.NoSnapshotRestoreOnStart = true
+	config.SnapshotThreshold = 1 << 62
+	return config
+}
+
+func (n *Node) bootstrap(config *raft.Config) error {
+	newest, err := n.newestSnapshot()
+	if last, _ := n.store.LastIndex(); err != nil || last > 0 || newest.Index > 0 {
+		return err
+	}
+	alone := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: n.transport.LocalAddr()}}}
+	// raft.BootstrapCluster would refuse to finish after a crash between its own two writes.
+	if err := n.store.SetUint64([]byte("CurrentTerm"), 1); err != nil {
+		return err
+	}
+	if n.config.Machine.AppliedIndex() > 0 {
+		return n.seedSnapshot(alone)
+	}
+	return n.store.StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(alone)})
+}
+
+// Failed delivers the error if the state machine or the log fails. The node then takes no
+// further part in the cluster, and should be closed.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+// Close hands leadership to another voter if this node has it, and stops. The machine is not used after it returns.
+func (n *Node) Close() error { return n.close() }
+
+// stop releases whatever start got as far as opening.
+func (n *Node) stop() error {
+	n.cancel()
+	if n.listener != nil {
+		_ = n.listener.Close()
+	}
+	var err error
+	if n.raft != nil {
+		err = n.raft.Shutdown().Error()
+	}
+	if n.transport != nil {
+		_ = n.transport.Close()
+		n.streams.awaitHandlers()
+	}
+	n.workers.Wait()
+	if n.store != nil {
+		err = errors.Join(err, n.store.Close())
+	}
+	return err
+}

@@ -1,0 +1,159 @@
+package consensus
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// announceAfter is how long the leader waits for another entry to carry news of a commit to the followers.
+const announceAfter = 5 * time.Millisecond
+
+// Propose commits data from any node, and returns Apply's result once this node's state includes it.
+// Concurrent proposals share syncs. It waits out elections, and may then commit data twice,
+// so commands must be idempotent. The caller must not change data afterwards.
+func (n *Node) Propose(ctx context.Context, data []byte) ([]byte, error) {
+	if err := checkEntrySize(data); err != nil {
+		return nil, err
+	}
+	return n.CallLeader(ctx, methodPropose, data)
+}
+
+func (n *Node) handlePropose(ctx context.Context, _ string, data []byte) ([]byte, error) {
+	term, err := n.Leadership(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return term.append(ctx, data)
+}
+
+// Append commits data in this term, and returns Apply's result. It is never forwarded or repeated.
+// After ErrNotLeader, data may or may not be committed. The caller must not change data afterwards.
+func (t *Term) Append(ctx context.Context, data []byte) ([]byte, error) {
+	return t.run(ctx, func(ctx context.Context) ([]byte, error) { return t.append(ctx, data) })
+}
+
+func (t *Term) append(ctx context.Context, data []byte) ([]byte, error) {
+	if err := checkEntrySize(data); err != nil {
+		return nil, err
+	}
+	for {
+		future := t.node.raft.Apply(data, 0)
+		err := future.Error()
+		// A transfer refuses entries before it has succeeded, and the term goes on if it fails.
+		if errors.Is(err, raft.ErrLeadershipTransferInProgress) && pause(ctx, retryPause, nil) {
+			continue
+		}
+		if err == nil {
+			if result, ok := future.Response().([]byte); ok {
+				return result, nil
+			}
+		}
+		// Whatever went wrong ends the term. Waiting for that lets callers rely on Done.
+		pause(ctx, t.node.config.Timeout, t.Done())
+		return nil, ErrNotLeader
+	}
+}
+
+func checkEntrySize(data []byte) error {
+	if len(data) > MaxEntrySize {
+		return fmt.Errorf("an entry of %d bytes is over the limit of %d", len(data), MaxEntrySize)
+	}
+	return nil
+}
+
+// CatchUp returns once this node's state includes everything that any node acknowledged before the call.
+// It costs one round trip. It does not wait out an election: with no leader it fails at once.
+func (n *Node) CatchUp(ctx context.Context) error {
+	reign := n.currentReign()
+	if reign == nil {
+		return ErrNoQuorum
+	}
+	ask := request{method: methodCatchUp, leaderOnly: true, body: binary.BigEndian.AppendUint64(nil, n.raft.CurrentTerm())}
+	answer, err := n.askLeader(ctx, reign, ask)
+	if worthRetrying(err) {
+		return ErrNoQuorum
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(answer.err, n.awaitApplied(ctx, answer.position))
+}
+
+// handleCatchUp makes sure that no newer leader exists. The position travels with every reply.
+func (n *Node) handleCatchUp(_ context.Context, from string, callerTerm []byte) ([]byte, error) {
+	voters := n.voters()
+	inThisTerm := 1
+	if from != n.config.ID && slices.Contains(voters, from) &&
+		len(callerTerm) == 8 && binary.BigEndian.Uint64(callerTerm) == n.raft.CurrentTerm() {
+		inThisTerm++
+	}
+	// With three voters, the caller and the leader are already a majority.
+	if inThisTerm > len(voters)/2 && n.raft.State() == raft.Leader {
+		return nil, nil
+	}
+	if n.raft.VerifyLeader().Error() != nil {
+		return nil, ErrNotLeader
+	}
+	return nil, nil
+}
+
+// awaitApplied returns once the machine includes p. It waits for as long as a leader may yet send it.
+func (n *Node) awaitApplied(ctx context.Context, p position) error {
+	for lastLed := time.Now(); ; {
+		advanced := n.applier.advanced.next()
+		switch {
+		case n.applier.applied.Load() >= p.index:
+			return nil
+		case n.ctx.Err() != nil:
+			return ErrClosed
+		case n.LeaderID() != "":
+			lastLed = time.Now()
+		case time.Since(lastLed) > quorumPatience:
+			return ErrNoQuorum
+		}
+		if !pause(ctx, n.config.Timeout, advanced) {
+			return ctx.Err()
+		}
+	}
+}
+
+// announceCommits tells the followers of the last commit before a lull, which Raft would leave them to
+// learn much later. Their watchers then see a change within milliseconds.
+func (t *Term) announceCommits() {
+	n := t.node
+	var announced position
+	for t.ctx.Err() == nil {
+		advanced := n.applier.advanced.next()
+		newest := n.applier.position()
+		if newest == announced {
+			pause(t.ctx, time.Hour, advanced)
+		} else if pause(t.ctx, announceAfter, nil) && n.applier.position() == newest {
+			announced = newest
+			for _, server := range n.Servers() {
+				if server.ID != n.config.ID {
+					go t.announce(server.ID, newest)
+				}
+			}
+		}
+	}
+}
+
+func (t *Term) announce(id string, p position) {
+	ctx, cancel := context.WithTimeout(t.ctx, t.node.config.Timeout)
+	defer cancel()
+	_, _ = t.node.Call(ctx, id, methodCommitted, p.appendTo(nil)) // Raft makes up for a loss
+}
+
+func (n *Node) handleCommitted(_ context.Context, _ string, body []byte) ([]byte, error) {
+	if len(body) != positionSize {
+		return nil, errMalformed
+	}
+	n.applier.learn(decodePosition(body))
+	return nil, nil
+}

@@ -1,0 +1,70 @@
+package consensus
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// signal wakes everyone who waits for something to change. Take next before looking at the thing.
+type signal struct {
+	mu      sync.Mutex
+	waiting chan struct{}
+}
+
+func (s *signal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	return s.waiting
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
+	}
+}
+
+// pause waits for the duration, or until wake (which may be nil) is ready. It reports whether ctx is still live.
+func pause(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {
+	select {
+	case <-time.After(duration):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// within returns a context that ends with ctx or with outer.
+func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(outer, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// interruptible returns what work returns, or ctx's error if that comes first. It is for work that
+// cannot be stopped, such as waiting on one of Raft's futures.
+func interruptible[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		var none T
+		return none, ctx.Err()
+	}
+}
