@@ -1,0 +1,138 @@
+// Package disk holds the two ways in which a node keeps something durably: a
+// synced Badger store, and a small file that is replaced atomically.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+)
+
+// Size is the size of a store's memtable. One transaction holds 15% of it.
+type Size int64
+
+// The sizes in use.
+const (
+	Small Size = 16 << 20
+	Large Size = 32 << 20
+)
+
+const (
+	// Larger values go to the value log and count as a pointer in a transaction.
+	valueThreshold = 512 << 10
+	// A value must fit one value-log file, and a session's file may be 50 MiB.
+	valueLogFileSize = 64 << 20
+	collectInterval  = 5 * time.Minute
+)
+
+// DB is a Badger store whose every commit is synced.
+type DB struct {
+	*badger.DB
+	stop      chan struct{}
+	collector sync.WaitGroup
+}
+
+// Open opens the store in dir, creating it if needed.
+func Open(dir string, size Size, logger *slog.Logger) (*DB, error) {
+	inner, err := badger.Open(badger.DefaultOptions(dir).
+		WithSyncWrites(true).
+		WithMemTableSize(int64(size)).
+		WithNumMemtables(2).
+		WithNumCompactors(2).
+		WithValueThreshold(valueThreshold).
+		WithValueLogFileSize(valueLogFileSize).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithMetricsEnabled(false).
+		WithLogger(badgerLog{logger}))
+	if err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	}
+	db := &DB{DB: inner, stop: make(chan struct{})}
+	db.collector.Go(db.collect)
+	return db, nil
+}
+
+// Close flushes the store and releases its folder.
+func (db *DB) Close() error {
+	close(db.stop)
+	db.collector.Wait()
+	return db.DB.Close()
+}
+
+// collect frees dead values, which Badger never does by itself.
+func (db *DB) collect() {
+	ticker := time.NewTicker(collectInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-db.stop:
+			return
+		case <-ticker.C:
+			// Each call rewrites one file, and fails when none is worth it.
+			for db.RunValueLogGC(0.5) == nil {
+				continue
+			}
+		}
+	}
+}
+
+// Get returns a copy of the key's value, or nil if there is no such key.
+func (db *DB) Get(key string) ([]byte, error) {
+	txn := db.NewTransaction(false)
+	defer txn.Discard()
+	item, err := txn.Get([]byte(key))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return item.ValueCopy([]byte{})
+}
+
+// Scan visits the keys with a prefix in order, starting at from if that is
+// later. The value is valid only during the visit.
+func (db *DB) Scan(prefix, from string, visit func(key string, value []byte) (more bool, err error)) error {
+	txn := db.NewTransaction(false)
+	defer txn.Discard()
+	return ScanTxn(txn, prefix, from, visit)
+}
+
+// ScanTxn is Scan within a transaction that the caller holds.
+func ScanTxn(txn *badger.Txn, prefix, from string, visit func(key string, value []byte) (more bool, err error)) error {
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+	defer it.Close()
+	more := true
+	for it.Seek([]byte(max(prefix, from))); more && it.Valid(); it.Next() {
+		item := it.Item()
+		err := item.Value(func(value []byte) (err error) {
+			more, err = visit(string(item.Key()), value)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// badgerLog passes on what an operator can act on and drops the chatter.
+type badgerLog struct{ logger *slog.Logger }
+
+func (l badgerLog) Errorf(format string, args ...any) {
+	l.logger.Error("store: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (l badgerLog) Warningf(format string, args ...any) {
+	l.logger.Warn("store: " + strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (badgerLog) Infof(string, ...any)  {}
+func (badgerLog) Debugf(string, ...any) {}

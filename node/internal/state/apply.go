@@ -1,0 +1,158 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dgraph-io/badger/v4"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// flushBytes bounds a transaction: this much and one more command's writes fit
+// well inside Badger's limit.
+const flushBytes = 1 << 20
+
+var _ consensus.StateMachine = (*Store)(nil)
+
+// Apply carries out committed entries. Their writes and the applied index
+// reach the disk in one transaction. An error means that this node cannot go on.
+func (s *Store) Apply(entries []consensus.Entry) ([][]byte, error) {
+	results := make([][]byte, len(entries))
+	batch := newWrites(s)
+	for i, entry := range entries {
+		var err error
+		if results[i], err = s.applyEntry(batch, entry.Data); err != nil {
+			return nil, fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
+		}
+		if batch.size >= flushBytes || i == len(entries)-1 {
+			if err := s.commit(batch, entry.Index); err != nil {
+				return nil, fmt.Errorf("store Raft entry %d: %w", entry.Index, err)
+			}
+			batch = newWrites(s)
+		}
+	}
+	return results, nil
+}
+
+func (s *Store) applyEntry(batch *writes, entry []byte) ([]byte, error) {
+	command, err := decodeCommand(entry)
+	if err != nil {
+		return nil, err
+	}
+	a := applier{writes: newWrites(batch), store: s, command: command, space: spaceOf(command.Codebase)}
+	err = a.run()
+	if errors.Is(err, errMissing) {
+		err = refuse(record.Refusal_REFUSAL_INVALID, "the command names content that was never sent: %v", err)
+	}
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return proto.Marshal(&record.Result{Refusal: refusal.Reason, Message: refusal.Message})
+	}
+	if err != nil {
+		return nil, err
+	}
+	for key, value := range a.values {
+		batch.set(key, value)
+	}
+	return nil, nil
+}
+
+func (s *Store) commit(batch *writes, index uint64) error {
+	gen, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer gen.users.Done()
+	batch.set(appliedKey, []byte(ordered(index)))
+	err = gen.db.Update(func(txn *badger.Txn) (err error) {
+		for key, value := range batch.values {
+			if value == nil {
+				err = txn.Delete([]byte(key))
+			} else {
+				err = txn.Set([]byte(key), value)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err == nil {
+		s.advance(index)
+	}
+	return err
+}
+
+// applier carries out one command. Its writes are dropped if it is refused.
+type applier struct {
+	*writes
+	store   *Store
+	command *record.Command
+	space   space
+}
+
+func (a *applier) run() error {
+	switch action := a.command.Action.(type) {
+	case *record.Command_Found:
+		return a.found(action.Found)
+	case *record.Command_AddInvite:
+		return a.addInvite(action.AddInvite)
+	case *record.Command_Admit:
+		return a.admit(action.Admit)
+	case *record.Command_SetAddress:
+		return a.setAddress(action.SetAddress)
+	case *record.Command_AddToken:
+		return a.addToken(action.AddToken)
+
+	case *record.Command_PutParts:
+		return a.putParts(action.PutParts.GetParts())
+	case *record.Command_CreateCodebase:
+		return a.createCodebase(action.CreateCodebase)
+	case *record.Command_Submit:
+		return a.submit(action.Submit)
+	case *record.Command_RecordEvidence:
+		return a.recordEvidence(action.RecordEvidence)
+	case *record.Command_Approve:
+		return a.approve(action.Approve)
+	case *record.Command_Land:
+		return a.land(action.Land)
+	case *record.Command_Reassign:
+		return a.reassign(action.Reassign)
+	case *record.Command_EndChangeset:
+		return a.endChangeset(action.EndChangeset)
+	}
+	// Skipping it would leave this node with other state than the rest.
+	return errors.New("the command is of a kind that this build does not know: upgrade agentmesh on this machine")
+}
+
+// writes are changes that are not yet committed, readable over what is below.
+type writes struct {
+	below  getter
+	values map[string][]byte // nil deletes
+	size   int
+}
+
+func newWrites(below getter) *writes { return &writes{below: below, values: map[string][]byte{}} }
+
+func (w *writes) get(key string) ([]byte, error) {
+	if value, ok := w.values[key]; ok {
+		return value, nil
+	}
+	return w.below.get(key)
+}
+
+func (w *writes) set(key string, value []byte) {
+	const entryOverhead = 100
+	w.values[key] = value
+	w.size += len(key) + len(value) + entryOverhead
+}
+
+func (w *writes) remove(key string) { w.set(key, nil) }
+
+func (w *writes) put(key string, m proto.Message) error {
+	value, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend([]byte{}, m)
+	w.set(key, value)
+	return err
+}

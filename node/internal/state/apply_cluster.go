@@ -1,0 +1,83 @@
+package state
+
+import (
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+func (a *applier) found(c *record.Found) error {
+	cluster, err := load[record.Cluster](a, clusterKey)
+	switch {
+	case err != nil:
+		return err
+	case cluster != nil:
+		// A retry after a crash has drawn a new id; the first one stands.
+		return nil
+	}
+	if err := a.put(clusterKey, &record.Cluster{Id: c.GetClusterId()}); err != nil {
+		return err
+	}
+	return a.addMember(c.GetMember())
+}
+
+func (a *applier) addMember(member *record.Member) error {
+	if member.GetNodeId() == "" {
+		return refuse(record.Refusal_REFUSAL_INVALID, "the member has no node id")
+	}
+	member.JoinedAt = a.command.Time
+	return a.put(memberPrefix+member.NodeId, member)
+}
+
+func (a *applier) addInvite(c *record.AddInvite) error {
+	key := invitePrefix + string(c.GetInvite().GetHash())
+	if held, err := a.get(key); held != nil || err != nil {
+		return err
+	}
+	return a.put(key, c.GetInvite())
+}
+
+func (a *applier) admit(c *record.Admit) error {
+	key := invitePrefix + string(c.GetInviteHash())
+	invite, err := load[record.Invite](a, key)
+	if err != nil {
+		return err
+	}
+	const again = "run `agentmesh invite` on a member for a new one"
+	id := c.GetMember().GetNodeId()
+	switch {
+	case invite == nil:
+		return refuse(record.Refusal_REFUSAL_INVITE_UNKNOWN, "this cluster did not issue the invite: %s", again)
+	case invite.UsedBy != "" && invite.UsedBy == id:
+		return nil
+	case invite.UsedBy != "":
+		return refuse(record.Refusal_REFUSAL_INVITE_SPENT, "the invite was already used by another node: %s", again)
+	case a.command.Time >= invite.ExpiresAt:
+		return refuse(record.Refusal_REFUSAL_INVITE_EXPIRED, "the invite has expired: %s", again)
+	case invite.Guest != (c.GetMember().GetRole() == record.NodeRole_NODE_ROLE_GUEST):
+		return refuse(record.Refusal_REFUSAL_INVALID, "a guest's invite admits only a guest, and a member's only a member: %s", again)
+	}
+	invite.UsedBy = id
+	if err := a.put(key, invite); err != nil {
+		return err
+	}
+	return a.addMember(c.GetMember())
+}
+
+func (a *applier) setAddress(c *record.SetAddress) error {
+	member, err := load[record.Member](a, memberPrefix+c.GetNodeId())
+	if err != nil {
+		return err
+	}
+	if member == nil {
+		return refuse(record.Refusal_REFUSAL_NOT_FOUND, "node %s is not a member", c.GetNodeId())
+	}
+	member.Address = c.GetAddress()
+	return a.put(memberPrefix+member.NodeId, member)
+}
+
+func (a *applier) addToken(c *record.AddToken) error {
+	key := tokenPrefix + string(c.GetToken().GetHash())
+	if held, err := a.get(key); held != nil || err != nil {
+		return err
+	}
+	return a.put(key, c.GetToken())
+}

@@ -1,0 +1,67 @@
+package state
+
+import (
+	"encoding/binary"
+	"path"
+)
+
+// FormatVersion covers the key layout, the stored values, snapshots and Raft
+// commands.
+const FormatVersion = 1
+
+// The cluster's keys start with a capital letter.
+const (
+	formatKey      = "F"
+	appliedKey     = "A"
+	clusterKey     = "C"
+	memberPrefix   = "M"
+	invitePrefix   = "I"
+	tokenPrefix    = "T"
+	codebasePrefix = "B"
+)
+
+// Tags of the keys that belong to one codebase.
+const (
+	objectTag    = 'o'
+	factsTag     = 'f'
+	chunkTag     = 'k'
+	versionTag   = 'v'
+	commitTag    = 'h'
+	changesetTag = 's'
+	ownerTag     = 'w'
+	eventTag     = 'e'
+)
+
+// space is the prefix of one codebase's keys. Nothing is shared between
+// codebases, so that one can move to another Raft group whole.
+type space string
+
+func spaceOf(codebase string) space { return space("c" + codebase + "\x00") }
+
+func (s space) tagged(tag byte, rest string) string { return string(s) + string(tag) + rest }
+
+func (s space) version(number uint64) string { return s.tagged(versionTag, ordered(number)) }
+func (s space) commit(h Hash) string         { return s.tagged(commitTag, string(h[:])) }
+func (s space) changeset(id string) string   { return s.tagged(changesetTag, id) }
+func (s space) owner(hash []byte) string     { return s.tagged(ownerTag, string(hash)) }
+func (s space) event(sequence uint64) string { return s.tagged(eventTag, ordered(sequence)) }
+
+// ordered spells a number so that keys sort by it.
+func ordered(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
+
+// partKey names write-once content within a space.
+type partKey string
+
+func objectKey(h Hash) partKey { return partKey(string(objectTag) + string(h[:])) }
+
+// factsKey holds the file's name where its language would do, because Apply
+// must find the facts without consulting this build's table of languages.
+func factsKey(filePath string, blob Hash, extractor uint32) partKey {
+	return partKey(string(factsTag) + string(blob[:]) + ordered(uint64(extractor)) + path.Base(filePath))
+}
+
+func chunkKey(digest []byte, index uint64) partKey {
+	return partKey(string(chunkTag) + string(digest) + ordered(index))
+}
+
+func (s space) part(key partKey) string { return string(s) + string(key) }

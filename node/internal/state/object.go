@@ -1,0 +1,198 @@
+package state
+
+import (
+	"encoding/hex"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// MaxFileSize is the largest file that a codebase holds.
+const MaxFileSize = 50 << 20
+
+// Hash is git's id of an object.
+type Hash [20]byte
+
+// HashFrom reads a hash out of a record. Any other length gives the zero hash.
+func HashFrom(raw []byte) Hash {
+	if len(raw) != len(Hash{}) {
+		return Hash{}
+	}
+	return Hash(raw)
+}
+
+func (h Hash) String() string { return hex.EncodeToString(h[:]) }
+
+// MarshalText spells the hash as git does.
+func (h Hash) MarshalText() ([]byte, error) { return []byte(h.String()), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (h *Hash) UnmarshalText(text []byte) error {
+	if len(text) != hex.EncodedLen(len(h)) {
+		return fmt.Errorf("%.80q is not a git hash", text)
+	}
+	_, err := hex.Decode(h[:], text)
+	return err
+}
+
+// ObjectType is the type of a git object, by git's own numbers.
+type ObjectType byte
+
+// The object types that a codebase stores.
+const (
+	CommitObject = ObjectType(plumbing.CommitObject)
+	TreeObject   = ObjectType(plumbing.TreeObject)
+	BlobObject   = ObjectType(plumbing.BlobObject)
+)
+
+func (t ObjectType) String() string { return plumbing.ObjectType(t).String() }
+
+// Object is a git object without its header.
+type Object struct {
+	Type ObjectType
+	Data []byte
+}
+
+// Hash is the id that git gives the object.
+func (o Object) Hash() Hash {
+	return Hash(plumbing.ComputeHash(plumbing.ObjectType(o.Type), o.Data))
+}
+
+// BlobHash is the id of a file's content.
+func BlobHash(content []byte) Hash { return Object{BlobObject, content}.Hash() }
+
+// Mode is a git file mode.
+type Mode uint32
+
+// The modes of tree entries.
+const (
+	ModeDir        = Mode(filemode.Dir)
+	ModeFile       = Mode(filemode.Regular)
+	ModeExecutable = Mode(filemode.Executable)
+	ModeSymlink    = Mode(filemode.Symlink)
+	ModeSubmodule  = Mode(filemode.Submodule)
+)
+
+// IsRegular reports an ordinary file, executable or not.
+func (m Mode) IsRegular() bool { return m&0o170000 == 0o100000 }
+
+// Entry is what a tree holds at a path. The zero value is nothing.
+type Entry struct {
+	Mode Mode
+	Hash Hash
+}
+
+// Exists reports whether there is anything at the path.
+func (e Entry) Exists() bool { return e.Mode != 0 }
+
+// HasBlob reports whether the hash names content that the codebase stores.
+func (e Entry) HasBlob() bool { return e.Mode.IsRegular() || e.Mode == ModeSymlink }
+
+// EntryFrom reads an entry out of a record.
+func EntryFrom(r *record.Entry) Entry { return Entry{Mode(r.GetMode()), HashFrom(r.GetHash())} }
+
+// Record is the stored form of the entry.
+func (e Entry) Record() *record.Entry {
+	if !e.Exists() {
+		return nil
+	}
+	return &record.Entry{Mode: uint32(e.Mode), Hash: e.Hash[:]}
+}
+
+// DirEntry is one name in a folder.
+type DirEntry struct {
+	Name string
+	Entry
+}
+
+// sortName is what git orders a folder by.
+func (d DirEntry) sortName() string {
+	if d.Mode == ModeDir {
+		return d.Name + "/"
+	}
+	return d.Name
+}
+
+// Commit describes a commit to encode.
+type Commit struct {
+	Tree        Hash
+	Parents     []Hash
+	Name, Email string
+	Time        time.Time
+	Message     string
+}
+
+// Encode gives the commit as git would store it. The author's text cannot add
+// a header or break the one it is in.
+func (c Commit) Encode() (Object, error) {
+	author := object.Signature{Name: identText(c.Name), Email: identText(c.Email), When: c.Time.UTC()}
+	if author.Name == "" {
+		author.Name = "agent"
+	}
+	commit := object.Commit{
+		Author:    author,
+		Committer: object.Signature{Name: "agentmesh", Email: "agentmesh@localhost", When: author.When},
+		Message:   strings.ReplaceAll(c.Message, "\x00", ""),
+		TreeHash:  plumbing.Hash(c.Tree),
+	}
+	for _, parent := range c.Parents {
+		commit.ParentHashes = append(commit.ParentHashes, plumbing.Hash(parent))
+	}
+	return encodeWith(commit.Encode)
+}
+
+func identText(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if r < ' ' || r == '<' || r == '>' {
+			return -1
+		}
+		return r
+	}, text))
+}
+
+// encodeTree takes entries in git's order.
+func encodeTree(entries []DirEntry) (Object, error) {
+	tree := object.Tree{Entries: make([]object.TreeEntry, len(entries))}
+	for i, e := range entries {
+		tree.Entries[i] = object.TreeEntry{Name: e.Name, Mode: filemode.FileMode(e.Mode), Hash: plumbing.Hash(e.Hash)}
+	}
+	return encodeWith(tree.Encode)
+}
+
+func encodeWith(encode func(plumbing.EncodedObject) error) (Object, error) {
+	var encoded plumbing.MemoryObject
+	if err := encode(&encoded); err != nil {
+		return Object{}, err
+	}
+	reader, err := encoded.Reader()
+	if err != nil {
+		return Object{}, err
+	}
+	data := make([]byte, encoded.Size())
+	_, err = io.ReadFull(reader, data)
+	return Object{ObjectType(encoded.Type()), data}, err
+}
+
+func decodeTree(o Object) ([]DirEntry, error) {
+	var encoded plumbing.MemoryObject
+	encoded.SetType(plumbing.ObjectType(o.Type))
+	if _, err := encoded.Write(o.Data); err != nil {
+		return nil, err
+	}
+	var tree object.Tree
+	if err := tree.Decode(&encoded); err != nil {
+		return nil, fmt.Errorf("decode a tree: %w", err)
+	}
+	entries := make([]DirEntry, len(tree.Entries))
+	for i, e := range tree.Entries {
+		entries[i] = DirEntry{e.Name, Entry{Mode(e.Mode), Hash(e.Hash)}}
+	}
+	return entries, nil
+}

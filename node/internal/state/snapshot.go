@@ -1,0 +1,157 @@
+package state
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+)
+
+// A snapshot is this magic and the format version as one byte; each key and
+// value in order, behind its length as a uvarint; an empty key; and the SHA-256
+// of all that came before.
+const snapshotMagic = "agentmesh state\n"
+
+// maxSnapshotField is above any key or value, and keeps a damaged length from
+// becoming an allocation.
+const maxSnapshotField = 16 << 20
+
+// Snapshot returns the state as of now, to be written out while Apply goes on,
+// and the function that releases it.
+func (s *Store) Snapshot() (io.WriterTo, func(), error) {
+	gen, err := s.acquire()
+	if err != nil {
+		return nil, nil, err
+	}
+	txn := gen.db.NewTransaction(false)
+	return snapshot{txn}, func() { txn.Discard(); gen.users.Done() }, nil
+}
+
+type snapshot struct{ txn *badger.Txn }
+
+func (s snapshot) WriteTo(w io.Writer) (int64, error) {
+	hash, counter := sha256.New(), &countingWriter{to: w}
+	// A bufio.Writer keeps its first error, so one check per record is enough.
+	out := bufio.NewWriterSize(io.MultiWriter(counter, hash), 256<<10)
+	writeField := func(field []byte) error {
+		_, _ = out.Write(binary.AppendUvarint(out.AvailableBuffer(), uint64(len(field))))
+		_, err := out.Write(field)
+		return err
+	}
+	_, _ = out.Write(append([]byte(snapshotMagic), FormatVersion))
+	err := disk.ScanTxn(s.txn, "", "", func(key string, value []byte) (bool, error) {
+		return true, errors.Join(writeField([]byte(key)), writeField(value))
+	})
+	if err = errors.Join(err, writeField(nil), out.Flush()); err == nil {
+		_, err = counter.Write(hash.Sum(nil))
+	}
+	return counter.bytes, err
+}
+
+type countingWriter struct {
+	to    io.Writer
+	bytes int64
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	n, err := c.to.Write(p)
+	c.bytes += int64(n)
+	return n, err
+}
+
+// Restore replaces the whole state with a snapshot. If the snapshot is cut
+// short or damaged, the state stays as it was.
+func (s *Store) Restore(r io.Reader) error {
+	old, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	number := old.number + 1
+	old.users.Done()
+
+	next, err := s.openGeneration(number)
+	if err != nil {
+		return err
+	}
+	applied, err := fill(next.db, r)
+	if err != nil {
+		return errors.Join(fmt.Errorf("restore a snapshot: %w", err), next.db.Close(), os.RemoveAll(s.generationDir(number)))
+	}
+	if err := s.setCurrentGeneration(number); err != nil {
+		return errors.Join(err, next.db.Close())
+	}
+	err = s.swap(next)
+	s.advance(applied)
+	return errors.Join(err, s.removeGenerationsBut(number))
+}
+
+func fill(db *disk.DB, r io.Reader) (applied uint64, err error) {
+	batch := db.NewWriteBatch()
+	defer batch.Cancel()
+	if err := ReadSnapshot(r, batch.Set); err != nil {
+		return 0, err
+	}
+	if err := batch.Flush(); err != nil {
+		return 0, err
+	}
+	return checkFormat(db)
+}
+
+// ReadSnapshot visits a snapshot's records. They are sound only if it returns nil.
+func ReadSnapshot(r io.Reader, visit func(key, value []byte) error) error {
+	in, hash := bufio.NewReaderSize(r, 256<<10), sha256.New()
+	header := make([]byte, len(snapshotMagic)+1)
+	if _, err := io.ReadFull(in, header); err != nil || !bytes.HasPrefix(header, []byte(snapshotMagic)) {
+		return errors.New("this is not a snapshot of agentmesh's state")
+	}
+	if version := header[len(snapshotMagic)]; version != FormatVersion {
+		return unknownFormat("the snapshot", version)
+	}
+	hash.Write(header)
+	for {
+		key, err := readField(in, hash)
+		if err != nil {
+			return err
+		}
+		if len(key) == 0 {
+			break
+		}
+		value, err := readField(in, hash)
+		if err != nil {
+			return err
+		}
+		if err := visit(key, value); err != nil {
+			return err
+		}
+	}
+	sum := make([]byte, sha256.Size)
+	if _, err := io.ReadFull(in, sum); err != nil || !bytes.Equal(sum, hash.Sum(nil)) {
+		return errors.New("the snapshot is damaged: its checksum does not match")
+	}
+	return nil
+}
+
+func readField(in *bufio.Reader, hash io.Writer) ([]byte, error) {
+	length, err := binary.ReadUvarint(in)
+	if err != nil {
+		return nil, fmt.Errorf("the snapshot is cut short: %w", err)
+	}
+	if length > maxSnapshotField {
+		return nil, errors.New("the snapshot is damaged: a record is too long")
+	}
+	field := make([]byte, length)
+	if _, err := io.ReadFull(in, field); err != nil {
+		return nil, fmt.Errorf("the snapshot is cut short: %w", err)
+	}
+	_, _ = hash.Write(binary.AppendUvarint(nil, length))
+	_, _ = hash.Write(field)
+	return field, nil
+}

@@ -1,0 +1,226 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+)
+
+// currentFile names the generation folder in use. A snapshot is restored into
+// a new one, so a crash halfway leaves the old state whole.
+const currentFile = "CURRENT"
+
+// ErrClosed is returned by every read once the store is closed.
+var ErrClosed = errors.New("the node is shutting down")
+
+// Store is one node's copy of the replicated state. It is safe for concurrent
+// use, and what its reads return belongs to the caller unless noted.
+type Store struct {
+	dir     string
+	logger  *slog.Logger
+	applied atomic.Uint64
+	caches  caches
+
+	mu      sync.RWMutex
+	current *generation // nil once closed
+
+	changedMu sync.Mutex
+	changed   chan struct{}
+}
+
+type generation struct {
+	number int
+	db     *disk.DB
+	users  sync.WaitGroup
+}
+
+// Open opens the state in dir, creating it if needed.
+func Open(dir string, logger *slog.Logger) (*Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	s := &Store{dir: dir, logger: logger, caches: newCaches(), changed: make(chan struct{})}
+	number, err := s.currentGeneration()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.removeGenerationsBut(number); err != nil {
+		return nil, err
+	}
+	if s.current, err = s.openGeneration(number); err != nil {
+		return nil, err
+	}
+	applied, err := checkFormat(s.current.db)
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.applied.Store(applied)
+	return s, nil
+}
+
+// Close waits for reads in progress and releases the folder.
+func (s *Store) Close() error {
+	return s.swap(nil)
+}
+
+// AppliedIndex is the Raft index of the last entry that the state includes.
+func (s *Store) AppliedIndex() uint64 { return s.applied.Load() }
+
+// Changed returns a channel that closes at the next change. Take it before
+// reading, so that no change is missed.
+func (s *Store) Changed() <-chan struct{} {
+	s.changedMu.Lock()
+	defer s.changedMu.Unlock()
+	return s.changed
+}
+
+func (s *Store) advance(applied uint64) {
+	s.applied.Store(applied)
+	s.changedMu.Lock()
+	defer s.changedMu.Unlock()
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// acquire keeps the current generation open until users.Done is called.
+func (s *Store) acquire() (*generation, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.current == nil {
+		return nil, ErrClosed
+	}
+	s.current.users.Add(1)
+	return s.current, nil
+}
+
+// swap puts next in use and closes the generation before it.
+func (s *Store) swap(next *generation) error {
+	s.mu.Lock()
+	old := s.current
+	s.current = next
+	s.mu.Unlock()
+	if old == nil {
+		return nil
+	}
+	old.users.Wait()
+	return old.db.Close()
+}
+
+// get returns nil for a missing key.
+func (s *Store) get(key string) ([]byte, error) {
+	gen, err := s.acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer gen.users.Done()
+	return gen.db.Get(key)
+}
+
+func (s *Store) scan(prefix, from string, visit func(key string, value []byte) (more bool, err error)) error {
+	gen, err := s.acquire()
+	if err != nil {
+		return err
+	}
+	defer gen.users.Done()
+	return gen.db.Scan(prefix, from, visit)
+}
+
+func (s *Store) generationDir(number int) string {
+	return filepath.Join(s.dir, strconv.Itoa(number))
+}
+
+func (s *Store) openGeneration(number int) (*generation, error) {
+	db, err := disk.Open(s.generationDir(number), disk.Large, s.logger)
+	if err != nil {
+		return nil, err
+	}
+	return &generation{number: number, db: db}, nil
+}
+
+func (s *Store) currentGeneration() (int, error) {
+	file := filepath.Join(s.dir, currentFile)
+	text, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 1, s.startGenerations()
+	}
+	if err != nil {
+		return 0, err
+	}
+	number, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return 0, fmt.Errorf("%s is damaged: it must hold the name of the numbered folder beside it", file)
+	}
+	return number, nil
+}
+
+// startGenerations refuses a folder that has lost only its pointer: starting
+// afresh would delete the state beside it.
+func (s *Store) startGenerations() error {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			return fmt.Errorf("%s has no %s file: write the name of the newest numbered folder into it", s.dir, currentFile)
+		}
+	}
+	return s.setCurrentGeneration(1)
+}
+
+func (s *Store) setCurrentGeneration(number int) error {
+	return disk.WriteFile(filepath.Join(s.dir, currentFile), fmt.Appendf(nil, "%d\n", number), 0o600)
+}
+
+func (s *Store) removeGenerationsBut(keep int) error {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(entry.Name()); err == nil && number != keep {
+			if err := os.RemoveAll(s.generationDir(number)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkFormat stamps a new store, refuses an unknown one, and returns the
+// applied index.
+func checkFormat(db *disk.DB) (uint64, error) {
+	format, err := db.Get(formatKey)
+	if err != nil {
+		return 0, err
+	}
+	known := strconv.Itoa(FormatVersion)
+	if format == nil {
+		return 0, db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(formatKey), []byte(known)) })
+	}
+	if string(format) != known {
+		return 0, unknownFormat("the stored state", string(format))
+	}
+	applied, err := db.Get(appliedKey)
+	if err != nil || applied == nil {
+		return 0, err
+	}
+	return binary.BigEndian.Uint64(applied), nil
+}
+
+func unknownFormat(what string, version any) error {
+	return fmt.Errorf("%s has format version %v, and this build reads version %d: upgrade agentmesh on this machine",
+		what, version, FormatVersion)
+}

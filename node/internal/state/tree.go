@@ -1,0 +1,210 @@
+package state
+
+import (
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+)
+
+// emptyTree is git's id of the tree with no entries. It needs no stored object.
+var emptyTree = Object{Type: TreeObject}.Hash()
+
+// Tree is a git tree of one codebase, stored or with unsaved edits on top. It
+// is an immutable value, and reads only what it is asked for.
+type Tree struct {
+	hash   Hash
+	stored getter // nil for a tree that lives in memory alone
+	space  space
+	caches caches
+	staged *layer
+	spare  func(Hash) ([]byte, error)
+}
+
+// layer holds the objects that one call of With made.
+type layer struct {
+	objects map[Hash]Object
+	below   *layer
+}
+
+// Tree returns a stored tree of a codebase.
+func (s *Store) Tree(codebase string, h Hash) Tree {
+	return Tree{hash: h, stored: s, space: spaceOf(codebase), caches: s.caches}
+}
+
+// EmptyTree is where a codebase's first tree is built from.
+func (s *Store) EmptyTree(codebase string) Tree { return s.Tree(codebase, emptyTree) }
+
+// MemoryTree builds a tree of ordinary files with no store behind it. It is
+// for tests, and panics on paths that cannot form a tree.
+func MemoryTree(files map[string]string) Tree {
+	var puts []Put
+	for path, content := range files {
+		puts = append(puts, PutFile(path, ModeFile, []byte(content)))
+	}
+	tree, err := Tree{hash: emptyTree, caches: newCaches()}.With(puts)
+	if err != nil {
+		panic(err)
+	}
+	return tree
+}
+
+// Over returns the tree with a further source of blobs, such as a session's
+// own. The source gives nil for a blob that it lacks.
+func (t Tree) Over(blobs func(Hash) ([]byte, error)) Tree {
+	t.spare = blobs
+	return t
+}
+
+// Hash is git's id of the tree.
+func (t Tree) Hash() Hash { return t.hash }
+
+// Object returns any object that the tree can reach, staged or stored. The
+// caller must not change its data.
+func (t Tree) Object(h Hash) (Object, error) {
+	if o, ok := t.stagedObject(h); ok {
+		return o, nil
+	}
+	if h == emptyTree {
+		return Object{Type: TreeObject}, nil
+	}
+	if t.spare != nil {
+		if content, err := t.spare(h); content != nil || err != nil {
+			return Object{BlobObject, content}, err
+		}
+	}
+	if t.stored == nil {
+		return Object{}, fmt.Errorf("object %s %w", h, errMissing)
+	}
+	o, err := unpack(t.stored, t.space, objectKey(h))
+	if err != nil {
+		return Object{}, fmt.Errorf("object %s %w", h, err)
+	}
+	return o, nil
+}
+
+func (t Tree) stagedObject(h Hash) (Object, bool) {
+	for l := t.staged; l != nil; l = l.below {
+		if o, ok := l.objects[h]; ok {
+			return o, true
+		}
+	}
+	return Object{}, false
+}
+
+// Blob returns a file's content by its hash. It is never nil without an error,
+// and the caller must not change it.
+func (t Tree) Blob(h Hash) ([]byte, error) {
+	o, err := t.Object(h)
+	if err == nil && o.Data == nil {
+		return []byte{}, nil
+	}
+	return o.Data, err
+}
+
+// Entry returns what is at a path: a file, a folder, or the zero Entry.
+func (t Tree) Entry(path string) (Entry, error) {
+	at := Entry{ModeDir, t.hash}
+	if path == "" {
+		return at, nil
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		if at.Mode != ModeDir {
+			return Entry{}, nil
+		}
+		entries, err := t.folder(at.Hash)
+		if err != nil {
+			return Entry{}, err
+		}
+		i := slices.IndexFunc(entries, func(e DirEntry) bool { return e.Name == name })
+		if i < 0 {
+			return Entry{}, nil
+		}
+		at = entries[i].Entry
+	}
+	return at, nil
+}
+
+// File is Entry, with a folder counted as nothing.
+func (t Tree) File(path string) (Entry, error) {
+	entry, err := t.Entry(path)
+	if entry.Mode == ModeDir {
+		return Entry{}, err
+	}
+	return entry, err
+}
+
+// Read returns a file's content, or a symlink's target. Anything else is
+// fs.ErrNotExist.
+func (t Tree) Read(path string) ([]byte, error) {
+	entry, err := t.Entry(path)
+	if err != nil {
+		return nil, err
+	}
+	if !entry.HasBlob() {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: fs.ErrNotExist}
+	}
+	return t.Blob(entry.Hash)
+}
+
+// List returns a folder's entries; "" is the root. A path that is no folder
+// has none.
+func (t Tree) List(dir string) ([]DirEntry, error) {
+	entry, err := t.Entry(dir)
+	if err != nil || entry.Mode != ModeDir {
+		return nil, err
+	}
+	entries, err := t.folder(entry.Hash)
+	return slices.Clone(entries), err
+}
+
+// Walk visits, in byte order of their paths, the files, symlinks and
+// submodules whose path starts with prefix.
+func (t Tree) Walk(prefix string, visit func(path string, e Entry) error) error {
+	return t.walk("", t.hash, prefix, visit)
+}
+
+func (t Tree) walk(dir string, h Hash, prefix string, visit func(string, Entry) error) error {
+	entries, err := t.folder(h)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		path := dir + e.sortName()
+		inside := strings.HasPrefix(path, prefix)
+		switch {
+		case e.Mode == ModeDir && (inside || strings.HasPrefix(prefix, path)):
+			err = t.walk(path, e.Hash, prefix, visit)
+		case inside:
+			err = visit(path, e.Entry)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// folder returns a tree object's entries, shared with the cache.
+func (t Tree) folder(h Hash) ([]DirEntry, error) {
+	if h == emptyTree {
+		return nil, nil
+	}
+	if entries, ok := t.caches.trees.get(h); ok {
+		return entries, nil
+	}
+	o, err := t.Object(h)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := decodeTree(o)
+	if err != nil {
+		return nil, err
+	}
+	t.rememberFolder(h, o, entries)
+	return entries, nil
+}
+
+func (t Tree) rememberFolder(h Hash, o Object, entries []DirEntry) {
+	t.caches.trees.add(h, entries, 2*len(o.Data))
+}

@@ -1,0 +1,119 @@
+package state
+
+import (
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// Change is how one file, symlink or submodule differs between two trees.
+type Change struct {
+	Path          string
+	Before, After Entry
+}
+
+// Diff lists what differs from t to another tree, in byte order of the paths.
+// It opens only the folders that differ.
+func (t Tree) Diff(to Tree) ([]Change, error) {
+	d := differ{from: t, to: to}
+	err := d.folders("", t.hash, to.hash)
+	return d.changes, err
+}
+
+// Paths lists the paths of changes.
+func Paths(changes []Change) []string {
+	paths := make([]string, len(changes))
+	for i, c := range changes {
+		paths[i] = c.Path
+	}
+	return paths
+}
+
+// EditRecords is the stored form of changes, cut to a size that leaves room in
+// a Raft entry.
+func EditRecords(changes []Change) []*record.Edit {
+	const budget, fixedSize = 32 << 10, 64
+	var edits []*record.Edit
+	size := 0
+	for _, c := range changes {
+		if size += len(c.Path) + fixedSize; size > budget {
+			break
+		}
+		edits = append(edits, &record.Edit{Path: []byte(c.Path), Before: c.Before.Record(), After: c.After.Record()})
+	}
+	return edits
+}
+
+type differ struct {
+	from, to Tree
+	changes  []Change
+	// newFolder, if set, hears of each folder of the second tree that differs.
+	newFolder func(Hash) error
+}
+
+func (d *differ) folders(dir string, from, to Hash) error {
+	if from == to {
+		return nil
+	}
+	if d.newFolder != nil && to != emptyTree {
+		if err := d.newFolder(to); err != nil {
+			return err
+		}
+	}
+	before, err := d.from.folder(from)
+	if err != nil {
+		return err
+	}
+	after, err := d.to.folder(to)
+	if err != nil {
+		return err
+	}
+	for len(before) > 0 || len(after) > 0 {
+		var old, current DirEntry
+		order := firstOf(before, after)
+		if order <= 0 {
+			old, before = before[0], before[1:]
+		}
+		if order >= 0 {
+			current, after = after[0], after[1:]
+		}
+		if err := d.entries(dir, old, current); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// firstOf compares the heads of two folders, one of which may have run out.
+func firstOf(a, b []DirEntry) int {
+	switch {
+	case len(a) == 0:
+		return 1
+	case len(b) == 0:
+		return -1
+	case a[0] == b[0]:
+		return 0
+	}
+	return strings.Compare(a[0].sortName(), b[0].sortName())
+}
+
+// entries compares two entries of one sort name. Either may be missing, and a
+// folder is never paired with a file.
+func (d *differ) entries(dir string, old, current DirEntry) error {
+	if old == current {
+		return nil
+	}
+	path := dir + max(old.Name, current.Name)
+	if old.Mode != ModeDir && current.Mode != ModeDir {
+		d.changes = append(d.changes, Change{path, old.Entry, current.Entry})
+		return nil
+	}
+	return d.folders(path+"/", folderHash(old.Entry), folderHash(current.Entry))
+}
+
+func folderHash(e Entry) Hash {
+	if e.Mode == ModeDir {
+		return e.Hash
+	}
+	return emptyTree
+}

@@ -1,0 +1,163 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+const (
+	// partsPerEntry and inlineParts are budgets in bytes: for an entry of parts
+	// alone, and for parts that ride with the command that uses them.
+	partsPerEntry = 448 << 10
+	inlineParts   = 192 << 10
+	partOverhead  = 16
+)
+
+// Upload carries new content into the replicated state, in entries of bounded
+// size. Nothing refers to it until a later command does, so an upload that is
+// cut short changes no codebase. Its methods are safe for concurrent use.
+type Upload struct {
+	store    *Store
+	log      Log
+	codebase string
+
+	mu      sync.Mutex
+	added   map[partKey]bool
+	pending []*record.Part
+	size    int
+}
+
+// NewUpload starts an upload to a codebase, which need not exist yet.
+func (s *Store) NewUpload(log Log, codebase string) *Upload {
+	return &Upload{store: s, log: log, codebase: codebase, added: map[partKey]bool{}}
+}
+
+// AddObject adds a git object unless it is stored. h must be its hash.
+func (u *Upload) AddObject(ctx context.Context, h Hash, o Object) error {
+	return u.add(ctx, objectKey(h), func() (Object, error) { return o, nil })
+}
+
+// AddFile adds a file's content and, for an ordinary file, its symbol facts.
+// Every file of a version must come through here or AddTree.
+func (u *Upload) AddFile(ctx context.Context, path string, e Entry, content []byte) error {
+	if err := u.AddObject(ctx, e.Hash, Object{BlobObject, content}); err != nil {
+		return err
+	}
+	return u.addFacts(ctx, path, e, func() (*syntax.Facts, error) { return syntax.Extract(path, content), nil })
+}
+
+// AddTree adds the folders, files and facts that tree has and base lacks. All
+// of base must be stored or added already.
+func (u *Upload) AddTree(ctx context.Context, base, tree Tree) error {
+	addObject := func(h Hash) error {
+		return u.add(ctx, objectKey(h), func() (Object, error) { return tree.Object(h) })
+	}
+	d := differ{from: base, to: tree, newFolder: addObject}
+	if err := d.folders("", base.hash, tree.hash); err != nil {
+		return err
+	}
+	for _, c := range d.changes {
+		if !c.After.HasBlob() {
+			continue
+		}
+		if err := addObject(c.After.Hash); err != nil {
+			return err
+		}
+		err := u.addFacts(ctx, c.Path, c.After, func() (*syntax.Facts, error) { return tree.Facts(c.Path, c.After) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *Upload) addFacts(ctx context.Context, path string, e Entry, extract func() (*syntax.Facts, error)) error {
+	if !e.Mode.IsRegular() {
+		return nil
+	}
+	return u.add(ctx, factsKey(path, e.Hash, syntax.ExtractorVersion), func() (Object, error) {
+		facts, err := extract()
+		return storedFactsOf(facts).object(), err
+	})
+}
+
+// Finish sends what is left, apart from a tail small enough to ride with the
+// caller's command. It must be called after every Add has returned.
+func (u *Upload) Finish(ctx context.Context) ([]*record.Part, error) {
+	u.mu.Lock()
+	parts, size := u.pending, u.size
+	u.pending, u.size = nil, 0
+	u.mu.Unlock()
+	if size <= inlineParts {
+		return parts, nil
+	}
+	return nil, u.send(ctx, parts)
+}
+
+// Flush is Finish for a command that carries no parts: it sends everything.
+func (u *Upload) Flush(ctx context.Context) error {
+	parts, err := u.Finish(ctx)
+	if err != nil || len(parts) == 0 {
+		return err
+	}
+	return u.send(ctx, parts)
+}
+
+func (u *Upload) add(ctx context.Context, key partKey, load func() (Object, error)) error {
+	u.mu.Lock()
+	repeated := u.added[key]
+	u.added[key] = true
+	u.mu.Unlock()
+	if repeated {
+		return nil
+	}
+	if stored, err := u.store.get(spaceOf(u.codebase).part(key)); stored != nil || err != nil {
+		return err
+	}
+	o, err := load()
+	if err != nil {
+		return err
+	}
+	parts := pack(key, o)
+	// Chunks are sent at once, so that a value is never stored before them.
+	chunks, head := parts[:len(parts)-1], parts[len(parts)-1]
+	for len(chunks) > 0 {
+		n := min(len(chunks), partsPerEntry/chunkSize)
+		if err := u.send(ctx, chunks[:n]); err != nil {
+			return err
+		}
+		chunks = chunks[n:]
+	}
+	if full := u.enqueue(head); full != nil {
+		return u.send(ctx, full)
+	}
+	return nil
+}
+
+// enqueue returns the earlier parts if this one would not fit beside them.
+func (u *Upload) enqueue(part *record.Part) (full []*record.Part) {
+	size := len(part.Key) + len(part.Data) + partOverhead
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.size+size > partsPerEntry {
+		full, u.pending, u.size = u.pending, nil, 0
+	}
+	u.pending = append(u.pending, part)
+	u.size += size
+	return full
+}
+
+func (u *Upload) send(ctx context.Context, parts []*record.Part) error {
+	err := u.log.Do(ctx, &record.Command{
+		Codebase: u.codebase,
+		Action:   &record.Command_PutParts{PutParts: &record.PutParts{Parts: parts}},
+	})
+	if err != nil {
+		return fmt.Errorf("replicate content: %w", err)
+	}
+	return nil
+}
