@@ -1,0 +1,102 @@
+package outline
+
+import (
+	"path"
+	"strings"
+	"sync"
+
+	sitter "github.com/smacker/go-tree-sitter"
+	"github.com/smacker/go-tree-sitter/bash"
+	"github.com/smacker/go-tree-sitter/c"
+	"github.com/smacker/go-tree-sitter/cpp"
+	"github.com/smacker/go-tree-sitter/csharp"
+	"github.com/smacker/go-tree-sitter/java"
+	"github.com/smacker/go-tree-sitter/javascript"
+	"github.com/smacker/go-tree-sitter/kotlin"
+	"github.com/smacker/go-tree-sitter/php"
+	"github.com/smacker/go-tree-sitter/python"
+	"github.com/smacker/go-tree-sitter/ruby"
+	"github.com/smacker/go-tree-sitter/rust"
+	"github.com/smacker/go-tree-sitter/scala"
+	"github.com/smacker/go-tree-sitter/swift"
+	"github.com/smacker/go-tree-sitter/typescript/tsx"
+	"github.com/smacker/go-tree-sitter/typescript/typescript"
+)
+
+// Language is one row of the language table.
+type Language struct {
+	Name string
+	// Indented says that indentation is syntax.
+	Indented bool
+	// Verbatim says that all whitespace may be content, so a line is never taken apart.
+	Verbatim bool
+	// Data marks a format of keys or headings, rather than code.
+	Data bool
+	// Authority says that the parser defines the format: what it rejects is wrong.
+	Authority bool
+
+	files       string // extensions, and whole names
+	lineComment string
+	overloads   bool // a function and a field may share a name
+
+	read    func(*Outline, Trees) bool // readTree, if there is a grammar
+	grammar func() *sitter.Language
+	queries string // files under queries/; the language's name by default
+	query   func() *query
+}
+
+func table() []*Language {
+	return []*Language{
+		{Name: "go", files: ".go", read: readGo, lineComment: "//", Authority: true},
+		{Name: "python", files: ".py .pyi .pyw", grammar: python.GetLanguage, lineComment: "#", Indented: true},
+		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, lineComment: "//", queries: "ecmascript typescript"},
+		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, lineComment: "//", queries: "ecmascript typescript jsx"},
+		{Name: "javascript", files: ".js .jsx .mjs .cjs", grammar: javascript.GetLanguage, lineComment: "//", queries: "ecmascript javascript jsx"},
+		{Name: "rust", files: ".rs", grammar: rust.GetLanguage, lineComment: "//"},
+		{Name: "java", files: ".java", grammar: java.GetLanguage, lineComment: "//", overloads: true},
+		{Name: "c", files: ".c", grammar: c.GetLanguage, lineComment: "//"},
+		// A header may be either language, and the grammar of C++ reads both.
+		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", grammar: cpp.GetLanguage, lineComment: "//", queries: "c cpp", overloads: true},
+		{Name: "csharp", files: ".cs", grammar: csharp.GetLanguage, lineComment: "//"},
+		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", grammar: ruby.GetLanguage, lineComment: "#"},
+		{Name: "php", files: ".php", grammar: php.GetLanguage, lineComment: "//", overloads: true},
+		{Name: "kotlin", files: ".kt .kts", grammar: kotlin.GetLanguage, lineComment: "//", overloads: true},
+		{Name: "swift", files: ".swift", grammar: swift.GetLanguage, lineComment: "//", overloads: true},
+		{Name: "scala", files: ".scala .sc", grammar: scala.GetLanguage, lineComment: "//", Indented: true},
+		{Name: "bash", files: ".sh .bash", grammar: bash.GetLanguage, lineComment: "#", Verbatim: true},
+		{Name: "json", files: ".json .jsonc", read: readJSON, lineComment: "//", Data: true, Authority: true},
+		{Name: "yaml", files: ".yaml .yml", read: readYAML, lineComment: "#", Data: true, Authority: true, Indented: true, Verbatim: true},
+		{Name: "toml", files: ".toml cargo.lock", read: readTOML, lineComment: "#", Data: true},
+		{Name: "markdown", files: ".md .markdown", read: readMarkdown, Data: true, Verbatim: true},
+		{Name: "gomod", files: "go.mod go.work", read: readGoMod, lineComment: "//", Data: true, Verbatim: true},
+		{Name: "gosum", files: "go.sum go.work.sum", read: readGoSum, Data: true, Verbatim: true},
+	}
+}
+
+var languagesByFile = sync.OnceValue(func() map[string]*Language {
+	byFile := map[string]*Language{}
+	for _, l := range table() {
+		if l.grammar != nil {
+			files := strings.Fields(l.queries)
+			if len(files) == 0 {
+				files = []string{l.Name}
+			}
+			l.read = readTree
+			l.grammar = sync.OnceValue(l.grammar)
+			l.query = sync.OnceValue(func() *query { return compileQuery(l.grammar(), files) })
+		}
+		for _, file := range strings.Fields(l.files) {
+			byFile[file] = l
+		}
+	}
+	return byFile
+})
+
+// LanguageOf finds the language of a path, or nil.
+func LanguageOf(file string) *Language {
+	name := strings.ToLower(path.Base(file))
+	if l := languagesByFile()[name]; l != nil {
+		return l
+	}
+	return languagesByFile()[path.Ext(name)]
+}

@@ -1,0 +1,122 @@
+package outline
+
+import (
+	"bytes"
+	"go/ast"
+	"go/token"
+	"strconv"
+	"time"
+
+	sitter "github.com/smacker/go-tree-sitter"
+)
+
+// The limits past which a file has no outline.
+const (
+	// MaxGoSize is the largest Go file that is parsed; MaxSize holds for all others.
+	MaxGoSize = 8 << 20
+	MaxSize   = 2 << 20
+	// MaxNesting is the deepest nesting of brackets that is given to tree-sitter.
+	MaxNesting = 1000
+	// maxParseTime ends error recovery that has run away. No ordinary file comes near it.
+	maxParseTime = 5 * time.Second
+	// maxDepth is the depth below which containers are leaves.
+	maxDepth = 24
+)
+
+// Trees receives the syntax tree from which an outline was made, while it still
+// exists, so that one parse can serve other readers too. Either may be nil.
+type Trees struct {
+	Go     func(o *Outline, positions *token.File, file *ast.File)
+	Sitter func(o *Outline, grammar *sitter.Language, root *sitter.Node)
+}
+
+// Parse outlines a text, which it copies. It returns nil without a language,
+// for binary input and past the limits.
+func Parse(language *Language, src []byte, trees Trees) *Outline {
+	if language == nil || len(src) > language.maxSize() || IsBinary(src) {
+		return nil
+	}
+	size := len(src)
+	o := &Outline{
+		Language: language,
+		Source:   bytes.Clone(src),
+		Root:     &Node{Role: Group, CodeEnd: size, Trail: size, End: size},
+	}
+	if !language.read(o, trees) {
+		return nil
+	}
+	return o
+}
+
+func (l *Language) maxSize() int {
+	if l.Name == "go" {
+		return MaxGoSize
+	}
+	return MaxSize
+}
+
+func nestsTooDeep(src []byte) bool {
+	depth := 0
+	for _, b := range src {
+		switch b {
+		case '(', '[', '{':
+			if depth++; depth > MaxNesting {
+				return true
+			}
+		case ')', ']', '}':
+			depth = max(depth-1, 0)
+		}
+	}
+	return false
+}
+
+// qualify gives every definition its unique, qualified name.
+func (o *Outline) qualify() {
+	taken := map[string]int{}
+	var yielding []*Node
+	var walk func(nodes []*Node, scope string)
+	walk = func(nodes []*Node, scope string) {
+		for _, n := range nodes {
+			if n.Role != Definition {
+				walk(n.Children(), scope)
+				continue
+			}
+			name := join(join(scope, n.Owner), n.Name)
+			label := name
+			if n.Kind == kindImpl {
+				label = join(scope, n.Key)
+			}
+			if n.Qualified = label; n.yields || n.Kind == kindField || n.Kind == kindTest {
+				yielding = append(yielding, n)
+			} else {
+				n.Qualified = Unique(taken, label)
+			}
+			for _, other := range n.Also {
+				n.AlsoQualified = append(n.AlsoQualified, Unique(taken, join(scope, other)))
+			}
+			walk(n.Children(), name)
+		}
+	}
+	walk(o.Root.Children(), "")
+	for _, n := range yielding {
+		n.Qualified = Unique(taken, n.Qualified)
+	}
+}
+
+func join(scope, name string) string {
+	if scope == "" || name == "" {
+		return scope + name
+	}
+	return scope + "." + name
+}
+
+// Unique returns name the first time, and then name#2, name#3 and so on.
+func Unique(taken map[string]int, name string) string {
+	candidate := name
+	for taken[candidate] > 0 {
+		taken[name]++
+		candidate = name + "#" + strconv.Itoa(taken[name])
+	}
+	taken[candidate] = 1
+	return candidate
+}

@@ -1,0 +1,165 @@
+package syntax
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"go/token"
+	"path"
+	"regexp"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/outline"
+)
+
+var goFunction = regexp.MustCompile(`(?m)^\s*func\b`)
+
+// AddSymbol adds a declaration at the end of a file, or for a name such as
+// "Class.method" at the end of that class. A name that is taken is an error,
+// unless the text is an overload of it. src may be empty.
+func AddSymbol(path string, src []byte, name string, text []byte) ([]byte, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, fmt.Errorf("%w: give the declaration of %s", errNoText, name)
+	}
+	if len(bytes.TrimSpace(src)) == 0 {
+		src = emptyFile(path, text)
+	}
+	e, err := edit(path, src)
+	if err != nil {
+		return nil, err
+	}
+	container, err := e.containerFor(strings.ReplaceAll(name, "::", "."), text)
+	if err != nil {
+		return nil, err
+	}
+	return e.declaredOnce(e.appendTo(container, text))
+}
+
+// emptyFile is the least that a new file needs before its first symbol.
+func emptyFile(file string, text []byte) []byte {
+	switch LanguageOf(file) {
+	case "go":
+		if IsWholeFile(file, nil, "", text) {
+			return nil
+		}
+		name := path.Base(path.Dir(file))
+		if !token.IsIdentifier(name) {
+			name = "main"
+		}
+		return []byte("package " + name + "\n")
+	case "php":
+		if !bytes.Contains(text, []byte("<?php")) {
+			return []byte("<?php\n")
+		}
+	case "json":
+		return []byte("{}\n")
+	}
+	return nil
+}
+
+func (e editor) containerFor(name string, text []byte) (*outline.Node, error) {
+	dot := strings.LastIndexByte(name, '.')
+	if dot < 0 || e.Language.Name == "go" && goFunction.Match(text) {
+		return e.topLevel(), nil
+	}
+	owner := name[:dot]
+	for _, candidate := range []string{"impl " + owner, owner} {
+		node, _, err := e.find(candidate)
+		if err != nil || node.Kind == string(Impl) && e.Language.Name == "rust" && !bytes.Contains(text, []byte("fn ")) {
+			continue
+		}
+		if node.Members == nil || e.Language.Name == "rust" && node.Kind != string(Impl) && isRustMethod(node, text) {
+			return nil, fmt.Errorf("%s has no body of %s to add to: modify %s, or send the whole file", e.path, owner, owner)
+		}
+		if e.Language.Name == "cpp" && bytes.Contains(text, []byte(owner+"::")) {
+			break
+		}
+		return methodsOf(node, text), nil
+	}
+	// The text may say for itself where it belongs, as in void Cat::purr().
+	if _, err := Extract(e.path, text).Find(name); err == nil {
+		return e.topLevel(), nil
+	}
+	_, _, err := e.find(owner)
+	return nil, cmp.Or(err, fmt.Errorf("%s cannot be added to %s: send the whole file", name, e.path))
+}
+
+func isRustMethod(owner *outline.Node, text []byte) bool {
+	return (owner.Kind == string(Struct) || owner.Kind == string(Enum)) && bytes.Contains(text, []byte("fn "))
+}
+
+// methodsOf finds the part of a Java enum after its constants.
+func methodsOf(node *outline.Node, text []byte) *outline.Node {
+	members := node.Children()
+	if last := len(members) - 1; last >= 0 && members[last].Key == "<enum_body_declarations>" && members[last].Members != nil &&
+		bytes.ContainsAny(text, ";{") {
+		return members[last]
+	}
+	return node
+}
+
+// topLevel looks inside a JSON document and a header's include guard.
+func (e editor) topLevel() *outline.Node {
+	nodes := e.Root.Children()
+	if last := len(nodes) - 1; last >= 0 && nodes[last].Members != nil && nodes[last].Role == outline.Group {
+		if e.Language.Name == "json" || bytes.HasPrefix(e.Source[nodes[last].Decl:], []byte("#ifndef")) && countCode(nodes) == 1 {
+			return nodes[last]
+		}
+	}
+	return e.Root
+}
+
+func (e editor) appendTo(container *outline.Node, text []byte) []byte {
+	list, newline := container.Members, outline.Newline(e.Source)
+	if len(list.Nodes) == 0 {
+		return e.fillEmpty(container, text)
+	}
+	last := e.lastBeforeEpilogue(list.Nodes)
+	indent := e.indentAt(list.Nodes[0].Start)
+	fitted := e.fit(text, indent)
+	gap := newline
+	if container == e.Root && e.Language.Name == "python" {
+		gap += newline + newline
+	} else if e.Language.Name == "markdown" || !e.Language.Data && (container == e.Root || strings.Contains(fitted, "\n") || last.Kind == string(Function)) {
+		gap += newline
+	}
+	if e.Language.Name == "python" && container != e.Root && len(list.Nodes) == 1 && string(e.Code(last)) == "pass" &&
+		outline.LineStart(e.Source, last.Start) > list.Start {
+		return e.splice(last.Start, last.End, fitted)
+	}
+	if !last.Listed {
+		return e.splice(last.End, last.End, gap+indent+fitted)
+	}
+	comma, comment := string(e.Source[last.CodeEnd:last.Trail]), string(e.Source[last.Trail:last.End])
+	return e.splice(last.CodeEnd, last.End, ","+comment+gap+indent+strings.TrimSuffix(fitted, ",")+comma)
+}
+
+// lastBeforeEpilogue is the last node that a new declaration may follow: not
+// the code that runs the file, nor what closes it.
+func (e editor) lastBeforeEpilogue(nodes []*outline.Node) *outline.Node {
+	last := len(nodes) - 1
+	for ; last > 0; last-- {
+		text := e.Source[nodes[last].Decl:nodes[last].End]
+		epilogue := nodes[last].Key == "<enum_body_declarations>"
+		for _, prefix := range []string{"if __name__", "?>", `main "$@"`} {
+			epilogue = epilogue || bytes.HasPrefix(text, []byte(prefix))
+		}
+		if !epilogue {
+			break
+		}
+	}
+	return nodes[last]
+}
+
+func (e editor) fillEmpty(container *outline.Node, text []byte) []byte {
+	list, newline := container.Members, outline.Newline(e.Source)
+	if container == e.Root {
+		return e.splice(list.Start, list.End, e.fit(text, "")+newline)
+	}
+	outer := e.indentAt(container.Decl)
+	if list.Open == list.Start {
+		return e.splice(list.Start, list.Start, newline+outer+e.fit(text, outer))
+	}
+	indent := outer + e.indentUnit()
+	return e.splice(list.Start, list.End, newline+indent+e.fit(text, indent)+newline+outer)
+}

@@ -1,0 +1,184 @@
+package syntax
+
+import (
+	"bytes"
+	"go/ast"
+	"go/token"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+	sitter "github.com/smacker/go-tree-sitter"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/outline"
+)
+
+const (
+	maxSignature = 240
+	// A lock file or a table of data has keys without end, and nobody looks them up.
+	maxDataDepth   = 3
+	maxDataSymbols = 500
+)
+
+// LanguageOf names the language of a path, or is empty if there is no grammar for it.
+func LanguageOf(path string) Language {
+	if language := outline.LanguageOf(path); language != nil {
+		return Language(language.Name)
+	}
+	return ""
+}
+
+// Extract reads the symbols and references of a file, as far as it parses. It
+// returns nil without a grammar, for binary input, and past the limits of size
+// and nesting. The result may be shared with other callers: do not modify it.
+func Extract(path string, src []byte) *Facts {
+	language := outline.LanguageOf(path)
+	if parsed, ok := outline.Recall(language, src); ok && parsed.Derived != nil {
+		return parsed.Derived.(*Facts)
+	}
+	var facts *Facts
+	o := outline.Parse(language, src, outline.Trees{
+		Go: func(o *outline.Outline, positions *token.File, file *ast.File) {
+			facts = factsOf(o)
+			facts.References = goReferences(positions, file, o.Source, facts.Symbols)
+		},
+		Sitter: func(o *outline.Outline, grammar *sitter.Language, root *sitter.Node) {
+			facts = factsOf(o)
+			facts.References = treeReferences(facts.Language, grammar, root, o.Source, facts.Symbols)
+		},
+	})
+	if o == nil {
+		return nil
+	}
+	if facts == nil {
+		facts = factsOf(o)
+	}
+	outline.Remember(o, facts)
+	return facts
+}
+
+func factsOf(o *outline.Outline) *Facts {
+	c := collector{Outline: o, line: 1, depthLimit: -1}
+	if o.Language.Data {
+		c.depthLimit = maxDataDepth
+		for c.depthLimit > 0 && countSymbols(o.Root, c.depthLimit) > maxDataSymbols {
+			c.depthLimit--
+		}
+	}
+	c.collect(o.Root, nil, -1, 0)
+	return &Facts{Language: Language(o.Language.Name), Symbols: c.symbols}
+}
+
+func countSymbols(n *outline.Node, depth int) int {
+	count := 0
+	for _, child := range n.Children() {
+		if child.Role != outline.Definition {
+			count += countSymbols(child, depth)
+		} else if count++; depth > 1 {
+			count += countSymbols(child, depth-1)
+		}
+	}
+	return count
+}
+
+type collector struct {
+	*outline.Outline
+	symbols    []Symbol
+	depthLimit int // -1 for none
+	// offset lies on line. Both only move forwards.
+	offset, line int
+}
+
+func (c *collector) collect(container, owner *outline.Node, parent, depth int) {
+	if depth == c.depthLimit {
+		return
+	}
+	label := ""
+	for _, n := range container.Children() {
+		if n.Role == outline.Label {
+			label = strings.Trim(string(c.Code(n)), ": ")
+		}
+		if n.Role != outline.Definition {
+			c.collect(n, owner, parent, depth)
+			continue
+		}
+		symbol := c.symbol(n, parent, depth+1 == c.depthLimit)
+		index := len(c.symbols)
+		qualified := append([]string{n.Qualified}, n.AlsoQualified...)
+		for i, name := range append([]string{n.Name}, n.Also...) {
+			symbol.Name, symbol.QualifiedName = name, qualified[i]
+			symbol.Visibility = declaration{c.Outline, n, owner, name, label}.visibility()
+			c.symbols = append(c.symbols, symbol)
+		}
+		c.collect(n, n, index, depth+1)
+	}
+}
+
+func (c *collector) symbol(n *outline.Node, parent int, leaf bool) Symbol {
+	c.line += bytes.Count(c.Source[c.offset:n.Start], []byte{'\n'})
+	c.offset = n.Start
+	hash := xxhash.Sum64(c.Code(n))
+	if n.Members != nil && !leaf {
+		digest := xxhash.New()
+		c.hashOwnText(digest, n)
+		hash = digest.Sum64()
+	}
+	return Symbol{
+		Kind:      Kind(n.Kind),
+		Parent:    parent,
+		Start:     n.Start,
+		End:       n.CodeEnd,
+		Line:      c.line,
+		EndLine:   c.line + bytes.Count(c.Code(n), []byte{'\n'}),
+		Signature: c.signature(n),
+		Doc:       c.doc(n),
+		Hash:      hash,
+	}
+}
+
+// hashOwnText leaves out member symbols with the space around them, so that a
+// new method does not count as a change to its class.
+func (c *collector) hashOwnText(digest *xxhash.Digest, n *outline.Node) {
+	// A digest's Write cannot fail.
+	if n.Members == nil {
+		_, _ = digest.Write(c.Code(n))
+		return
+	}
+	_, _ = digest.Write(c.Source[n.Start:n.Members.Start])
+	for _, member := range n.Children() {
+		if member.Role != outline.Definition {
+			c.hashOwnText(digest, member)
+		}
+	}
+	_, _ = digest.Write(c.Source[n.Members.End:n.CodeEnd])
+}
+
+// signature is the line that holds the name, which skips decorators.
+func (c *collector) signature(n *outline.Node) string {
+	at := min(max(n.NameAt, n.Decl), n.CodeEnd)
+	start := n.Decl + bytes.LastIndexByte(c.Source[n.Decl:at], '\n') + 1
+	end := outline.LineEnd(c.Source[:min(n.CodeEnd, max(at, start+maxSignature))], at)
+	line := c.Source[start:min(end, start+maxSignature)]
+	return strings.ToValidUTF8(string(bytes.TrimSpace(line)), "")
+}
+
+func (c *collector) doc(n *outline.Node) string {
+	text := string(c.Source[n.Start:n.Decl])
+	markers := []string{"///", "//", "/**", "/*", "*", "#"}
+	if n.Docstring.End > 0 {
+		text = string(c.Source[n.Docstring.Start:n.Docstring.End])
+		text, markers = strings.Trim(strings.TrimLeft(text, "rRuU"), `"'`), nil
+	}
+	if text == "" {
+		return ""
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		line = strings.TrimSuffix(strings.TrimSpace(line), "*/")
+		if at := slices.IndexFunc(markers, func(m string) bool { return strings.HasPrefix(line, m) }); at >= 0 {
+			line = line[len(markers[at]):]
+		}
+		lines[i] = strings.TrimSpace(line)
+	}
+	return strings.ToValidUTF8(strings.TrimSpace(strings.Join(lines, "\n")), "")
+}
