@@ -77,7 +77,7 @@ func Read(r *wire.Reader, symbols int) Table {
 		d := Decl{Owner: name(), Name: name(), Type: expr(), On: expr(), Params: name()}
 		d.Symbol = int32(r.Below(symbols+1)) - 1
 		d.Kind = DeclKind(r.Below(int(declKindCount)))
-		d.Flags = DeclFlags(r.Below(math.MaxUint8 + 1))
+		d.Flags = DeclFlags(r.Below(math.MaxUint16 + 1))
 		d.Branches = uint16(r.Below(math.MaxUint16 + 1))
 		if i > 0 {
 			previous := t.Decls[i-1]

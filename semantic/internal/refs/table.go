@@ -64,18 +64,20 @@ const (
 )
 
 // DeclFlags qualify a declaration.
-type DeclFlags uint8
+type DeclFlags uint16
 
 // The flags of a declaration.
 const (
-	Imported   DeclFlags = 1 << iota // an alias made by an import
-	Receiver                         // the first parameter (self) is implied in a call on a value
-	Bound                            // the first parameter (cls) is always implied
-	AnyArgs                          // a decorator may have changed the parameters
-	Abstract                         // a method with no body
-	Overrides                        // marked as overriding, or written in an impl of a trait
-	Annotated                        // carries a decorator, attribute or directive that may register it
-	TestMarked                       // the language's test runner calls it
+	Imported    DeclFlags = 1 << iota // an alias made by an import
+	Receiver                          // the first parameter (self) is implied in a call on a value
+	Bound                             // the first parameter (cls) is always implied
+	AnyArgs                           // a decorator may have changed the parameters
+	Abstract                          // a method with no body
+	Overrides                         // marked as overriding, or written in an impl of a trait
+	Annotated                         // carries a decorator, attribute or directive that may register it
+	TestMarked                        // the language's test runner calls it
+	Private                           // hidden from other files, or in Rust from other modules
+	Conditional                       // exists only in some builds, or for some type arguments
 )
 
 // Owners and names that no language can spell.

@@ -1,0 +1,161 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/refs"
+)
+
+// Dangling is a reference that does not hold.
+type Dangling struct {
+	Path string
+	Line int
+	// Symbol is the one that makes the reference.
+	Symbol, Message string
+}
+
+func (c call) report(format string, args ...any) Dangling {
+	return Dangling{c.file.Path, int(c.use.Line), place{c.file, int(c.use.From)}.qualifiedName(), fmt.Sprintf(format, args...)}
+}
+
+// Broken returns the references that surely resolved before a change and
+// surely do not after it, in order of path.
+func Broken(before, after *Graph, changed []string) []Dangling {
+	return affectedUses(before, after, changed, func(was, now call) (Dangling, bool) {
+		// JavaScript, Java and Rust have too many ways to bring in a name from outside.
+		dropped := was.imported() && (now.file.family == golang || now.file.family == python)
+		switch {
+		case !now.dangling():
+		case dropped:
+			return now.report("%s is still used here, but is no longer imported", was.describe()), true
+		case was.sure() && was.target.state == inModule:
+			return now.report("%s is still used here, but %s is gone or no longer imported", was.describe(), was.target.module.path), true
+		case was.sure():
+			return now.report("%s is still used here, but no longer resolves; it was declared in %s", was.describe(), was.target.decls[0].file.Path), true
+		}
+		return Dangling{}, false
+	})
+}
+
+// Mismatched returns the calls that a change left as they were although they no
+// longer fit the function: the number or names of arguments, or its visibility.
+func Mismatched(before, after *Graph, changed []string) []Dangling {
+	return affectedUses(before, after, changed, func(was, now call) (Dangling, bool) {
+		if !was.sure() || !now.sure() {
+			return Dangling{}, false
+		}
+		why := unfit(was, now)
+		return now.report("%s has changed and this use of it has not: %s", was.describe(), why), why != ""
+	})
+}
+
+// affectedUses shows judge both versions of each use that the change may have broken.
+func affectedUses(before, after *Graph, changed []string, judge func(was, now call) (Dangling, bool)) []Dangling {
+	lost := losses(before, after, changed)
+	if len(lost) == 0 || unread(after, changed) {
+		return nil
+	}
+	names := map[string]bool{}
+	var mentioning []string
+	everyUse := slices.Clone(changed) // the files in which any use may be affected
+	for _, l := range lost {
+		indirect := l.whole
+		for _, d := range l.decls {
+			name := d.name()
+			if name == refs.Constructor {
+				_, name = splitPath(d.owner())
+			}
+			indirect = indirect || name == "" // a base type or a wildcard brought in other names
+			// An import in Go, Java or JavaScript serves only its own file.
+			local := d.forwards() && d.owner() != refs.Exports && d.file.family != python && d.file.family != rust
+			if name != "" && !local {
+				names[name] = true
+				mentioning = append(mentioning, before.mayUse(d, name)...)
+			}
+		}
+		if indirect {
+			everyUse = append(everyUse, before.directImporters(l.path)...)
+		}
+	}
+	everyUse = sortedSet(everyUse)
+
+	var found []Dangling
+	past, present := before.resolver(), after.resolver()
+	for _, p := range sortedSet(append(mentioning, everyUse...)) {
+		f := after.file(p)
+		if f == nil || !f.family.resolved() || IsFixture(p) || f.text(f.Constraint) == "ignore" {
+			continue
+		}
+		_, all := slices.BinarySearch(everyUse, p)
+		earlier := counterparts{from: f, to: before.file(p)}
+		for i, u := range f.Uses {
+			if !all && !names[f.text(f.Exprs[u.Expr].Name)] {
+				continue
+			}
+			old, ok := earlier.of(i, false)
+			if !ok {
+				continue
+			}
+			d, broken := judge(past.call(earlier.to, old), present.call(f, u))
+			if repeated := len(found) > 0 && found[len(found)-1].Path == p && found[len(found)-1].Line == d.Line; broken && !repeated {
+				found = append(found, d)
+			}
+		}
+	}
+	return found
+}
+
+// directImporters returns the files that import a file, or its package.
+func (g *Graph) directImporters(p string) []string {
+	f := g.file(p)
+	if f.family == golang || f.family == "" && IsManifest(p) {
+		importPath, _ := g.goImportPath(f.dir)
+		return append(g.index.paths(mentionKey(importPath)), g.index.paths(declaredKey(goScope(f.dir), ""))...)
+	}
+	var paths []string
+	for _, u := range g.partOf(p, f.family) {
+		if u.kind != familyUnit {
+			paths = append(paths, g.importers()[u]...)
+		}
+	}
+	return paths
+}
+
+// Unresolved returns the references that a change added and that lead nowhere:
+// to a name that a module or type of the codebase lacks, or with arguments that
+// the function does not take. Code that is generated at build time may supply them.
+func Unresolved(before, after *Graph, changed []string) []Dangling {
+	var found []Dangling
+	r := after.resolver()
+	for _, p := range changed {
+		f := after.file(p)
+		if f == nil || !f.family.resolved() || IsFixture(p) || f.Partial {
+			continue
+		}
+		reported := map[string]bool{}
+		for _, i := range usesOnlyIn(f, before.file(p)) {
+			c := r.call(f, f.Uses[i])
+			if _, why := c.fitting(); why != "" && c.sure() && f.Facts.Language != "javascript" {
+				found = append(found, c.report("this call of %s cannot work: %s", c.describe(), why))
+			} else if c.dangling() && c.surelyOurs() && !reported[c.name()] {
+				reported[c.name()] = true
+				found = append(found, c.report("%s is not declared", c.describe()))
+			}
+		}
+	}
+	return found
+}
+
+// surelyOurs reports whether a missing name could only have come from the codebase.
+func (c call) surelyOurs() bool {
+	e, family := c.file.Exprs[c.use.Expr], c.file.family
+	switch e.Op {
+	case refs.OpModule:
+		return family == golang || c.name()[0] == '.' || family == rust
+	case refs.OpName:
+		return (family == golang || family == python) && len(c.file.named("", c.name())) == 0
+	}
+	of := c.unalias(c.eval(c.file, e.Of, wantValue))
+	return of.state == inModule && family != java || of.state == declared && !family.dynamic()
+}
