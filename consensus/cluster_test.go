@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,6 +129,45 @@ type member struct {
 	ledger  *ledger
 	replica bool
 	cutOff  bool
+	mute    sync.RWMutex // while it is locked, the node says nothing, as if it were paused
+}
+
+// mutable is a network on which a member can be silenced with its connections open.
+type mutable struct {
+	Network
+	mute *sync.RWMutex
+}
+
+func (m mutable) Dial(ctx context.Context, id string) (net.Conn, error) {
+	conn, err := m.Network.Dial(ctx, id)
+	return mutableConn{conn, m.mute}, err
+}
+
+func (m mutable) Listen() (net.Listener, error) {
+	listener, err := m.Network.Listen()
+	return mutableListener{listener, m.mute}, err
+}
+
+type mutableListener struct {
+	net.Listener
+	mute *sync.RWMutex
+}
+
+func (l mutableListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return mutableConn{conn, l.mute}, err
+}
+
+type mutableConn struct {
+	net.Conn
+	mute *sync.RWMutex
+}
+
+func (c mutableConn) Write(data []byte) (int, error) {
+	c.mute.RLock()
+	conn := c.Conn
+	c.mute.RUnlock()
+	return conn.Write(data)
 }
 
 type cluster struct {
@@ -170,7 +210,8 @@ func (c *cluster) start(m *member) {
 	m.id, m.addr = m.host.ID(), m.host.Addr()
 	config := Config{
 		Dir: filepath.Join(m.dir, "raft"), ID: m.id, Machine: m.ledger, Bootstrap: len(c.members) == 1,
-		Raft: m.host.Protocol("raft/1", mesh.Member), Calls: m.host.Protocol("calls/1", mesh.Member),
+		Raft:  mutable{m.host.Protocol("raft/1", mesh.Member), &m.mute},
+		Calls: mutable{m.host.Protocol("calls/1", mesh.Member), &m.mute},
 	}
 	if *debug {
 		config.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("at", m.id[48:])

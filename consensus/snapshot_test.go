@@ -1,0 +1,103 @@
+package consensus
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+func smallSnapshots(config *Config) { config.snapshotBytes = 64 << 10 }
+
+// fill proposes until the leader's log no longer starts at its first entry, and returns how many it took.
+func (c *cluster) fill(name string) (count int) {
+	leader := c.leader()
+	last := leader.raft.LastIndex()
+	for ; count < 40; count++ {
+		leader.propose(c.t, padded(8<<10, name, count))
+	}
+	eventually(c.t, "the logs are cut", func() bool {
+		for _, m := range c.running() {
+			if must(m.store.FirstIndex()) <= last+1 {
+				return false
+			}
+		}
+		return true
+	})
+	return count
+}
+
+func TestFarBehindNodesCatchUpFromASnapshotUnderLoad(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, smallSnapshots)
+	away := c.followers()[0]
+	away.crash()
+	count := c.fill("first")
+
+	var writer sync.WaitGroup
+	steady := c.leader()
+	writer.Go(func() {
+		for i := range 100 {
+			steady.propose(t, padded(1<<10, "meanwhile", i))
+		}
+	})
+	c.start(away)
+	fresh := c.add(true)
+	fresh.propose(t, []byte("from the new node"))
+	writer.Wait()
+	c.awaitAgreement(count + 100 + 1)
+	for _, m := range []*member{away, fresh} {
+		if m.crash(); m.ledger.restores == 0 {
+			t.Error("a node caught up without a snapshot")
+		}
+	}
+}
+
+func TestRestartRestoresOnlyAMachineThatIsBehind(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, smallSnapshots)
+	m := c.members[0]
+	count := c.fill("entry")
+	want := m.ledger.view()
+
+	m.crash()
+	c.start(m)
+	m.crash()
+	if m.ledger.restores != 0 {
+		t.Error("an up-to-date machine was restored")
+	}
+	// As after a crash between storing a snapshot and restoring it.
+	m.ledger = newLedger()
+	c.start(m)
+	c.awaitAgreement(count)
+	if m.ledger.view().Digest != want.Digest {
+		t.Error("the history changed")
+	}
+
+	m.crash()
+	file := must(filepath.Glob(filepath.Join(m.dir, "raft/snapshots/*/state.bin")))[0]
+	if err := os.WriteFile(file, append(must(os.ReadFile(file)), 0), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(Config{Dir: filepath.Join(m.dir, "raft"), Machine: newLedger()}); err == nil || !strings.Contains(err.Error(), "snapshot") {
+		t.Errorf("a damaged snapshot: %v", err)
+	}
+}
+
+func TestNewClusterStartsFromAnExistingState(t *testing.T) {
+	t.Parallel()
+	earlier := newLedger()
+	must(earlier.Apply([]Entry{{Index: 1000, Data: []byte("from a backup")}}))
+	c := &cluster{t: t}
+	c.adjust = func(config *Config) {
+		if config.Bootstrap {
+			c.members[0].ledger, config.Machine = earlier, earlier
+		}
+	}
+	for i := range 3 {
+		c.add(false).propose(t, fmt.Append(nil, i))
+	}
+	c.awaitAgreement(4)
+}
