@@ -1,0 +1,223 @@
+// Package admin looks after a node's place in its cluster: founding, invites and joining, the list of
+// members, and their removal.
+//
+// A guest takes no part in the consensus of the cluster that it visits. It runs a private cluster of
+// one, and knows the other only as a list of nodes that its agents may talk to.
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// Network carries the join protocol, which is open to any node.
+// A connection's RemoteAddr is the proven id of its node.
+type Network interface {
+	Listen() (net.Listener, error)
+	DialAt(ctx context.Context, id, addr string) (net.Conn, error)
+}
+
+// Config describes this node.
+type Config struct {
+	// Dir is the data folder.
+	Dir string
+	// ID and Addr are the node's id, and the HOST:PORT at which others reach it.
+	ID, Addr string
+	// Invite, if set, makes a new data folder join a cluster instead of founding one.
+	Invite string
+	// Replica keeps the node from voting.
+	Replica bool
+
+	Join Network
+	// SetPeers is given the nodes that may connect, at the start and after each change.
+	SetPeers  func([]Peer)
+	Reachable func(id string) bool
+	Logger    *slog.Logger
+}
+
+// Cluster is this node's view of its cluster. It is safe for concurrent use once Start has returned.
+type Cluster struct {
+	config Config
+	log    *slog.Logger
+	store  *state.Store
+	node   *consensus.Node
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	failed  chan error
+
+	mu      sync.Mutex
+	seat    seat
+	members []consensus.Member // as last given to node
+}
+
+// Open finds the node's place from its data folder, or joins a cluster if the folder is new and there
+// is an invite. It comes before consensus.Open, which needs the peers that it sets.
+func Open(ctx context.Context, config Config) (*Cluster, error) {
+	c := &Cluster{config: config, log: config.Logger, failed: make(chan error, 1)}
+	if c.log == nil {
+		c.log = slog.New(slog.DiscardHandler)
+	}
+	var err error
+	if c.seat, err = c.takeSeat(ctx); err != nil {
+		return nil, err
+	}
+	if err := c.seat.save(config.Dir); err != nil {
+		return nil, err
+	}
+	config.SetPeers(c.seat.peers())
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	return c, nil
+}
+
+func (c *Cluster) takeSeat(ctx context.Context) (seat, error) {
+	held, err := loadSeat(c.config.Dir)
+	switch {
+	case err != nil:
+		return seat{}, err
+	case held != nil && held.Removed:
+		return seat{}, ErrRemoved
+	case held != nil && c.config.Invite == "":
+		return *held, nil
+	case c.config.Invite == "" && c.config.Replica:
+		return seat{}, fault.New(fault.Invalid, "a replica needs a cluster to join: add --join INVITE, or leave out --role replica")
+	case c.config.Invite == "":
+		return seat{Founding: true}, nil
+	}
+
+	in, err := parseInvite(c.config.Invite)
+	switch {
+	case err != nil:
+		return seat{}, err
+	case held == nil:
+		return c.join(ctx, in)
+	case held.Roster.ClusterID != in.clusterID:
+		return seat{}, fault.New(fault.Precondition,
+			"the invite is for another cluster than the one in %s: join with an empty data folder, or leave out --join", c.config.Dir)
+	}
+	return *held, nil
+}
+
+// Founding reports whether consensus must start a cluster of one.
+func (c *Cluster) Founding() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.seat.Founding
+}
+
+// Start admits other nodes and follows the list of members until Close. It returns once this node's
+// state lists the node itself: for a node that has just joined, that is when it has caught up.
+// After a restart it needs no quorum.
+func (c *Cluster) Start(ctx context.Context, store *state.Store, node *consensus.Node) error {
+	c.store, c.node = store, node
+	if err := c.found(ctx); err != nil {
+		return err
+	}
+	listener, err := c.config.Join.Listen()
+	if err != nil {
+		return err
+	}
+	c.workers.Go(func() { c.answerStrangers(listener) })
+	c.workers.Go(c.followMembers)
+	c.workers.Go(c.keepInTouch)
+	return c.awaitAdmission(ctx)
+}
+
+func (c *Cluster) found(ctx context.Context) error {
+	if !c.Founding() {
+		return nil
+	}
+	existing, err := c.store.Cluster()
+	if err != nil {
+		return err
+	}
+	if existing == nil {
+		self := &record.Member{NodeId: c.config.ID, Address: c.config.Addr, Role: record.NodeRole_NODE_ROLE_VOTER}
+		found := &record.Found{ClusterId: rand.Text(), Member: self}
+		if err := c.commit(ctx, &record.Command{Action: &record.Command_Found{Found: found}}); err != nil {
+			return err
+		}
+	}
+	return c.changeSeat(func(s *seat) { s.Founding = false })
+}
+
+func (c *Cluster) awaitAdmission(ctx context.Context) error {
+	reminder := time.NewTicker(5 * time.Second)
+	defer reminder.Stop()
+	for {
+		changed := c.store.Changed()
+		self, err := c.member(c.config.ID)
+		if err != nil {
+			return err
+		}
+		if self != nil {
+			return c.syncMembers()
+		}
+		select {
+		case <-changed:
+		case <-reminder.C:
+			c.log.Info("catching up with the cluster", "index", c.store.AppliedIndex(), "of", c.currentRoster().Index, "leader", c.node.LeaderID())
+		case err := <-c.failed:
+			return err
+		case err := <-c.node.Failed():
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Failed delivers the reason if the node must stop serving.
+func (c *Cluster) Failed() <-chan error { return c.failed }
+
+func (c *Cluster) fail(err error) {
+	select {
+	case c.failed <- err:
+	default:
+	}
+}
+
+// Close stops what Start began.
+func (c *Cluster) Close() {
+	c.cancel()
+	c.workers.Wait()
+}
+
+func (c *Cluster) commit(ctx context.Context, command *record.Command) error {
+	return unavailable(state.Log(c.node.Propose).Do(ctx, command))
+}
+
+// unavailable marks the errors of consensus that trying again may cure.
+func unavailable(err error) error {
+	if errors.Is(err, consensus.ErrNoQuorum) || errors.Is(err, consensus.ErrClosed) {
+		return fault.New(fault.Unavailable, "%v", err)
+	}
+	return err
+}
+
+func (c *Cluster) refuseGuest(action string) error {
+	if c.currentSeat().Guest {
+		return fault.New(fault.Denied, "this node is a guest, and cannot %s: ask on a member", action)
+	}
+	return nil
+}
+
+// pause reports whether ctx is still live after the duration.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

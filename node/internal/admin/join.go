@@ -1,0 +1,94 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+)
+
+// The join protocol is one question and one answer, both JSON.
+const (
+	maxQuestionSize = 4 << 10
+	maxAnswerSize   = 4 << 20
+
+	contactTimeout = 3 * time.Second
+	// answerTimeout leaves a member time to wait out an election.
+	answerTimeout = 15 * time.Second
+	// joinPatience is how long a node keeps trying members that are down or have no leader.
+	joinPatience = 8 * time.Second
+)
+
+// question asks to be admitted, or, with no secret, for the roster.
+type question struct {
+	ClusterID string `json:"cluster_id"`
+	Secret    string `json:"secret,omitempty"`
+	Addr      string `json:"address"`
+	Replica   bool   `json:"replica,omitempty"`
+}
+
+type answer struct {
+	Roster roster `json:"roster,omitzero"`
+	// Refusal is set instead of Roster.
+	Refusal string     `json:"refusal,omitempty"`
+	Kind    fault.Kind `json:"kind,omitempty"`
+}
+
+// join spends the invite. A node that crashes before it has saved its seat asks again with the same
+// key, and the cluster gives the same answer.
+func (c *Cluster) join(ctx context.Context, in invite) (seat, error) {
+	q := question{ClusterID: in.clusterID, Secret: in.secret, Addr: c.config.Addr, Replica: c.config.Replica}
+	for giveUp := time.Now().Add(joinPatience); ; {
+		var problems []string
+		for _, contact := range in.contacts {
+			r, err := c.ask(ctx, contact, q)
+			if self, admitted := r.find(c.config.ID); admitted {
+				c.log.Info("joined a cluster", "through", contact.Addr, "guest", self.Guest)
+				return seat{Guest: self.Guest, Founding: self.Guest, Roster: r}, nil
+			}
+			if kind := fault.KindOf(err); kind != fault.Internal && kind != fault.Unavailable {
+				return seat{}, err
+			}
+			problems = append(problems, fmt.Sprintf("%s: %s", contact.Addr, strings.Join(strings.Fields(fmt.Sprint(err)), " ")))
+		}
+		if !pause(ctx, 250*time.Millisecond) {
+			return seat{}, ctx.Err()
+		}
+		if time.Now().After(giveUp) {
+			return seat{}, fault.New(fault.Unavailable,
+				"no member named in the invite could admit this node. Check that they run, and that their --p2p or --advertise address can be reached from here.\n  %s",
+				strings.Join(problems, "\n  "))
+		}
+	}
+}
+
+func (c *Cluster) ask(ctx context.Context, member Peer, q question) (roster, error) {
+	dialling, cancel := context.WithTimeout(ctx, contactTimeout)
+	defer cancel()
+	conn, err := c.config.Join.DialAt(dialling, member.ID, member.Addr)
+	if err != nil {
+		return roster{}, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+
+	if err := errors.Join(conn.SetDeadline(time.Now().Add(answerTimeout)), json.NewEncoder(conn).Encode(q)); err != nil {
+		return roster{}, err
+	}
+	var a answer
+	if err := json.NewDecoder(io.LimitReader(conn, maxAnswerSize)).Decode(&a); err != nil {
+		return roster{}, fmt.Errorf("no answer: %w", err)
+	}
+	if a.Refusal != "" {
+		return roster{}, &fault.Error{Kind: a.Kind, Message: a.Refusal}
+	}
+	if _, listed := a.Roster.find(c.config.ID); !listed || a.Roster.ClusterID != q.ClusterID {
+		return roster{}, errors.New("the answer does not list this node")
+	}
+	return a.Roster, nil
+}

@@ -1,0 +1,219 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+const (
+	// syncEvery keeps a busy log from costing a read of the members for each entry.
+	syncEvery = 20 * time.Millisecond
+	// touchEvery is how often a node that the log does not reach asks for the roster.
+	touchEvery = 2 * time.Second
+)
+
+// ErrRemoved is why a node stops, and will not start again, once it is no longer a member or a guest.
+var ErrRemoved = errors.New("this node has left its cluster or was removed: to come back, join with a new invite and an empty data folder")
+
+// Role is what a node does in the cluster now.
+type Role string
+
+// The roles. A member that may vote is a Replica until it is given a vote.
+const (
+	Voter   Role = "voter"
+	Replica Role = "replica"
+	Guest   Role = "guest"
+)
+
+// Member is a node of the cluster, as this node sees it.
+type Member struct {
+	ID, Addr  string
+	Role      Role
+	Reachable bool
+}
+
+// Members lists the members and guests by id. A guest cannot tell who votes, and sees every member as a replica.
+func (c *Cluster) Members() []Member {
+	if err := c.syncMembers(); err != nil {
+		c.log.Warn("the list of members may be out of date", "error", err)
+	}
+	s, servers := c.currentSeat(), c.node.Servers()
+	var members []Member
+	for _, peer := range s.Roster.Peers {
+		member := Member{ID: peer.ID, Addr: peer.Addr, Role: Replica, Reachable: c.config.Reachable(peer.ID)}
+		if peer.Guest {
+			member.Role = Guest
+		} else if slices.Contains(servers, consensus.Server{ID: peer.ID, Voter: true}) {
+			member.Role = Voter
+		}
+		members = append(members, member)
+	}
+	return members
+}
+
+// Tolerance returns how many more voters may fail before writes stop. It is negative without a quorum.
+func Tolerance(members []Member) int {
+	voters, reachable := 0, 0
+	for _, member := range members {
+		if member.Role == Voter {
+			voters++
+			if member.Reachable {
+				reachable++
+			}
+		}
+	}
+	return reachable - (voters/2 + 1)
+}
+
+// member returns nil if this node's state does not list the id.
+func (c *Cluster) member(id string) (*record.Member, error) {
+	members, err := c.store.Members()
+	for _, member := range members {
+		if member.NodeId == id {
+			return member, err
+		}
+	}
+	return nil, err
+}
+
+func (c *Cluster) currentSeat() seat {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.seat
+}
+
+func (c *Cluster) currentRoster() roster { return c.currentSeat().Roster }
+
+// changeSeat makes a change take effect, on disk and in the mesh.
+func (c *Cluster) changeSeat(change func(*seat)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changeSeatLocked(change)
+}
+
+func (c *Cluster) changeSeatLocked(change func(*seat)) error {
+	next := c.seat
+	change(&next)
+	// The index alone moves with every entry, and is not worth a write.
+	c.seat.Roster.Index = next.Roster.Index
+	if reflect.DeepEqual(next, c.seat) {
+		return nil
+	}
+	c.config.SetPeers(next.peers())
+	if err := next.save(c.config.Dir); err != nil {
+		return err
+	}
+	c.seat = next
+	return nil
+}
+
+// adopt takes a roster unless the seat has a later one. A node that replays the log passes through
+// old lists of members, which lack the very nodes that it is hearing from.
+func (s *seat) adopt(r roster) {
+	if r.Index >= s.Roster.Index {
+		s.Roster = r
+	}
+}
+
+func (c *Cluster) followMembers() {
+	for {
+		changed := c.store.Changed()
+		if err := c.syncMembers(); err != nil && c.ctx.Err() == nil {
+			c.fail(fmt.Errorf("follow the list of members: %w", err))
+			return
+		}
+		if !pause(c.ctx, syncEvery) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-c.ctx.Done():
+			return
+		}
+	}
+}
+
+// syncMembers passes the replicated list of members on to the mesh and to consensus.
+func (c *Cluster) syncMembers() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	index := c.store.AppliedIndex() // read first, so that the list is at least this new
+	cluster, err := c.store.Cluster()
+	if err != nil || cluster == nil {
+		return err
+	}
+	listed, err := c.store.Members()
+	if err != nil {
+		return err
+	}
+	latest := roster{ClusterID: cluster.Id, Index: index}
+	var members []consensus.Member
+	for _, member := range listed {
+		guest := member.Role == record.NodeRole_NODE_ROLE_GUEST
+		latest.Peers = append(latest.Peers, Peer{ID: member.NodeId, Addr: member.Address, Guest: guest})
+		if !guest {
+			members = append(members, consensus.Member{ID: member.NodeId, MayVote: member.Role == record.NodeRole_NODE_ROLE_VOTER})
+		}
+	}
+	if !c.seat.Guest {
+		if err := c.changeSeatLocked(func(s *seat) { s.adopt(latest) }); err != nil {
+			return err
+		}
+	}
+	if !slices.Equal(members, c.members) {
+		c.members = members
+		c.node.SetMembers(members)
+	}
+	return nil
+}
+
+// keepInTouch mends what the log cannot: it tells the cluster of this node's new address, and it
+// fetches the roster for a guest, or for a member that has been away so long that it does not know the leader.
+func (c *Cluster) keepInTouch() {
+	for {
+		guest := c.currentSeat().Guest
+		if guest || c.node.LeaderID() == "" {
+			c.refreshRoster()
+		}
+		if !guest {
+			if err := c.announceAddress(); err != nil {
+				c.log.Debug("cannot announce this node's address yet", "error", err)
+			}
+		}
+		if !pause(c.ctx, touchEvery) {
+			return
+		}
+	}
+}
+
+func (c *Cluster) announceAddress() error {
+	if self, _ := c.currentRoster().find(c.config.ID); self.Addr == c.config.Addr {
+		return nil
+	}
+	return c.setAddress(c.ctx, c.config.ID, c.config.Addr)
+}
+
+// refreshRoster asks the members in turn, until one knows of something newer or a leader is heard from.
+func (c *Cluster) refreshRoster() {
+	s := c.currentSeat()
+	for _, peer := range s.Roster.Peers {
+		if peer.Guest || peer.ID == c.config.ID || !c.config.Reachable(peer.ID) {
+			continue
+		}
+		fresh, err := c.ask(c.ctx, peer, question{ClusterID: s.Roster.ClusterID, Addr: c.config.Addr})
+		if err == nil {
+			err = c.changeSeat(func(s *seat) { s.adopt(fresh) })
+		}
+		if err != nil {
+			c.log.Debug("cannot refresh the list of members", "from", peer.ID, "error", err)
+		} else if fresh.Index > s.Roster.Index {
+			return
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package admin
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+)
+
+const (
+	seatFile   = "cluster.json"
+	seatFormat = 1
+)
+
+// Peer is a node that may connect.
+type Peer struct {
+	ID   string `json:"node_id"`
+	Addr string `json:"address"`
+	// Guest is whether only agents' messages may pass between that node and this one.
+	Guest bool `json:"guest,omitempty"`
+}
+
+// roster is a cluster's nodes as of one index of its log.
+type roster struct {
+	ClusterID string `json:"cluster_id"`
+	Index     uint64 `json:"index"`
+	Peers     []Peer `json:"peers"`
+}
+
+func (r roster) find(id string) (Peer, bool) {
+	at := slices.IndexFunc(r.Peers, func(p Peer) bool { return p.ID == id })
+	if at < 0 {
+		return Peer{}, false
+	}
+	return r.Peers[at], true
+}
+
+// seat is what a node must know of its place before any replicated state is at hand.
+type seat struct {
+	Format int `json:"format"`
+	// Founding is set until the node's own cluster of one has its first entry.
+	Founding bool `json:"founding,omitempty"`
+	// Guest is set if Roster is the cluster that the node visits, and not the one whose state it holds.
+	Guest   bool   `json:"guest,omitempty"`
+	Removed bool   `json:"removed,omitempty"`
+	Roster  roster `json:"roster"`
+}
+
+// loadSeat returns nil for a new data folder.
+func loadSeat(dir string) (*seat, error) {
+	name := filepath.Join(dir, seatFile)
+	text, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	var s seat
+	err = json.Unmarshal(text, &s)
+	if s.Format != 0 && s.Format != seatFormat {
+		return nil, fmt.Errorf("%s has format version %d, and this build reads version %d: upgrade agentmesh on this machine", name, s.Format, seatFormat)
+	}
+	if err != nil || s.Format == 0 {
+		return nil, fmt.Errorf("%s is damaged: delete it, and the node will write it again from its state", name)
+	}
+	return &s, nil
+}
+
+func (s seat) save(dir string) error {
+	s.Format = seatFormat
+	text, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(filepath.Join(dir, seatFile), append(text, '\n'), 0o600)
+}
+
+// peers returns who may connect. To a guest, everyone is a guest.
+func (s seat) peers() []Peer {
+	peers := slices.Clone(s.Roster.Peers)
+	for i := range peers {
+		peers[i].Guest = peers[i].Guest || s.Guest
+	}
+	return peers
+}
