@@ -1,0 +1,209 @@
+package git
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// Info describes an object without its content.
+type Info struct {
+	Hash state.Hash
+	Type state.ObjectType
+	Size int64
+}
+
+// File is a file, symlink or submodule of a tree.
+type File struct {
+	Path string
+	state.Entry
+	Size int64
+}
+
+// ParseHash reads a hash as git prints it.
+func ParseHash(text string) (state.Hash, error) {
+	var h state.Hash
+	err := h.UnmarshalText([]byte(text))
+	return h, err
+}
+
+// Hash runs a command that prints one hash.
+func (r Repo) Hash(ctx context.Context, args ...string) (state.Hash, error) {
+	output, err := r.Run(ctx, args...)
+	if err != nil {
+		return state.Hash{}, err
+	}
+	return ParseHash(output)
+}
+
+// Hashes runs a command that prints a hash on each line.
+func (r Repo) Hashes(ctx context.Context, input string, args ...string) ([]state.Hash, error) {
+	output, err := r.Feed(ctx, input, args...)
+	if err != nil {
+		return nil, err
+	}
+	lines := Split(output, '\n')
+	hashes := make([]state.Hash, len(lines))
+	for i, line := range lines {
+		if hashes[i], err = ParseHash(line); err != nil {
+			return nil, err
+		}
+	}
+	return hashes, nil
+}
+
+// Lookup resolves a name, and reports whether the repository has it.
+func (r Repo) Lookup(ctx context.Context, name string) (state.Hash, bool, error) {
+	h, err := r.Hash(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
+	if Exited(err, 1) {
+		return state.Hash{}, false, nil
+	}
+	return h, err == nil, err
+}
+
+// Lines spells hashes one on a line, each between a prefix and a suffix.
+func Lines(prefix string, hashes []state.Hash, suffix string) string {
+	var text strings.Builder
+	for _, h := range hashes {
+		text.WriteString(prefix + h.String() + suffix + "\n")
+	}
+	return text.String()
+}
+
+// Files lists all that a commit's tree holds, apart from its folders.
+func (r Repo) Files(ctx context.Context, commit state.Hash) ([]File, error) {
+	output, err := r.Run(ctx, "ls-tree", "-r", "-l", "-z", "--full-tree", commit.String())
+	if err != nil {
+		return nil, err
+	}
+	var files []File
+	for _, line := range Split(output, 0) {
+		header, path, _ := strings.Cut(line, "\t")
+		fields := strings.Fields(header)
+		if len(fields) != 4 {
+			return nil, fmt.Errorf("git ls-tree printed %q", line)
+		}
+		file := File{Path: path}
+		if file.Entry, err = ParseEntry(fields[0], fields[2]); err != nil {
+			return nil, err
+		}
+		if file.HasBlob() {
+			if file.Size, err = strconv.ParseInt(fields[3], 10, 64); err != nil {
+				return nil, fmt.Errorf("the repository lacks the content of %q: check it with `git fsck`", path)
+			}
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// ParseEntry reads a mode and a hash as git prints them.
+func ParseEntry(mode, hash string) (state.Entry, error) {
+	bits, err := strconv.ParseUint(mode, 8, 32)
+	if err != nil {
+		return state.Entry{}, err
+	}
+	h, err := ParseHash(hash)
+	return state.Entry{Mode: state.Mode(bits), Hash: h}, err
+}
+
+// Describe gives the type and size of each object.
+func (r Repo) Describe(ctx context.Context, hashes []state.Hash) ([]Info, error) {
+	output, err := r.Feed(ctx, Lines("", hashes, ""), "cat-file", "--batch-check", "--buffer")
+	if err != nil {
+		return nil, err
+	}
+	infos := make([]Info, 0, len(hashes))
+	for _, line := range Split(output, '\n') {
+		info, err := parseInfo(line)
+		if err != nil {
+			return nil, err
+		}
+		infos = append(infos, info)
+	}
+	return infos, nil
+}
+
+func parseInfo(line string) (Info, error) {
+	fields := strings.Fields(line)
+	if len(fields) != 3 {
+		return Info{}, fmt.Errorf("the repository lacks an object (%s): check it with `git fsck`", strings.TrimSpace(line))
+	}
+	h, err := ParseHash(fields[0])
+	if err != nil {
+		return Info{}, err
+	}
+	kind, err := plumbing.ParseObjectType(fields[1])
+	if err != nil {
+		return Info{}, err
+	}
+	size, err := strconv.ParseInt(fields[2], 10, 64)
+	return Info{h, state.ObjectType(kind), size}, err
+}
+
+// Read visits objects in order, one in memory at a time. The visitor may keep
+// the content. The caller has checked the sizes.
+func (r Repo) Read(ctx context.Context, hashes []state.Hash, visit func(state.Hash, state.Object) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	reader, writer := io.Pipe()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_, err := r.Stream(ctx, strings.NewReader(Lines("", hashes, "")), writer, "cat-file", "--batch", "--buffer")
+		writer.CloseWithError(err)
+	}()
+	defer func() {
+		cancel()
+		reader.Close()
+		<-ended
+	}()
+
+	output := bufio.NewReaderSize(reader, 256<<10)
+	for _, h := range hashes {
+		header, err := output.ReadString('\n')
+		if err != nil {
+			return fmt.Errorf("read object %s: %w", h, err)
+		}
+		info, err := parseInfo(header)
+		if err != nil {
+			return err
+		}
+		data := make([]byte, info.Size+1) // a newline follows
+		if _, err := io.ReadFull(output, data); err != nil {
+			return fmt.Errorf("read object %s: %w", h, err)
+		}
+		if err := visit(h, state.Object{Type: info.Type, Data: data[:info.Size]}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Links returns the tree and the parents that a commit names. It reads nothing
+// else, so an old commit with a malformed author is no obstacle.
+func Links(commit []byte) (tree state.Hash, parents []state.Hash, err error) {
+	for line := range bytes.Lines(commit) {
+		name, value, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
+		if name != "tree" && name != "parent" {
+			break
+		}
+		h, err := ParseHash(value)
+		if err != nil {
+			return tree, nil, fmt.Errorf("a commit is damaged: %w", err)
+		}
+		if name == "tree" {
+			tree = h
+		} else {
+			parents = append(parents, h)
+		}
+	}
+	return tree, parents, nil
+}

@@ -1,0 +1,159 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// Remote is another repository. A credential that came in its URL is kept
+// apart, and reaches git through the environment alone.
+type Remote struct {
+	// URL is a URL or a path, safe to store and to show.
+	URL                string
+	username, password string
+}
+
+func (r Remote) String() string { return r.URL }
+
+// IsURL tells a URL, also in the form host:path, from a path, as git does.
+func IsURL(address string) bool {
+	before, _, found := strings.Cut(address, ":")
+	return found && before != "" && !strings.Contains(before, "/")
+}
+
+// ParseRemote takes the credential out of an address. Its errors never quote
+// the address.
+func ParseRemote(address string) (Remote, error) {
+	scheme, _, hasScheme := strings.Cut(address, "://")
+	if !hasScheme || scheme == "file" || !IsURL(address) {
+		return Remote{URL: address}, nil
+	}
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || parsed.RawQuery != "" || parsed.Fragment != "" {
+		return Remote{}, fault.New(fault.Invalid,
+			"the repository's URL is malformed: give one such as https://host/owner/repo.git, with no query, and percent-encode a password")
+	}
+	if parsed.User == nil {
+		return Remote{URL: address}, nil
+	}
+	remote := Remote{username: parsed.User.Username()}
+	remote.password, _ = parsed.User.Password()
+	if strings.ContainsAny(remote.username+remote.password, "\r\n\x00") {
+		return Remote{}, fault.New(fault.Invalid, "the credential in the repository's URL holds a control character")
+	}
+	// Over HTTP the user's name may be a token; over SSH it names an account.
+	parsed.User = nil
+	if strings.Contains(scheme, "ssh") {
+		parsed.User = url.User(remote.username)
+		remote = Remote{}
+	}
+	remote.URL = parsed.String()
+	return remote, nil
+}
+
+// Password is the secret that came in the URL, if any.
+func (r Remote) Password() string { return r.password }
+
+// Reaching returns the repository set up to authenticate to a remote.
+func (r Repo) Reaching(remote Remote) Repo {
+	parsed, err := url.Parse(remote.URL)
+	if err != nil || remote.username+remote.password == "" {
+		return r
+	}
+	// The helper answers for this host alone, so a redirect cannot draw the
+	// secret elsewhere.
+	setting := "credential." + parsed.Scheme + "://" + parsed.Host
+	r = r.WithEnv("AGENTMESH_GIT_USERNAME="+remote.username, "AGENTMESH_GIT_PASSWORD="+remote.password)
+	const helper = `!answer() { printf 'username=%s\npassword=%s\n' "$AGENTMESH_GIT_USERNAME" "$AGENTMESH_GIT_PASSWORD"; }; answer`
+	if remote.password == "" {
+		// A bare name is a token, or else says whose password the user's helpers should find.
+		return r.With("--config-env="+setting+".username=AGENTMESH_GIT_USERNAME", "-c", setting+".helper="+helper)
+	}
+	// The empty value drops the user's helpers, which would store the secret.
+	return r.With("-c", setting+".helper=", "-c", setting+".helper="+helper)
+}
+
+// Branches is what a remote offers.
+type Branches struct {
+	Tips map[string]state.Hash
+	// Head is the branch that HEAD names, if it exists.
+	Head string
+}
+
+// ErrSHA256 refuses a repository with the other object format.
+var ErrSHA256 = fault.New(fault.Invalid,
+	"the repository names its objects by SHA-256, and a codebase uses SHA-1: import a copy of its files without the .git folder")
+
+// Branches asks a remote for its branches.
+func (r Repo) Branches(ctx context.Context, remote Remote) (Branches, error) {
+	output, err := r.Reaching(remote).Run(ctx, "ls-remote", "--symref", "--", remote.URL, "HEAD", "refs/heads/*")
+	if err != nil {
+		return Branches{}, remote.Failure(err)
+	}
+	branches := Branches{Tips: map[string]state.Hash{}}
+	for _, line := range Split(output, '\n') {
+		value, ref, _ := strings.Cut(line, "\t")
+		if target, symbolic := strings.CutPrefix(value, "ref: refs/heads/"); symbolic {
+			if ref == "HEAD" {
+				branches.Head = target
+			}
+			continue
+		}
+		if name, isBranch := strings.CutPrefix(ref, "refs/heads/"); isBranch {
+			if len(value) == 64 {
+				return Branches{}, ErrSHA256
+			}
+			if branches.Tips[name], err = ParseHash(value); err != nil {
+				return Branches{}, err
+			}
+		}
+	}
+	return branches, nil
+}
+
+// Default names the branch that a clone would want, or "" if there are no
+// branches. A bare repository's HEAD often names a branch nobody has pushed.
+func (b Branches) Default() (string, error) {
+	for _, name := range []string{b.Head, "main", "master"} {
+		if _, found := b.Tips[name]; found {
+			return name, nil
+		}
+	}
+	names := slices.Sorted(maps.Keys(b.Tips))
+	if len(names) > 1 {
+		return "", fault.New(fault.Invalid, "the repository's HEAD names none of its branches (%.200s): set it with `git symbolic-ref HEAD refs/heads/BRANCH`",
+			strings.Join(names, ", "))
+	}
+	return strings.Join(names, ""), nil
+}
+
+// Fetch brings a remote's branch to a local ref, and returns its tip.
+func (r Repo) Fetch(ctx context.Context, remote Remote, branch, ref string, options ...string) (state.Hash, error) {
+	args := slices.Concat([]string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"},
+		options, []string{"--", remote.URL, "+refs/heads/" + branch + ":" + ref})
+	if _, err := r.Reaching(remote).Run(ctx, args...); err != nil {
+		return state.Hash{}, remote.Failure(err)
+	}
+	return r.Hash(ctx, "rev-parse", "--verify", ref)
+}
+
+// Failure explains a failed transfer to the user.
+func (r Remote) Failure(err error) error {
+	failure, ok := errors.AsType[*Error](err)
+	if !ok {
+		return err
+	}
+	reason := failure.Stderr
+	if r.password != "" {
+		reason = strings.ReplaceAll(reason, r.password, "***")
+	}
+	return fault.New(fault.Precondition, "git %s failed for %s: %s\nCheck that `git ls-remote` reaches it, without a prompt, as the user who runs the node",
+		failure.Command, r.URL, reason)
+}

@@ -1,0 +1,106 @@
+// Package upstream connects a codebase to git: it imports repositories and
+// folders, keeps a bare mirror to clone from, and pushes to and pulls from the
+// repository that a codebase came from.
+//
+// The system's git does all transport. Everything runs on the node that was
+// asked, with that node's credentials, and off the landing path.
+package upstream
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
+)
+
+// Config is what a Service works with.
+type Config struct {
+	Store *state.Store
+	Log   state.Log
+	// Dir is a private folder of the node, for scratch clones and mirrors.
+	Dir string
+	// DataDir is the node's whole data folder, which no import may take in.
+	DataDir string
+	Logger  *slog.Logger
+}
+
+// Service is a node's link to git. It is safe for concurrent use.
+type Service struct {
+	config Config
+	// sweep removes the scratch clones that a crash left.
+	sweep sync.Once
+}
+
+// New makes a Service. It touches no file until it is used.
+func New(config Config) *Service {
+	if dir, err := filepath.Abs(config.Dir); err == nil {
+		config.Dir = dir
+	}
+	if config.DataDir == "" {
+		config.DataDir = config.Dir
+	}
+	return &Service{config: config}
+}
+
+// scratch makes an empty repository. The caller removes its folder.
+func (s *Service) scratch(ctx context.Context) (git.Repo, error) {
+	parent := filepath.Join(s.config.Dir, "scratch")
+	s.sweep.Do(func() { s.remove(parent) })
+	if err := os.MkdirAll(parent, 0o700); err != nil {
+		return git.Repo{}, err
+	}
+	dir, err := os.MkdirTemp(parent, "")
+	if err != nil {
+		return git.Repo{}, err
+	}
+	repo, err := git.Init(ctx, dir)
+	if err != nil {
+		s.remove(dir)
+	}
+	return repo, err
+}
+
+func (s *Service) remove(dir string) {
+	if err := os.RemoveAll(dir); err != nil {
+		s.config.Logger.Warn("could not remove a scratch folder", "error", err)
+	}
+}
+
+var notForNames = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+
+// DefaultName makes a valid codebase name of a folder's or repository's name.
+func DefaultName(source string) string {
+	const fallback, maxLength = "codebase", 100
+	name := source
+	if isURL(source) {
+		remote, err := git.ParseRemote(source)
+		if err != nil {
+			return fallback
+		}
+		name = remote.URL[strings.Index(remote.URL, ":")+1:]
+	} else if absolute, err := filepath.Abs(source); err == nil {
+		name = absolute
+	}
+	name = filepath.Base(strings.TrimSuffix(strings.TrimRight(name, "/"), "/.git"))
+	name = notForNames.ReplaceAllString(name, "-")
+	name = name[:min(len(name), maxLength)]
+	for previous := ""; name != previous; {
+		previous, name = name, strings.Trim(strings.TrimSuffix(name, ".git"), ".-")
+	}
+	if name == "" {
+		return fallback
+	}
+	return name
+}
+
+// isURL lets a folder with a colon in its name be a folder.
+func isURL(source string) bool {
+	_, err := os.Lstat(source)
+	return err != nil && git.IsURL(source)
+}
