@@ -146,7 +146,7 @@ func gainedEntry(k key, path string) []byte {
 
 func (ix index) inBase(k key) []uint64 {
 	start, _ := slices.BinarySearch(ix.base, uint64(k)<<32)
-	count, _ := slices.BinarySearch(ix.base[start:], uint64(k)<<32|1<<32-1)
+	count, _ := slices.BinarySearch(ix.base[start:], uint64(k)<<32|(1<<32-1))
 	return ix.base[start : start+count]
 }
 
