@@ -1,0 +1,182 @@
+package query
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/search"
+)
+
+const (
+	tokensPerResult = 100
+	fewestResults   = 10
+	mostResults     = 200
+
+	// For each result. Impact lists more.
+	mostCallers = 25
+	mostCallees = 50
+	mostTests   = 10
+
+	// extrasBytes is room past maxReplyBytes, which sources may fill, for what is added after them.
+	extrasBytes = 768 << 10
+)
+
+// Context answers the Agent Protocol's Context call. A source that does not fit
+// the budget is left out whole, since callers edit it and submit it back.
+func Context(v View, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error) {
+	reply, err := answer(v, req, 0)
+	if err != nil {
+		return nil, err
+	}
+	return reply.response, nil
+}
+
+// FindContext is Context with a description of every symbol that it mentions.
+func FindContext(v View, req *agentmeshv1.FindContextRequest) (*agentmeshv1.FindContextResponse, error) {
+	limit, err := setting("the limit", req.GetLimit(), 0, mostResults)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := answer(v, &dkodv1.ContextRequest{
+		Query: req.GetQuery(), Depth: req.GetDepth(), MaxTokens: req.GetMaxTokens(),
+		IncludeTests: req.GetIncludeTests(), IncludeDependencies: req.GetIncludeDependencies(),
+	}, limit)
+	if err != nil {
+		return nil, err
+	}
+	response := &agentmeshv1.FindContextResponse{Context: reply.response}
+	room := allowance(maxReplyBytes + extrasBytes - proto.Size(response))
+	described := make(map[string]bool)
+	for _, s := range slices.Concat(reply.symbols, reply.mentioned) {
+		if described[s.ID] {
+			continue
+		}
+		described[s.ID] = true
+		if info := v.symbolInfo(s); room.take(info) {
+			response.Symbols = append(response.Symbols, info)
+		}
+	}
+	return response, nil
+}
+
+// answer takes a limit of 0 to mean as many results as suit the budget.
+func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error) {
+	suitable, budget := search.DefaultLimit, math.MaxInt32
+	if asked := int(min(req.GetMaxTokens(), math.MaxInt32)); asked > 0 {
+		suitable, budget = min(max(asked/tokensPerResult, fewestResults), mostResults), asked
+	}
+	reply := &contextReply{
+		view: v, request: req, sources: v.sources(),
+		response:   &dkodv1.ContextResponse{},
+		tokensLeft: budget, bytesLeft: maxReplyBytes,
+		edges: make(map[edgeKey]bool),
+	}
+	for _, s := range v.Index.Search(v.Graph, search.Query{Text: req.GetQuery(), Limit: cmp.Or(limit, suitable)}) {
+		fitted, err := reply.add(s)
+		if err != nil {
+			return nil, err
+		}
+		if !fitted {
+			break
+		}
+	}
+	if req.GetIncludeDependencies() {
+		reply.addDependencies()
+	}
+	reply.response.EstimatedTokens = uint32(budget - reply.tokensLeft)
+	return reply, nil
+}
+
+type edgeKey struct{ from, to, kind string }
+
+// contextReply is a response that is being filled, best result first.
+type contextReply struct {
+	view     View
+	request  *dkodv1.ContextRequest
+	sources  sources
+	response *dkodv1.ContextResponse
+
+	tokensLeft, bytesLeft int
+	symbols, mentioned    []graph.Symbol
+	edges                 map[edgeKey]bool
+}
+
+// add reports whether there was room for the symbol, with or without its source.
+func (r *contextReply) add(s graph.Symbol) (bool, error) {
+	result := &dkodv1.SymbolResult{Symbol: r.view.symbolRef(s)}
+	counted := len(result.Symbol.Name) + len(result.Symbol.Signature)
+	fits := func(source int) bool {
+		return tokens(counted+source) <= r.tokensLeft && proto.Size(result)+source <= r.bytesLeft
+	}
+	if !fits(0) {
+		return false, nil
+	}
+	if r.request.GetDepth() != dkodv1.ContextDepth_SIGNATURES && fits(s.End-s.Start) {
+		text, err := r.sources.of(s)
+		if err != nil {
+			return false, err
+		}
+		if source := clean(string(text)); fits(len(source)) {
+			result.Source = &source
+		}
+	}
+	if r.request.GetDepth() == dkodv1.ContextDepth_CALL_GRAPH {
+		r.addEdges(s, result)
+	}
+	if r.request.GetIncludeTests() {
+		for _, test := range r.view.Graph.Tests(s, mostTests) {
+			result.TestSymbolIds = append(result.TestSymbolIds, test.ID)
+			r.mentioned = append(r.mentioned, test)
+		}
+	}
+	r.tokensLeft -= tokens(counted + len(result.GetSource()))
+	r.bytesLeft -= proto.Size(result)
+	r.symbols = append(r.symbols, s)
+	r.response.Symbols = append(r.response.Symbols, result)
+	return true, nil
+}
+
+func (r *contextReply) addEdges(s graph.Symbol, result *dkodv1.SymbolResult) {
+	for _, edge := range r.view.Graph.Incoming(s, mostCallers) {
+		r.addEdge(edge)
+		r.mentioned = append(r.mentioned, edge.From)
+		if edge.Kind.IsCall() && !slices.Contains(result.CallerIds, edge.From.ID) {
+			result.CallerIds = append(result.CallerIds, edge.From.ID)
+		}
+	}
+	outgoing := r.view.Graph.Outgoing(s)
+	for _, edge := range outgoing[:min(len(outgoing), mostCallees)] {
+		r.addEdge(edge)
+		r.mentioned = append(r.mentioned, edge.To)
+		if edge.Kind.IsCall() && !slices.Contains(result.CalleeIds, edge.To.ID) {
+			result.CalleeIds = append(result.CalleeIds, edge.To.ID)
+		}
+	}
+}
+
+func (r *contextReply) addEdge(edge graph.Edge) {
+	key := edgeKey{edge.From.ID, edge.To.ID, string(edge.Kind)}
+	if r.edges[key] {
+		return
+	}
+	r.edges[key] = true
+	ref := &dkodv1.CallEdgeRef{CallerId: key.from, CalleeId: key.to, Kind: key.kind}
+	r.bytesLeft -= proto.Size(ref)
+	r.response.CallGraph = append(r.response.CallGraph, ref)
+}
+
+func (r *contextReply) addDependencies() {
+	room := allowance(r.bytesLeft + extrasBytes)
+	for _, d := range r.view.Graph.Dependencies(r.symbols) {
+		ref := &dkodv1.DependencyRef{Package: clean(d.Package), VersionReq: clean(d.Version), UsedBySymbolIds: d.UsedBy}
+		if room.take(ref) {
+			r.response.Dependencies = append(r.response.Dependencies, ref)
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package query
+
+import (
+	"context"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+const mostTargets = 1000
+
+// Edits is how a session's View differs from the version that it rests on.
+type Edits struct {
+	Base  *graph.Graph
+	Paths []string
+}
+
+// changedSymbol is a symbol with the graph that has it: the base, if it was deleted.
+type changedSymbol struct {
+	graph.Symbol
+	graph *graph.Graph
+}
+
+func (e Edits) symbols(v View) []changedSymbol {
+	var changed []changedSymbol
+	for _, path := range e.Paths {
+		before, _ := e.Base.File(path)
+		after, _ := v.Graph.File(path)
+		for _, change := range syntax.Diff(before.Facts, after.Facts) {
+			g := v.Graph
+			if change.Change == syntax.Deleted {
+				g = e.Base
+			}
+			if s, ok := g.Symbol(graph.SymbolID(path, change.QualifiedName)); ok {
+				changed = append(changed, changedSymbol{s, g})
+			}
+		}
+	}
+	return changed
+}
+
+// Impact follows uses outward from the request's targets or, with none, from the
+// symbols that the edits changed. Edits is nil where there is no session.
+func Impact(ctx context.Context, v View, edits *Edits, req *agentmeshv1.ImpactRequest) (*agentmeshv1.ImpactResponse, error) {
+	depth, err := setting("the depth", req.GetDepth(), 3, 20)
+	if err != nil {
+		return nil, err
+	}
+	limit, err := setting("the limit", req.GetLimit(), 100, 2000)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := v.targets(req.GetTargets(), edits)
+	if err != nil {
+		return nil, err
+	}
+	walk := impactWalk{view: v, limit: limit, room: maxReplyBytes, seen: make(map[string]bool), response: &agentmeshv1.ImpactResponse{}}
+	var frontier []reached
+	for _, s := range changed {
+		if walk.seen[s.ID] {
+			continue
+		}
+		walk.seen[s.ID] = true
+		walk.list(&walk.response.Changed, s.Symbol, mostTargets)
+		frontier = append(frontier, reached{changedSymbol: s, certain: true})
+	}
+	for distance := 1; distance <= depth && len(frontier) > 0; distance++ {
+		if frontier, err = walk.spread(ctx, frontier, distance); err != nil {
+			return nil, err
+		}
+	}
+	return walk.response, walk.addTests(ctx, changed)
+}
+
+func (v View) targets(names []string, edits *Edits) ([]changedSymbol, error) {
+	switch {
+	case len(names) > mostTargets:
+		return nil, fault.New(fault.Invalid, "there are %d targets, and can be at most %d", len(names), mostTargets)
+	case len(names) == 0 && edits == nil:
+		return nil, fault.New(fault.Invalid, "name a symbol or a file, or ask within a session for the impact of its changes")
+	case len(names) == 0:
+		return edits.symbols(v), nil
+	}
+	var changed []changedSymbol
+	for _, name := range names {
+		if path, err := state.CleanPath(name); err == nil {
+			if _, isFile := v.Graph.File(path); isFile {
+				for _, s := range declarations(v.Graph, path) {
+					changed = append(changed, changedSymbol{symbolIn(path, s), v.Graph})
+				}
+				continue
+			}
+		}
+		s, err := v.symbolNamed(name)
+		if err != nil {
+			return nil, err
+		}
+		changed = append(changed, changedSymbol{s, v.Graph})
+	}
+	return changed, nil
+}
+
+type reached struct {
+	changedSymbol
+	certain bool
+}
+
+type impactWalk struct {
+	view     View
+	limit    int
+	room     allowance
+	seen     map[string]bool
+	response *agentmeshv1.ImpactResponse
+}
+
+// spread lists the users of the frontier, and returns them as the next one.
+func (w *impactWalk) spread(ctx context.Context, frontier []reached, distance int) ([]reached, error) {
+	var next []reached
+	for _, used := range frontier {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		// Users that are tests, or were seen, take places in this list too.
+		asked := 4*w.limit + len(w.seen)
+		edges := used.graph.Incoming(used.Symbol, asked)
+		w.response.Truncated = w.response.Truncated || len(edges) == asked
+		for _, edge := range edges {
+			user, exists := w.view.Graph.Symbol(edge.From.ID)
+			if !exists || w.seen[user.ID] || w.view.Graph.InTestCode(user) {
+				continue
+			}
+			affected := &agentmeshv1.AffectedSymbol{
+				Symbol: w.view.symbolInfo(user), Distance: uint32(distance),
+				UsesId: used.ID, EdgeKind: string(edge.Kind), Certain: used.certain && edge.Certain,
+			}
+			if len(w.response.Affected) == w.limit || !w.room.take(affected) {
+				w.response.Truncated = true
+				return nil, nil
+			}
+			w.seen[user.ID] = true
+			w.response.Affected = append(w.response.Affected, affected)
+			next = append(next, reached{changedSymbol{user, w.view.Graph}, affected.Certain})
+		}
+	}
+	return next, nil
+}
+
+func (w *impactWalk) addTests(ctx context.Context, changed []changedSymbol) error {
+	listed := make(map[string]bool)
+	for _, s := range changed {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		for _, found := range s.graph.Tests(s.Symbol, w.limit+1) {
+			test, exists := w.view.Graph.Symbol(found.ID)
+			if !exists || listed[test.ID] {
+				continue
+			}
+			listed[test.ID] = true
+			if !w.list(&w.response.Tests, test, w.limit) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// list reports whether there was room for the symbol.
+func (w *impactWalk) list(to *[]*agentmeshv1.SymbolInfo, s graph.Symbol, limit int) bool {
+	if len(*to) < limit {
+		if info := w.view.symbolInfo(s); w.room.take(info) {
+			*to = append(*to, info)
+			return true
+		}
+	}
+	w.response.Truncated = true
+	return false
+}

@@ -1,0 +1,141 @@
+package search
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+)
+
+var tune = map[string]float32{
+	"name": 1.0, "owner": 0.4, "path": 0.45, "summary": 0.5, "sig": 0.1, "doc": 0.4, "body": 0.7, "k": 1.0,
+	"cover": 0.5, "namecover": 0.2, "graph": 0.02, "phrase": 0.05, "repeat": 0.85, "file": 0.0,
+}
+
+// presenceWeights says what each presence is worth. The fields add up and then
+// saturate, as in BM25F, so one word found everywhere is worth less than two words.
+var presenceWeights = makePresenceWeights()
+
+func makePresenceWeights() *[1 << presenceBits]float32 {
+	flags := []struct {
+		flag   presence
+		weight float32
+	}{{inName, tune["name"]}, {inOwner, tune["owner"]}, {inPath, tune["path"]}, {inSummary, tune["summary"]}, {inSignature, tune["sig"]}}
+	var table [1 << presenceBits]float32
+	for i := range table {
+		where := presence(i)
+		sum := tune["doc"]*float32(where>>docShift&docLevels)/docLevels + tune["body"]*float32(where>>bodyShift)/bodyLevels
+		for _, f := range flags {
+			if where&f.flag != 0 {
+				sum += f.weight
+			}
+		}
+		table[i] = sum / (sum + tune["k"])
+	}
+	return &table
+}
+
+// hit is a symbol that matches, by its file and its position in the file's facts.
+type hit struct {
+	path   string
+	symbol int
+	score  float32
+}
+
+func bestFirst(a, b hit) int {
+	if a.score != b.score {
+		return cmp.Compare(b.score, a.score)
+	}
+	return cmp.Or(strings.Compare(a.path, b.path), cmp.Compare(a.symbol, b.symbol))
+}
+
+func (p part) hit(symbol uint32, score float32) hit {
+	file := &p.files[p.fileOf[symbol]]
+	return hit{path: file.path, symbol: int(symbol - file.first), score: score}
+}
+
+// leaders keeps the best hits of those offered.
+type leaders struct {
+	hits  []hit
+	limit int
+	floor float32 // a lower score cannot be among them
+}
+
+func (l *leaders) offer(h hit) {
+	if l.hits = append(l.hits, h); len(l.hits) == 2*l.limit {
+		l.floor = l.best()[l.limit-1].score
+	}
+}
+
+func (l *leaders) best() []hit {
+	slices.SortFunc(l.hits, bestFirst)
+	l.hits = l.hits[:min(len(l.hits), l.limit)]
+	return l.hits
+}
+
+// progress is one symbol's score while the concepts are taken in turn.
+type progress struct {
+	score   float32
+	covered float32 // the weight of the concepts that it has at all
+	best    float32 // its score for the concept below
+	concept uint32  // the last that it matched, from 1
+}
+
+// scoreboard is all zero between uses.
+type scoreboard struct {
+	bySymbol []progress
+	touched  []uint32
+}
+
+var scoreboards = sync.Pool{New: func() any { return new(scoreboard) }}
+
+// match returns the symbols whose words fit the question best.
+func (ix *Index) match(q *question, limit int) []hit {
+	board := scoreboards.Get().(*scoreboard)
+	top := leaders{limit: limit}
+	cover := tune["cover"]
+	for _, p := range ix.parts {
+		if len(board.bySymbol) < len(p.traits) {
+			board.bySymbol = make([]progress, len(p.traits))
+		}
+		for i, c := range q.concepts {
+			for _, s := range c.spellings {
+				board.add(p.postingsOf(s.term), uint32(i+1), s)
+			}
+		}
+		for _, symbol := range board.touched {
+			got := board.bySymbol[symbol]
+			board.bySymbol[symbol] = progress{}
+			score := got.score * q.standings[p.traits[symbol]] * (1 - cover + cover*got.covered/q.total)
+			if score >= top.floor && !p.dead.has(p.fileOf[symbol]) {
+				top.offer(p.hit(symbol, score))
+			}
+		}
+		board.touched = board.touched[:0]
+	}
+	scoreboards.Put(board)
+	return top.best()
+}
+
+func (b *scoreboard) add(postings []posting, concept uint32, s spelling) {
+	for _, post := range postings {
+		if s.nameOnly && post.presence()&(inName|inOwner|inPath) == 0 {
+			continue
+		}
+		got := &b.bySymbol[post.symbol()]
+		if got.concept != concept {
+			if got.concept == 0 {
+				b.touched = append(b.touched, post.symbol())
+			}
+			got.concept, got.best = concept, 0
+			got.covered += s.weight
+		}
+		if score := s.weight * presenceWeights[post.presence()]; score > got.best {
+			got.score += score - got.best
+			got.best = score
+		}
+	}
+}
+
+func log2(x float32) float32 { return float32(math.Log2(float64(x))) }

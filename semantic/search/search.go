@@ -1,0 +1,59 @@
+package search
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/graph"
+)
+
+// DefaultLimit is the number of results for a Query that sets none.
+const DefaultLimit = 50
+
+// maxQueryBytes is how much of a query is read.
+const maxQueryBytes = 4096
+
+var symbolID = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+
+// Query is a question in English, or a name, a symbol id or a path. No text is an error.
+type Query struct {
+	Text  string
+	Limit int
+}
+
+// Search returns the symbols that answer the query, best first. The graph must
+// be that of the index's tree.
+func (ix *Index) Search(g *graph.Graph, q Query) []graph.Symbol {
+	text := strings.TrimSpace(q.Text[:min(len(q.Text), maxQueryBytes)])
+	limit := q.Limit
+	if limit <= 0 {
+		limit = DefaultLimit
+	}
+	found := ix.Lookup(g, text, limit)
+	// A plain word may be a name or a topic, so it gets both answers.
+	if len(found) > 0 && !isPlainWords(text) || symbolID.MatchString(text) {
+		return found
+	}
+	named := len(found)
+	question := ix.parseQuestion(text)
+	for _, h := range rerank(g, question, ix.match(question, max(limit, rerankDepth))) {
+		if len(found) == limit {
+			break
+		}
+		s, ok := h.resolve(g)
+		if ok && !slices.ContainsFunc(found[:named], func(other graph.Symbol) bool { return other.ID == s.ID }) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+func isPlainWords(text string) bool {
+	for field := range strings.FieldsSeq(text) {
+		if isCompound(field) || strings.ContainsFunc(field, func(r rune) bool { return !isNameRune(r) }) {
+			return false
+		}
+	}
+	return true
+}
