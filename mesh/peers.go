@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -110,6 +111,26 @@ func (h *Host) replacePeers(wanted map[peer.ID]Peer) (demoted []peer.ID) {
 func (h *Host) Reachable(id string) bool {
 	parsed, err := peer.Decode(id)
 	return err == nil && (parsed == h.p2p.ID() || h.isConnected(parsed))
+}
+
+// IsMember reports whether another node is admitted as a member.
+func (h *Host) IsMember(id string) bool {
+	parsed, err := peer.Decode(id)
+	return err == nil && h.access(parsed) == Member
+}
+
+// Members returns the ids of the other members, sorted.
+func (h *Host) Members() []string {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	var ids []string
+	for _, p := range h.peers {
+		if p.Access == Member {
+			ids = append(ids, p.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 func (h *Host) isConnected(id peer.ID) bool {
