@@ -104,6 +104,8 @@ func TestLoadNamesLineAndCause(t *testing.T) {
 		"verify:\n- run: x\n  timeout: 30":        ":3: timeout cannot be",
 		"verify: [{name: gate-2, run: a}, b]":     "two gates are named",
 		"verify: a\n---\nverify: b":               ":3: a second YAML document",
+		"agent_mode:\u00a0guided":                 ":1: this line has a no-break space",
+		"```yaml\nverify: a\n```":                 ":1: this line is a Markdown code fence",
 		"agent_mode:guided":                       "a space after the colon",
 		strings.Repeat("#", strictyaml.MaxSize+1): "the limit is",
 	} {

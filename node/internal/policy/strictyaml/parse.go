@@ -110,14 +110,18 @@ func decodeText(path string, data []byte) (string, error) {
 			lines[i] = strings.ToValidUTF8(line, "?")
 		case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
 			return "", &Error{Path: path, Line: i + 1, Cause: "this line is not UTF-8 text; save the file as UTF-8"}
-		case strings.HasPrefix(content, "\u00a0"):
-			return "", &Error{Path: path, Line: i + 1, Cause: "this line is indented with no-break spaces; use plain spaces"}
+		case misplacedNoBreakSpace.MatchString(content):
+			return "", &Error{Path: path, Line: i + 1, Cause: "this line has a no-break space; use plain spaces"}
+		case strings.HasPrefix(line, "```"):
+			return "", &Error{Path: path, Line: i + 1, Cause: "this line is a Markdown code fence; remove it"}
 		}
 	}
 	return strings.Join(lines, "\n"), nil
 }
 
 var (
+	misplacedNoBreakSpace = regexp.MustCompile(`^(- )?([\w-]+:? ?)?\x{a0}`)
+
 	linePrefix   = regexp.MustCompile(`^line (\d+): `)
 	tabIndent    = regexp.MustCompile(`^ *\t`)
 	unquotedStar = regexp.MustCompile(`^[^#"']*(?:- |: |\[|,) *\*`)

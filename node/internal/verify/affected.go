@@ -1,0 +1,92 @@
+package verify
+
+import (
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+)
+
+// runnerSettings matches code that a tool loads by its name, so that no import leads to it.
+var runnerSettings = regexp.MustCompile(`^(conftest\.py|setup\.py|sitecustomize\.py|build\.rs|.*\.(config|setup)\.[cm]?[jt]s|setupTests\.\w+|\..*rc\.c?js)$`)
+
+// traceable reports whether a file can affect others only in ways that the graph records.
+func traceable(file string) bool {
+	switch path.Ext(file) {
+	case ".go", ".py", ".pyi", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".rs", ".java":
+		return !toolchain.IsFixture(file) && !runnerSettings.MatchString(path.Base(file))
+	}
+	return false
+}
+
+// reach returns paths and every file that can depend on them, sorted. ok is false if the graph cannot tell.
+func reach(g *graph.Graph, paths []string) (files []string, ok bool) {
+	for _, file := range paths {
+		if known, ok := g.File(file); !ok || known.Facts == nil || !traceable(file) {
+			return nil, false
+		}
+	}
+	dependents, certain := g.Dependents(paths)
+	files = slices.Concat(paths, dependents)
+	slices.Sort(files)
+	return slices.Compact(files), certain
+}
+
+// Independent reports whether changes to the paths a and to the paths b can reach
+// neither each other nor a common test. It is false where the graph cannot tell.
+func Independent(g *graph.Graph, a, b []string) bool {
+	if len(a) == 0 || len(b) == 0 {
+		return true
+	}
+	fromA, okA := reach(g, a)
+	if !okA {
+		return false
+	}
+	fromB, okB := reach(g, b)
+	return okB && !slices.ContainsFunc(fromB, func(file string) bool {
+		_, shared := slices.BinarySearch(fromA, file)
+		return shared
+	})
+}
+
+// selectAffected returns what the changes can affect, and why that is everything when it is.
+func selectAffected(job Job, changes []state.Change, projects []toolchain.Project) (toolchain.Selection, string) {
+	everything := toolchain.Selection{All: true}
+	if job.Policy.EvidenceProfile == policy.Strict {
+		return everything, "the evidence profile is strict"
+	}
+	if len(changes) == 0 {
+		return everything, "there is no change to narrow them by"
+	}
+	var before, after []string
+	for _, change := range changes {
+		isLink := change.Before.Mode == state.ModeSymlink || change.After.Mode == state.ModeSymlink
+		if isLink || !traceable(change.Path) || !toolchain.Covers(projects, change.Path) {
+			return everything, "any test may read " + change.Path
+		}
+		if isRegular(change.Before) {
+			before = append(before, change.Path)
+		}
+		if isRegular(change.After) {
+			after = append(after, change.Path)
+		}
+	}
+	// The old graph knows who used what the change removes.
+	old, okOld := reach(job.BaseGraph, before)
+	current, okCurrent := reach(job.Graph, after)
+	if !okOld || !okCurrent {
+		return everything, "the graph cannot tell what depends on this change"
+	}
+	files := slices.Concat(old, current)
+	slices.Sort(files)
+	for _, file := range files {
+		if runnerSettings.MatchString(path.Base(file)) {
+			return everything, "the change reaches " + file + ", which any test may load"
+		}
+	}
+	return toolchain.Selection{Files: slices.Compact(files)}, ""
+}

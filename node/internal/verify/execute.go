@@ -1,0 +1,264 @@
+package verify
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
+)
+
+// maxParallel bounds the steps of a parallel stage that run at once.
+const maxParallel = 4
+
+// execution is one job on its way through a plan.
+type execution struct {
+	runner  *Runner
+	job     Job
+	changes []state.Change
+	plan    *plan
+	each    func(Step)
+	report  Report
+
+	host      *toolchain.Host
+	slot      *toolchain.Slot
+	workspace *toolchain.Workspace // nil when the slot does not hold the job's tree
+	scripts   []gate               // those run so far: a later one may need what they built
+	spent     time.Duration        // of the plan's timeout
+	// inconclusive is set by a failure that a later run need not repeat, such as a timeout.
+	inconclusive bool
+}
+
+func (e *execution) emit(steps ...Step) {
+	for _, step := range steps {
+		e.report.Steps = append(e.report.Steps, step)
+		if e.each != nil {
+			e.each(step)
+		}
+	}
+}
+
+func (e *execution) finishWith(steps ...Step) Report {
+	e.emit(steps...)
+	e.report.Passed = !slices.ContainsFunc(e.report.Steps, Step.Blocks)
+	return e.report
+}
+
+func (e *execution) reuse(earlier Report) Report {
+	e.report.Reused, e.report.Flaky, e.report.HeadRed = true, earlier.Flaky, earlier.HeadRed
+	return e.finishWith(earlier.Steps...)
+}
+
+func (e *execution) runStages(ctx context.Context) error {
+	skip := "" // why the remaining stages cannot run
+	if e.slot != nil {
+		fetched := e.open(ctx, e.plan.tree, e.plan.projects, nil)
+		if fetched.Err != nil {
+			return fetched.Err
+		}
+		// A script need not use every project in the tree, so it runs even if a fetch failed.
+		required := e.plan.scripts() == ""
+		if fetched.Ran {
+			e.emit(e.stepFor(gate{Step: pipeline.Step{Name: "dependencies", Required: required}}, fetched))
+		}
+		if e.inconclusive = fetched.Failed; fetched.Failed && required {
+			skip = "dependencies"
+		}
+	}
+	for _, s := range e.plan.stages {
+		var err error
+		if s.parallel {
+			err = e.runParallel(ctx, s.gates)
+		} else {
+			err = e.runInOrder(ctx, s.gates, skip)
+		}
+		if err != nil {
+			return err
+		}
+		if last := e.report.Steps[len(e.report.Steps)-1]; s.gates[0].detected == toolchain.Typecheck && last.Blocks() {
+			skip = last.Name
+		}
+	}
+	return e.plan.readErr()
+}
+
+func (e *execution) runInOrder(ctx context.Context, gates []gate, failed string) error {
+	for _, g := range gates {
+		if failed != "" {
+			e.emit(newStep(g.Name, Skipped, false, "Not run, because "+failed+" failed.\n", nil))
+			continue
+		}
+		step, err := e.runGate(ctx, g)
+		if err != nil {
+			return err
+		}
+		if e.emit(step); step.Blocks() {
+			failed = g.Name
+		}
+	}
+	return nil
+}
+
+func (e *execution) runGate(ctx context.Context, g gate) (Step, error) {
+	if g.Type != pipeline.Command {
+		return e.runWithoutCommand(g)
+	}
+	if err := e.restore(ctx); err != nil {
+		return Step{}, err
+	}
+	start := time.Now()
+	outcome := e.attempt(ctx, g, e.timeLeft(g))
+	e.spent += time.Since(start)
+	step, err := e.judge(ctx, g, outcome)
+	e.remember(g, step)
+	return step, err
+}
+
+// runParallel reports passes as they come. Failures wait for the stage's end, since judging one needs the slot.
+func (e *execution) runParallel(ctx context.Context, gates []gate) error {
+	type result struct {
+		gate    gate
+		outcome toolchain.Outcome
+	}
+	commands := slices.DeleteFunc(slices.Clone(gates), func(g gate) bool { return g.Type != pipeline.Command })
+	for _, g := range gates {
+		if g.Type != pipeline.Command {
+			if err := e.runInOrder(ctx, []gate{g}, ""); err != nil {
+				return err
+			}
+		}
+	}
+	if err := e.restore(ctx); err != nil {
+		return err
+	}
+	start := time.Now()
+	results, room := make(chan result), make(chan struct{}, maxParallel)
+	for _, g := range commands {
+		go func() {
+			room <- struct{}{}
+			outcome := e.attempt(ctx, g, e.timeLeft(g))
+			<-room
+			results <- result{gate: g, outcome: outcome}
+		}()
+	}
+	var failures []result
+	var passed []gate
+	for range commands {
+		if r := <-results; r.outcome.OK() {
+			e.emit(e.stepFor(r.gate, r.outcome))
+			passed = append(passed, r.gate)
+		} else {
+			failures = append(failures, r)
+		}
+	}
+	e.spent += time.Since(start)
+	for _, r := range failures {
+		step, err := e.judge(ctx, r.gate, r.outcome)
+		if err != nil {
+			return err
+		}
+		if e.emit(step); step.Status == Passed {
+			passed = append(passed, r.gate)
+		}
+	}
+	if e.scripts = append(e.scripts, passed...); len(failures) > 0 {
+		e.workspace = nil // judging cleared away what the stage had built
+	}
+	return nil
+}
+
+func (e *execution) remember(g gate, step Step) {
+	if g.Run != "" && step.Status == Passed {
+		e.scripts = append(e.scripts, g)
+	}
+}
+
+func (e *execution) timeLeft(g gate) time.Duration {
+	if e.plan.timeout == 0 {
+		return g.Timeout
+	}
+	return min(g.Timeout, e.plan.timeout-e.spent)
+}
+
+// attempt runs a gate once, in the workspace as it stands.
+func (e *execution) attempt(ctx context.Context, g gate, timeout time.Duration) toolchain.Outcome {
+	switch {
+	case g.detected != "":
+		return e.workspace.Check(ctx, g.detected, e.plan.selected)
+	case timeout <= 0:
+		message := "the pipeline timed out after " + e.plan.timeout.String()
+		return toolchain.Outcome{Ran: true, Failed: true, Stopped: true, Output: message + "\n",
+			Findings: []Finding{{Severity: findings.Error, Message: message}}}
+	case g.ChangesetAware:
+		return e.workspace.Shell(ctx, e.workspace.Narrow(g.Run, e.plan.selected), timeout)
+	}
+	return e.workspace.Shell(ctx, g.Run, timeout)
+}
+
+// open puts a clean checkout of tree in the slot, fetches its dependencies and repeats the given scripts.
+func (e *execution) open(ctx context.Context, tree *toolchain.Tree, projects []toolchain.Project, replay []gate) toolchain.Outcome {
+	env := []string{"DKOD_CHANGESET_ID=" + e.job.Changeset, "DKOD_REPO_ID=" + e.job.Codebase}
+	var err error
+	if e.workspace, err = e.slot.Open(ctx, e.plan.head, tree, projects, env); err != nil {
+		return toolchain.Outcome{Err: err}
+	}
+	fetched := e.workspace.Fetch(ctx)
+	if fetched.Err == nil {
+		fetched.Err = e.workspace.Warm(ctx, e.plan.scripts())
+	}
+	for _, g := range replay {
+		if fetched.Err == nil {
+			fetched.Err = e.attempt(ctx, g, g.Timeout).Err
+		}
+	}
+	return fetched
+}
+
+// restore brings the job's tree back into the slot, if something else has used it.
+func (e *execution) restore(ctx context.Context) error {
+	if e.workspace != nil || e.slot == nil {
+		return nil
+	}
+	return e.open(ctx, e.plan.tree, e.plan.projects, e.scripts).Err
+}
+
+func (e *execution) stepFor(g gate, outcome toolchain.Outcome) Step {
+	status := Passed
+	switch {
+	case outcome.Failed:
+		status = Failed
+		e.inconclusive = e.inconclusive || outcome.Unavailable || outcome.Stopped
+		e.report.Unavailable = e.report.Unavailable || g.Required && outcome.Unavailable
+	case !outcome.Ran:
+		status = Skipped
+		outcome.Output += "There is nothing of this kind to run for the change.\n"
+	}
+	if g.detected == toolchain.Tests && outcome.Ran && e.plan.selected.All {
+		outcome.Output = "Running every test: " + e.plan.whyAll + ".\n" + outcome.Output
+	}
+	return newStep(g.Name, status, g.Required, outcome.Output, outcome.Findings)
+}
+
+func (e *execution) runWithoutCommand(g gate) (Step, error) {
+	if g.Type == pipeline.Semantic {
+		found, err := checks.Run(g.Checks, checks.Change{
+			Paths: pathsOf(e.changes), Before: e.job.BaseGraph, After: e.job.Graph,
+			ReadBefore: e.job.Base.Read, ReadAfter: e.job.Tree.Read,
+		})
+		return stepOf(g.Name, g.Required, found), err
+	}
+	// Passing a required review that nobody gave would be worse than failing it.
+	message := "a step of type " + string(g.Type) + " cannot be run by Verify"
+	if !g.Required {
+		return newStep(g.Name, Skipped, false, message+"\n", nil), nil
+	}
+	if slices.ContainsFunc(pathsOf(e.changes), pipeline.IsPath) {
+		return newStep(g.Name, Skipped, false, message+"; it does not hold up a change to the pipeline itself\n", nil), nil
+	}
+	return stepOf(g.Name, true, []Finding{{Severity: findings.Error, Message: message,
+		Suggestion: `Replace the step with approval_paths: ["**"] in .agentmesh/policy.yaml, which requires a reviewer for every change.`}}), nil
+}

@@ -1,0 +1,184 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+const (
+	policyFile   = ".agentmesh/policy.yaml"
+	pipelineFile = ".dkod/pipeline.yaml"
+)
+
+func TestGatesComeFromTheHead(t *testing.T) {
+	t.Parallel()
+	head := files{"a.txt": "good", policyFile: `verify:
+  - {name: build, run: cp a.txt built}
+  - {name: advice, run: exit 1, required: false}
+  - {name: check, run: grep -q good built}
+`}
+	for _, sandbox := range []Sandbox{SandboxAuto, SandboxNone} {
+		r := newRunner(t, Config{Sandbox: sandbox})
+		if report := expect(t, r, head, files{"a.txt": "still good"}, "build:passed advice:failed check:passed"); !report.Passed {
+			t.Error("an optional gate blocked the change")
+		}
+		report := expect(t, r, head, files{"a.txt": "bad", policyFile: "verify: []"}, "build:passed advice:failed check:failed")
+		if report.Passed || report.HeadRed {
+			t.Errorf("report: %+v", report)
+		}
+	}
+}
+
+func TestTimeoutFails(t *testing.T) {
+	t.Parallel()
+	head := files{policyFile: "verify: {name: hangs, run: sleep 300, timeout: 200ms}"}
+	mentions(t, expect(t, newRunner(t, Config{}), head, nil, "hangs:failed"), "timed out after 200ms")
+}
+
+func TestOnlyStandardRetries(t *testing.T) {
+	t.Parallel()
+	r := newRunner(t, Config{Sandbox: SandboxNone}) // the gate counts its runs in a folder of the test
+	failsOnce := func(profile, marker string) files {
+		return files{policyFile: fmt.Sprintf("evidence_profile: %s\nverify: test -e %[2]s || { touch %[2]s; exit 1; }", profile, marker)}
+	}
+	report := expect(t, r, failsOnce("standard", filepath.Join(t.TempDir(), "ran")), nil, "gate-1:passed")
+	if mentions(t, report, "Flaky", "* warning"); !slices.Equal(report.Flaky, []string{"gate-1"}) {
+		t.Errorf("flaky gates: %q", report.Flaky)
+	}
+	expect(t, r, failsOnce("standard", "left-in-the-tree"), nil, "gate-1:failed")
+
+	strict := failsOnce("strict", filepath.Join(t.TempDir(), "ran"))
+	expect(t, r, strict, nil, "gate-1:failed")
+	expect(t, r, strict, nil, "gate-1:failed")
+}
+
+func TestPipeline(t *testing.T) {
+	t.Parallel()
+	r := newRunner(t, Config{})
+	head := files{"lib.rs": "pub fn kept() {}\npub fn gone() {}\n", pipelineFile: `pipeline: {name: ci}
+stages:
+  - name: first
+    steps:
+      - {name: api, type: semantic, check: [no-public-removal]}
+      - {name: never, run: "true"}
+  - name: second
+    steps:
+      - {name: id, run: test "$DKOD_CHANGESET_ID $DKOD_REPO_ID" = "c1 shop"}
+      - {name: review, type: agent-review, required: false}
+`}
+	report := expect(t, r, head, files{"lib.rs": "pub fn kept() {}\n"}, "first:api:failed first:never:skipped second:id:passed second:review:skipped")
+	mentions(t, report, "the public function gone was removed")
+
+	// Each step waits for the other, so they pass only side by side.
+	head[pipelineFile] = `pipeline: {name: ci}
+stages:
+  name: both
+  parallel: true
+  steps:
+    - {name: meet, run: "touch a; until test -e b; do sleep 0.02; done"}
+    - {name: meet, run: "touch b; until test -e a; do sleep 0.02; done"}
+`
+	expect(t, r, head, nil, "both:meet:passed both:meet:passed")
+
+	broken := head.with(files{pipelineFile: "pipeline: {name: ci}\nstage: []\n"})
+	mentions(t, expect(t, r, broken, files{"a.txt": ""}, "pipeline:failed"), ".dkod/pipeline.yaml:2", `"stages"`)
+	expect(t, r, broken, head, "both:meet:passed both:meet:passed")
+	expect(t, r, head, broken, "syntax:failed references:passed")
+}
+
+func TestJUnitReportGivesFindings(t *testing.T) {
+	t.Parallel()
+	head := files{policyFile: "verify: cp result report.xml; exit 1", "spec/cart.rb": "",
+		"result": `<testsuite><testcase name="adds" file="spec/cart.rb" line="7"><failure message="1 is not 2"/></testcase><testcase name="fine"/></testsuite>`}
+	mentions(t, expect(t, newRunner(t, Config{}), head, nil, "gate-1:failed"), "error spec/cart.rb:7 adds: 1 is not 2", "!fine")
+}
+
+func TestWithoutASandbox(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	r, err := NewRunner(Config{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	_, err = r.Run(t.Context(), jobFor(t, goShop, priceOf("3")), func(s Step) { t.Errorf("got the step %s", s.Name) })
+	if !errors.Is(err, ErrNoSandbox) {
+		t.Errorf("got %v", err)
+	}
+	expect(t, r, files{"notes.txt": ""}, files{"notes.txt": "more"}, "gates:skipped")
+
+	head := goShop.with(files{policyFile: "evidence_profile: structural", "old.json": "{"})
+	expect(t, r, head, files{"old.json": "{{", "testdata/bad.go": "package"}, "syntax:passed references:passed")
+	mentions(t, expect(t, r, head, files{"new.json": "{\n]"}, "syntax:failed references:passed"), "error new.json:2")
+	mentions(t, expect(t, r, head, files{"price/price.go": "package price\n"}, "syntax:passed references:failed"), "error cart/cart.go:5")
+}
+
+func TestLineIsFairAndBounded(t *testing.T) {
+	l := newLine(1)
+	_, leave, err := l.enter(t.Context(), Job{Changeset: "first"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	join := func(ctx context.Context, name string) (<-chan int, <-chan error) {
+		places, ended := make(chan int, 8), make(chan error, 1)
+		go func() {
+			_, _, err := l.enter(ctx, Job{Changeset: name, Waiting: func(place int) { places <- place }})
+			ended <- err
+		}()
+		return places, ended
+	}
+	ctx, giveUp := context.WithCancel(t.Context())
+	second, secondEnded := join(ctx, "second")
+	told := []int{<-second}
+	third, thirdEnded := join(t.Context(), "third")
+	told = append(told, <-third)
+	giveUp()
+	told = append(told, <-third)
+	leave()
+	if told = append(told, <-third); !slices.Equal(told, []int{1, 2, 1, 0}) {
+		t.Errorf("places: %v", told)
+	}
+	if err2, err3 := <-secondEnded, <-thirdEnded; !errors.Is(err2, context.Canceled) || err3 != nil {
+		t.Errorf("got %v and %v", err2, err3)
+	}
+	if runs, free := l.snapshot(); free != 0 || !slices.Equal(runs, []Run{{Changeset: "third"}}) {
+		t.Errorf("line: %v, %d free", runs, free)
+	}
+}
+
+func TestIndependent(t *testing.T) {
+	g := graphOf(goShop.with(files{
+		"tax/tax.go":        "package tax\n\nfunc Rate() int { return 1 }\n",
+		"e2e/whole_test.go": "package e2e\n\nimport (\n\t\"example.test/shop/cart\"\n\t\"example.test/shop/tax\"\n)\n\nvar _ = cart.Total() + tax.Rate()\n",
+		"other/rates.csv":   "",
+	}))
+	for other, want := range map[string]bool{
+		"other/other.go":  true,
+		"cart/cart.go":    false, // it uses price
+		"tax/tax.go":      false, // a common test
+		"other/rates.csv": false,
+		"go.mod":          false,
+		"other/gone.go":   false,
+	} {
+		a, b := []string{"price/price.go"}, []string{other}
+		if Independent(g, a, b) != want || Independent(g, b, a) != want {
+			t.Errorf("price/price.go and %s: want %v", other, want)
+		}
+	}
+}
+
+func BenchmarkStructural(b *testing.B) {
+	r, err := NewRunner(Config{Dir: b.TempDir()})
+	if err != nil {
+		b.Fatal(err)
+	}
+	job := jobFor(b, goShop.with(files{policyFile: "evidence_profile: structural"}), priceOf("3"))
+	for b.Loop() {
+		if report, err := r.Run(b.Context(), job, nil); err != nil || !report.Passed {
+			b.Fatal(report, err)
+		}
+	}
+}

@@ -1,0 +1,223 @@
+// Package folder keeps a folder on disk equal to a list of files, rewriting only
+// what differs, although untrusted commands write to it in between.
+package folder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// File is one entry that a folder should hold.
+type File struct {
+	Mode fs.FileMode // permissions, fs.ModeSymlink or fs.ModeDir
+	Blob [20]byte
+}
+
+// stamp changes whenever a file does: no unprivileged process can set a change time.
+type stamp struct {
+	inode   uint64
+	size    int64
+	changed int64
+}
+
+type record struct {
+	file  File
+	stamp stamp
+}
+
+// Folder remembers what it wrote, and trusts nothing else that it finds.
+// No command may be running in it while its methods are called.
+type Folder struct {
+	Dir   string
+	known map[string]record
+}
+
+// New returns a folder at dir. Whatever dir holds already is removed on first use.
+func New(dir string) *Folder { return &Folder{Dir: dir, known: map[string]record{}} }
+
+// Sync makes the folder hold exactly files, and returns how many it had to write.
+func (f *Folder) Sync(files map[string]File, read func(blob [20]byte) ([]byte, error)) (int, error) {
+	dirs := map[string]bool{}
+	for name, record := range f.known {
+		if files[name] != record.file {
+			delete(f.known, name)
+		}
+	}
+	for name := range files {
+		for dir := path.Dir(name); dir != "." && !dirs[dir]; dir = path.Dir(dir) {
+			dirs[dir] = true
+		}
+	}
+	if err := f.scrub(func(dir string) bool { return dirs[dir] }); err != nil {
+		return 0, err
+	}
+	root, err := os.OpenRoot(f.Dir)
+	if err != nil {
+		return 0, err
+	}
+	defer root.Close()
+	written := 0
+	for name, file := range files {
+		if _, ok := f.known[name]; ok {
+			continue
+		}
+		if err := write(root, name, file, read); err != nil {
+			return 0, fmt.Errorf("check out %s: %w", name, err)
+		}
+		if file.Mode.IsDir() {
+			continue
+		}
+		written++
+		if err := f.remember(name, file); err != nil {
+			return 0, err
+		}
+	}
+	if written == 0 {
+		return 0, nil
+	}
+	return written, f.outwaitClock()
+}
+
+func write(root *os.Root, name string, file File, read func([20]byte) ([]byte, error)) error {
+	if file.Mode.IsDir() {
+		return root.MkdirAll(name, 0o755)
+	}
+	content, err := read(file.Blob)
+	if err != nil {
+		return err
+	}
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	if file.Mode&fs.ModeSymlink != 0 {
+		return root.Symlink(string(content), name)
+	}
+	if err := root.WriteFile(name, content, file.Mode); err != nil {
+		return err
+	}
+	// Build tools tell versions of a file apart by its time, and the kernel's own is coarse.
+	return root.Chtimes(name, time.Time{}, time.Now())
+}
+
+// Keep declares the folder's present content trusted.
+func (f *Folder) Keep() error {
+	err := f.walk(func(name string, entry fs.DirEntry) error {
+		if entry.IsDir() {
+			return nil
+		}
+		return f.remember(name, File{})
+	})
+	if err != nil {
+		return err
+	}
+	return f.outwaitClock()
+}
+
+// Scrub removes every file that was added or touched since Keep.
+func (f *Folder) Scrub() error { return f.scrub(func(string) bool { return true }) }
+
+// Added lists the regular files that commands have created.
+func (f *Folder) Added() []string {
+	var added []string
+	_ = f.walk(func(name string, entry fs.DirEntry) error { // an unreadable folder only shortens the list
+		if _, ok := f.known[name]; !ok && entry.Type().IsRegular() {
+			added = append(added, name)
+		}
+		return nil
+	})
+	return added
+}
+
+func (f *Folder) scrub(keepDir func(string) bool) error {
+	if err := os.MkdirAll(f.Dir, 0o755); err != nil {
+		return err
+	}
+	if err := os.Chmod(f.Dir, 0o755); err != nil {
+		return err
+	}
+	intact := make(map[string]record, len(f.known))
+	err := f.walk(func(name string, entry fs.DirEntry) error {
+		full := filepath.Join(f.Dir, name)
+		if entry.IsDir() {
+			if keepDir(name) {
+				return os.Chmod(full, 0o755)
+			}
+			if err := RemoveAll(full); err != nil {
+				return err
+			}
+			return fs.SkipDir
+		}
+		if record, ok := f.known[name]; ok {
+			if now, err := stampOf(full); err == nil && now == record.stamp {
+				intact[name] = record
+				return nil
+			}
+		}
+		return os.Remove(full)
+	})
+	f.known = intact
+	return err
+}
+
+func (f *Folder) walk(visit func(name string, entry fs.DirEntry) error) error {
+	return filepath.WalkDir(f.Dir, func(full string, entry fs.DirEntry, err error) error {
+		if err != nil || full == f.Dir {
+			return err
+		}
+		return visit(full[len(f.Dir)+1:], entry)
+	})
+}
+
+func (f *Folder) remember(name string, file File) error {
+	now, err := stampOf(filepath.Join(f.Dir, name))
+	if err == nil {
+		f.known[name] = record{file: file, stamp: now}
+	}
+	return err
+}
+
+// outwaitClock returns once the file system's clock has ticked, so that a later write cannot share a stamp with ours.
+func (f *Folder) outwaitClock() error {
+	var first int64
+	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if err := os.Chmod(f.Dir, 0o755); err != nil {
+			return err
+		}
+		now, err := stampOf(f.Dir)
+		if err != nil || first != 0 && now.changed != first {
+			return err
+		}
+		first = now.changed
+	}
+	return fmt.Errorf("the file system of %s does not record change times; move the data folder", f.Dir)
+}
+
+func stampOf(path string) (stamp, error) {
+	var stat unix.Stat_t
+	if err := unix.Lstat(path, &stat); err != nil {
+		return stamp{}, &fs.PathError{Op: "lstat", Path: path, Err: err}
+	}
+	return stamp{inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano()}, nil
+}
+
+// RemoveAll is os.RemoveAll for folders that a command has made read-only.
+func RemoveAll(dir string) error {
+	err := os.RemoveAll(dir)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_ = filepath.WalkDir(dir, func(full string, entry fs.DirEntry, err error) error { // the second try reports what is left
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(full, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}

@@ -1,0 +1,117 @@
+package sandbox
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+// The limits are polled. Control groups would be exact, but need rights that a
+// node run by an ordinary user lacks, and rlimits break Go's race detector and the JVM.
+const (
+	pollInterval = 250 * time.Millisecond
+	maxProcesses = 2048
+	minFreeDisk  = 512 << 20 // a full disk would take the node's store down
+	maxOutput    = 256 << 20
+	keptOutput   = 2 << 20 // at each end
+)
+
+func overLimit(pid int, memory int64, mounts []Mount) string {
+	processes := processTree(pid)
+	if len(processes) > maxProcesses {
+		return fmt.Sprintf("started more than %d processes", maxProcesses)
+	}
+	var resident int64
+	for _, p := range processes {
+		resident += p.resident
+	}
+	if resident > memory {
+		return fmt.Sprintf("used more than %d MiB of memory", memory>>20)
+	}
+	for _, m := range mounts {
+		var disk syscall.Statfs_t
+		if m.Writable && syscall.Statfs(m.Source, &disk) == nil && disk.Bavail*uint64(disk.Bsize) < minFreeDisk {
+			return fmt.Sprintf("stopped because the node's disk has less than %d MiB free", minFreeDisk>>20)
+		}
+	}
+	return ""
+}
+
+type process struct {
+	pid      int
+	resident int64
+}
+
+// processTree lists root and its descendants. It is empty on a system without /proc.
+func processTree(root int) []process {
+	const parentField, residentField = 1, 21 // counted from after the name
+	entries, _ := os.ReadDir("/proc")
+	var tree []process
+	children := map[int][]process{}
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // empty if it has just exited
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) <= residentField {
+			continue
+		}
+		parent, _ := strconv.Atoi(string(fields[parentField]))
+		pages, _ := strconv.ParseInt(string(fields[residentField]), 10, 64)
+		p := process{pid: pid, resident: pages * int64(os.Getpagesize())}
+		if pid == root {
+			tree = append(tree, p)
+		} else {
+			children[parent] = append(children[parent], p)
+		}
+	}
+	for i := 0; i < len(tree); i++ {
+		tree = append(tree, children[tree[i].pid]...)
+	}
+	return tree
+}
+
+// killTree ends a command. In a sandbox, the death of the first process ends
+// the whole PID namespace; a bare command's children are found by group and by descent.
+func killTree(root int) {
+	tree := processTree(root)
+	_ = syscall.Kill(-root, syscall.SIGKILL) // fails only for what has already exited
+	for _, p := range tree {
+		_ = syscall.Kill(p.pid, syscall.SIGKILL)
+	}
+}
+
+// capture keeps the start and the end of a command's output.
+type capture struct {
+	head, tail []byte
+	total      int
+	flooded    chan struct{}
+}
+
+func newCapture() *capture { return &capture{flooded: make(chan struct{})} }
+
+func (c *capture) Write(p []byte) (int, error) {
+	if c.total <= maxOutput && c.total+len(p) > maxOutput {
+		close(c.flooded)
+	}
+	c.total += len(p)
+	room := min(keptOutput-len(c.head), len(p))
+	c.head = append(c.head, p[:room]...)
+	c.tail = append(c.tail, p[room:]...)
+	if len(c.tail) > 2*keptOutput {
+		c.tail = append(c.tail[:0], c.tail[len(c.tail)-keptOutput:]...)
+	}
+	return len(p), nil
+}
+
+func (c *capture) String() string {
+	if cut := c.total - len(c.head) - len(c.tail); cut > 0 {
+		return fmt.Sprintf("%s\n[%d bytes left out]\n%s", c.head, cut, c.tail)
+	}
+	return string(c.head) + string(c.tail)
+}

@@ -1,0 +1,175 @@
+// Package sandbox runs untrusted commands under bubblewrap, with limits on
+// time, memory, processes, disk and output.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Mount shows a folder of the host inside the sandbox.
+type Mount struct {
+	Source   string // on the host; empty for a new folder in memory
+	Target   string
+	Writable bool
+}
+
+// Config describes what every command may see and use.
+type Config struct {
+	Bare   bool     // no isolation; the limits still apply
+	Tools  []string // host folders that are visible, read-only, at their own paths
+	Hide   []string // host folders that stay invisible, even inside a visible one
+	Memory int64    // bytes, for a command and all its children
+}
+
+// Sandbox starts commands. It is safe for concurrent use.
+type Sandbox struct {
+	config     Config
+	bwrap      string
+	view       []string // bubblewrap's arguments for the system and the tools
+	sizedTmpfs bool     // bubblewrap has --size, which came with 0.7
+}
+
+var systemPaths = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store",
+	"/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d", "/etc/localtime",
+	"/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hosts", "/etc/os-release", "/etc/mime.types",
+	"/etc/protocols", "/etc/services", "/etc/fonts", "/etc/ssl/certs", "/etc/ssl/openssl.cnf",
+	"/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates", "/etc/maven/m2.conf", "/etc/maven/logging",
+}
+
+// New returns a sandbox that has been seen to work, or says why this machine has none.
+func New(config Config) (*Sandbox, error) {
+	s := &Sandbox{config: config}
+	if config.Bare {
+		return s, nil
+	}
+	var err error
+	if s.bwrap, err = exec.LookPath("bwrap"); err != nil {
+		return nil, errors.New("bubblewrap is not installed (Linux only: apt install bubblewrap)")
+	}
+	help, _ := exec.Command(s.bwrap, "--help").Output() // a bubblewrap that cannot run fails the trial below
+	s.sizedTmpfs = strings.Contains(string(help), "--size")
+	s.view = hostView(config)
+	trial, err := s.Run(context.Background(), Command{Args: []string{"/bin/sh", "-c", ":"}, Dir: "/", Timeout: time.Minute})
+	if err != nil {
+		return nil, err
+	}
+	if !trial.OK() {
+		return nil, fmt.Errorf("bubblewrap does not work here (it needs unprivileged user namespaces): %s", strings.TrimSpace(trial.Output))
+	}
+	return s, nil
+}
+
+// Bare reports whether commands run without isolation.
+func (s *Sandbox) Bare() bool { return s.config.Bare }
+
+// Path returns where a command finds the mount.
+func (s *Sandbox) Path(m Mount) string {
+	if s.config.Bare {
+		return m.Source
+	}
+	return m.Target
+}
+
+func hostView(config Config) []string {
+	javaSettings, _ := filepath.Glob("/etc/java*") // the pattern is well formed
+	var args, visible []string
+	for _, paths := range [][]string{systemPaths, javaSettings, config.Tools} {
+		for _, path := range paths {
+			if _, err := os.Stat(path); err != nil || withinAny(path, visible) || withinAny(resolve(path), resolveAll(config.Hide)) {
+				continue
+			}
+			visible = append(visible, path)
+			args = append(args, "--ro-bind", path, path)
+		}
+	}
+	hide := resolveAll(append([]string{"/usr/etc", "/usr/local/etc"}, config.Hide...))
+	slices.Sort(hide)
+	for i, hidden := range hide {
+		for _, path := range visible {
+			if rest, ok := relativeTo(resolve(path), hidden); ok && !withinAny(hidden, hide[:i]) {
+				args = append(args, "--tmpfs", filepath.Join(path, rest), "--remount-ro", filepath.Join(path, rest))
+			}
+		}
+	}
+	return args
+}
+
+func (s *Sandbox) arguments(c Command) []string {
+	if s.config.Bare {
+		// The shell looks the program up on the command's PATH, not on the node's.
+		return append([]string{"/bin/sh", "-c", `exec "$@"`, "sh"}, c.Args...)
+	}
+	args := []string{s.bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL",
+		"--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"}
+	for _, target := range []string{"/tmp", "/dev/shm", home} {
+		args = append(args, s.tmpfs(target)...)
+	}
+	args = append(args, s.view...)
+	if c.Network {
+		args = append(args, "--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf")
+	}
+	for _, m := range c.Mounts {
+		switch {
+		case m.Source == "":
+			args = append(args, s.tmpfs(m.Target)...)
+		case m.Writable:
+			args = append(args, "--bind", m.Source, m.Target)
+		default:
+			args = append(args, "--ro-bind", m.Source, m.Target)
+		}
+	}
+	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", c.Dir, "--", "/bin/sh", "-c", `exec "$@"`, "sh")
+	return append(args, c.Args...)
+}
+
+func (s *Sandbox) tmpfs(target string) []string {
+	if s.sizedTmpfs {
+		return []string{"--size", strconv.FormatInt(s.config.Memory, 10), "--tmpfs", target}
+	}
+	return []string{"--tmpfs", target}
+}
+
+func resolve(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+// resolveAll returns the real paths of those that exist.
+func resolveAll(paths []string) []string {
+	var resolved []string
+	for _, path := range paths {
+		if _, err := os.Stat(path); err == nil {
+			resolved = append(resolved, resolve(path))
+		}
+	}
+	return resolved
+}
+
+func relativeTo(dir, path string) (string, bool) {
+	rest, err := filepath.Rel(dir, path)
+	return rest, err == nil && filepath.IsLocal(rest)
+}
+
+func withinAny(path string, dirs []string) bool {
+	for _, dir := range dirs {
+		if _, ok := relativeTo(dir, path); ok {
+			return true
+		}
+	}
+	return false
+}

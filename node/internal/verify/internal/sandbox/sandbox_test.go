@@ -1,0 +1,165 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// TestMain lets the test binary stand in for a gate's program.
+func TestMain(m *testing.M) {
+	switch os.Getenv("ROLE") {
+	case "dial":
+		if _, err := net.Dial(os.Args[1], os.Args[2]); err != nil {
+			os.Exit(1)
+		}
+	case "loopback":
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err == nil {
+			_, err = net.Dial("tcp", listener.Addr().String())
+		}
+		if err != nil {
+			os.Exit(1)
+		}
+	case "grow":
+		held := strings.Repeat("x", 200<<20)
+		time.Sleep(time.Minute)
+		fmt.Println(len(held))
+	default:
+		os.Exit(m.Run())
+	}
+	syscall.Exit(0) // without the race detector's pause
+}
+
+func newSandbox(t *testing.T, config Config) *Sandbox {
+	t.Helper()
+	config.Tools = append(config.Tools, self(t))
+	config.Memory = 150 << 20
+	s, err := New(config)
+	if err != nil {
+		t.Skipf("skipped: %v", err)
+	}
+	return s
+}
+
+func self(t *testing.T) string {
+	t.Helper()
+	path, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func run(t *testing.T, s *Sandbox, c Command) Result {
+	t.Helper()
+	c.Dir, c.Env = "/", append(c.Env, "PATH=/usr/bin:/bin")
+	if c.Timeout == 0 {
+		c.Timeout = time.Minute
+	}
+	result, err := s.Run(t.Context(), c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func shell(script string) []string { return []string{"sh", "-c", script} }
+
+func TestListenersOfTheHostAreOutOfReach(t *testing.T) {
+	isolated, bare := newSandbox(t, Config{}), newSandbox(t, Config{Bare: true})
+	for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": filepath.Join(t.TempDir(), "s")} {
+		listener, err := net.Listen(network, address)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer listener.Close()
+		dial := Command{Args: []string{self(t), network, listener.Addr().String()}, Env: []string{"ROLE=dial"}}
+		if result := run(t, bare, dial); !result.OK() {
+			t.Fatalf("%s: the listener does not answer even without a sandbox: %+v", network, result)
+		}
+		if result := run(t, isolated, dial); result.ExitCode != 1 {
+			t.Errorf("%s: the sandbox reached the host's listener: %+v", network, result)
+		}
+	}
+	if result := run(t, isolated, Command{Args: []string{self(t)}, Env: []string{"ROLE=loopback"}}); !result.OK() {
+		t.Errorf("the sandbox has no loopback of its own: %+v", result)
+	}
+}
+
+func TestFilesAndEnvironmentOfTheHostAreOutOfReach(t *testing.T) {
+	tools, elsewhere := t.TempDir(), t.TempDir()
+	data := filepath.Join(tools, "data")
+	files := map[string]string{filepath.Join(tools, "tool"): "visible", filepath.Join(data, "token"): "secret", filepath.Join(elsewhere, "file"): "secret"}
+	script := "env; echo changed > " + tools + "/tool;"
+	for path, text := range files {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		script += "cat " + path + ";"
+	}
+	t.Setenv("NODE_TOKEN", "secret")
+	result := run(t, newSandbox(t, Config{Tools: []string{tools}, Hide: []string{data}}), Command{Args: shell(script)})
+	if strings.Contains(result.Output, "secret") || !strings.Contains(result.Output, "visible") {
+		t.Errorf("output:\n%s", result.Output)
+	}
+}
+
+// The child holds a lock for as long as it lives, which shows its death in any PID namespace.
+func TestEndingACommandKillsItsDetachedChildren(t *testing.T) {
+	for _, bare := range []bool{false, true} {
+		s := newSandbox(t, Config{Bare: bare})
+		work := Mount{Source: t.TempDir(), Target: "/work", Writable: true}
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error)
+		go func() {
+			_, err := s.Run(ctx, Command{Args: shell("setsid flock lock sh -c 'touch held; sleep 300' & wait"),
+				Dir: s.Path(work), Mounts: []Mount{work}, Env: []string{"PATH=/usr/bin:/bin"}, Timeout: time.Minute})
+			ended <- err
+		}()
+		eventually(t, "the child to start", func() bool {
+			_, err := os.Stat(filepath.Join(work.Source, "held"))
+			return err == nil
+		})
+		cancel()
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			t.Fatalf("bare %v: got %v", bare, err)
+		}
+		lock, err := os.Open(filepath.Join(work.Source, "lock"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		eventually(t, "the child to die", func() bool { return syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil })
+		lock.Close()
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func TestLimits(t *testing.T) {
+	s := newSandbox(t, Config{})
+	for want, c := range map[string]Command{
+		"timed out after 100ms":     {Args: shell("sleep 300"), Timeout: 100 * time.Millisecond},
+		"150 MiB of memory":         {Args: []string{self(t)}, Env: []string{"ROLE=grow"}},
+		"printed more than 256 MiB": {Args: shell("head -c 300000000 /dev/zero; sleep 300")},
+	} {
+		result := run(t, s, c)
+		if !strings.Contains(result.Stopped, want) || result.OK() || len(result.Output) > 3*keptOutput+100 {
+			t.Errorf("want %q, got %q with %d bytes", want, result.Stopped, len(result.Output))
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package toolchain
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
+)
+
+type golang struct{}
+
+func (golang) name() string              { return "go" }
+func (golang) isSource(file string) bool { return path.Ext(file) == ".go" }
+func (golang) roots(t *Tree) []string    { return dirsWith(t, nil, "go.mod") }
+
+var isGoManifest = named("go.mod", "go.sum", "go.work", "go.work.sum")
+
+// goEnv keeps the go command from fetching a toolchain, looking for git or starting its telemetry process.
+var goEnv = []string{"GOTOOLCHAIN=local", "GOFLAGS=-buildvcs=false -modcacherw", "GO_TELEMETRY_CHILD=2"}
+
+func (golang) fetch(ctx context.Context, w *Workspace, p Project) Outcome {
+	if !w.host.has("go") {
+		return missingTool("go", "Go from https://go.dev/dl")
+	}
+	modules, err := w.storeDir("go-modules")
+	if err == nil {
+		err = w.enableGo(modules)
+	}
+	if err != nil {
+		return Outcome{Err: err}
+	}
+	vendored := w.files.has(path.Join(p.Dir, "vendor/modules.txt"))
+	if vendored || !strings.Contains(w.files.text(path.Join(p.Dir, "go.mod")), "require") {
+		return Outcome{}
+	}
+	_, outcome := w.fetched(ctx, download{
+		files: w.files.texts(w.files.under(".", isGoManifest)), dir: p.Dir, args: []string{"go", "mod", "download"},
+		env:    slices.Concat(goEnv, w.host.goFetch, []string{"GOMODCACHE=" + w.host.box.Path(modules)}),
+		mounts: []sandbox.Mount{writable(modules)},
+	})
+	return outcome
+}
+
+type goPackage struct {
+	argument         string
+	isMain, hasTests bool
+}
+
+func (g golang) check(ctx context.Context, w *Workspace, p Project, gate Gate, selected Selection) Outcome {
+	if err := w.seedGoCache(ctx); err != nil {
+		return Outcome{Err: err}
+	}
+	packages, outcome := g.packages(ctx, w, p, selected)
+	if len(packages) == 0 {
+		return outcome
+	}
+	var all, mains, tested []string
+	for _, pkg := range packages {
+		all = append(all, pkg.argument)
+		if pkg.isMain {
+			mains = append(mains, pkg.argument)
+		}
+		if pkg.hasTests {
+			tested = append(tested, pkg.argument)
+		}
+	}
+	compile := func(args ...string) Outcome { return w.run(ctx, command{dir: p.Dir, args: args, compileOnly: true}) }
+	switch {
+	case gate == Typecheck:
+		outcome = compile(append(slices.Clone(goCompile), all...)...)
+		if outcome.OK() && len(mains) > 0 {
+			outcome = outcome.and(compile(append([]string{"go", "build", "-o", "/dev/null"}, mains...)...))
+		}
+	case gate == Lint:
+		outcome = compile(append([]string{"go", "vet"}, all...)...)
+	case len(tested) > 0:
+		// Go's own timeout comes first, since it names the test that hangs.
+		args := []string{"go", "test", "-vet=off", "-fullpath", "-timeout=" + (toolTimeout * 9 / 10).String()}
+		outcome = w.run(ctx, command{dir: p.Dir, args: append(args, tested...)})
+	}
+	return outcome
+}
+
+// goCompile compiles packages and their tests, and neither links nor runs them.
+var goCompile = []string{"go", "list", "-export", "-test", `-f={{""}}`}
+
+const goListFormat = "{{.Dir}}\t{{if .GoFiles}}{{.Name}}{{end}}\t{{if or .TestGoFiles .XTestGoFiles}}tests{{end}}\t" +
+	`{{join .TestImports " "}} {{join .XTestImports " "}}`
+
+// packages returns the project's packages that hold a selected file, and those whose tests start
+// programs: such a test may build and run any part of the codebase. Go itself says which folders are packages.
+func (golang) packages(ctx context.Context, w *Workspace, p Project, selected Selection) ([]goPackage, Outcome) {
+	if packages, ok := w.golang.listed[p.Dir]; ok {
+		return packages, Outcome{}
+	}
+	list := command{dir: p.Dir, args: []string{"go", "list", "-e", "-f", goListFormat, "./..."}, compileOnly: true}
+	result, err := w.execute(ctx, list)
+	if err != nil {
+		return nil, Outcome{Err: err}
+	}
+	list.args = []string{"go", "list", "./..."}
+	if !result.OK() {
+		return nil, w.outcomeOf(list, result)
+	}
+	dirs := map[string]bool{}
+	for _, file := range selected.Files {
+		dirs[w.inside(path.Dir(file))] = true
+	}
+	var packages []goPackage
+	for line := range strings.Lines(result.Output) {
+		if strings.HasPrefix(line, "go: warning") {
+			continue
+		}
+		row := strings.Split(line, "\t")
+		if len(row) != 4 || !strings.HasPrefix(row[0], w.inside(p.Dir)) { // not a list that can be trusted
+			packages = []goPackage{{argument: "./...", hasTests: true}}
+			break
+		}
+		dir, name, tests, testImports := row[0], row[1], row[2], row[3]
+		if selected.All || dirs[dir] || strings.Contains(testImports, "os/exec") || strings.Contains(testImports, "/testscript") {
+			packages = append(packages, goPackage{
+				argument: "." + strings.TrimPrefix(dir, w.inside(p.Dir)), isMain: name == "main", hasTests: tests != "",
+			})
+		}
+	}
+	w.golang.listed[p.Dir] = packages
+	return packages, Outcome{}
+}

@@ -1,0 +1,183 @@
+package verify
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
+)
+
+// gate is a step still to be run. Gates from the policy and detected ones take the pipeline's shape.
+type gate struct {
+	pipeline.Step
+	detected toolchain.Gate
+}
+
+type stage struct {
+	parallel bool
+	gates    []gate
+}
+
+// plan is all that a job will run.
+type plan struct {
+	stages     []stage
+	timeout    time.Duration // for all stages together; 0 for none
+	head, tree *toolchain.Tree
+	projects   []toolchain.Project
+	selected   toolchain.Selection
+	whyAll     string
+}
+
+func loadPipeline(tree state.Tree) (*pipeline.Pipeline, error) {
+	return pipeline.Load(tree.Read, checks.Names())
+}
+
+// declaredGates returns the gates that the policy or the pipeline file sets, or nil if they are to be detected.
+func declaredGates(job Job, changes []state.Change) (*plan, error) {
+	p := &plan{}
+	if job.Policy.Verify != nil {
+		for _, g := range job.Policy.Verify {
+			step := pipeline.Step{Name: g.Name, Type: pipeline.Command, Run: g.Run, Timeout: g.Timeout, Required: g.Required}
+			p.stages = append(p.stages, stage{gates: []gate{{Step: step}}})
+		}
+		return p, nil
+	}
+	file, err := loadPipeline(job.Base)
+	if fault, _ := settingsFault(err); fault != nil && slices.ContainsFunc(pathsOf(changes), pipeline.IsPath) {
+		file, err = loadPipeline(job.Tree) // otherwise a broken pipeline would block its own repair
+	}
+	if file == nil {
+		return nil, err
+	}
+	p.timeout = file.Timeout
+	for _, s := range file.Stages {
+		next := stage{parallel: s.Parallel}
+		for _, step := range s.Steps {
+			step.Name = s.Name + ":" + step.Name
+			next.gates = append(next.gates, gate{Step: step})
+		}
+		p.stages = append(p.stages, next)
+	}
+	return p, nil
+}
+
+func (r *Runner) plan(job Job, changes []state.Change) (*plan, error) {
+	p, err := declaredGates(job, changes)
+	if err != nil || p != nil && len(p.stages) == 0 {
+		return p, err
+	}
+	detect := p == nil
+	if detect {
+		p = &plan{}
+	}
+	if p.head, err = r.list(job.Base); err != nil {
+		return nil, err
+	}
+	p.tree = applyChanges(p.head, job.Tree, changes)
+	p.projects = toolchain.Detect(p.head, p.tree)
+	if detect && len(p.projects) == 0 {
+		return p, p.readErr()
+	}
+	p.selected, p.whyAll = selectAffected(job, changes, p.projects)
+	if detect {
+		p.projects = toolchain.Reached(p.projects, p.selected)
+		for _, name := range []toolchain.Gate{toolchain.Typecheck, toolchain.Lint, toolchain.Tests} {
+			step := pipeline.Step{Name: string(name), Type: pipeline.Command, Required: true}
+			p.stages = append(p.stages, stage{gates: []gate{{Step: step, detected: name}}})
+		}
+	}
+	return p, p.readErr()
+}
+
+func (p *plan) readErr() error {
+	if p.head.Err != nil {
+		return p.head.Err
+	}
+	return p.tree.Err
+}
+
+func (p *plan) gates() []gate {
+	var all []gate
+	for _, s := range p.stages {
+		all = append(all, s.gates...)
+	}
+	return all
+}
+
+func (p *plan) needsSandbox() bool {
+	return slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Type == pipeline.Command })
+}
+
+func (p *plan) scripts() string {
+	var scripts []string
+	for _, g := range p.gates() {
+		scripts = append(scripts, g.Run)
+	}
+	return strings.TrimSpace(strings.Join(scripts, "\n"))
+}
+
+// identity holds everything but the tree that the plan's results depend on.
+func (p *plan) identity(job Job) string {
+	// A script that is given no selection and no base has the same result whichever head it came from.
+	var base state.Hash
+	selected := toolchain.Selection{}
+	if slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Run == "" || g.ChangesetAware }) {
+		base, selected = job.Base.Hash(), p.selected
+	}
+	return fmt.Sprintf("%q %s %#v %d %x %#v", job.Codebase, job.Policy.EvidenceProfile, p.stages, p.timeout, base[:], selected)
+}
+
+// list returns every file of a head. Many jobs share one head, so recent lists are kept.
+func (r *Runner) list(head state.Tree) (*toolchain.Tree, error) {
+	listed, ok := r.listings.Get(head.Hash())
+	if !ok {
+		listed.Files = map[string]folder.File{}
+		err := head.Walk("", func(path string, e state.Entry) error {
+			if e.Mode != state.ModeDir {
+				listed.Files[path] = fileOf(e)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		listed.Paths = slices.Sorted(maps.Keys(listed.Files))
+		r.listings.Add(head.Hash(), listed)
+	}
+	listed.Blob = blobsOf(head)
+	return &listed, nil
+}
+
+func applyChanges(head *toolchain.Tree, tree state.Tree, changes []state.Change) *toolchain.Tree {
+	if len(changes) == 0 {
+		return head
+	}
+	files := maps.Clone(head.Files)
+	for _, change := range changes {
+		if change.After == (state.Entry{}) {
+			delete(files, change.Path)
+		} else {
+			files[change.Path] = fileOf(change.After)
+		}
+	}
+	return &toolchain.Tree{Files: files, Paths: slices.Sorted(maps.Keys(files)), Blob: blobsOf(tree)}
+}
+
+func blobsOf(tree state.Tree) func([20]byte) ([]byte, error) {
+	return func(blob [20]byte) ([]byte, error) { return tree.Blob(blob) }
+}
+
+func fileOf(e state.Entry) folder.File {
+	modes := map[state.Mode]fs.FileMode{
+		state.ModeFile: 0o644, state.ModeExecutable: 0o755, state.ModeSymlink: fs.ModeSymlink, state.ModeSubmodule: fs.ModeDir,
+	}
+	return folder.File{Mode: modes[e.Mode], Blob: e.Hash}
+}

@@ -1,0 +1,247 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/pbnjay/memory"
+
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
+)
+
+// Sandbox says how gates are isolated.
+type Sandbox string
+
+// The choices of sandbox.
+const (
+	SandboxAuto Sandbox = "auto" // bubblewrap; without it the node runs no gates
+	SandboxNone Sandbox = "none" // gates run with all the rights of the node's user
+)
+
+// ErrNoSandbox is returned by Run for a job that has commands to run, on a node that cannot isolate them.
+var ErrNoSandbox = errors.New("this node cannot run gates")
+
+// Config sets up a Runner.
+type Config struct {
+	Dir     string   // for checkouts and caches, all of which can be rebuilt
+	Sandbox Sandbox  // default SandboxAuto
+	Hide    []string // folders that gates must never see, such as the data folder
+	Slots   int      // jobs that run commands at once; default half the CPUs, and at least two
+	Memory  int64    // bytes for one command; default half the machine's memory, shared among the slots
+	Logger  *slog.Logger
+}
+
+// Runner runs jobs. It is safe for concurrent use.
+type Runner struct {
+	config Config
+	host   func() (*toolchain.Host, error) // found on first use: a structural codebase never needs it
+	line   *line
+
+	listings *lru.Cache[state.Hash, toolchain.Tree]
+	results  *lru.Cache[resultKey, Report]
+	onHead   *lru.Cache[resultKey, toolchain.Outcome]
+
+	closed context.Context
+	close  context.CancelFunc
+	active sync.WaitGroup
+
+	mu    sync.Mutex
+	slots map[slotKey]*toolchain.Slot
+}
+
+type slotKey struct {
+	codebase string
+	number   int
+}
+
+type resultKey struct {
+	tree  state.Hash
+	gates [sha256.Size]byte
+}
+
+func keyOf(tree state.Tree, gates string) resultKey {
+	return resultKey{tree: tree.Hash(), gates: sha256.Sum256([]byte(gates))}
+}
+
+// NewRunner starts no process, and succeeds on a machine that has no sandbox.
+func NewRunner(config Config) (*Runner, error) {
+	config.Sandbox = cmp.Or(config.Sandbox, SandboxAuto)
+	if config.Sandbox != SandboxAuto && config.Sandbox != SandboxNone {
+		return nil, fmt.Errorf("unknown sandbox %q; use %s or %s", config.Sandbox, SandboxAuto, SandboxNone)
+	}
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.Slots = cmp.Or(config.Slots, max(2, runtime.NumCPU()/2))
+	config.Memory = cmp.Or(config.Memory, max(2<<30, int64(memory.TotalMemory())/2/int64(config.Slots)))
+	var err error
+	if config.Dir, err = realDir(config.Dir); err != nil {
+		return nil, fmt.Errorf("create the verify folder: %w", err)
+	}
+	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*toolchain.Slot{}}
+	r.listings, _ = lru.New[state.Hash, toolchain.Tree](4) // New fails only for a size below 1
+	r.results, _ = lru.New[resultKey, Report](1024)
+	r.onHead, _ = lru.New[resultKey, toolchain.Outcome](32)
+	r.closed, r.close = context.WithCancel(context.Background())
+	r.host = sync.OnceValues(r.findHost)
+	return r, nil
+}
+
+// realDir creates a folder, and returns the path by which tools will name it.
+func realDir(dir string) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
+
+func (r *Runner) findHost() (*toolchain.Host, error) {
+	shared, err := os.UserCacheDir()
+	if err == nil {
+		shared, err = realDir(filepath.Join(shared, "agentmesh"))
+	}
+	if err != nil {
+		shared = filepath.Join(r.config.Dir, "shared")
+	}
+	host, err := toolchain.NewHost(sandbox.Config{
+		Bare: r.config.Sandbox == SandboxNone, Memory: r.config.Memory, Hide: append([]string{r.config.Dir}, r.config.Hide...),
+	}, shared)
+	if err != nil {
+		r.config.Logger.Warn("no sandbox: other nodes will have to run this node's gates", "cause", err)
+		return nil, fmt.Errorf("%w: %w; fix that and restart it, add a node that has a sandbox, or start it with --sandbox none", ErrNoSandbox, err)
+	}
+	r.config.Logger.Info("ready to run gates", "environment", host.Environment)
+	return host, nil
+}
+
+// Close ends every running job, and waits for its processes to be gone.
+func (r *Runner) Close() error {
+	r.mu.Lock()
+	r.close()
+	r.mu.Unlock()
+	r.active.Wait()
+	return nil
+}
+
+// Ready returns an ErrNoSandbox unless this node can run commands.
+func (r *Runner) Ready() error {
+	_, err := r.host()
+	return err
+}
+
+// Line returns the jobs that run or wait here, and the number of free slots, which is negative when jobs wait.
+func (r *Runner) Line() (runs []Run, free int) { return r.line.snapshot() }
+
+// Run runs the built-in checks and then the gates that the evidence profile asks for, and
+// hands each step to each (which may be nil) as it ends. A failed gate is not an error:
+// an error means that ctx ended or that the node failed. ErrNoSandbox comes before any step.
+func (r *Runner) Run(ctx context.Context, job Job, each func(Step)) (Report, error) {
+	changes, err := job.Base.Diff(job.Tree)
+	if err != nil {
+		return Report{}, err
+	}
+	steps, err := builtIn(job, changes)
+	if err != nil {
+		return Report{}, err
+	}
+	run := &execution{runner: r, job: job, changes: changes, each: each, report: Report{Environment: "built-in checks"}}
+	if job.Policy.EvidenceProfile == policy.Structural || slices.ContainsFunc(steps, Step.Blocks) {
+		return run.finishWith(steps...), nil
+	}
+	if run.plan, err = r.plan(job, changes); err != nil {
+		fault, err := settingsFault(err)
+		if err != nil {
+			return Report{}, err
+		}
+		return run.finishWith(append(steps, stepOf("pipeline", true, fault))...), nil
+	}
+	if len(run.plan.stages) == 0 {
+		const note = "There are no gates: " + policy.Path + " sets none, and no project was detected.\n"
+		return run.finishWith(append(steps, newStep("gates", Skipped, false, note, nil))...), nil
+	}
+	if run.plan.needsSandbox() {
+		if run.host, err = r.host(); err != nil {
+			return Report{}, err
+		}
+		run.report.Environment = run.host.Environment
+	}
+	run.emit(steps...)
+	return r.runGates(ctx, run)
+}
+
+// runGates reuses an earlier result, or waits for a slot and runs the plan.
+func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
+	key := keyOf(run.job.Tree, run.plan.identity(run.job))
+	if earlier, ok := r.results.Get(key); ok {
+		return run.reuse(earlier), nil
+	}
+	ctx, done, err := r.begin(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	defer done()
+	if run.host != nil {
+		number, leave, err := r.line.enter(ctx, run.job)
+		if err != nil {
+			return Report{}, err
+		}
+		defer leave()
+		if earlier, ok := r.results.Get(key); ok { // its twin was ahead in the line
+			return run.reuse(earlier), nil
+		}
+		run.slot = r.slot(run.host, slotKey{codebase: run.job.Codebase, number: number})
+	}
+	builtInSteps := len(run.report.Steps)
+	if err := run.runStages(ctx); err != nil {
+		return Report{}, err
+	}
+	report := run.finishWith()
+	// Under strict, asking again must not turn a failure into a pass.
+	if report.Passed || run.job.Policy.EvidenceProfile == policy.Strict && !run.inconclusive {
+		kept := report
+		kept.Steps = slices.Clone(report.Steps[builtInSteps:])
+		r.results.Add(key, kept)
+	}
+	return report, nil
+}
+
+// begin registers a job with Close, and returns a context that Close ends.
+func (r *Runner) begin(ctx context.Context) (context.Context, func(), error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.closed.Err(); err != nil {
+		return nil, nil, fmt.Errorf("the node is stopping: %w", err)
+	}
+	r.active.Add(1)
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(r.closed, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+		r.active.Done()
+	}, nil
+}
+
+func (r *Runner) slot(host *toolchain.Host, key slotKey) *toolchain.Slot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.slots[key] == nil {
+		r.slots[key] = host.NewSlot(r.config.Dir, key.codebase, key.number)
+	}
+	return r.slots[key]
+}
