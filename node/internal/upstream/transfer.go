@@ -110,10 +110,7 @@ func (t transfer) add(ctx context.Context, h state.Hash, o state.Object, places 
 
 // cutCommits lists the commits with a parent that is neither among them nor stored.
 func cutCommits(ctx context.Context, repo git.Repo, commits []state.Hash, stored func(state.Hash) bool) ([][]byte, error) {
-	among := make(map[state.Hash]bool, len(commits))
-	for _, h := range commits {
-		among[h] = true
-	}
+	among := setOf(commits)
 	var cut [][]byte
 	err := repo.Read(ctx, commits, func(h state.Hash, commit state.Object) error {
 		_, parents, err := git.Links(commit.Data)

@@ -35,6 +35,9 @@ type Service struct {
 	config Config
 	// sweep removes the scratch clones that a crash left.
 	sweep sync.Once
+
+	mu      sync.Mutex
+	mirrors map[string]*mirror
 }
 
 // New makes a Service. It touches no file until it is used.
@@ -45,7 +48,7 @@ func New(config Config) *Service {
 	if config.DataDir == "" {
 		config.DataDir = config.Dir
 	}
-	return &Service{config: config}
+	return &Service{config: config, mirrors: map[string]*mirror{}}
 }
 
 // scratch makes an empty repository. The caller removes its folder.

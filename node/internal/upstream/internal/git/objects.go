@@ -50,10 +50,15 @@ func (r Repo) Hashes(ctx context.Context, input string, args ...string) ([]state
 	if err != nil {
 		return nil, err
 	}
-	lines := Split(output, '\n')
-	hashes := make([]state.Hash, len(lines))
-	for i, line := range lines {
-		if hashes[i], err = ParseHash(line); err != nil {
+	return ParseHashes(output)
+}
+
+// ParseHashes reads hashes with white space between them.
+func ParseHashes(text string) (hashes []state.Hash, err error) {
+	words := strings.Fields(text)
+	hashes = make([]state.Hash, len(words))
+	for i, word := range words {
+		if hashes[i], err = ParseHash(word); err != nil {
 			return nil, err
 		}
 	}

@@ -1,0 +1,75 @@
+package git
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha1"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/klauspost/compress/zlib"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// AddPack stores objects as one pack, with one object in memory at a time.
+func (r Repo) AddPack(ctx context.Context, hashes []state.Hash, load func(state.Hash) (state.Object, error)) error {
+	reader, writer := io.Pipe()
+	written := make(chan error, 1)
+	go func() {
+		err := writePack(writer, hashes, load)
+		writer.CloseWithError(err)
+		written <- err
+	}()
+	_, err := r.Stream(ctx, reader, io.Discard, "index-pack", "--stdin")
+	reader.Close()
+	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
+		return cause
+	}
+	return err
+}
+
+// writePack makes no deltas: git finds those when it repacks or serves.
+func writePack(to io.Writer, hashes []state.Hash, load func(state.Hash) (state.Object, error)) error {
+	const packVersion = 2
+	checksum := sha1.New()
+	// A buffered writer keeps its first error for Flush to return.
+	out := bufio.NewWriterSize(io.MultiWriter(to, checksum), 256<<10)
+	header := binary.BigEndian.AppendUint32([]byte("PACK"), packVersion)
+	_, _ = out.Write(binary.BigEndian.AppendUint32(header, uint32(len(hashes))))
+
+	compressor, err := zlib.NewWriterLevel(out, 3)
+	if err != nil {
+		return err
+	}
+	for _, h := range hashes {
+		o, err := load(h)
+		if err != nil {
+			return err
+		}
+		_, _ = out.Write(entryHeader(o))
+		compressor.Reset(out)
+		_, err = compressor.Write(o.Data)
+		if err = errors.Join(err, compressor.Close()); err != nil {
+			return err
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err = to.Write(checksum.Sum(nil))
+	return err
+}
+
+// entryHeader holds the type and the size's low four bits, then the rest of
+// the size as a varint.
+func entryHeader(o state.Object) []byte {
+	const more = 0x80
+	size := uint64(len(o.Data))
+	first := byte(o.Type)<<4 | byte(size&0x0f)
+	if size>>4 == 0 {
+		return []byte{first}
+	}
+	return binary.AppendUvarint([]byte{first | more}, size>>4)
+}

@@ -1,0 +1,206 @@
+package upstream
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
+)
+
+const (
+	mainRef = "refs/heads/" + mainBranch
+	// maxPacks is how many fills a mirror takes before its small packs are joined.
+	maxPacks = 24
+)
+
+// mirror is a codebase as a bare git repository. It is derived from the
+// replicated state on demand, and rebuilt if it is lost or damaged.
+type mirror struct {
+	store    *state.Store
+	codebase string
+	dir      string
+	// filling is a lock that a caller can stop waiting for. It guards the rest.
+	filling chan struct{}
+	repo    git.Repo
+	tip     state.Hash // zero until the folder has been checked
+}
+
+// mirror returns a codebase's mirror, which holds at least the given head.
+func (s *Service) mirror(ctx context.Context, codebase *record.Codebase) (git.Repo, error) {
+	s.mu.Lock()
+	m := s.mirrors[codebase.Name]
+	if m == nil {
+		// The hash keeps names apart on a file system that folds case.
+		sum := sha256.Sum256([]byte(codebase.Name))
+		dir := filepath.Join(s.config.Dir, "mirrors", fmt.Sprintf("%s-%x.git", path.Base(codebase.Name), sum[:8]))
+		m = &mirror{store: s.config.Store, codebase: codebase.Name, dir: dir, filling: make(chan struct{}, 1)}
+		s.mirrors[codebase.Name] = m
+	}
+	s.mu.Unlock()
+
+	select {
+	case m.filling <- struct{}{}:
+		defer func() { <-m.filling }()
+	case <-ctx.Done():
+		return git.Repo{}, ctx.Err()
+	}
+	err := m.fill(ctx)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, state.ErrClosed) {
+		s.config.Logger.Warn("rebuilding a git mirror", "codebase", codebase.Name, "error", err)
+		if err = os.RemoveAll(m.dir); err == nil {
+			err = m.fill(ctx)
+		}
+	}
+	return m.repo, err
+}
+
+// fill adds the commits that the mirror lacks, and moves its branch last.
+func (m *mirror) fill(ctx context.Context) (err error) {
+	codebase, err := m.store.Codebase(m.codebase)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			m.tip = state.Hash{}
+		}
+	}()
+	if _, missing := os.Stat(m.dir); missing != nil || m.tip == (state.Hash{}) {
+		if err := m.open(ctx); err != nil {
+			return err
+		}
+	}
+	head := state.HashFrom(codebase.Commit)
+	if head == m.tip {
+		return nil
+	}
+	walk := newObjectWalk(m.store, codebase)
+	if err := walk.commits(head, m.holds(ctx)); err != nil {
+		return err
+	}
+	if err := m.repo.AddPack(ctx, walk.found, m.store.Head(codebase).Object); err != nil {
+		return err
+	}
+	if err := addCuts(m.dir, walk.cutsMet); err != nil {
+		return err
+	}
+	if _, err := m.repo.Run(ctx, "update-ref", mainRef, head.String()); err != nil {
+		return err
+	}
+	m.tip = head
+	if packs, _ := os.ReadDir(filepath.Join(m.dir, "objects", "pack")); len(packs) > 2*maxPacks { // each has an index
+		_, err = m.repo.Run(ctx, "repack", "--quiet", "-d", "-n", "--geometric=2", "--no-write-bitmap-index")
+	}
+	return err
+}
+
+// open reads where the mirror stands. After a restore from a backup, that may
+// be a commit that the codebase does not have.
+func (m *mirror) open(ctx context.Context) (err error) {
+	if m.repo, err = git.Init(ctx, m.dir); err != nil {
+		return err
+	}
+	var found bool
+	if m.tip, found, err = m.repo.Lookup(ctx, mainRef); err != nil || !found {
+		return err
+	}
+	_, err = m.store.FindVersion(m.codebase, m.tip.String())
+	return err
+}
+
+// holds returns a test for whether the mirror has a commit. The main line ends
+// at its tip; only a pull's second parent makes it list its history.
+func (m *mirror) holds(ctx context.Context) func(commit state.Hash, mainLine bool) (bool, error) {
+	var history map[state.Hash]bool
+	return func(commit state.Hash, mainLine bool) (bool, error) {
+		if mainLine || m.tip == (state.Hash{}) {
+			return commit == m.tip, nil
+		}
+		if history == nil {
+			commits, err := m.repo.Hashes(ctx, "", "rev-list", m.tip.String())
+			if err != nil {
+				return false, err
+			}
+			history = setOf(commits)
+		}
+		return history[commit], nil
+	}
+}
+
+func setOf(hashes []state.Hash) map[state.Hash]bool {
+	set := make(map[state.Hash]bool, len(hashes))
+	for _, h := range hashes {
+		set[h] = true
+	}
+	return set
+}
+
+// readCuts reads git's list of the commits where a repository's history is cut.
+func readCuts(dir string) ([]state.Hash, error) {
+	text, err := os.ReadFile(filepath.Join(dir, "shallow"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return git.ParseHashes(string(text))
+}
+
+func addCuts(dir string, cuts []state.Hash) error {
+	if len(cuts) == 0 {
+		return nil
+	}
+	known, err := readCuts(dir)
+	if err != nil {
+		return err
+	}
+	for _, cut := range cuts {
+		if !slices.Contains(known, cut) {
+			known = append(known, cut)
+		}
+	}
+	return disk.WriteFile(filepath.Join(dir, "shallow"), []byte(git.Lines("", known, "")), 0o600)
+}
+
+// Exchange is one round of git's stateless protocol for clone and fetch.
+type Exchange struct {
+	Codebase string
+	// Protocol is the client's Git-Protocol header.
+	Protocol string
+	// Request is nil for the opening round, which advertises the branch.
+	Request io.Reader
+	Reply   io.Writer
+}
+
+// UploadPack answers a git client from the codebase's mirror, which it brings
+// up to the head first.
+func (s *Service) UploadPack(ctx context.Context, exchange Exchange) error {
+	codebase, err := s.config.Store.FindCodebase(exchange.Codebase)
+	if err != nil {
+		return err
+	}
+	repo, err := s.mirror(ctx, codebase)
+	if err != nil {
+		return err
+	}
+	args := []string{"upload-pack", "--strict", "--stateless-rpc"}
+	if exchange.Request == nil {
+		args = append(args, "--advertise-refs")
+	}
+	// The branch may have moved between a client's rounds.
+	repo = repo.With("-c", "uploadpack.allowAnySHA1InWant=true", "-c", "uploadpack.allowFilter=true")
+	_, err = repo.WithEnv("GIT_PROTOCOL="+exchange.Protocol).Stream(ctx, exchange.Request, exchange.Reply, append(args, repo.Dir)...)
+	return err
+}
