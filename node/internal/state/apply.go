@@ -122,6 +122,8 @@ func (a *applier) run() error {
 		return a.reassign(action.Reassign)
 	case *record.Command_EndChangeset:
 		return a.endChangeset(action.EndChangeset)
+	case *record.Command_SetUpstream:
+		return a.setUpstream(action.SetUpstream)
 	}
 	// Skipping it would leave this node with other state than the rest.
 	return errors.New("the command is of a kind that this build does not know: upgrade agentmesh on this machine")

@@ -121,6 +121,9 @@ func (a *applier) landVersion(codebase *record.Codebase, version *record.Version
 	if version.Evidence == nil {
 		version.Evidence = changeset.Evidence
 	}
+	if err := a.takePull(codebase, version.Pull); err != nil {
+		return err
+	}
 	if err := a.appendVersion(codebase, version); err != nil {
 		return err
 	}

@@ -269,6 +269,115 @@ func (x *Upstream) GetBranch() string {
 	return ""
 }
 
+// SetUpstream names the repository that a codebase pushes to and pulls from.
+type SetUpstream struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Upstream      *Upstream              `protobuf:"bytes,1,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetUpstream) Reset() {
+	*x = SetUpstream{}
+	mi := &file_codebase_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetUpstream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetUpstream) ProtoMessage() {}
+
+func (x *SetUpstream) ProtoReflect() protoreflect.Message {
+	mi := &file_codebase_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetUpstream.ProtoReflect.Descriptor instead.
+func (*SetUpstream) Descriptor() ([]byte, []int) {
+	return file_codebase_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SetUpstream) GetUpstream() *Upstream {
+	if x != nil {
+		return x.Upstream
+	}
+	return nil
+}
+
+// Pull marks a changeset or a version that merges people's upstream commits.
+type Pull struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The upstream's tip: the second parent of the version's commit.
+	Commit []byte `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
+	// The last version whose work that tip has: merged, squashed or rebased.
+	Returned uint64 `protobuf:"varint,2,opt,name=returned,proto3" json:"returned,omitempty"`
+	// Upstream commits that came without their parents.
+	Shallow       [][]byte `protobuf:"bytes,3,rep,name=shallow,proto3" json:"shallow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pull) Reset() {
+	*x = Pull{}
+	mi := &file_codebase_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pull) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pull) ProtoMessage() {}
+
+func (x *Pull) ProtoReflect() protoreflect.Message {
+	mi := &file_codebase_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pull.ProtoReflect.Descriptor instead.
+func (*Pull) Descriptor() ([]byte, []int) {
+	return file_codebase_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Pull) GetCommit() []byte {
+	if x != nil {
+		return x.Commit
+	}
+	return nil
+}
+
+func (x *Pull) GetReturned() uint64 {
+	if x != nil {
+		return x.Returned
+	}
+	return 0
+}
+
+func (x *Pull) GetShallow() [][]byte {
+	if x != nil {
+		return x.Shallow
+	}
+	return nil
+}
+
 type Entry struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Mode          uint32                 `protobuf:"varint,1,opt,name=mode,proto3" json:"mode,omitempty"`
@@ -279,7 +388,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_codebase_proto_msgTypes[2]
+	mi := &file_codebase_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -291,7 +400,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[2]
+	mi := &file_codebase_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -304,7 +413,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{2}
+	return file_codebase_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Entry) GetMode() uint32 {
@@ -333,7 +442,7 @@ type Edit struct {
 
 func (x *Edit) Reset() {
 	*x = Edit{}
-	mi := &file_codebase_proto_msgTypes[3]
+	mi := &file_codebase_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +454,7 @@ func (x *Edit) String() string {
 func (*Edit) ProtoMessage() {}
 
 func (x *Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[3]
+	mi := &file_codebase_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +467,7 @@ func (x *Edit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edit.ProtoReflect.Descriptor instead.
 func (*Edit) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{3}
+	return file_codebase_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Edit) GetPath() []byte {
@@ -396,7 +505,7 @@ type SymbolChange struct {
 
 func (x *SymbolChange) Reset() {
 	*x = SymbolChange{}
-	mi := &file_codebase_proto_msgTypes[4]
+	mi := &file_codebase_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +517,7 @@ func (x *SymbolChange) String() string {
 func (*SymbolChange) ProtoMessage() {}
 
 func (x *SymbolChange) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[4]
+	mi := &file_codebase_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +530,7 @@ func (x *SymbolChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SymbolChange.ProtoReflect.Descriptor instead.
 func (*SymbolChange) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{4}
+	return file_codebase_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SymbolChange) GetPath() []byte {
@@ -482,13 +591,14 @@ type Version struct {
 	// What it landed on. The gates passed on exactly this version only if the
 	// evidence names the same tree.
 	Evidence      *Evidence `protobuf:"bytes,15,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Pull          *Pull     `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_codebase_proto_msgTypes[5]
+	mi := &file_codebase_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +610,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[5]
+	mi := &file_codebase_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +623,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{5}
+	return file_codebase_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Version) GetNumber() uint64 {
@@ -621,6 +731,13 @@ func (x *Version) GetEvidence() *Evidence {
 	return nil
 }
 
+func (x *Version) GetPull() *Pull {
+	if x != nil {
+		return x.Pull
+	}
+	return nil
+}
+
 // Changeset is a session's latest submission. The id stays with the session;
 // the id and the submission's number together name one landing.
 type Changeset struct {
@@ -647,13 +764,14 @@ type Changeset struct {
 	GatesAtMerge bool `protobuf:"varint,15,opt,name=gates_at_merge,json=gatesAtMerge,proto3" json:"gates_at_merge,omitempty"`
 	// The session's origin: what it knows of a file that it never read.
 	OriginVersion uint64 `protobuf:"varint,16,opt,name=origin_version,json=originVersion,proto3" json:"origin_version,omitempty"`
+	Pull          *Pull  `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Changeset) Reset() {
 	*x = Changeset{}
-	mi := &file_codebase_proto_msgTypes[6]
+	mi := &file_codebase_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +783,7 @@ func (x *Changeset) String() string {
 func (*Changeset) ProtoMessage() {}
 
 func (x *Changeset) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[6]
+	mi := &file_codebase_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +796,7 @@ func (x *Changeset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changeset.ProtoReflect.Descriptor instead.
 func (*Changeset) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{6}
+	return file_codebase_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Changeset) GetId() string {
@@ -793,6 +911,13 @@ func (x *Changeset) GetOriginVersion() uint64 {
 	return 0
 }
 
+func (x *Changeset) GetPull() *Pull {
+	if x != nil {
+		return x.Pull
+	}
+	return nil
+}
+
 // Evidence is a node's record of one run of the gates.
 type Evidence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -811,7 +936,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_codebase_proto_msgTypes[7]
+	mi := &file_codebase_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +948,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[7]
+	mi := &file_codebase_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +961,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{7}
+	return file_codebase_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Evidence) GetBaseVersion() uint64 {
@@ -908,7 +1033,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_codebase_proto_msgTypes[8]
+	mi := &file_codebase_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1045,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[8]
+	mi := &file_codebase_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1058,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{8}
+	return file_codebase_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Step) GetName() string {
@@ -984,7 +1109,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_codebase_proto_msgTypes[9]
+	mi := &file_codebase_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1121,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[9]
+	mi := &file_codebase_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1134,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{9}
+	return file_codebase_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Event) GetSequence() uint64 {
@@ -1094,7 +1219,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_codebase_proto_msgTypes[10]
+	mi := &file_codebase_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1106,7 +1231,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[10]
+	mi := &file_codebase_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1119,7 +1244,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{10}
+	return file_codebase_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Part) GetKey() []byte {
@@ -1146,7 +1271,7 @@ type PutParts struct {
 
 func (x *PutParts) Reset() {
 	*x = PutParts{}
-	mi := &file_codebase_proto_msgTypes[11]
+	mi := &file_codebase_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1283,7 @@ func (x *PutParts) String() string {
 func (*PutParts) ProtoMessage() {}
 
 func (x *PutParts) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[11]
+	mi := &file_codebase_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1296,7 @@ func (x *PutParts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutParts.ProtoReflect.Descriptor instead.
 func (*PutParts) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{11}
+	return file_codebase_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PutParts) GetParts() []*Part {
@@ -1198,7 +1323,7 @@ type CreateCodebase struct {
 
 func (x *CreateCodebase) Reset() {
 	*x = CreateCodebase{}
-	mi := &file_codebase_proto_msgTypes[12]
+	mi := &file_codebase_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1335,7 @@ func (x *CreateCodebase) String() string {
 func (*CreateCodebase) ProtoMessage() {}
 
 func (x *CreateCodebase) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[12]
+	mi := &file_codebase_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1348,7 @@ func (x *CreateCodebase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCodebase.ProtoReflect.Descriptor instead.
 func (*CreateCodebase) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{12}
+	return file_codebase_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CreateCodebase) GetCommit() []byte {
@@ -1287,7 +1412,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_codebase_proto_msgTypes[13]
+	mi := &file_codebase_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1424,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[13]
+	mi := &file_codebase_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1437,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{13}
+	return file_codebase_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Submit) GetParts() []*Part {
@@ -1347,7 +1472,7 @@ type RecordEvidence struct {
 
 func (x *RecordEvidence) Reset() {
 	*x = RecordEvidence{}
-	mi := &file_codebase_proto_msgTypes[14]
+	mi := &file_codebase_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1484,7 @@ func (x *RecordEvidence) String() string {
 func (*RecordEvidence) ProtoMessage() {}
 
 func (x *RecordEvidence) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[14]
+	mi := &file_codebase_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1497,7 @@ func (x *RecordEvidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordEvidence.ProtoReflect.Descriptor instead.
 func (*RecordEvidence) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{14}
+	return file_codebase_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RecordEvidence) GetChangesetId() string {
@@ -1406,7 +1531,7 @@ type Approve struct {
 
 func (x *Approve) Reset() {
 	*x = Approve{}
-	mi := &file_codebase_proto_msgTypes[15]
+	mi := &file_codebase_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1543,7 @@ func (x *Approve) String() string {
 func (*Approve) ProtoMessage() {}
 
 func (x *Approve) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[15]
+	mi := &file_codebase_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1556,7 @@ func (x *Approve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Approve.ProtoReflect.Descriptor instead.
 func (*Approve) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{15}
+	return file_codebase_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Approve) GetChangesetId() string {
@@ -1463,7 +1588,7 @@ type Land struct {
 
 func (x *Land) Reset() {
 	*x = Land{}
-	mi := &file_codebase_proto_msgTypes[16]
+	mi := &file_codebase_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1600,7 @@ func (x *Land) String() string {
 func (*Land) ProtoMessage() {}
 
 func (x *Land) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[16]
+	mi := &file_codebase_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1613,7 @@ func (x *Land) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Land.ProtoReflect.Descriptor instead.
 func (*Land) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{16}
+	return file_codebase_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Land) GetParts() []*Part {
@@ -1531,7 +1656,7 @@ type Reassign struct {
 
 func (x *Reassign) Reset() {
 	*x = Reassign{}
-	mi := &file_codebase_proto_msgTypes[17]
+	mi := &file_codebase_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1668,7 @@ func (x *Reassign) String() string {
 func (*Reassign) ProtoMessage() {}
 
 func (x *Reassign) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[17]
+	mi := &file_codebase_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1681,7 @@ func (x *Reassign) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reassign.ProtoReflect.Descriptor instead.
 func (*Reassign) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{17}
+	return file_codebase_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Reassign) GetChangesetId() string {
@@ -1591,7 +1716,7 @@ type EndChangeset struct {
 
 func (x *EndChangeset) Reset() {
 	*x = EndChangeset{}
-	mi := &file_codebase_proto_msgTypes[18]
+	mi := &file_codebase_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1728,7 @@ func (x *EndChangeset) String() string {
 func (*EndChangeset) ProtoMessage() {}
 
 func (x *EndChangeset) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[18]
+	mi := &file_codebase_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1741,7 @@ func (x *EndChangeset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndChangeset.ProtoReflect.Descriptor instead.
 func (*EndChangeset) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{18}
+	return file_codebase_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EndChangeset) GetChangesetId() string {
@@ -1658,7 +1783,13 @@ const file_codebase_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"4\n" +
 	"\bUpstream\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06branch\x18\x02 \x01(\tR\x06branch\"/\n" +
+	"\x06branch\x18\x02 \x01(\tR\x06branch\"E\n" +
+	"\vSetUpstream\x126\n" +
+	"\bupstream\x18\x01 \x01(\v2\x1a.agentmesh.record.UpstreamR\bupstream\"T\n" +
+	"\x04Pull\x12\x16\n" +
+	"\x06commit\x18\x01 \x01(\fR\x06commit\x12\x1a\n" +
+	"\breturned\x18\x02 \x01(\x04R\breturned\x12\x18\n" +
+	"\ashallow\x18\x03 \x03(\fR\ashallow\"/\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\rR\x04mode\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\"z\n" +
@@ -1671,7 +1802,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06change\x18\x04 \x01(\tR\x06change\x12\x1c\n" +
-	"\trationale\x18\x05 \x01(\tR\trationale\"\xf2\x03\n" +
+	"\trationale\x18\x05 \x01(\tR\trationale\"\x9e\x04\n" +
 	"\aVersion\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\fR\x06commit\x12\x12\n" +
@@ -1690,7 +1821,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\asymbols\x18\f \x03(\v2\x1e.agentmesh.record.SymbolChangeR\asymbols\x12\x18\n" +
 	"\arebased\x18\r \x01(\bR\arebased\x12#\n" +
 	"\rrebased_paths\x18\x0e \x03(\fR\frebasedPaths\x126\n" +
-	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\"\xb8\x04\n" +
+	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12*\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xe4\x04\n" +
 	"\tChangeset\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1710,7 +1842,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\bevidence\x18\r \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12%\n" +
 	"\x0elanded_version\x18\x0e \x01(\x04R\rlandedVersion\x12$\n" +
 	"\x0egates_at_merge\x18\x0f \x01(\bR\fgatesAtMerge\x12%\n" +
-	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\"\xf0\x01\n" +
+	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\x12*\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xf0\x01\n" +
 	"\bEvidence\x12!\n" +
 	"\fbase_version\x18\x01 \x01(\x04R\vbaseVersion\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\fR\x04tree\x12\x16\n" +
@@ -1799,57 +1932,62 @@ func file_codebase_proto_rawDescGZIP() []byte {
 }
 
 var file_codebase_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_codebase_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_codebase_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_codebase_proto_goTypes = []any{
 	(ChangesetState)(0),    // 0: agentmesh.record.ChangesetState
 	(*Codebase)(nil),       // 1: agentmesh.record.Codebase
 	(*Upstream)(nil),       // 2: agentmesh.record.Upstream
-	(*Entry)(nil),          // 3: agentmesh.record.Entry
-	(*Edit)(nil),           // 4: agentmesh.record.Edit
-	(*SymbolChange)(nil),   // 5: agentmesh.record.SymbolChange
-	(*Version)(nil),        // 6: agentmesh.record.Version
-	(*Changeset)(nil),      // 7: agentmesh.record.Changeset
-	(*Evidence)(nil),       // 8: agentmesh.record.Evidence
-	(*Step)(nil),           // 9: agentmesh.record.Step
-	(*Event)(nil),          // 10: agentmesh.record.Event
-	(*Part)(nil),           // 11: agentmesh.record.Part
-	(*PutParts)(nil),       // 12: agentmesh.record.PutParts
-	(*CreateCodebase)(nil), // 13: agentmesh.record.CreateCodebase
-	(*Submit)(nil),         // 14: agentmesh.record.Submit
-	(*RecordEvidence)(nil), // 15: agentmesh.record.RecordEvidence
-	(*Approve)(nil),        // 16: agentmesh.record.Approve
-	(*Land)(nil),           // 17: agentmesh.record.Land
-	(*Reassign)(nil),       // 18: agentmesh.record.Reassign
-	(*EndChangeset)(nil),   // 19: agentmesh.record.EndChangeset
-	nil,                    // 20: agentmesh.record.Codebase.LanguagesEntry
+	(*SetUpstream)(nil),    // 3: agentmesh.record.SetUpstream
+	(*Pull)(nil),           // 4: agentmesh.record.Pull
+	(*Entry)(nil),          // 5: agentmesh.record.Entry
+	(*Edit)(nil),           // 6: agentmesh.record.Edit
+	(*SymbolChange)(nil),   // 7: agentmesh.record.SymbolChange
+	(*Version)(nil),        // 8: agentmesh.record.Version
+	(*Changeset)(nil),      // 9: agentmesh.record.Changeset
+	(*Evidence)(nil),       // 10: agentmesh.record.Evidence
+	(*Step)(nil),           // 11: agentmesh.record.Step
+	(*Event)(nil),          // 12: agentmesh.record.Event
+	(*Part)(nil),           // 13: agentmesh.record.Part
+	(*PutParts)(nil),       // 14: agentmesh.record.PutParts
+	(*CreateCodebase)(nil), // 15: agentmesh.record.CreateCodebase
+	(*Submit)(nil),         // 16: agentmesh.record.Submit
+	(*RecordEvidence)(nil), // 17: agentmesh.record.RecordEvidence
+	(*Approve)(nil),        // 18: agentmesh.record.Approve
+	(*Land)(nil),           // 19: agentmesh.record.Land
+	(*Reassign)(nil),       // 20: agentmesh.record.Reassign
+	(*EndChangeset)(nil),   // 21: agentmesh.record.EndChangeset
+	nil,                    // 22: agentmesh.record.Codebase.LanguagesEntry
 }
 var file_codebase_proto_depIdxs = []int32{
-	20, // 0: agentmesh.record.Codebase.languages:type_name -> agentmesh.record.Codebase.LanguagesEntry
+	22, // 0: agentmesh.record.Codebase.languages:type_name -> agentmesh.record.Codebase.LanguagesEntry
 	2,  // 1: agentmesh.record.Codebase.upstream:type_name -> agentmesh.record.Upstream
-	3,  // 2: agentmesh.record.Edit.before:type_name -> agentmesh.record.Entry
-	3,  // 3: agentmesh.record.Edit.after:type_name -> agentmesh.record.Entry
-	4,  // 4: agentmesh.record.Version.edits:type_name -> agentmesh.record.Edit
-	5,  // 5: agentmesh.record.Version.symbols:type_name -> agentmesh.record.SymbolChange
-	8,  // 6: agentmesh.record.Version.evidence:type_name -> agentmesh.record.Evidence
-	0,  // 7: agentmesh.record.Changeset.state:type_name -> agentmesh.record.ChangesetState
-	5,  // 8: agentmesh.record.Changeset.symbols:type_name -> agentmesh.record.SymbolChange
-	8,  // 9: agentmesh.record.Changeset.evidence:type_name -> agentmesh.record.Evidence
-	9,  // 10: agentmesh.record.Evidence.steps:type_name -> agentmesh.record.Step
-	4,  // 11: agentmesh.record.Event.edits:type_name -> agentmesh.record.Edit
-	5,  // 12: agentmesh.record.Event.symbols:type_name -> agentmesh.record.SymbolChange
-	11, // 13: agentmesh.record.PutParts.parts:type_name -> agentmesh.record.Part
-	2,  // 14: agentmesh.record.CreateCodebase.upstream:type_name -> agentmesh.record.Upstream
-	11, // 15: agentmesh.record.Submit.parts:type_name -> agentmesh.record.Part
-	7,  // 16: agentmesh.record.Submit.changeset:type_name -> agentmesh.record.Changeset
-	4,  // 17: agentmesh.record.Submit.edits:type_name -> agentmesh.record.Edit
-	8,  // 18: agentmesh.record.RecordEvidence.evidence:type_name -> agentmesh.record.Evidence
-	11, // 19: agentmesh.record.Land.parts:type_name -> agentmesh.record.Part
-	6,  // 20: agentmesh.record.Land.versions:type_name -> agentmesh.record.Version
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	2,  // 2: agentmesh.record.SetUpstream.upstream:type_name -> agentmesh.record.Upstream
+	5,  // 3: agentmesh.record.Edit.before:type_name -> agentmesh.record.Entry
+	5,  // 4: agentmesh.record.Edit.after:type_name -> agentmesh.record.Entry
+	6,  // 5: agentmesh.record.Version.edits:type_name -> agentmesh.record.Edit
+	7,  // 6: agentmesh.record.Version.symbols:type_name -> agentmesh.record.SymbolChange
+	10, // 7: agentmesh.record.Version.evidence:type_name -> agentmesh.record.Evidence
+	4,  // 8: agentmesh.record.Version.pull:type_name -> agentmesh.record.Pull
+	0,  // 9: agentmesh.record.Changeset.state:type_name -> agentmesh.record.ChangesetState
+	7,  // 10: agentmesh.record.Changeset.symbols:type_name -> agentmesh.record.SymbolChange
+	10, // 11: agentmesh.record.Changeset.evidence:type_name -> agentmesh.record.Evidence
+	4,  // 12: agentmesh.record.Changeset.pull:type_name -> agentmesh.record.Pull
+	11, // 13: agentmesh.record.Evidence.steps:type_name -> agentmesh.record.Step
+	6,  // 14: agentmesh.record.Event.edits:type_name -> agentmesh.record.Edit
+	7,  // 15: agentmesh.record.Event.symbols:type_name -> agentmesh.record.SymbolChange
+	13, // 16: agentmesh.record.PutParts.parts:type_name -> agentmesh.record.Part
+	2,  // 17: agentmesh.record.CreateCodebase.upstream:type_name -> agentmesh.record.Upstream
+	13, // 18: agentmesh.record.Submit.parts:type_name -> agentmesh.record.Part
+	9,  // 19: agentmesh.record.Submit.changeset:type_name -> agentmesh.record.Changeset
+	6,  // 20: agentmesh.record.Submit.edits:type_name -> agentmesh.record.Edit
+	10, // 21: agentmesh.record.RecordEvidence.evidence:type_name -> agentmesh.record.Evidence
+	13, // 22: agentmesh.record.Land.parts:type_name -> agentmesh.record.Part
+	8,  // 23: agentmesh.record.Land.versions:type_name -> agentmesh.record.Version
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_codebase_proto_init() }
@@ -1863,7 +2001,7 @@ func file_codebase_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_codebase_proto_rawDesc), len(file_codebase_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

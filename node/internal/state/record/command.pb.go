@@ -113,6 +113,7 @@ type Command struct {
 	//	*Command_Land
 	//	*Command_Reassign
 	//	*Command_EndChangeset
+	//	*Command_SetUpstream
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -286,6 +287,15 @@ func (x *Command) GetEndChangeset() *EndChangeset {
 	return nil
 }
 
+func (x *Command) GetSetUpstream() *SetUpstream {
+	if x != nil {
+		if x, ok := x.Action.(*Command_SetUpstream); ok {
+			return x.SetUpstream
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -342,6 +352,10 @@ type Command_EndChangeset struct {
 	EndChangeset *EndChangeset `protobuf:"bytes,37,opt,name=end_changeset,json=endChangeset,proto3,oneof"`
 }
 
+type Command_SetUpstream struct {
+	SetUpstream *SetUpstream `protobuf:"bytes,70,opt,name=set_upstream,json=setUpstream,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Action() {}
 
 func (*Command_AddInvite) isCommand_Action() {}
@@ -367,6 +381,8 @@ func (*Command_Land) isCommand_Action() {}
 func (*Command_Reassign) isCommand_Action() {}
 
 func (*Command_EndChangeset) isCommand_Action() {}
+
+func (*Command_SetUpstream) isCommand_Action() {}
 
 // Result is what applying a command gave. A refused command changes nothing.
 type Result struct {
@@ -425,7 +441,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\"\xce\x06\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\"\x92\a\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -444,7 +460,8 @@ const file_command_proto_rawDesc = "" +
 	"\aapprove\x18\" \x01(\v2\x19.agentmesh.record.ApproveH\x00R\aapprove\x12,\n" +
 	"\x04land\x18# \x01(\v2\x16.agentmesh.record.LandH\x00R\x04land\x128\n" +
 	"\breassign\x18$ \x01(\v2\x1a.agentmesh.record.ReassignH\x00R\breassign\x12E\n" +
-	"\rend_changeset\x18% \x01(\v2\x1e.agentmesh.record.EndChangesetH\x00R\fendChangesetB\b\n" +
+	"\rend_changeset\x18% \x01(\v2\x1e.agentmesh.record.EndChangesetH\x00R\fendChangeset\x12B\n" +
+	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstreamB\b\n" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x19.agentmesh.record.RefusalR\arefusal\x12\x18\n" +
@@ -491,6 +508,7 @@ var file_command_proto_goTypes = []any{
 	(*Land)(nil),           // 13: agentmesh.record.Land
 	(*Reassign)(nil),       // 14: agentmesh.record.Reassign
 	(*EndChangeset)(nil),   // 15: agentmesh.record.EndChangeset
+	(*SetUpstream)(nil),    // 16: agentmesh.record.SetUpstream
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -506,12 +524,13 @@ var file_command_proto_depIdxs = []int32{
 	13, // 10: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
 	14, // 11: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
 	15, // 12: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
-	0,  // 13: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	16, // 13: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
+	0,  // 14: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -535,6 +554,7 @@ func file_command_proto_init() {
 		(*Command_Land)(nil),
 		(*Command_Reassign)(nil),
 		(*Command_EndChangeset)(nil),
+		(*Command_SetUpstream)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
