@@ -76,13 +76,22 @@ func processTree(root int) []process {
 	return tree
 }
 
-// killTree ends a command. In a sandbox, the death of the first process ends
-// the whole PID namespace; a bare command's children are found by group and by descent.
-func killTree(root int) {
-	tree := processTree(root)
-	_ = syscall.Kill(-root, syscall.SIGKILL) // fails only for what has already exited
-	for _, p := range tree {
-		_ = syscall.Kill(p.pid, syscall.SIGKILL)
+// kill ends a command and its descendants. Bubblewrap itself is left to exit, which shows that they are all gone.
+func (s *Sandbox) kill(root int, exited <-chan struct{}) {
+	for {
+		tree := processTree(root)
+		if s.config.Bare || len(tree) == 0 {
+			_ = syscall.Kill(-root, syscall.SIGKILL) // fails only for what has already exited
+		}
+		for _, p := range tree[min(1, len(tree)):] {
+			_ = syscall.Kill(-p.pid, syscall.SIGKILL) // a group that it leads may have grown since the listing
+			_ = syscall.Kill(p.pid, syscall.SIGKILL)
+		}
+		select {
+		case <-exited:
+			return
+		case <-time.After(pollInterval): // it had not started its child yet
+		}
 	}
 }
 

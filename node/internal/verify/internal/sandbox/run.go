@@ -76,8 +76,7 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (Result, error) {
 	}()
 	stopped := s.supervise(ctx, c, cmd.Process.Pid, output, exited)
 	if stopped != "" {
-		killTree(cmd.Process.Pid)
-		<-exited
+		s.kill(cmd.Process.Pid, exited)
 	} else if s.config.Bare {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // usually the group is empty by now
 	}

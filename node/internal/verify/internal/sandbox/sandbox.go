@@ -128,7 +128,9 @@ func (s *Sandbox) arguments(c Command) []string {
 			args = append(args, "--ro-bind", m.Source, m.Target)
 		}
 	}
-	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", c.Dir, "--", "/bin/sh", "-c", `exec "$@"`, "sh")
+	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", c.Dir)
+	// With a shell as process 1, bubblewrap exits only when the kernel has emptied the namespace.
+	args = append(args, "--as-pid-1", "--", "/bin/sh", "-c", `"$@"; exit`, "sh")
 	return append(args, c.Args...)
 }
 

@@ -120,25 +120,41 @@ func (w *Workspace) Warm(ctx context.Context, scripts string) error {
 	if err := w.seedGoCache(ctx); err != nil || !w.golang.mayKeep {
 		return err
 	}
-	compile := append(slices.Clone(goCompile), "-e")
-	vet := []string{"go", "vet"}
+	var flags []string
 	for _, flag := range []string{"-race", "-trimpath"} {
 		if strings.Contains(scripts, flag) {
-			compile, vet = append(compile, flag), append(vet, flag)
+			flags = append(flags, flag)
 		}
+	}
+	commands := [][]string{append(slices.Clone(goCompile), "-e")}
+	// What vet learns of the dependencies is worth keeping too, but the scripts will repeat the rest of this work.
+	marker := filepath.Join(w.golang.cache.Source, "vetted-"+digest(scripts, w.files.digest(w.files.under(".", isGoManifest))))
+	info, err := os.Stat(marker)
+	vet := err != nil || time.Since(info.ModTime()) > time.Hour
+	if vet {
+		commands = append(commands, goVet, goTestVet)
 	}
 	for _, p := range w.projects {
 		if p.language != (golang{}) {
 			continue
 		}
-		for _, args := range [][]string{compile, vet} {
-			if _, err := w.execute(ctx, command{dir: p.Dir, args: append(slices.Clone(args), "./..."), compileOnly: true}); err != nil {
+		for _, args := range commands {
+			if _, err := w.execute(ctx, command{dir: p.Dir, args: slices.Concat(args, flags, []string{"./..."}), compileOnly: true}); err != nil {
 				return err
 			}
 		}
 	}
+	if vet {
+		return os.WriteFile(marker, nil, 0o644)
+	}
 	return nil
 }
+
+var (
+	goVet = []string{"go", "vet"}
+	// goTestVet runs the part of vet that go test does, which is cached apart, and runs no test.
+	goTestVet = []string{"go", "test", "-c", "-o", "/dev/null"}
+)
 
 var seedModule = map[string]string{
 	"go.mod":       "module seed\n\ngo 1.21\n",
@@ -174,7 +190,7 @@ func (h *Host) buildSeed(ctx context.Context, seed string) error {
 	if err := writeFiles(filepath.Join(stage.Source, "module"), download{files: seedModule}); err != nil {
 		return err
 	}
-	for _, args := range [][]string{goCompile, {"go", "vet"}} {
+	for _, args := range [][]string{goCompile, goVet, goTestVet} {
 		result, err := h.box.Run(ctx, sandbox.Command{
 			Args: args, Dir: path.Join(h.box.Path(stage), "module"), Mounts: []sandbox.Mount{stage}, Timeout: toolTimeout,
 			Env: append(slices.Clone(goEnv), "GOPROXY=off", "PATH="+strings.Join(h.path, ":"), "GOCACHE="+path.Join(h.box.Path(stage), "cache")),

@@ -3,6 +3,7 @@ package toolchain
 import (
 	"context"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,12 +70,12 @@ func (g golang) check(ctx context.Context, w *Workspace, p Project, gate Gate, s
 	compile := func(args ...string) Outcome { return w.run(ctx, command{dir: p.Dir, args: args, compileOnly: true}) }
 	switch {
 	case gate == Typecheck:
-		outcome = compile(append(slices.Clone(goCompile), all...)...)
+		outcome = compile(slices.Concat(goCompile, all)...)
 		if outcome.OK() && len(mains) > 0 {
 			outcome = outcome.and(compile(append([]string{"go", "build", "-o", "/dev/null"}, mains...)...))
 		}
 	case gate == Lint:
-		outcome = compile(append([]string{"go", "vet"}, all...)...)
+		outcome = compile(slices.Concat(goVet, all)...)
 	case len(tested) > 0:
 		// Go's own timeout comes first, since it names the test that hangs.
 		args := []string{"go", "test", "-vet=off", "-fullpath", "-timeout=" + (toolTimeout * 9 / 10).String()}
@@ -89,8 +90,8 @@ var goCompile = []string{"go", "list", "-export", "-test", `-f={{""}}`}
 const goListFormat = "{{.Dir}}\t{{if .GoFiles}}{{.Name}}{{end}}\t{{if or .TestGoFiles .XTestGoFiles}}tests{{end}}\t" +
 	`{{join .TestImports " "}} {{join .XTestImports " "}}`
 
-// packages returns the project's packages that hold a selected file, and those whose tests start
-// programs: such a test may build and run any part of the codebase. Go itself says which folders are packages.
+// packages returns the project's packages that hold a selected file, and those whose tests build
+// programs, which may be any part of the codebase. Go itself says which folders are packages.
 func (golang) packages(ctx context.Context, w *Workspace, p Project, selected Selection) ([]goPackage, Outcome) {
 	if packages, ok := w.golang.listed[p.Dir]; ok {
 		return packages, Outcome{}
@@ -119,7 +120,7 @@ func (golang) packages(ctx context.Context, w *Workspace, p Project, selected Se
 			break
 		}
 		dir, name, tests, testImports := row[0], row[1], row[2], row[3]
-		if selected.All || dirs[dir] || strings.Contains(testImports, "os/exec") || strings.Contains(testImports, "/testscript") {
+		if selected.All || dirs[dir] || w.testsBuildPrograms(dir, testImports) {
 			packages = append(packages, goPackage{
 				argument: "." + strings.TrimPrefix(dir, w.inside(p.Dir)), isMain: name == "main", hasTests: tests != "",
 			})
@@ -127,4 +128,15 @@ func (golang) packages(ctx context.Context, w *Workspace, p Project, selected Se
 	}
 	w.golang.listed[p.Dir] = packages
 	return packages, Outcome{}
+}
+
+var startsBuild = regexp.MustCompile(`"(go|make)"|\bgo (build|run|test|install|generate)\b|(?i:gotool|gobin)|\.sh"`)
+
+func (w *Workspace) testsBuildPrograms(dir, testImports string) bool {
+	if strings.Contains(testImports, "/testscript") || strings.Contains(testImports, "x/tools/go/packages") {
+		return true
+	}
+	return strings.Contains(testImports, "os/exec") && slices.ContainsFunc(w.files.Paths, func(file string) bool {
+		return strings.HasSuffix(file, "_test.go") && w.inside(path.Dir(file)) == dir && startsBuild.MatchString(w.files.text(file))
+	})
 }
