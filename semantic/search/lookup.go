@@ -143,7 +143,7 @@ func nameParts(text string) []string {
 
 func (ix *Index) withName(g *graph.Graph, name string, qualifiers []string, limit int) []hit {
 	standing := standings(nil)
-	top := leaders{limit: max(limit, graphDepth)}
+	top := leaders{limit: limit}
 	key := nameTerm(name)
 	for _, p := range ix.parts {
 		for _, post := range p.postingsOf(key) {
@@ -164,11 +164,7 @@ func (ix *Index) withName(g *graph.Graph, name string, qualifiers []string, limi
 			}
 		}
 	}
-	hits := top.best()
-	if len(hits) > 1 {
-		weighUse(g, hits)
-	}
-	return hits
+	return top.best()
 }
 
 // fit says how well the qualifiers describe a symbol's place, or 0 if they do

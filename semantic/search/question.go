@@ -11,11 +11,15 @@ import (
 const maxConcepts = 32
 
 // How much a match counts when it is not of the word that was asked.
-var (
-	relatedWeight      float32 = 0.8 // parser for parse
-	synonymWeight      float32 = 0.6
-	abbreviationWeight float32 = 0.6
+const (
+	relatedWeight = 0.8 // parser for parse, cfg for configuration
+	synonymWeight = 0.75
+	acronymWeight = 0.6
 )
+
+// rarityPower flattens inverse document frequency. Code is poor in English, so
+// a question's filler is often its rarest word.
+const rarityPower = 0.6
 
 // concept is one word of a question, with the terms that can stand for it. A
 // symbol scores by the best of them, so synonyms never add up.
@@ -28,7 +32,7 @@ type spelling struct {
 	term     term
 	likeness float32
 	weight   float32 // likeness times rarity
-	nameOnly bool
+	nameOnly bool    // it counts in names and paths, not in text
 }
 
 type question struct {
@@ -91,11 +95,28 @@ func conceptOf(all []string, i int) concept {
 			add(synonym, synonymWeight, false)
 		}
 	}
-	// Names clip words in more ways than a table can list.
-	for size := 4; size <= len(word)-2 && size <= 6; size++ {
-		add(word[:size], abbreviationWeight, true)
+	for _, initials := range acronymsAround(all, i) {
+		add(initials, acronymWeight, true)
 	}
 	return c
+}
+
+// acronymsAround returns the initials of each run of two or three words that has word i.
+func acronymsAround(all []string, i int) []string {
+	var acronyms []string
+	for size := 2; size <= 3; size++ {
+		for start := max(0, i-size+1); start <= i && start+size <= len(all); start++ {
+			run := all[start : start+size]
+			initials := ""
+			for _, word := range run {
+				initials += word[:1]
+			}
+			if !slices.ContainsFunc(run, isStopWord) && !isStopWord(initials) {
+				acronyms = append(acronyms, initials)
+			}
+		}
+	}
+	return acronyms
 }
 
 // relatedForms links a verb with what does it, which the stemmer keeps apart:
@@ -145,7 +166,7 @@ func (ix *Index) weigh(q *question) {
 			for _, p := range ix.parts {
 				count += p.liveCount(p.postingsOf(s.term))
 			}
-			rarity := inverseFrequency(count, symbols)
+			rarity := float32(math.Pow(float64(inverseFrequency(count, symbols)), rarityPower))
 			if j == 0 {
 				limit = rarity
 			}

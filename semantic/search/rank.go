@@ -2,39 +2,34 @@ package search
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 	"sync"
 )
 
-var tune = map[string]float32{
-	"name": 1.0, "owner": 0.4, "path": 0.45, "summary": 0.5, "sig": 0.1, "doc": 0.4, "body": 0.7, "k": 1.0,
-	"cover": 0.5, "namecover": 0.2, "graph": 0.02, "phrase": 0.05, "repeat": 0.85, "file": 0.0,
-}
+// coverageWeight is the share of a score that depends on having all the question's words.
+const coverageWeight = 0.2
 
 // presenceWeights says what each presence is worth. The fields add up and then
 // saturate, as in BM25F, so one word found everywhere is worth less than two words.
-var presenceWeights = makePresenceWeights()
-
-func makePresenceWeights() *[1 << presenceBits]float32 {
+var presenceWeights = func() (table [1 << presenceBits]float32) {
+	const docWeight, bodyWeight = 0.6, 1.0
 	flags := []struct {
 		flag   presence
 		weight float32
-	}{{inName, tune["name"]}, {inOwner, tune["owner"]}, {inPath, tune["path"]}, {inSummary, tune["summary"]}, {inSignature, tune["sig"]}}
-	var table [1 << presenceBits]float32
+	}{{inName, 1.1}, {inOwner, 0.6}, {inPath, 1}, {inSummary, 0.6}, {inSignature, 0.2}}
 	for i := range table {
 		where := presence(i)
-		sum := tune["doc"]*float32(where>>docShift&docLevels)/docLevels + tune["body"]*float32(where>>bodyShift)/bodyLevels
+		sum := docWeight*float32(where>>docShift&docLevels)/docLevels + bodyWeight*float32(where>>bodyShift)/bodyLevels
 		for _, f := range flags {
 			if where&f.flag != 0 {
 				sum += f.weight
 			}
 		}
-		table[i] = sum / (sum + tune["k"])
+		table[i] = sum / (sum + 1.1)
 	}
-	return &table
-}
+	return table
+}()
 
 // hit is a symbol that matches, by its file and its position in the file's facts.
 type hit struct {
@@ -94,7 +89,6 @@ var scoreboards = sync.Pool{New: func() any { return new(scoreboard) }}
 func (ix *Index) match(q *question, limit int) []hit {
 	board := scoreboards.Get().(*scoreboard)
 	top := leaders{limit: limit}
-	cover := tune["cover"]
 	for _, p := range ix.parts {
 		if len(board.bySymbol) < len(p.traits) {
 			board.bySymbol = make([]progress, len(p.traits))
@@ -107,7 +101,7 @@ func (ix *Index) match(q *question, limit int) []hit {
 		for _, symbol := range board.touched {
 			got := board.bySymbol[symbol]
 			board.bySymbol[symbol] = progress{}
-			score := got.score * q.standings[p.traits[symbol]] * (1 - cover + cover*got.covered/q.total)
+			score := got.score * q.standings[p.traits[symbol]] * (1 - coverageWeight + coverageWeight*got.covered/q.total)
 			if score >= top.floor && !p.dead.has(p.fileOf[symbol]) {
 				top.offer(p.hit(symbol, score))
 			}
@@ -137,5 +131,3 @@ func (b *scoreboard) add(postings []posting, concept uint32, s spelling) {
 		}
 	}
 }
-
-func log2(x float32) float32 { return float32(math.Log2(float64(x))) }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"math"
 	"path"
 	"slices"
 
@@ -10,8 +11,24 @@ import (
 
 const (
 	rerankDepth = 100 // how many of the best matches are read closely
-	graphDepth  = 20  // how many of those have their users counted
-	enoughUsers = 8
+	voters      = 20  // how many of those have their calls followed
+)
+
+// What each signal adds to a score, as a share of it.
+const (
+	wholeNameBonus = 0.1  // when the question explains every word of the name
+	phraseBonus    = 0.06 // for each pair of words in the question's order
+	functionBonus  = 0.1
+	sizeBonus      = 0.04 // for each doubling of the lines, up to largeSymbol
+	callBonus      = 0.2  // for each doubling of the matches that call it
+
+	largeSymbol = 100
+)
+
+// A name that was seen higher up loses this share, and more within one folder.
+const (
+	namesakeFactor = 0.9
+	variantFactor  = 0.85
 )
 
 func (h hit) declaration(g *graph.Graph) *syntax.Symbol {
@@ -31,54 +48,83 @@ func (h hit) resolve(g *graph.Graph) (graph.Symbol, bool) {
 }
 
 // rerank weighs what the postings do not hold: how much of a name the question
-// explains, the order of words, and how much the rest of the code uses a symbol.
+// explains, the order of words, a symbol's substance, and the call graph.
 func rerank(g *graph.Graph, q *question, hits []hit) []hit {
 	meanings := q.meanings()
 	top := hits[:min(len(hits), rerankDepth)]
 	for i, h := range top {
-		if s := h.declaration(g); s != nil {
-			top[i].score *= 1 + tune["namecover"]*meanings.share(s.Name)
-			top[i].score *= 1 + tune["phrase"]*float32(meanings.phrases(s.Name+" "+summaryOf(s.Doc)))
+		s := h.declaration(g)
+		if s == nil {
+			continue
+		}
+		top[i].score *= 1 + wholeNameBonus*meanings.share(s.Name)
+		top[i].score *= 1 + phraseBonus*float32(meanings.phrases(s.Name+" "+summaryOf(s.Doc)))
+	}
+	slices.SortFunc(top, bestFirst)
+
+	called := callsAmong(g, top[:min(len(top), voters)])
+	for i, h := range top {
+		s := h.declaration(g)
+		if s == nil {
+			continue
+		}
+		top[i].score *= 1 + callBonus*log2(1+called[symbolName{h.path, s.QualifiedName}])
+		top[i].score *= 1 + sizeBonus*log2(float32(min(1+s.EndLine-s.Line, largeSymbol)))
+		if s.Kind == syntax.Function {
+			top[i].score *= 1 + functionBonus
 		}
 	}
 	slices.SortFunc(top, bestFirst)
 	demoteRepeats(g, top)
-	weighUse(g, top)
 	return hits
 }
 
-// weighUse raises the first hits by the number of symbols that use them.
-func weighUse(g *graph.Graph, hits []hit) {
-	hits = hits[:min(len(hits), graphDepth)]
-	for i, h := range hits {
-		if s, ok := h.resolve(g); ok && tune["graph"] > 0 {
-			hits[i].score *= 1 + tune["graph"]*log2(float32(1+len(g.Incoming(s, enoughUsers))))
+type symbolName struct{ path, qualified string }
+
+// callsAmong gives each symbol a vote from every hit that calls it, worth the
+// hit's share of the best score. Wrappers and tests often describe in plain
+// words what the function that they call really does.
+func callsAmong(g *graph.Graph, hits []hit) map[symbolName]float32 {
+	votes := make(map[symbolName]float32)
+	for _, h := range hits {
+		caller, ok := h.resolve(g)
+		if !ok {
+			continue
+		}
+		for _, edge := range g.Outgoing(caller) {
+			if edge.Kind.IsCall() && edge.To.ID != caller.ID {
+				votes[symbolName{edge.To.Path, edge.To.QualifiedName}] += h.score / hits[0].score
+			}
 		}
 	}
-	slices.SortFunc(hits, bestFirst)
+	return votes
 }
 
-// demoteRepeats keeps overloads, and one function's copies for each platform,
-// from filling the first page.
+// demoteRepeats keeps overloads, one function's copy for each platform, and one
+// method's copy in each class from filling the first page.
 func demoteRepeats(g *graph.Graph, hits []hit) {
-	type identity struct{ dir, owner, name string }
-	factors := make(map[identity]float32, len(hits))
+	type variant struct{ folder, name string }
+	seen := make(map[string]bool, len(hits))
+	variants := make(map[variant]int, len(hits))
 	for i, h := range hits {
 		s := h.declaration(g)
 		if s == nil {
 			continue
 		}
-		dir, _ := path.Split(h.path)
-		id := identity{dir, ownerOf(s), s.Name}
-		factor, repeated := factors[id]
-		if !repeated {
-			factor = 1
+		if seen[s.Name] {
+			hits[i].score *= namesakeFactor
 		}
-		hits[i].score *= factor
-		factors[id] = factor * tune["repeat"]
+		folder, _ := path.Split(h.path)
+		for range variants[variant{folder, s.Name}] {
+			hits[i].score *= variantFactor
+		}
+		seen[s.Name] = true
+		variants[variant{folder, s.Name}]++
 	}
 	slices.SortFunc(hits, bestFirst)
 }
+
+func log2(x float32) float32 { return float32(math.Log2(float64(x))) }
 
 // meanings maps each term that stands for a word of the question to that word.
 type meanings map[term]meaning

@@ -168,12 +168,12 @@ func TestOwnCodeOutranksItsCopies(t *testing.T) {
 	}
 }
 
-func TestUseBreaksATie(t *testing.T) {
+func TestCallsFromOtherMatchesBreakATie(t *testing.T) {
 	texts := map[string]string{"go.mod": "module m\n"}
 	for _, name := range []string{"aa", "bb"} {
 		texts[name+"/x.go"] = fmt.Sprintf("package %s\n\n// Send posts a parcel.\nfunc Send() {}\n", name)
 	}
-	texts["main.go"] = "package main\n\nimport \"m/bb\"\n\nfunc main() { bb.Send() }\n"
+	texts["main.go"] = "package main\n\nimport \"m/bb\"\n\n// One parcel.\nfunc main() { bb.Send() }\n"
 	if got := newTree(t, texts).search("post parcels", 1); !slices.Equal(got, []string{"bb/x.go::Send"}) {
 		t.Errorf("got %q, want the function that is called", got)
 	}

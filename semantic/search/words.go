@@ -158,10 +158,12 @@ func stem(word string) string {
 func nameTerm(name string) term { return ^term(foldedHash(name)) }
 
 // stopWords carry no meaning in a question or a comment.
-var stopWords = hashSet(`a about am an and any are as at be been being but by can could did do does doing
-	for from had has have he how i if in into is it its me my of on onto or our she should so some such
-	than that the their them then there these they this those to us was we were what when where whether
-	which while who whom whose why will with would you your`)
+var stopWords = hashSet(`a about actually already also am an and another any anything are as at be because been
+	being but by can could did do does doing during everything exactly for from had happen happens has have
+	he here how i if in inside into is it its itself just like me must my of on onto or our please really
+	responsible she should so some something somewhere such than that the their them then there these they
+	thing things this those to too us very via want was we were what when where whether which while who whom
+	whose why will with would yet you your`)
 
 func hashSet(list string) map[uint64]bool {
 	set := make(map[uint64]bool)

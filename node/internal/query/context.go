@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	tokensPerResult = 100
-	fewestResults   = 10
-	mostResults     = 200
+	tokensPerResult  = 100
+	linkedResultCost = 5 // in plain results
+	fewestResults    = 10
+	mostResults      = 200
 
 	// For each result. Impact lists more.
 	mostCallers = 25
@@ -67,17 +68,14 @@ func FindContext(v View, req *agentmeshv1.FindContextRequest) (*agentmeshv1.Find
 
 // answer takes a limit of 0 to mean as many results as suit the budget.
 func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error) {
-	suitable, budget := search.DefaultLimit, math.MaxInt32
-	if asked := int(min(req.GetMaxTokens(), math.MaxInt32)); asked > 0 {
-		suitable, budget = min(max(asked/tokensPerResult, fewestResults), mostResults), asked
-	}
+	budget := int(min(cmp.Or(req.GetMaxTokens(), math.MaxInt32), math.MaxInt32))
 	reply := &contextReply{
 		view: v, request: req, sources: v.sources(),
 		response:   &dkodv1.ContextResponse{},
 		tokensLeft: budget, bytesLeft: maxReplyBytes,
 		edges: make(map[edgeKey]bool),
 	}
-	for _, s := range v.Index.Search(v.Graph, search.Query{Text: req.GetQuery(), Limit: cmp.Or(limit, suitable)}) {
+	for _, s := range v.Index.Search(v.Graph, search.Query{Text: req.GetQuery(), Limit: cmp.Or(limit, resultsFor(req))}) {
 		fitted, err := reply.add(s)
 		if err != nil {
 			return nil, err
@@ -91,6 +89,19 @@ func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error
 	}
 	reply.response.EstimatedTokens = uint32(budget - reply.tokensLeft)
 	return reply, nil
+}
+
+// resultsFor is how many results suit a request. One with its edges or tests
+// takes several times the work to find, and to read.
+func resultsFor(req *dkodv1.ContextRequest) int {
+	results := search.DefaultLimit
+	if req.GetMaxTokens() > 0 {
+		results = int(req.GetMaxTokens() / tokensPerResult)
+	}
+	if req.GetDepth() == dkodv1.ContextDepth_CALL_GRAPH || req.GetIncludeTests() {
+		results /= linkedResultCost
+	}
+	return min(max(results, fewestResults), mostResults)
 }
 
 type edgeKey struct{ from, to, kind string }

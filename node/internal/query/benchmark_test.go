@@ -1,0 +1,147 @@
+package query
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/search"
+)
+
+var goSource = flag.String("src", "", "the Go toolchain's src folder, for the benchmarks")
+
+var readGoSource = sync.OnceValues(func() (View, error) {
+	texts := make(map[string]string)
+	root := os.DirFS(*goSource)
+	err := fs.WalkDir(root, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		content, err := fs.ReadFile(root, path)
+		texts[path] = string(content)
+		return err
+	})
+	if err != nil {
+		return View{}, err
+	}
+	return viewOf(state.MemoryTree(texts))
+})
+
+func largeView(b *testing.B) View {
+	b.Helper()
+	if *goSource == "" {
+		b.Skip("needs -src")
+	}
+	v, err := readGoSource()
+	check(b, err)
+	return v
+}
+
+func goQuestions(b *testing.B) []string {
+	b.Helper()
+	var questions []string
+	for _, name := range []string{"questions.tsv", "tuning.tsv"} {
+		content, err := os.ReadFile("../../../semantic/search/testdata/" + name)
+		check(b, err)
+		for line := range strings.Lines(string(content)) {
+			if columns := strings.Split(line, "\t"); columns[0] == "go" {
+				questions = append(questions, columns[1])
+			}
+		}
+	}
+	return questions
+}
+
+func BenchmarkContext(b *testing.B) {
+	v, questions := largeView(b), goQuestions(b)
+	for _, c := range []struct {
+		name    string
+		request *dkodv1.ContextRequest
+	}{
+		{"signatures", &dkodv1.ContextRequest{}},
+		{"full+dependencies", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_FULL, IncludeDependencies: true}},
+		{"call_graph", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_CALL_GRAPH}},
+		{"call_graph+tests", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_CALL_GRAPH, IncludeTests: true}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			var times []time.Duration
+			for i := 0; b.Loop(); i++ {
+				c.request.Query = questions[i%len(questions)]
+				start := time.Now()
+				_, err := Context(v, c.request)
+				times = append(times, time.Since(start))
+				check(b, err)
+			}
+			slices.Sort(times)
+			b.ReportMetric(times[len(times)/2].Seconds()*1000, "p50-ms")
+			b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
+		})
+	}
+}
+
+func BenchmarkIndex(b *testing.B) {
+	v := largeView(b)
+	files := slices.Collect(v.Graph.Files())
+	b.Run("whole_tree", func(b *testing.B) {
+		var index *search.Index
+		before := liveHeap()
+		for b.Loop() {
+			var err error
+			index, err = search.New(files, contentOf(v.Tree))
+			check(b, err)
+		}
+		b.ReportMetric((liveHeap()-before)/1e6, "MB")
+		runtime.KeepAlive(index)
+	})
+	b.Run("one_file", func(b *testing.B) {
+		index := v.Index
+		for i := 0; b.Loop(); i++ {
+			var err error
+			index, err = index.With([]graph.File{files[i*7919%len(files)]}, nil, contentOf(v.Tree))
+			check(b, err)
+		}
+	})
+}
+
+func liveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func BenchmarkSearchText(b *testing.B) {
+	v := largeView(b)
+	for i, request := range []*agentmeshv1.SearchTextRequest{
+		{Pattern: "MaxIdleConnsPerHost"},
+		{Pattern: "too many open files", IgnoreCase: true},
+		{Pattern: `func \(.*\) Shutdown\(`, Regex: true},
+		{Pattern: `\d{4}-\d\d-\d\d`, Regex: true, Limit: 10_000},
+	} {
+		b.Run(fmt.Sprint(i), func(b *testing.B) {
+			for b.Loop() {
+				_, err := SearchText(b.Context(), v, request)
+				check(b, err)
+			}
+		})
+	}
+}
+
+func BenchmarkCodeMap(b *testing.B) {
+	v := largeView(b)
+	for b.Loop() {
+		_, err := CodeMap(b.Context(), v, &agentmeshv1.CodeMapRequest{})
+		check(b, err)
+	}
+}
