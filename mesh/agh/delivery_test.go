@@ -209,12 +209,29 @@ func TestReadingResumesFromACursor(t *testing.T) {
 		t.Errorf("a foreign cursor got %v", err)
 	}
 
-	// A session that never comes back does not keep its mail for ever.
-	send(t, talker, direct("agent.1", "", "unread"))
-	n.stop()
-	n.start()
-	if err := n.store.Update(n.dropAbandoned); err != nil || n.usage(inboxQueues) != 0 || n.usage(broadcastQueues) == 0 {
-		t.Errorf("after the sweep: %v, %d bytes in inboxes, %d in channels", err, n.usage(inboxQueues), n.usage(broadcastQueues))
+}
+
+func TestSuspendedPeerKeepsItsInboxForAWhile(t *testing.T) {
+	n, card := newCluster(t, 1, nil)[0], envelope.PeerCard{PeerID: "agent.1"}
+	p := must(n.Join(forge, card))
+	if err := p.Describe(card, []envelope.Capability{lintGo}); err != nil {
+		t.Fatal(err)
+	}
+	send(t, n.register("talker"), direct("agent.1", "job", "unread"))
+	var absent map[address]bool
+	for _, sweeps := range []int{1, 2} {
+		p.Suspend()
+		absent = nil
+		for range sweeps {
+			if err := n.store.Update(func(tx *store.Tx) { absent = n.dropAbandoned(tx, absent) }); err != nil {
+				t.Fatal(err)
+			}
+		}
+		p = must(n.Join(forge, card))
+		want := 2 - sweeps
+		if mail := must(p.Read(Cursor{}, 0)).Deliveries; len(mail) != want || len(p.Catalog()) != want || len(must(p.Interactions())) != want {
+			t.Errorf("after %d sweeps it has %d envelopes and the catalog %v", sweeps, len(mail), p.Catalog())
+		}
 	}
 }
 

@@ -132,14 +132,12 @@ func (p *Peer) Await(ctx context.Context, after Cursor, limit int) (Page, error)
 // Acknowledge removes all up to the cursor from the inbox, which makes room.
 func (p *Peer) Acknowledge(through Cursor) error {
 	n := p.node
-	var refusal error
-	err := n.store.Update(func(tx *store.Tx) {
+	return n.update(func(tx *store.Tx) error {
 		if n.peer(p.address) != p {
-			refusal = p.errLeft()
-			return
+			return p.errLeft()
 		}
-		if refusal = checkCursor(through, tx.Extent(p.inbox()), tx.Extent(broadcasts(p.channel))); refusal != nil {
-			return
+		if err := checkCursor(through, tx.Extent(p.inbox()), tx.Extent(broadcasts(p.channel))); err != nil {
+			return err
 		}
 		tx.Trim(p.inbox(), through.directed)
 		var mark uint64
@@ -147,11 +145,8 @@ func (p *Peer) Acknowledge(through Cursor) error {
 			tx.Save(key, through.broadcast, 0)
 		}
 		tx.OnCommit(func() { n.outboxes.nudge(p.outbox(n.id)) })
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return refusal
 }
 
 func checkCursor(c Cursor, own, shared store.Extent) error {
@@ -261,5 +256,6 @@ func dropMailbox(tx *store.Tx, name address) {
 		tx.Delete(participations + key)
 		tx.Checkpoint()
 	}
+	tx.Delete(profileKeys + name.String())
 	tx.Delete(markKeys + name.String())
 }

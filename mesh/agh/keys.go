@@ -12,11 +12,11 @@ import (
 const (
 	secretKey         = "secret"
 	registrationKeys  = "peer/"        // + address: a registration
+	profileKeys       = "profile/"     // + address: what a peer that came by Join has said of itself since
 	markKeys          = "mark/"        // + address: the first broadcast that the peer has not acknowledged
 	seenKeys          = "seen/"        // + digest of an envelope's ID: until when it is a duplicate
 	interactionKeys   = "interaction/" // + channel/digest of its ID: an interactionRecord
 	participationKeys = "party/"       // + address/digest of an interaction's ID: nothing
-	assignmentKeys    = "assigned/"    // + worker: an Assignment
 
 	inboxQueues     = "inbox"     // by address
 	broadcastQueues = "broadcast" // by channel

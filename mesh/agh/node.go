@@ -211,6 +211,13 @@ func (n *Node) Close() {
 	n.store.Close()
 }
 
+// update makes a change that may be refused. It must refuse before it writes.
+func (n *Node) update(change func(*store.Tx) error) error {
+	var refusal error
+	err := n.store.Update(func(tx *store.Tx) { refusal = change(tx) })
+	return cmp.Or(err, refusal)
+}
+
 // begin registers a task that Close waits for, unless the node is closed.
 func (n *Node) begin() bool {
 	n.tasksMu.Lock()

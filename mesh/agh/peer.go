@@ -1,12 +1,8 @@
 package agh
 
 import (
-	"crypto/ed25519"
-	"crypto/hmac"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -46,16 +42,22 @@ type Peer struct {
 	greetTimer *time.Timer
 }
 
-type profile struct {
-	card    envelope.PeerCard
-	catalog []envelope.Capability
-}
-
 // Join adds a peer for as long as this process runs. It writes nothing and
 // greets in the background. A peer that joins again after a restart finds its
-// inbox as it was. The node fills in the card's profiles, artifacts and trust modes.
+// inbox and its description as they were. The node fills in the card's profiles, artifacts and trust modes.
 func (n *Node) Join(channel string, card envelope.PeerCard) (*Peer, error) {
 	p, err := n.newPeer(Registration{Channel: channel, Card: card})
+	if err != nil {
+		return nil, err
+	}
+	err = n.store.View(func(tx *store.Tx) {
+		if r := new(Registration); tx.Load(p.profileKey(), r) {
+			// If the node's settings now refuse it, the plain card will do.
+			if described, err := p.newProfile(r.Card, r.Catalog); err == nil {
+				p.profile.Store(described)
+			}
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -80,18 +82,18 @@ func (n *Node) Register(r Registration) (*Peer, error) {
 		return nil, fmt.Errorf("%w: %s is present in %s through %s; choose another", ErrNameTaken, p.peer, p.channel, l.Owner)
 	}
 	r.Signed = p.signer != nil
-	var refusal error
-	err = n.store.Update(func(tx *store.Tx) {
+	err = n.update(func(tx *store.Tx) error {
 		if existing := n.peer(p.address); existing != nil && existing.principal == r.Principal {
 			existing.profile.Store(p.profile.Load())
 			p = existing
 			n.greeter.schedule(p)
-		} else if refusal = n.add(p); refusal != nil {
-			return
+		} else if err := n.add(p); err != nil {
+			return err
 		}
-		tx.Save(registrationKeys+p.address.String(), r, 0)
+		tx.Save(p.profileKey(), r, 0)
+		return nil
 	})
-	if err := errors.Join(err, refusal); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -126,65 +128,9 @@ func (n *Node) newPeer(r Registration) (*Peer, error) {
 		}
 		p.peer = p.signer.Handle()
 	}
-	return p, p.Describe(r.Card, r.Catalog)
-}
-
-// signerFor derives a name's key from the node's secret, so that its handle
-// stays the same across restarts and no key needs storing.
-func (n *Node) signerFor(name string) (*envelope.Signer, error) {
-	mac := hmac.New(sha256.New, n.secret)
-	mac.Write([]byte("agentmesh peer key v1\x00" + name))
-	return envelope.NewSigner(slug(name, "_-", 32, "peer"), ed25519.NewKeyFromSeed(mac.Sum(nil)))
-}
-
-// Describe replaces the peer's card and catalog until the node restarts, and
-// greets with them. The card's PeerID is ignored.
-func (p *Peer) Describe(card envelope.PeerCard, catalog []envelope.Capability) error {
-	catalog, err := sealCatalog(catalog)
-	if err != nil {
-		return err
-	}
-	if len(catalog) > 0 {
-		card = card.WithCatalog(catalog)
-	}
-	card.PeerID = p.peer
-	card.Profiles = []string{envelope.V0, envelope.V1, envelope.NATSProfile, envelope.TrustProfile}
-	card.Artifacts = []string{string(envelope.KindCapability)}
-	card.TrustModes = []string{string(envelope.Unverified), string(envelope.Verified)}
-	card.Ext = maps.Clone(card.Ext)
-	if err := card.Ext.Set(nodeKey, p.node.id); err != nil {
-		return err
-	}
-	// Whatever would make receivers refuse the card is better said now.
-	now := p.node.config.now()
-	request := envelope.New(p.channel, p.peer, envelope.Whois{Type: envelope.WhoisRequest}, now)
-	request.RequestCatalog()
-	trial, err := p.seal(request.Answer(card, catalog, now))
-	if err != nil {
-		return err
-	}
-	if len(trial.data) > maxCardSize {
-		return envelope.Refuse(envelope.Malformed, "the card and its catalog take %d bytes, over the limit of %d", len(trial.data), maxCardSize)
-	}
-	if p.profile.Swap(&profile{card: card, catalog: catalog}) != nil {
-		p.node.greeter.schedule(p)
-	}
-	return nil
-}
-
-func sealCatalog(catalog []envelope.Capability) ([]envelope.Capability, error) {
-	sealed, ids := make([]envelope.Capability, len(catalog)), map[string]bool{}
-	for i, record := range catalog {
-		var err error
-		if sealed[i], err = record.Seal(); err != nil {
-			return nil, err
-		}
-		if ids[sealed[i].ID] {
-			return nil, envelope.Refuse(envelope.Malformed, "the catalog lists %.80q twice", sealed[i].ID)
-		}
-		ids[sealed[i].ID] = true
-	}
-	return sealed, nil
+	described, err := p.newProfile(r.Card, r.Catalog)
+	p.profile.Store(described)
+	return p, err
 }
 
 func (n *Node) add(p *Peer) error {
@@ -251,19 +197,29 @@ func (p *Peer) Leave() {
 			dropMailbox(tx, p.address)
 		}
 		if p.principal != "" {
-			tx.Delete(registrationKeys + p.address.String())
+			tx.Delete(p.profileKey())
 		}
-		n.mu.Lock()
-		delete(p.in.peers, p.peer)
-		delete(p.in.unmarked, p.peer)
-		n.local--
-		n.mu.Unlock()
-		p.greetTimer.Stop()
-		p.arrived.fire()
+		p.Suspend()
 	})
 	if err != nil && !errors.Is(err, ErrClosed) {
 		n.config.Logger.Warn("cannot remove a peer's inbox", "peer", p.address, "error", err)
 	}
+}
+
+// Suspend takes the peer out of sight as a restart would: its inbox and its
+// interactions wait for it to join again.
+func (p *Peer) Suspend() {
+	n := p.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if p.in.peers[p.peer] != p {
+		return
+	}
+	delete(p.in.peers, p.peer)
+	delete(p.in.unmarked, p.peer)
+	n.local--
+	p.greetTimer.Stop()
+	p.arrived.fire()
 }
 
 // ID returns the peer's ID, which is a handle if it signs.

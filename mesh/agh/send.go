@@ -3,7 +3,6 @@ package agh
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/agentmesh/agentmesh/envelope"
@@ -41,9 +40,7 @@ func (p *Peer) Send(ctx context.Context, e *envelope.Envelope) error {
 	if _, hasCard := e.Card(); hasCard || e.Kind == envelope.KindWhois || e.To == "" {
 		return p.sendUnstored(a)
 	}
-	var refusal error
-	err = n.store.Update(func(tx *store.Tx) { refusal = p.post(tx, a, n.config.now()) })
-	return errors.Join(err, refusal)
+	return n.update(func(tx *store.Tx) error { return p.post(tx, a, n.config.now()) })
 }
 
 // compose fills in and serializes an envelope. The record is its interaction's, if it has one.

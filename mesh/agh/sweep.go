@@ -7,21 +7,23 @@ import (
 	"github.com/agentmesh/agentmesh/mesh/agh/internal/store"
 )
 
-// abandonAfter is how long a node keeps the inbox of a peer that came by Join
-// and has not come back since the node started.
-const abandonAfter = 24 * time.Hour
+// The inbox of a peer that came by Join is dropped once two sweeps of the disk
+// in a row have found the peer absent.
+const diskSweepInterval = 24 * time.Hour
 
 // sweep keeps the node's tables to what is in use.
 func (n *Node) sweep() {
-	nextDiskSweep := n.started.Add(abandonAfter)
+	nextDiskSweep := n.started.Add(diskSweepInterval)
+	var absent map[address]bool
 	for n.pause(n.config.greetInterval/3, nil) {
 		n.directory.expire(n.config.now())
 		n.unfollowIdle()
 		if time.Now().Before(nextDiskSweep) {
 			continue
 		}
-		nextDiskSweep = time.Now().Add(abandonAfter)
-		if err := n.store.Update(n.dropAbandoned); err != nil && !errors.Is(err, ErrClosed) {
+		nextDiskSweep = time.Now().Add(diskSweepInterval)
+		err := n.store.Update(func(tx *store.Tx) { absent = n.dropAbandoned(tx, absent) })
+		if err != nil && !errors.Is(err, ErrClosed) {
 			n.config.Logger.Warn("cannot remove abandoned inboxes", "error", err)
 		}
 	}
@@ -44,16 +46,21 @@ func (n *Node) unfollowIdle() {
 	}
 }
 
-func (n *Node) dropAbandoned(tx *store.Tx) {
-	read := map[string]bool{} // channels that still have a reader
+// dropAbandoned removes the inboxes of peers that were absent before and still
+// are, and the broadcasts that nobody is left to read. It returns who is absent now.
+func (n *Node) dropAbandoned(tx *store.Tx, before map[address]bool) map[address]bool {
+	absent, read := map[address]bool{}, map[string]bool{}
 	for _, key := range tx.Keys(markKeys) {
 		name := parseAddress(key)
-		if n.peer(name) != nil || tx.Load(registrationKeys+key, new(Registration)) {
-			read[name.channel] = true
-			continue
+		if n.peer(name) == nil && !tx.Load(registrationKeys+key, new(Registration)) {
+			absent[name] = true
 		}
-		dropMailbox(tx, name)
-		tx.Checkpoint()
+		if absent[name] && before[name] {
+			dropMailbox(tx, name)
+			tx.Checkpoint()
+		} else {
+			read[name.channel] = true
+		}
 	}
 	for _, q := range tx.Queues(broadcastQueues) {
 		if !read[q.Name] && len(n.peersIn(q.Name)) == 0 {
@@ -61,4 +68,5 @@ func (n *Node) dropAbandoned(tx *store.Tx) {
 			tx.Checkpoint()
 		}
 	}
+	return absent
 }
