@@ -16,13 +16,22 @@ import (
 type report struct {
 	Term      uint64 `json:"term"`
 	LastIndex uint64 `json:"last_index"`
-	// Led is whether the node leads, or has a connection open from its leader.
+	// Led is whether the node leads, or has a connection open from its leader and has heard from it in time.
 	Led bool `json:"led"`
 }
 
 func (n *Node) report() report {
 	leader := n.LeaderID()
-	return report{Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: leader == n.config.ID || n.streams.hears(leader)}
+	led := leader == n.config.ID || n.streams.hears(leader) && n.patienceLeft() > 0
+	return report{Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: led}
+}
+
+// patienceLeft is how much longer the leader may stay silent.
+func (n *Node) patienceLeft() time.Duration {
+	if n.raft.State() == raft.Leader {
+		return n.config.Timeout
+	}
+	return time.Until(n.raft.LastContact().Add(n.config.Timeout))
 }
 
 func (n *Node) handleReport(context.Context, string, []byte) ([]byte, error) {
@@ -67,20 +76,23 @@ func furthest(reports map[string]report) (best string) {
 	return best
 }
 
-// replaceLostLeaders starts an election as soon as the leader's connections close, which they do when
-// its process ends. Raft's timeout is left to deal with silence, and so can be long enough that a busy
-// leader is not deposed.
+// replaceLostLeaders starts an election as soon as the leader's connections close, which they do when its
+// process ends, or its silence reaches the timeout. Raft alone takes up to three timeouts to notice either,
+// which would force a choice between slow failover and deposing a busy leader. It remains the fallback.
 func (n *Node) replaceLostLeaders() {
 	if slices.Equal(n.voters(), []string{n.config.ID}) {
 		n.campaign()
 	}
 	for n.ctx.Err() == nil {
 		closed := n.streams.closed.next()
-		wait := time.Hour
-		if leader := n.LeaderID(); leader != "" && !n.report().Led {
-			wait = retryPause
-			if n.shouldSucceed(leader) {
-				n.campaign()
+		wait := n.config.Timeout
+		if leader := n.recentLeader(); leader != "" {
+			wait = max(retryPause, n.patienceLeft())
+			if !n.report().Led {
+				wait = retryPause
+				if n.shouldSucceed(leader) {
+					n.campaign()
+				}
 			}
 		}
 		pause(n.ctx, wait, closed)
@@ -92,7 +104,7 @@ func (n *Node) replaceLostLeaders() {
 func (n *Node) shouldSucceed(lost string) bool {
 	voters, term := n.voters(), n.raft.CurrentTerm()
 	majority := len(voters)/2 + 1
-	if !slices.Contains(voters, n.config.ID) {
+	if lost == n.config.ID || !slices.Contains(voters, n.config.ID) {
 		return false
 	}
 	reports := n.poll(n.ctx, slices.DeleteFunc(voters, func(id string) bool { return id == lost }))
@@ -102,7 +114,7 @@ func (n *Node) shouldSucceed(lost string) bool {
 		}
 	}
 	return len(reports) >= majority && furthest(reports) == n.config.ID &&
-		n.raft.CurrentTerm() == term && n.LeaderID() == lost
+		n.raft.CurrentTerm() == term && n.recentLeader() == lost && !n.report().Led
 }
 
 // campaign starts an election now. Raft has no call for that, but it has a message.

@@ -39,6 +39,16 @@ func (n *Node) currentReign() *reign {
 	return n.reign
 }
 
+// recentLeader is LeaderID, or the leader that this node has only just lost.
+func (n *Node) recentLeader() string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.reign == nil {
+		return ""
+	}
+	return n.reign.leader
+}
+
 func (n *Node) endReign() {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -191,8 +191,8 @@ func BenchmarkPropose(b *testing.B) {
 	}
 }
 
-// BenchmarkFailover times the loss of the leader's connections up to the next commit. The baseline is
-// a leader that falls silent with its connections open, which leaves it to Raft's timeout.
+// BenchmarkFailover times the loss of the leader up to the next commit, when its connections close and
+// when it falls silent with them open.
 func BenchmarkFailover(b *testing.B) {
 	for _, how := range []string{"crash", "silence"} {
 		b.Run(how, func(b *testing.B) {
