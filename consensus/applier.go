@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -28,10 +29,12 @@ type applier struct {
 	applying sync.Mutex    // held around every call to the machine
 	applied  atomic.Uint64 // the machine includes every entry up to here
 	advanced signal
+	hashing  sync.WaitGroup
 
 	mu      sync.Mutex
-	newest  position // the last entry handed to the machine
-	named   position // the highest position that a leader has named
+	newest  position  // the last entry handed to the machine
+	named   position  // the highest position that a leader has named
+	digests []*digest // of the latest checkpoints
 	wakeups chan struct{}
 }
 
@@ -55,14 +58,31 @@ func (a *applier) ApplyBatch(entries []*raft.Log) []any {
 
 func (a *applier) apply(entries []*raft.Log) []any {
 	responses := make([]any, len(entries))
+	for start := 0; start < len(entries) && a.ctx.Err() == nil; {
+		end := len(entries)
+		if at := slices.IndexFunc(entries[start:], isCheckpoint); at >= 0 {
+			end = start + at + 1
+		}
+		if err := a.applyRun(entries[start:end], responses[start:end]); err != nil {
+			a.fail(fmt.Errorf("apply entries %d to %d: %w", entries[start].Index, entries[end-1].Index, err))
+		}
+		start = end
+	}
+	return responses
+}
+
+func isCheckpoint(entry *raft.Log) bool { return entry.Type == raft.LogCommand && len(entry.Data) == 0 }
+
+// applyRun takes entries of which only the last may be a checkpoint.
+func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 	applied, last := a.applied.Load(), entries[len(entries)-1]
-	if a.ctx.Err() != nil || last.Index <= applied {
-		return responses
+	if last.Index <= applied {
+		return nil
 	}
 	var commands []Entry
 	var places []int
 	for i, entry := range entries {
-		if entry.Type == raft.LogCommand && entry.Index > applied {
+		if entry.Type == raft.LogCommand && entry.Index > applied && !isCheckpoint(entry) {
 			commands = append(commands, Entry{Index: entry.Index, Data: entry.Data})
 			places = append(places, i)
 		}
@@ -72,20 +92,24 @@ func (a *applier) apply(entries []*raft.Log) []any {
 		newest := entries[places[len(places)-1]]
 		a.setNewest(position{newest.Index, newest.Term})
 		results, err := a.machine.Apply(commands)
-		if err == nil && len(results) != len(commands) {
-			err = fmt.Errorf("%d results for %d entries", len(results), len(commands))
-		}
 		if err != nil {
-			a.fail(fmt.Errorf("apply entries %d to %d: %w", commands[0].Index, newest.Index, err))
-			return responses
+			return err
+		}
+		if len(results) != len(commands) {
+			return fmt.Errorf("%d results for %d entries", len(results), len(commands))
 		}
 		for i, place := range places {
 			responses[place] = results[i]
 		}
 	}
+	if isCheckpoint(last) {
+		if err := a.checkpoint(last.Index); err != nil {
+			return err
+		}
+	}
 	a.applied.Store(last.Index)
 	a.advanced.raise()
-	return responses
+	return nil
 }
 
 func (a *applier) setNewest(p position) {

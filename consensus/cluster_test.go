@@ -246,7 +246,7 @@ func (m *member) crash() {
 	}
 	err := m.host.Close()
 	if m.Node != nil {
-		m.cancel()
+		m.cancel(ErrClosed)
 		err = errors.Join(err, m.Close())
 	}
 	if err != nil {

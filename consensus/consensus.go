@@ -48,6 +48,7 @@ type StateMachine interface {
 	// AppliedIndex returns the index of the last entry that the state includes.
 	AppliedIndex() uint64
 	// Snapshot returns a view of the state as it is now, and a function that releases the view.
+	// Machines that were given the same entries must write the same bytes: that is how nodes are compared.
 	Snapshot() (io.WriterTo, func(), error)
 	// Restore replaces the state and its applied index by a snapshot's. If it is interrupted,
 	// the applied index must stay below the snapshot's.
@@ -74,10 +75,15 @@ type Config struct {
 	// Timeout is how long a leader may be silent before it is replaced; zero means DefaultTimeout.
 	// A leader whose process ends is replaced at once.
 	Timeout time.Duration
-	Logger  *slog.Logger
+	// FreeBytes, if set, says how much space Dir's disk has left. It is called for every entry.
+	// Below MinFreeBytes, proposals fail with ErrDiskFull.
+	FreeBytes    func() int64
+	MinFreeBytes int64
+	Logger       *slog.Logger
 
-	// snapshotBytes, if set, replaces minSnapshotBytes, so that tests need not write as much.
+	// These replace minSnapshotBytes and compareEvery, so that tests need not write as much or wait as long.
 	snapshotBytes int64
+	compareEvery  time.Duration
 }
 
 // Handler answers a call from the node named from. Of its error, the text reaches the caller,

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -18,12 +19,14 @@ type report struct {
 	LastIndex uint64 `json:"last_index"`
 	// Led is whether the node leads, or has a connection open from its leader and has heard from it in time.
 	Led bool `json:"led"`
+	// Full is whether its disk is below the floor.
+	Full bool `json:"full,omitempty"`
 }
 
 func (n *Node) report() report {
 	leader := n.LeaderID()
 	led := leader == n.config.ID || n.streams.hears(leader) && n.patienceLeft() > 0
-	return report{Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: led}
+	return report{Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: led, Full: !n.hasRoom(n.config.MinFreeBytes)}
 }
 
 // patienceLeft is how much longer the leader may stay silent.
@@ -136,12 +139,14 @@ func (t *Term) TransferLeadership(ctx context.Context, id string) error {
 	if len(candidates) == 0 && id != "" {
 		return fmt.Errorf("node %s is not a voter, so it cannot lead", id)
 	}
-	successor := furthest(n.poll(ctx, candidates))
+	reports := n.poll(ctx, candidates)
+	maps.DeleteFunc(reports, func(_ string, r report) bool { return r.Full })
+	successor := furthest(reports)
 	if successor == "" && id != "" {
-		return fmt.Errorf("node %s does not answer, so it cannot lead", id)
+		return fmt.Errorf("node %s is down or short of disk space, so it cannot lead", id)
 	}
 	if successor == "" {
-		return errors.New("no other voter is running")
+		return errors.New("no other voter is running with room on its disk")
 	}
 	_, err := interruptible(ctx, func() (struct{}, error) {
 		return struct{}{}, n.raft.LeadershipTransferToServer(raft.ServerID(successor), raft.ServerAddress(successor)).Error()

@@ -95,6 +95,7 @@ type Term struct {
 	node  *Node
 	ctx   context.Context
 	end   context.CancelFunc
+	pilot *pilot
 	ready chan struct{} // the machine includes every entry of earlier terms
 }
 
@@ -107,6 +108,7 @@ func (n *Node) switchTerm(leads bool) {
 	}
 	if leads {
 		n.term = &Term{node: n, ready: make(chan struct{})}
+		n.term.pilot = &pilot{term: n.term}
 		n.term.ctx, n.term.end = context.WithCancel(n.ctx)
 		go n.term.lead()
 	}
@@ -120,6 +122,7 @@ func (t *Term) lead() {
 	}
 	close(t.ready)
 	go t.announceCommits()
+	go t.compareRegularly()
 	t.manageMembers()
 }
 

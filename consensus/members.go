@@ -59,8 +59,7 @@ func (n *Node) voters() []string {
 // manageMembers adds and removes servers without a vote. Votes are autopilot's to give and take.
 func (t *Term) manageMembers() {
 	n := t.node
-	delegate := &pilot{term: t, checks: map[raft.ServerID]*check{}}
-	autopilot.New(n.raft, delegate,
+	autopilot.New(n.raft, t.pilot,
 		autopilot.WithPromoter(promoter{node: n, StablePromoter: &autopilot.StablePromoter{}}),
 		autopilot.WithLogger(raftLogger(n.log)),
 		autopilot.WithUpdateInterval(n.config.Timeout/2),
@@ -72,6 +71,7 @@ func (t *Term) manageMembers() {
 		if err := n.matchMembers(); err != nil {
 			n.log.Debug("cannot change the servers yet", "error", err)
 		}
+		t.yieldIfFull()
 		if !pause(t.ctx, n.config.Timeout, changed) {
 			return
 		}
@@ -116,6 +116,7 @@ type check struct {
 	answered time.Time
 	term     uint64
 	lag      uint64
+	full     bool
 }
 
 func (p *pilot) AutopilotConfig() *autopilot.Config {
@@ -172,10 +173,22 @@ func (p *pilot) run(id string, c *check) {
 	r, err := n.fetchReport(p.term.ctx, id)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c.running = false
+	c.running, c.full = false, r.Full
 	if err == nil && r.Led {
 		c.answered, c.term, c.lag = time.Now(), r.Term, committed-min(committed, r.LastIndex)
 	}
+}
+
+// full returns the servers that last said that they are short of disk space.
+func (p *pilot) full() (ids []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for id, c := range p.checks {
+		if c.full {
+			ids = append(ids, string(id))
+		}
+	}
+	return ids
 }
 
 func (*pilot) NotifyState(*autopilot.State) {}

@@ -12,6 +12,9 @@ const (
 	methodCatchUp   = "consensus.catch-up"
 	methodReport    = "consensus.report"
 	methodCommitted = "consensus.committed"
+	methodCompare   = "consensus.compare"
+	methodDigest    = "consensus.digest"
+	methodDiverged  = "consensus.diverged"
 )
 
 const (
@@ -27,7 +30,7 @@ var (
 
 // wireErrors are the errors that keep their identity between nodes. A reply carries the place in this
 // list, so it may only grow at the end.
-var wireErrors = []error{nil, errFailed, ErrNotLeader, ErrNoQuorum, errNoHandler, ErrClosed}
+var wireErrors = []error{nil, errFailed, ErrNotLeader, ErrNoQuorum, errNoHandler, ErrClosed, ErrDiskFull}
 
 // request travels as a flag byte, the method's length in a byte, the method and the body.
 type request struct {

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ type Node struct {
 	log    *slog.Logger
 
 	ctx     context.Context // ends at Close, or on a failure
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
 	failed  chan error
 	fail    func(error)
@@ -57,22 +58,19 @@ func Open(config Config) (*Node, error) {
 }
 
 func newNode(config Config) *Node {
-	if config.Timeout == 0 {
-		config.Timeout = DefaultTimeout
-	}
-	if config.snapshotBytes == 0 {
-		config.snapshotBytes = minSnapshotBytes
-	}
+	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
+	config.snapshotBytes = cmp.Or(config.snapshotBytes, minSnapshotBytes)
+	config.compareEvery = cmp.Or(config.compareEvery, compareEvery)
 	n := &Node{config: config, log: config.Logger, failed: make(chan error, 1)}
 	if n.log == nil {
 		n.log = slog.New(slog.DiscardHandler)
 	}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	var once sync.Once
 	n.fail = func(err error) {
 		once.Do(func() {
 			n.failed <- err
-			n.cancel()
+			n.cancel(err)
 		})
 	}
 	n.close = sync.OnceValue(func() error {
@@ -97,6 +95,9 @@ func (n *Node) openStorage() (err error) {
 }
 
 func (n *Node) start() (err error) {
+	if err := n.refuseIfDiverged(); err != nil {
+		return err
+	}
 	if err := n.openStorage(); err != nil {
 		return err
 	}
@@ -118,7 +119,8 @@ func (n *Node) start() (err error) {
 			return fmt.Errorf("start a new cluster: %w", err)
 		}
 	}
-	if n.raft, err = raft.NewRaft(config, n.applier, n.store, n.store, n.snapshots, n.transport); err != nil {
+	n.raft, err = raft.NewRaft(config, n.applier, guardedLog{n.store, n}, n.store, guardedSnapshots{n.snapshots, n}, n.transport)
+	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}
 
@@ -130,6 +132,9 @@ func (n *Node) start() (err error) {
 	n.Handle(methodCatchUp, n.handleCatchUp)
 	n.Handle(methodReport, n.handleReport)
 	n.Handle(methodCommitted, n.handleCommitted)
+	n.Handle(methodCompare, n.handleCompare)
+	n.Handle(methodDigest, n.handleDigest)
+	n.Handle(methodDiverged, n.handleDiverged)
 
 	n.workers.Go(func() { calls.Serve(n.ctx, n.listener, n.serve) })
 	n.workers.Go(func() { n.followLeadership(leading) })
@@ -172,8 +177,8 @@ func (n *Node) bootstrap(config *raft.Config) error {
 	return n.store.StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(alone)})
 }
 
-// Failed delivers the error if the state machine or the log fails. The node then takes no
-// further part in the cluster, and should be closed.
+// Failed delivers the error if the state machine or the log fails, or the state has diverged.
+// The node then takes no further part in the cluster, and should be closed.
 func (n *Node) Failed() <-chan error { return n.failed }
 
 // Close hands leadership to another voter if this node has it, and stops. The machine is not used after it returns.
@@ -181,7 +186,7 @@ func (n *Node) Close() error { return n.close() }
 
 // stop releases whatever start got as far as opening.
 func (n *Node) stop() error {
-	n.cancel()
+	n.cancel(ErrClosed)
 	if n.listener != nil {
 		_ = n.listener.Close()
 	}
@@ -195,6 +200,7 @@ func (n *Node) stop() error {
 	}
 	n.workers.Wait()
 	if n.store != nil {
+		n.applier.hashing.Wait()
 		err = errors.Join(err, n.store.Close())
 	}
 	return err

@@ -21,6 +21,9 @@ func (n *Node) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkEntrySize(data); err != nil {
 		return nil, err
 	}
+	if err := n.checkOwnSpace(); err != nil {
+		return nil, err
+	}
 	return n.CallLeader(ctx, methodPropose, data)
 }
 
@@ -42,6 +45,9 @@ func (t *Term) append(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkEntrySize(data); err != nil {
 		return nil, err
 	}
+	if err := t.checkSpace(); err != nil {
+		return nil, err
+	}
 	for {
 		future := t.node.raft.Apply(data, 0)
 		err := future.Error()
@@ -61,8 +67,8 @@ func (t *Term) append(ctx context.Context, data []byte) ([]byte, error) {
 }
 
 func checkEntrySize(data []byte) error {
-	if len(data) > MaxEntrySize {
-		return fmt.Errorf("an entry of %d bytes is over the limit of %d", len(data), MaxEntrySize)
+	if len(data) == 0 || len(data) > MaxEntrySize {
+		return fmt.Errorf("an entry must have 1 to %d bytes, and this one has %d", MaxEntrySize, len(data))
 	}
 	return nil
 }
@@ -112,6 +118,8 @@ func (n *Node) awaitApplied(ctx context.Context, p position) error {
 			return nil
 		case n.ctx.Err() != nil:
 			return ErrClosed
+		case !n.hasRoom(n.config.MinFreeBytes / 2):
+			return fmt.Errorf("this node has stopped following the cluster: %w", n.checkOwnSpace())
 		case n.LeaderID() != "":
 			lastLed = time.Now()
 		case time.Since(lastLed) > quorumPatience:
