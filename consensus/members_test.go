@@ -47,6 +47,17 @@ func TestClusterGrowsAndShrinksUnderLoad(t *testing.T) {
 	c.awaitAgreement(written)
 }
 
+func TestVoterThatHasJustDiedIsNotCountedOn(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, nil)
+	dead, leaver := c.followers()[0], c.followers()[1]
+	dead.crash()
+	leaver.replica = true
+	c.publish()
+	c.awaitVoters(1)
+	leaver.propose(t, []byte("the quorum held"))
+}
+
 func isClosed(done <-chan struct{}) bool {
 	select {
 	case <-done:
@@ -118,7 +129,7 @@ func TestVotesSettleWithoutLosingTheQuorum(t *testing.T) {
 		}
 
 		for step := 0; ; step++ {
-			changes := planVotes(slices.Clone(servers))
+			changes := planVotes(servers)
 			if len(changes.Promotions)+len(changes.Demotions) == 0 && changes.Leader == "" {
 				break
 			}

@@ -34,6 +34,22 @@ func (p promoter) CalculatePromotionsAndDemotions(config *autopilot.Config, stat
 		}
 		servers = append(servers, s)
 	}
+	if changes := planVotes(servers); len(changes.Promotions)+len(changes.Demotions) == 0 && changes.Leader == "" {
+		return changes
+	}
+
+	// Health lags by a second or two. A step that counted on a server which has just died could cost
+	// the quorum, so ask them all once more.
+	ids := make([]string, len(servers))
+	for i, s := range servers {
+		ids[i] = string(s.id)
+	}
+	reports := p.node.poll(p.node.ctx, ids)
+	for i, id := range ids {
+		if !reports[id].Led {
+			servers[i].healthy, servers[i].ready = false, false
+		}
+	}
 	return planVotes(servers)
 }
 
@@ -50,20 +66,22 @@ func (s standing) claim() int {
 	switch {
 	case s.leader:
 		return 0
-	case s.voter && s.healthy:
+	case s.voter && s.healthy && s.mayVote:
 		return 1
-	case s.voter && !s.failed:
+	case s.voter && s.healthy:
 		return 2
-	case !s.voter:
+	case s.voter && !s.failed:
 		return 3
-	default:
+	case !s.voter:
 		return 4
+	default:
+		return 5
 	}
 }
 
 // planVotes returns the next step towards the best set of voters. No step leaves the healthy voters in a minority.
 func planVotes(servers []standing) autopilot.RaftChanges {
-	slices.SortFunc(servers, func(a, b standing) int {
+	servers = slices.SortedFunc(slices.Values(servers), func(a, b standing) int {
 		return cmp.Or(cmp.Compare(a.claim(), b.claim()), cmp.Compare(a.id, b.id))
 	})
 	chosen := slices.DeleteFunc(slices.Clone(servers), func(s standing) bool { return !s.mayVote || !s.voter && !s.ready })
