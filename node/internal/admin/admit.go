@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"strconv"
@@ -64,7 +65,7 @@ func (c *Cluster) hear(conn net.Conn, from string) answer {
 		if q.Secret != "" {
 			c.log.Info("did not admit a node", "node", from, "reason", err)
 		}
-		return answer{Kind: fault.KindOf(err), Refusal: err.Error()}
+		return answer{Kind: fault.KindOf(err), Refusal: err.Error(), Removed: errors.Is(err, ErrRemoved)}
 	}
 	return answer{Roster: r}
 }
@@ -76,13 +77,19 @@ func (c *Cluster) consider(ctx context.Context, from string, q question) (roster
 	if q.ClusterID != c.currentRoster().ClusterID {
 		return roster{}, errNotIssued
 	}
-	if err := checkAddress(q.Addr); err != nil {
-		return roster{}, err
+	err := checkAddress(q.Addr)
+	switch {
+	case err != nil:
+	case q.Leave:
+		err = c.Remove(ctx, from)
+	case q.Secret != "":
+		err = c.admit(ctx, from, q)
 	}
-	if q.Secret != "" {
-		if err := c.admit(ctx, from, q); err != nil {
-			return roster{}, err
-		}
+	if removed, _ := c.store.Removed(from); removed {
+		return roster{}, ErrRemoved
+	}
+	if err != nil {
+		return roster{}, err
 	}
 	if err := c.syncMembers(); err != nil {
 		return roster{}, err
@@ -138,7 +145,11 @@ func (c *Cluster) setAddress(ctx context.Context, id, addr string) error {
 }
 
 // checkAddress keeps out what would break an invite, or a terminal that lists the members.
+// A node that only dials out may have no address.
 func checkAddress(addr string) error {
+	if addr == "" {
+		return nil
+	}
 	host, port, err := net.SplitHostPort(addr)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)

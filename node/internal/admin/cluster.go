@@ -1,5 +1,5 @@
 // Package admin looks after a node's place in its cluster: founding, invites and joining, the list of
-// members, and their removal.
+// members and their removal, backups, and recovery.
 //
 // A guest takes no part in the consensus of the cluster that it visits. It runs a private cluster of
 // one, and knows the other only as a list of nodes that its agents may talk to.
@@ -7,7 +7,6 @@ package admin
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"log/slog"
 	"net"
@@ -35,7 +34,7 @@ type Config struct {
 	ID, Addr string
 	// Invite, if set, makes a new data folder join a cluster instead of founding one.
 	Invite string
-	// Replica keeps the node from voting.
+	// Replica keeps the node from voting. A member that has been a replica stays one.
 	Replica bool
 
 	Join Network
@@ -121,6 +120,8 @@ func (c *Cluster) Founding() bool {
 // After a restart it needs no quorum.
 func (c *Cluster) Start(ctx context.Context, store *state.Store, node *consensus.Node) error {
 	c.store, c.node = store, node
+	node.Handle(methodTransfer, c.handleTransfer)
+	node.Handle(methodAnswers, func(context.Context, string, []byte) ([]byte, error) { return nil, nil })
 	if err := c.found(ctx); err != nil {
 		return err
 	}
@@ -132,24 +133,6 @@ func (c *Cluster) Start(ctx context.Context, store *state.Store, node *consensus
 	c.workers.Go(c.followMembers)
 	c.workers.Go(c.keepInTouch)
 	return c.awaitAdmission(ctx)
-}
-
-func (c *Cluster) found(ctx context.Context) error {
-	if !c.Founding() {
-		return nil
-	}
-	existing, err := c.store.Cluster()
-	if err != nil {
-		return err
-	}
-	if existing == nil {
-		self := &record.Member{NodeId: c.config.ID, Address: c.config.Addr, Role: record.NodeRole_NODE_ROLE_VOTER}
-		found := &record.Found{ClusterId: rand.Text(), Member: self}
-		if err := c.commit(ctx, &record.Command{Action: &record.Command_Found{Found: found}}); err != nil {
-			return err
-		}
-	}
-	return c.changeSeat(func(s *seat) { s.Founding = false })
 }
 
 func (c *Cluster) awaitAdmission(ctx context.Context) error {
@@ -200,7 +183,7 @@ func (c *Cluster) commit(ctx context.Context, command *record.Command) error {
 
 // unavailable marks the errors of consensus that trying again may cure.
 func unavailable(err error) error {
-	if errors.Is(err, consensus.ErrNoQuorum) || errors.Is(err, consensus.ErrClosed) {
+	if errors.Is(err, consensus.ErrNoQuorum) || errors.Is(err, consensus.ErrClosed) || errors.Is(err, consensus.ErrDiskFull) {
 		return fault.New(fault.Unavailable, "%v", err)
 	}
 	return err

@@ -59,7 +59,7 @@ func (c *Cluster) contacts() []Peer {
 	var reached, others []Peer
 	for _, member := range c.Members() {
 		switch peer := (Peer{ID: member.ID, Addr: member.Addr}); {
-		case member.ID == c.config.ID || member.Role == Guest:
+		case member.ID == c.config.ID || member.Role == Guest || member.Addr == "":
 		case member.Reachable:
 			reached = append(reached, peer)
 		default:

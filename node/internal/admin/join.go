@@ -18,8 +18,8 @@ const (
 	maxAnswerSize   = 4 << 20
 
 	contactTimeout = 3 * time.Second
-	// answerTimeout leaves a member time to wait out an election.
-	answerTimeout = 15 * time.Second
+	// answerTimeout leaves a member time to wait out an election, or to move a vote.
+	answerTimeout = 30 * time.Second
 	// joinPatience is how long a node keeps trying members that are down or have no leader.
 	joinPatience = 8 * time.Second
 )
@@ -30,6 +30,8 @@ type question struct {
 	Secret    string `json:"secret,omitempty"`
 	Addr      string `json:"address"`
 	Replica   bool   `json:"replica,omitempty"`
+	// Leave asks for the node's own removal.
+	Leave bool `json:"leave,omitempty"`
 }
 
 type answer struct {
@@ -37,6 +39,8 @@ type answer struct {
 	// Refusal is set instead of Roster.
 	Refusal string     `json:"refusal,omitempty"`
 	Kind    fault.Kind `json:"kind,omitempty"`
+	// Removed says that the node is out for good.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // join spends the invite. A node that crashes before it has saved its seat asks again with the same
@@ -51,7 +55,7 @@ func (c *Cluster) join(ctx context.Context, in invite) (seat, error) {
 				c.log.Info("joined a cluster", "through", contact.Addr, "guest", self.Guest)
 				return seat{Guest: self.Guest, Founding: self.Guest, Roster: r}, nil
 			}
-			if kind := fault.KindOf(err); kind != fault.Internal && kind != fault.Unavailable {
+			if kind := fault.KindOf(err); kind != fault.Internal && kind != fault.Unavailable || errors.Is(err, ErrRemoved) {
 				return seat{}, err
 			}
 			problems = append(problems, fmt.Sprintf("%s: %s", contact.Addr, strings.Join(strings.Fields(fmt.Sprint(err)), " ")))
@@ -83,6 +87,9 @@ func (c *Cluster) ask(ctx context.Context, member Peer, q question) (roster, err
 	var a answer
 	if err := json.NewDecoder(io.LimitReader(conn, maxAnswerSize)).Decode(&a); err != nil {
 		return roster{}, fmt.Errorf("no answer: %w", err)
+	}
+	if a.Removed {
+		return roster{}, ErrRemoved
 	}
 	if a.Refusal != "" {
 		return roster{}, &fault.Error{Kind: a.Kind, Message: a.Refusal}

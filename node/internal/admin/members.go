@@ -11,12 +11,8 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
-const (
-	// syncEvery keeps a busy log from costing a read of the members for each entry.
-	syncEvery = 20 * time.Millisecond
-	// touchEvery is how often a node that the log does not reach asks for the roster.
-	touchEvery = 2 * time.Second
-)
+// syncEvery keeps a busy log from costing a read of the members for each entry.
+const syncEvery = 20 * time.Millisecond
 
 // ErrRemoved is why a node stops, and will not start again, once it is no longer a member or a guest.
 var ErrRemoved = errors.New("this node has left its cluster or was removed: to come back, join with a new invite and an empty data folder")
@@ -171,49 +167,4 @@ func (c *Cluster) syncMembers() error {
 		c.node.SetMembers(members)
 	}
 	return nil
-}
-
-// keepInTouch mends what the log cannot: it tells the cluster of this node's new address, and it
-// fetches the roster for a guest, or for a member that has been away so long that it does not know the leader.
-func (c *Cluster) keepInTouch() {
-	for {
-		guest := c.currentSeat().Guest
-		if guest || c.node.LeaderID() == "" {
-			c.refreshRoster()
-		}
-		if !guest {
-			if err := c.announceAddress(); err != nil {
-				c.log.Debug("cannot announce this node's address yet", "error", err)
-			}
-		}
-		if !pause(c.ctx, touchEvery) {
-			return
-		}
-	}
-}
-
-func (c *Cluster) announceAddress() error {
-	if self, _ := c.currentRoster().find(c.config.ID); self.Addr == c.config.Addr {
-		return nil
-	}
-	return c.setAddress(c.ctx, c.config.ID, c.config.Addr)
-}
-
-// refreshRoster asks the members in turn, until one knows of something newer or a leader is heard from.
-func (c *Cluster) refreshRoster() {
-	s := c.currentSeat()
-	for _, peer := range s.Roster.Peers {
-		if peer.Guest || peer.ID == c.config.ID || !c.config.Reachable(peer.ID) {
-			continue
-		}
-		fresh, err := c.ask(c.ctx, peer, question{ClusterID: s.Roster.ClusterID, Addr: c.config.Addr})
-		if err == nil {
-			err = c.changeSeat(func(s *seat) { s.adopt(fresh) })
-		}
-		if err != nil {
-			c.log.Debug("cannot refresh the list of members", "from", peer.ID, "error", err)
-		} else if fresh.Index > s.Roster.Index {
-			return
-		}
-	}
 }

@@ -45,6 +45,8 @@ type seat struct {
 	Format int `json:"format"`
 	// Founding is set until the node's own cluster of one has its first entry.
 	Founding bool `json:"founding,omitempty"`
+	// Recovering is set beside Founding if the state is that of a cluster which lost its quorum.
+	Recovering bool `json:"recovering,omitempty"`
 	// Guest is set if Roster is the cluster that the node visits, and not the one whose state it holds.
 	Guest   bool   `json:"guest,omitempty"`
 	Removed bool   `json:"removed,omitempty"`

@@ -105,6 +105,12 @@ func (a *applier) run() error {
 		return a.setAddress(action.SetAddress)
 	case *record.Command_AddToken:
 		return a.addToken(action.AddToken)
+	case *record.Command_SetRole:
+		return a.setRole(action.SetRole)
+	case *record.Command_RemoveMember:
+		return a.removeMember(action.RemoveMember.GetNodeId())
+	case *record.Command_Refound:
+		return a.refound(action.Refound)
 
 	case *record.Command_PutParts:
 		return a.putParts(action.PutParts.GetParts())

@@ -23,6 +23,11 @@ func (a *applier) addMember(member *record.Member) error {
 	if member.GetNodeId() == "" {
 		return refuse(record.Refusal_REFUSAL_INVALID, "the member has no node id")
 	}
+	if removed, err := a.get(removedPrefix + member.NodeId); err != nil {
+		return err
+	} else if removed != nil {
+		return refuse(record.Refusal_REFUSAL_INVALID, "node %s was removed: join from an empty data folder", member.NodeId)
+	}
 	member.JoinedAt = a.command.Time
 	return a.put(memberPrefix+member.NodeId, member)
 }

@@ -15,6 +15,7 @@ const (
 	appliedKey     = "A"
 	clusterKey     = "C"
 	memberPrefix   = "M"
+	removedPrefix  = "R"
 	invitePrefix   = "I"
 	tokenPrefix    = "T"
 	codebasePrefix = "B"

@@ -591,6 +591,173 @@ func (x *SetAddress) GetAddress() string {
 	return ""
 }
 
+// SetRole moves a member between voter and replica.
+type SetRole struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Role          NodeRole               `protobuf:"varint,2,opt,name=role,proto3,enum=agentmesh.record.NodeRole" json:"role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetRole) Reset() {
+	*x = SetRole{}
+	mi := &file_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetRole) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetRole) ProtoMessage() {}
+
+func (x *SetRole) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetRole.ProtoReflect.Descriptor instead.
+func (*SetRole) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SetRole) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *SetRole) GetRole() NodeRole {
+	if x != nil {
+		return x.Role
+	}
+	return NodeRole_NODE_ROLE_UNSPECIFIED
+}
+
+// RemoveMember ends a member's or a guest's place for good.
+type RemoveMember struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMember) Reset() {
+	*x = RemoveMember{}
+	mi := &file_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMember) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMember) ProtoMessage() {}
+
+func (x *RemoveMember) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
+func (*RemoveMember) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RemoveMember) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+// Refound starts over with one member, from a backup or a lone survivor.
+type Refound struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId     string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Member        *Member                `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	RemovedNodes  []string               `protobuf:"bytes,3,rep,name=removed_nodes,json=removedNodes,proto3" json:"removed_nodes,omitempty"`
+	VoidedInvites [][]byte               `protobuf:"bytes,4,rep,name=voided_invites,json=voidedInvites,proto3" json:"voided_invites,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refound) Reset() {
+	*x = Refound{}
+	mi := &file_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refound) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refound) ProtoMessage() {}
+
+func (x *Refound) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refound.ProtoReflect.Descriptor instead.
+func (*Refound) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Refound) GetClusterId() string {
+	if x != nil {
+		return x.ClusterId
+	}
+	return ""
+}
+
+func (x *Refound) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
+func (x *Refound) GetRemovedNodes() []string {
+	if x != nil {
+		return x.RemovedNodes
+	}
+	return nil
+}
+
+func (x *Refound) GetVoidedInvites() [][]byte {
+	if x != nil {
+		return x.VoidedInvites
+	}
+	return nil
+}
+
 type AddToken struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Token         *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -600,7 +767,7 @@ type AddToken struct {
 
 func (x *AddToken) Reset() {
 	*x = AddToken{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +779,7 @@ func (x *AddToken) String() string {
 func (*AddToken) ProtoMessage() {}
 
 func (x *AddToken) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +792,7 @@ func (x *AddToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddToken.ProtoReflect.Descriptor instead.
 func (*AddToken) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AddToken) GetToken() *Token {
@@ -673,7 +840,18 @@ const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"SetAddress\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"9\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"R\n" +
+	"\aSetRole\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12.\n" +
+	"\x04role\x18\x02 \x01(\x0e2\x1a.agentmesh.record.NodeRoleR\x04role\"'\n" +
+	"\fRemoveMember\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"\xa6\x01\n" +
+	"\aRefound\x12\x1d\n" +
+	"\n" +
+	"cluster_id\x18\x01 \x01(\tR\tclusterId\x120\n" +
+	"\x06member\x18\x02 \x01(\v2\x18.agentmesh.record.MemberR\x06member\x12#\n" +
+	"\rremoved_nodes\x18\x03 \x03(\tR\fremovedNodes\x12%\n" +
+	"\x0evoided_invites\x18\x04 \x03(\fR\rvoidedInvites\"9\n" +
 	"\bAddToken\x12-\n" +
 	"\x05token\x18\x01 \x01(\v2\x17.agentmesh.record.TokenR\x05token*f\n" +
 	"\bNodeRole\x12\x19\n" +
@@ -701,19 +879,22 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_cluster_proto_goTypes = []any{
-	(NodeRole)(0),      // 0: agentmesh.record.NodeRole
-	(Role)(0),          // 1: agentmesh.record.Role
-	(*Cluster)(nil),    // 2: agentmesh.record.Cluster
-	(*Member)(nil),     // 3: agentmesh.record.Member
-	(*Invite)(nil),     // 4: agentmesh.record.Invite
-	(*Token)(nil),      // 5: agentmesh.record.Token
-	(*Found)(nil),      // 6: agentmesh.record.Found
-	(*AddInvite)(nil),  // 7: agentmesh.record.AddInvite
-	(*Admit)(nil),      // 8: agentmesh.record.Admit
-	(*SetAddress)(nil), // 9: agentmesh.record.SetAddress
-	(*AddToken)(nil),   // 10: agentmesh.record.AddToken
+	(NodeRole)(0),        // 0: agentmesh.record.NodeRole
+	(Role)(0),            // 1: agentmesh.record.Role
+	(*Cluster)(nil),      // 2: agentmesh.record.Cluster
+	(*Member)(nil),       // 3: agentmesh.record.Member
+	(*Invite)(nil),       // 4: agentmesh.record.Invite
+	(*Token)(nil),        // 5: agentmesh.record.Token
+	(*Found)(nil),        // 6: agentmesh.record.Found
+	(*AddInvite)(nil),    // 7: agentmesh.record.AddInvite
+	(*Admit)(nil),        // 8: agentmesh.record.Admit
+	(*SetAddress)(nil),   // 9: agentmesh.record.SetAddress
+	(*SetRole)(nil),      // 10: agentmesh.record.SetRole
+	(*RemoveMember)(nil), // 11: agentmesh.record.RemoveMember
+	(*Refound)(nil),      // 12: agentmesh.record.Refound
+	(*AddToken)(nil),     // 13: agentmesh.record.AddToken
 }
 var file_cluster_proto_depIdxs = []int32{
 	0, // 0: agentmesh.record.Member.role:type_name -> agentmesh.record.NodeRole
@@ -721,12 +902,14 @@ var file_cluster_proto_depIdxs = []int32{
 	3, // 2: agentmesh.record.Found.member:type_name -> agentmesh.record.Member
 	4, // 3: agentmesh.record.AddInvite.invite:type_name -> agentmesh.record.Invite
 	3, // 4: agentmesh.record.Admit.member:type_name -> agentmesh.record.Member
-	5, // 5: agentmesh.record.AddToken.token:type_name -> agentmesh.record.Token
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0, // 5: agentmesh.record.SetRole.role:type_name -> agentmesh.record.NodeRole
+	3, // 6: agentmesh.record.Refound.member:type_name -> agentmesh.record.Member
+	5, // 7: agentmesh.record.AddToken.token:type_name -> agentmesh.record.Token
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -740,7 +923,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

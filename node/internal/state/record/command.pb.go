@@ -105,6 +105,9 @@ type Command struct {
 	//	*Command_Admit
 	//	*Command_SetAddress
 	//	*Command_AddToken
+	//	*Command_SetRole
+	//	*Command_RemoveMember
+	//	*Command_Refound
 	//	*Command_PutParts
 	//	*Command_CreateCodebase
 	//	*Command_Submit
@@ -215,6 +218,33 @@ func (x *Command) GetAddToken() *AddToken {
 	return nil
 }
 
+func (x *Command) GetSetRole() *SetRole {
+	if x != nil {
+		if x, ok := x.Action.(*Command_SetRole); ok {
+			return x.SetRole
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRemoveMember() *RemoveMember {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RemoveMember); ok {
+			return x.RemoveMember
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRefound() *Refound {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Refound); ok {
+			return x.Refound
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetPutParts() *PutParts {
 	if x != nil {
 		if x, ok := x.Action.(*Command_PutParts); ok {
@@ -320,6 +350,18 @@ type Command_AddToken struct {
 	AddToken *AddToken `protobuf:"bytes,14,opt,name=add_token,json=addToken,proto3,oneof"`
 }
 
+type Command_SetRole struct {
+	SetRole *SetRole `protobuf:"bytes,15,opt,name=set_role,json=setRole,proto3,oneof"`
+}
+
+type Command_RemoveMember struct {
+	RemoveMember *RemoveMember `protobuf:"bytes,16,opt,name=remove_member,json=removeMember,proto3,oneof"`
+}
+
+type Command_Refound struct {
+	Refound *Refound `protobuf:"bytes,17,opt,name=refound,proto3,oneof"`
+}
+
 type Command_PutParts struct {
 	PutParts *PutParts `protobuf:"bytes,30,opt,name=put_parts,json=putParts,proto3,oneof"`
 }
@@ -365,6 +407,12 @@ func (*Command_Admit) isCommand_Action() {}
 func (*Command_SetAddress) isCommand_Action() {}
 
 func (*Command_AddToken) isCommand_Action() {}
+
+func (*Command_SetRole) isCommand_Action() {}
+
+func (*Command_RemoveMember) isCommand_Action() {}
+
+func (*Command_Refound) isCommand_Action() {}
 
 func (*Command_PutParts) isCommand_Action() {}
 
@@ -441,7 +489,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\"\x92\a\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\"\xc8\b\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -452,7 +500,10 @@ const file_command_proto_rawDesc = "" +
 	"\x05admit\x18\f \x01(\v2\x17.agentmesh.record.AdmitH\x00R\x05admit\x12?\n" +
 	"\vset_address\x18\r \x01(\v2\x1c.agentmesh.record.SetAddressH\x00R\n" +
 	"setAddress\x129\n" +
-	"\tadd_token\x18\x0e \x01(\v2\x1a.agentmesh.record.AddTokenH\x00R\baddToken\x129\n" +
+	"\tadd_token\x18\x0e \x01(\v2\x1a.agentmesh.record.AddTokenH\x00R\baddToken\x126\n" +
+	"\bset_role\x18\x0f \x01(\v2\x19.agentmesh.record.SetRoleH\x00R\asetRole\x12E\n" +
+	"\rremove_member\x18\x10 \x01(\v2\x1e.agentmesh.record.RemoveMemberH\x00R\fremoveMember\x125\n" +
+	"\arefound\x18\x11 \x01(\v2\x19.agentmesh.record.RefoundH\x00R\arefound\x129\n" +
 	"\tput_parts\x18\x1e \x01(\v2\x1a.agentmesh.record.PutPartsH\x00R\bputParts\x12K\n" +
 	"\x0fcreate_codebase\x18\x1f \x01(\v2 .agentmesh.record.CreateCodebaseH\x00R\x0ecreateCodebase\x122\n" +
 	"\x06submit\x18  \x01(\v2\x18.agentmesh.record.SubmitH\x00R\x06submit\x12K\n" +
@@ -500,15 +551,18 @@ var file_command_proto_goTypes = []any{
 	(*Admit)(nil),          // 5: agentmesh.record.Admit
 	(*SetAddress)(nil),     // 6: agentmesh.record.SetAddress
 	(*AddToken)(nil),       // 7: agentmesh.record.AddToken
-	(*PutParts)(nil),       // 8: agentmesh.record.PutParts
-	(*CreateCodebase)(nil), // 9: agentmesh.record.CreateCodebase
-	(*Submit)(nil),         // 10: agentmesh.record.Submit
-	(*RecordEvidence)(nil), // 11: agentmesh.record.RecordEvidence
-	(*Approve)(nil),        // 12: agentmesh.record.Approve
-	(*Land)(nil),           // 13: agentmesh.record.Land
-	(*Reassign)(nil),       // 14: agentmesh.record.Reassign
-	(*EndChangeset)(nil),   // 15: agentmesh.record.EndChangeset
-	(*SetUpstream)(nil),    // 16: agentmesh.record.SetUpstream
+	(*SetRole)(nil),        // 8: agentmesh.record.SetRole
+	(*RemoveMember)(nil),   // 9: agentmesh.record.RemoveMember
+	(*Refound)(nil),        // 10: agentmesh.record.Refound
+	(*PutParts)(nil),       // 11: agentmesh.record.PutParts
+	(*CreateCodebase)(nil), // 12: agentmesh.record.CreateCodebase
+	(*Submit)(nil),         // 13: agentmesh.record.Submit
+	(*RecordEvidence)(nil), // 14: agentmesh.record.RecordEvidence
+	(*Approve)(nil),        // 15: agentmesh.record.Approve
+	(*Land)(nil),           // 16: agentmesh.record.Land
+	(*Reassign)(nil),       // 17: agentmesh.record.Reassign
+	(*EndChangeset)(nil),   // 18: agentmesh.record.EndChangeset
+	(*SetUpstream)(nil),    // 19: agentmesh.record.SetUpstream
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -516,21 +570,24 @@ var file_command_proto_depIdxs = []int32{
 	5,  // 2: agentmesh.record.Command.admit:type_name -> agentmesh.record.Admit
 	6,  // 3: agentmesh.record.Command.set_address:type_name -> agentmesh.record.SetAddress
 	7,  // 4: agentmesh.record.Command.add_token:type_name -> agentmesh.record.AddToken
-	8,  // 5: agentmesh.record.Command.put_parts:type_name -> agentmesh.record.PutParts
-	9,  // 6: agentmesh.record.Command.create_codebase:type_name -> agentmesh.record.CreateCodebase
-	10, // 7: agentmesh.record.Command.submit:type_name -> agentmesh.record.Submit
-	11, // 8: agentmesh.record.Command.record_evidence:type_name -> agentmesh.record.RecordEvidence
-	12, // 9: agentmesh.record.Command.approve:type_name -> agentmesh.record.Approve
-	13, // 10: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
-	14, // 11: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
-	15, // 12: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
-	16, // 13: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
-	0,  // 14: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	8,  // 5: agentmesh.record.Command.set_role:type_name -> agentmesh.record.SetRole
+	9,  // 6: agentmesh.record.Command.remove_member:type_name -> agentmesh.record.RemoveMember
+	10, // 7: agentmesh.record.Command.refound:type_name -> agentmesh.record.Refound
+	11, // 8: agentmesh.record.Command.put_parts:type_name -> agentmesh.record.PutParts
+	12, // 9: agentmesh.record.Command.create_codebase:type_name -> agentmesh.record.CreateCodebase
+	13, // 10: agentmesh.record.Command.submit:type_name -> agentmesh.record.Submit
+	14, // 11: agentmesh.record.Command.record_evidence:type_name -> agentmesh.record.RecordEvidence
+	15, // 12: agentmesh.record.Command.approve:type_name -> agentmesh.record.Approve
+	16, // 13: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
+	17, // 14: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
+	18, // 15: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
+	19, // 16: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
+	0,  // 17: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -546,6 +603,9 @@ func file_command_proto_init() {
 		(*Command_Admit)(nil),
 		(*Command_SetAddress)(nil),
 		(*Command_AddToken)(nil),
+		(*Command_SetRole)(nil),
+		(*Command_RemoveMember)(nil),
+		(*Command_Refound)(nil),
 		(*Command_PutParts)(nil),
 		(*Command_CreateCodebase)(nil),
 		(*Command_Submit)(nil),

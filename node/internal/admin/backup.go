@@ -1,0 +1,77 @@
+package admin
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// A backup is a snapshot of the state, which has a format version and ends with a checksum.
+
+// Backup writes the whole replicated state while landings go on. It reports whether the leader confirmed
+// that nothing acknowledged before the call is missing. Without a quorum, the backup is what this node has.
+func (c *Cluster) Backup(ctx context.Context, to io.Writer) (current bool, err error) {
+	if err := c.refuseGuest("back up the cluster"); err != nil {
+		return false, err
+	}
+	// An election in progress is no reason to settle for less.
+	for try := 0; try < 20 && !current && (try == 0 || pause(ctx, 5*pollEvery)); try++ {
+		current = c.node.CatchUp(ctx) == nil
+	}
+	view, release, err := c.store.Snapshot()
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	_, err = view.WriteTo(to)
+	return current, err
+}
+
+// CheckBackup reads a backup to its end.
+func CheckBackup(file string) error {
+	backup, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer backup.Close()
+	// ReadSnapshot keeps to a reader this large, and so leaves in it whatever follows the snapshot.
+	in := bufio.NewReaderSize(backup, 1<<20)
+	err = state.ReadSnapshot(in, func(_, _ []byte) error { return nil })
+	if _, beyond := in.ReadByte(); err == nil && !errors.Is(beyond, io.EOF) {
+		err = errors.New("it goes on after its checksum")
+	}
+	if err != nil {
+		return fault.New(fault.Invalid, "%s is not a sound backup: %v", file, err)
+	}
+	return nil
+}
+
+// Restore builds a state folder from a backup. The folder appears whole or not at all.
+// A node that starts on it founds a new cluster.
+func Restore(file, stateDir string, logger *slog.Logger) error {
+	backup, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer backup.Close()
+	draft := stateDir + ".restoring"
+	if err := os.RemoveAll(draft); err != nil {
+		return err
+	}
+	defer os.RemoveAll(draft)
+	store, err := state.Open(draft, logger)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(store.Restore(backup), store.Close()); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	return os.Rename(draft, stateDir)
+}

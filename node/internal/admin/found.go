@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// found gives a cluster of one its first entry. The state is empty, or comes from a backup or from a
+// cluster that lost its quorum.
+func (c *Cluster) found(ctx context.Context) error {
+	s := c.currentSeat()
+	if !s.Founding {
+		return nil
+	}
+	existing, err := c.store.Cluster()
+	if err != nil {
+		return err
+	}
+	listed, err := c.member(c.config.ID)
+	if err != nil {
+		return err
+	}
+	self := &record.Member{NodeId: c.config.ID, Address: c.config.Addr, Role: record.NodeRole_NODE_ROLE_VOTER}
+	switch {
+	case existing == nil:
+		err = c.commit(ctx, &record.Command{Action: &record.Command_Found{Found: &record.Found{ClusterId: rand.Text(), Member: self}}})
+	case s.Recovering && len(c.node.Servers()) != 1:
+		err = errors.New("the recovery of this data folder was interrupted: run `agentmesh recover` again")
+	case s.Recovering:
+		// It keeps its id, so that the guests stay and the node's command line still works.
+		err = c.refound(ctx, existing.Id, self, true)
+	case listed == nil:
+		err = c.refound(ctx, rand.Text(), self, false)
+	}
+	if err != nil {
+		return err
+	}
+	return c.changeSeat(func(s *seat) { s.Founding, s.Recovering = false, false })
+}
+
+func (c *Cluster) refound(ctx context.Context, clusterID string, self *record.Member, keepGuests bool) error {
+	members, err := c.store.Members()
+	if err != nil {
+		return err
+	}
+	invites, err := c.store.Invites()
+	if err != nil {
+		return err
+	}
+	refound := &record.Refound{ClusterId: clusterID, Member: self}
+	for _, member := range members {
+		if member.NodeId != self.NodeId && (!keepGuests || member.Role != record.NodeRole_NODE_ROLE_GUEST) {
+			refound.RemovedNodes = append(refound.RemovedNodes, member.NodeId)
+		}
+	}
+	for _, invite := range invites {
+		if invite.UsedBy == "" && invite.ExpiresAt > time.Now().UnixMilli() {
+			refound.VoidedInvites = append(refound.VoidedInvites, invite.Hash)
+		}
+	}
+	return c.commit(ctx, &record.Command{Action: &record.Command_Refound{Refound: refound}})
+}
+
+// Recover makes a stopped member the only one, with all that its state and its log hold.
+// Whatever the other members acknowledged without it is lost. The next start completes it.
+func Recover(dir, raftDir string, store *state.Store) error {
+	held, err := loadSeat(dir)
+	if err != nil {
+		return err
+	}
+	cluster, err := store.Cluster()
+	if err != nil {
+		return err
+	}
+	if held == nil || held.Guest || cluster == nil {
+		return fault.New(fault.Precondition, "%s holds no member's state: run this on the data folder of a member", dir)
+	}
+	// The seat comes first. With no peers in it, a node that is interrupted cannot bring entries that were
+	// never committed back to its old cluster.
+	alone := seat{Founding: true, Recovering: true, Roster: roster{ClusterID: cluster.Id}}
+	if err := alone.save(dir); err != nil {
+		return err
+	}
+	if err := consensus.Recover(raftDir, store); err != nil {
+		return fmt.Errorf("recover from the Raft log: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// touchEvery is how often a node that the log does not reach asks for the roster.
+const touchEvery = time.Second
+
+// keepInTouch mends what the log cannot. It tells the cluster what has changed on this node's command line.
+// And it fetches the roster for a guest, or for a member that hears no leader: the leader may have joined
+// while this node was away, or this node may have been removed.
+func (c *Cluster) keepInTouch() {
+	for {
+		guest := c.currentSeat().Guest
+		if guest || c.node.LeaderID() == "" {
+			c.refreshRoster()
+		}
+		if !guest && c.node.LeaderID() != "" {
+			if err := c.announce(); err != nil {
+				c.log.Debug("cannot announce this node's address or role yet", "error", err)
+			}
+		}
+		if !pause(c.ctx, touchEvery) {
+			return
+		}
+	}
+}
+
+func (c *Cluster) announce() error {
+	self, err := c.member(c.config.ID)
+	switch {
+	case err != nil || self == nil:
+		return err
+	case self.Address != c.config.Addr:
+		return c.setAddress(c.ctx, c.config.ID, c.config.Addr)
+	case c.config.Replica && self.Role == record.NodeRole_NODE_ROLE_VOTER:
+		return c.withdrawVote(c.ctx, c.config.ID)
+	}
+	return nil
+}
+
+// refreshRoster asks the members in turn, until one knows of something newer.
+func (c *Cluster) refreshRoster() {
+	known := c.currentRoster()
+	for _, peer := range c.reachableMembers() {
+		fresh, err := c.ask(c.ctx, peer, question{ClusterID: known.ClusterID, Addr: c.config.Addr})
+		if errors.Is(err, ErrRemoved) {
+			err = c.depart()
+		} else if err == nil {
+			err = c.changeSeat(func(s *seat) { s.adopt(fresh) })
+		}
+		if err != nil {
+			c.log.Debug("cannot refresh the list of members", "from", peer.ID, "error", err)
+		} else if fresh.Index > known.Index {
+			return
+		}
+	}
+}
+
+func (c *Cluster) reachableMembers() []Peer {
+	return slices.DeleteFunc(slices.Clone(c.currentRoster().Peers), func(peer Peer) bool {
+		return peer.Guest || peer.ID == c.config.ID || peer.Addr == "" || !c.config.Reachable(peer.ID)
+	})
+}
