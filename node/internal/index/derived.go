@@ -1,0 +1,93 @@
+package index
+
+import (
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// recentTrees is how many trees' indexes are kept. They share nearly all their
+// memory with the head's.
+const recentTrees = 256
+
+// derived is one kind of index over the trees of one codebase.
+type derived[T any] struct {
+	headTree func() (state.Tree, error)
+	build    func(state.Tree) (T, error)
+	update   func(old T, tree state.Tree, changes []state.Change) (T, error)
+	recent   *lru.Cache[state.Hash, T]
+
+	mu     sync.Mutex // held while the head's index is built or moved
+	built  bool
+	tree   state.Tree
+	latest T
+}
+
+func newDerived[T any](
+	headTree func() (state.Tree, error),
+	build func(state.Tree) (T, error),
+	update func(T, state.Tree, []state.Change) (T, error),
+) *derived[T] {
+	recent, _ := lru.New[state.Hash, T](recentTrees) // fails only for a size below one
+	return &derived[T]{headTree: headTree, build: build, update: update, recent: recent}
+}
+
+// head brings the index up to the codebase's head.
+func (d *derived[T]) head() (state.Tree, T, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	tree, err := d.headTree()
+	if err != nil {
+		return tree, d.latest, err
+	}
+	var index T
+	if d.built {
+		index, err = d.step(d.tree, d.latest, tree)
+	} else {
+		index, err = d.build(tree)
+	}
+	if err == nil {
+		d.built, d.tree, d.latest = true, tree, index
+		d.recent.Add(tree.Hash(), index)
+	}
+	return tree, index, err
+}
+
+func (d *derived[T]) at(tree state.Tree) (T, error) {
+	if index, ok := d.recent.Get(tree.Hash()); ok {
+		return index, nil
+	}
+	head, index, err := d.head()
+	if err != nil {
+		return index, err
+	}
+	return d.step(head, index, tree)
+}
+
+func (d *derived[T]) from(base, tree state.Tree) (T, error) {
+	if index, ok := d.recent.Get(tree.Hash()); ok {
+		return index, nil
+	}
+	index, err := d.at(base)
+	if err != nil {
+		return index, err
+	}
+	return d.step(base, index, tree)
+}
+
+// step derives a tree's index from that of another.
+func (d *derived[T]) step(base state.Tree, index T, tree state.Tree) (T, error) {
+	if known, ok := d.recent.Get(tree.Hash()); ok {
+		return known, nil
+	}
+	changes, err := base.Diff(tree)
+	if err != nil || len(changes) == 0 {
+		return index, err
+	}
+	if index, err = d.update(index, tree, changes); err == nil {
+		d.recent.Add(tree.Hash(), index)
+	}
+	return index, err
+}

@@ -1,0 +1,73 @@
+package index
+
+import (
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/search"
+)
+
+func buildGraph(tree state.Tree) (*graph.Graph, error) {
+	var all []state.Change
+	err := tree.Walk("", func(path string, e state.Entry) error {
+		all = append(all, state.Change{Path: path, After: e})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	files := make([]graph.File, len(all))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, c := range all {
+		group.Go(func() (err error) {
+			files[i], err = tree.GraphFile(c.Path, c.After)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return graph.New(files), nil
+}
+
+func updateGraph(g *graph.Graph, tree state.Tree, changes []state.Change) (*graph.Graph, error) {
+	put, remove, err := changedFiles(tree, changes)
+	if err != nil {
+		return nil, err
+	}
+	return g.With(put, remove), nil
+}
+
+func updateSearch(index *search.Index, tree state.Tree, changes []state.Change) (*search.Index, error) {
+	put, remove, err := changedFiles(tree, changes)
+	if err != nil {
+		return nil, err
+	}
+	return index.With(put, remove, contentOf(tree))
+}
+
+func changedFiles(tree state.Tree, changes []state.Change) (put []graph.File, remove []string, err error) {
+	for _, c := range changes {
+		if !c.After.Exists() {
+			remove = append(remove, c.Path)
+			continue
+		}
+		file, err := tree.GraphFile(c.Path, c.After)
+		if err != nil {
+			return nil, nil, err
+		}
+		put = append(put, file)
+	}
+	return put, remove, nil
+}
+
+func filesOf(g *graph.Graph) []graph.File { return slices.Collect(g.Files()) }
+
+func contentOf(tree state.Tree) search.Content {
+	return func(blob [20]byte) ([]byte, error) { return tree.Blob(blob) }
+}

@@ -1,0 +1,113 @@
+// Package index keeps what each node derives from the replicated state: the
+// symbol graph and the search index of any tree. Both are immutable and built
+// once per codebase; every other tree's is reached from the head's by swapping
+// the files that differ.
+package index
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/search"
+)
+
+// followInterval lets one update of the indexes cover many landings.
+const followInterval = time.Second
+
+// Indexes is safe for concurrent use.
+type Indexes struct {
+	store *state.Store
+
+	mu        sync.Mutex
+	codebases map[string]*codebaseIndexes
+}
+
+type codebaseIndexes struct {
+	graph  *derived[*graph.Graph]
+	search *derived[*search.Index]
+}
+
+// New returns indexes that are built on first use.
+func New(store *state.Store) *Indexes {
+	return &Indexes{store: store, codebases: map[string]*codebaseIndexes{}}
+}
+
+// Graph returns the symbol graph of a tree of the codebase.
+func (x *Indexes) Graph(codebase string, tree state.Tree) (*graph.Graph, error) {
+	return x.of(codebase).graph.at(tree)
+}
+
+// GraphFrom is Graph for a tree that is closer to base than to the head.
+func (x *Indexes) GraphFrom(codebase string, base, tree state.Tree) (*graph.Graph, error) {
+	return x.of(codebase).graph.from(base, tree)
+}
+
+// SearchFrom returns the search index of a tree that is close to base.
+func (x *Indexes) SearchFrom(codebase string, base, tree state.Tree) (*search.Index, error) {
+	return x.of(codebase).search.from(base, tree)
+}
+
+// Follow keeps every head's indexes built until ctx ends, so that no call has
+// to wait for them.
+func (x *Indexes) Follow(ctx context.Context, logger *slog.Logger) {
+	for {
+		changed := x.store.Changed()
+		if err := x.buildHeads(); err != nil && !errors.Is(err, state.ErrClosed) {
+			logger.Error("cannot index a codebase", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(followInterval):
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+	}
+}
+
+func (x *Indexes) buildHeads() error {
+	codebases, err := x.store.Codebases()
+	for _, codebase := range codebases {
+		indexes := x.of(codebase.Name)
+		_, _, graphErr := indexes.graph.head()
+		_, _, searchErr := indexes.search.head()
+		err = errors.Join(err, graphErr, searchErr)
+	}
+	return err
+}
+
+func (x *Indexes) of(codebase string) *codebaseIndexes {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.codebases[codebase] == nil {
+		x.codebases[codebase] = x.newCodebase(codebase)
+	}
+	return x.codebases[codebase]
+}
+
+func (x *Indexes) newCodebase(codebase string) *codebaseIndexes {
+	head := func() (state.Tree, error) {
+		record, err := x.store.Codebase(codebase)
+		if err != nil {
+			return state.Tree{}, err
+		}
+		return x.store.Head(record), nil
+	}
+	graphs := newDerived(head, buildGraph, updateGraph)
+	buildSearch := func(tree state.Tree) (*search.Index, error) {
+		g, err := graphs.at(tree)
+		if err != nil {
+			return nil, err
+		}
+		return search.New(filesOf(g), contentOf(tree))
+	}
+	return &codebaseIndexes{graph: graphs, search: newDerived(head, buildSearch, updateSearch)}
+}

@@ -1,0 +1,87 @@
+package landing
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
+)
+
+// admit adds a candidate to the chain if its evidence allows, and otherwise
+// sends it to a trial or rejects it. It reports whether the ticket must be
+// tried again on a later chain.
+func (l *lane) admit(ctx context.Context, c *chain, cand *candidate) (again bool) {
+	covered, err := l.evidenceCovers(cand)
+	if err == nil && !covered {
+		l.trials.waiting = append(l.trials.waiting, cand.ticket)
+		return false
+	}
+	var evidence *record.Evidence
+	if err == nil && !verifiedAsIs(cand) {
+		evidence, err = l.Gates.builtIn(l.codebase, cand)
+	}
+	switch {
+	case err != nil:
+	case evidence != nil && !evidence.Passed && len(c.links) > 0:
+		return true
+	case evidence != nil && !evidence.Passed:
+		l.reject(ctx, cand, evidence)
+		return false
+	case cand.changeset.Evidence != nil:
+		// The run of the gates says more than the built-in checks alone.
+		err = c.add(cand, nil)
+	default:
+		err = c.add(cand, evidence)
+	}
+	if err != nil {
+		l.answer(cand.ticket, Outcome{}, err)
+	}
+	return false
+}
+
+// verifiedAsIs reports that the gates passed on the very tree that would land,
+// under the profile that holds now.
+func verifiedAsIs(cand *candidate) bool {
+	evidence := cand.changeset.Evidence
+	return evidence.GetPassed() &&
+		state.HashFrom(evidence.Tree) == cand.plan.Tree.Hash() &&
+		evidence.Profile == string(cand.policy.EvidenceProfile)
+}
+
+// evidenceCovers decides whether a candidate may land without a run of the gates.
+func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
+	profile, evidence := cand.policy.EvidenceProfile, cand.changeset.Evidence
+	// A running trial's result must still hold once this has landed.
+	others := l.trials.runningPaths()
+	switch {
+	case profile == policy.Structural:
+		return true, nil
+	case verifiedAsIs(cand) && l.trials.running == nil:
+		return true, nil
+	case profile == policy.Strict || !evidence.GetPassed():
+		return false, nil
+	}
+	verifiedOn, err := l.Store.VersionTree(l.codebase, evidence.BaseVersion)
+	if err != nil {
+		return false, err
+	}
+	since, err := verifiedOn.Diff(cand.onto.tree)
+	if err != nil {
+		return false, err
+	}
+	others = slices.Concat(others, state.Paths(since))
+	ours := state.Paths(cand.plan.Changes)
+	if slices.ContainsFunc(others, definesGates) || slices.ContainsFunc(ours, definesGates) {
+		return false, nil
+	}
+	g, err := l.Indexes.GraphFrom(l.codebase, cand.onto.tree, cand.plan.Tree)
+	return err == nil && verify.Independent(g, ours, others), err
+}
+
+func definesGates(path string) bool {
+	return strings.HasPrefix(path, ".agentmesh/") || strings.HasPrefix(path, ".dkod/")
+}

@@ -1,0 +1,159 @@
+package landing
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+)
+
+// A chain takes no more links past either bound. With the largest possible
+// last link and the content that rides along, it then still fits one Raft entry.
+const (
+	maxChainLinks   = 32
+	maxChainBytes   = 96 << 10
+	maxRebasedBytes = 16 << 10
+)
+
+// chain is a run of commits on top of the head that is not yet proposed.
+type chain struct {
+	store     *state.Store
+	indexes   *index.Indexes
+	codebase  string
+	authority uint64
+	head, tip point
+	links     []link
+	bytes     int
+}
+
+// point is a version, landed or pending.
+type point struct {
+	number uint64
+	commit state.Hash
+	tree   state.Tree
+}
+
+type link struct {
+	*candidate
+	version *record.Version
+	commit  state.Object
+}
+
+// candidate is a submission merged onto a chain's tip.
+type candidate struct {
+	ticket    *ticket
+	changeset *record.Changeset
+	onto      point
+	policy    policy.Policy // of onto, never of the submission
+	plan      rebase.Plan
+}
+
+func (l *lane) newChain() (*chain, error) {
+	cluster, err := l.Store.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	codebase, err := l.Store.Codebase(l.codebase)
+	if err != nil {
+		return nil, err
+	}
+	head := point{codebase.Version, state.HashFrom(codebase.Commit), l.Store.Head(codebase)}
+	return &chain{store: l.Store, indexes: l.Indexes, codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head}, nil
+}
+
+func (c *chain) full() bool { return len(c.links) >= maxChainLinks || c.bytes >= maxChainBytes }
+
+func (c *chain) tickets() []*ticket {
+	tickets := make([]*ticket, len(c.links))
+	for i, link := range c.links {
+		tickets[i] = link.ticket
+	}
+	return tickets
+}
+
+func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error) {
+	rules, err := LoadPolicy(c.tip.tree)
+	if err != nil {
+		return nil, err
+	}
+	base, err := c.store.VersionTree(c.codebase, changeset.BaseVersion)
+	if err != nil {
+		return nil, err
+	}
+	ours := c.store.Tree(c.codebase, state.HashFrom(changeset.Tree))
+	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, merge.Options{WithinSymbols: rules.MergeSameSymbol})
+	return &candidate{ticket: t, changeset: changeset, onto: c.tip, policy: rules, plan: plan}, err
+}
+
+// LoadPolicy reads a head's policy. A broken one is a stop, never the defaults.
+func LoadPolicy(head state.Tree) (policy.Policy, error) {
+	rules, err := policy.Load(head.Read)
+	if err != nil {
+		return rules, fault.New(fault.Precondition, "orientation_missing: %v", err)
+	}
+	return rules, nil
+}
+
+// add makes a candidate the chain's next commit. With no evidence given, it
+// lands on its changeset's.
+func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
+	changeset, now, tree := cand.changeset, time.Now(), cand.plan.Tree.Hash()
+	commit, err := describeCommit(cand.ticket.Request, changeset, c.tip.commit, tree, now).Encode()
+	if err != nil {
+		return err
+	}
+	hash := commit.Hash()
+	version := &record.Version{
+		Number:       c.tip.number + 1,
+		Commit:       hash[:],
+		Tree:         tree[:],
+		Time:         now.UnixMilli(),
+		ChangesetId:  changeset.Id,
+		Submission:   changeset.Submission,
+		Agent:        changeset.Agent,
+		SessionAlias: changeset.SessionAlias,
+		Identity:     changeset.Identity,
+		Intent:       changeset.Intent,
+		Edits:        state.EditRecords(cand.plan.Changes),
+		Symbols:      changeset.Symbols,
+		Rebased:      c.tip.number != changeset.BaseVersion,
+		Evidence:     evidence,
+	}
+	size := 0
+	for _, path := range cand.plan.Both {
+		if size += len(path); size <= maxRebasedBytes {
+			version.RebasedPaths = append(version.RebasedPaths, []byte(path))
+		}
+	}
+	c.links = append(c.links, link{cand, version, commit})
+	c.bytes += proto.Size(version)
+	c.tip = point{version.Number, hash, cand.plan.Tree}
+	return nil
+}
+
+func (c *chain) propose(ctx context.Context, log state.Log) error {
+	land := &record.Land{Parent: c.head.commit[:], AuthorityRevision: c.authority}
+	upload := c.store.NewUpload(log, c.codebase)
+	for _, link := range c.links {
+		if err := upload.AddTree(ctx, link.onto.tree, link.plan.Tree); err != nil {
+			return err
+		}
+		if err := upload.AddObject(ctx, state.HashFrom(link.version.Commit), link.commit); err != nil {
+			return err
+		}
+		land.Versions = append(land.Versions, link.version)
+	}
+	var err error
+	if land.Parts, err = upload.Finish(ctx); err != nil {
+		return err
+	}
+	return log.Do(ctx, &record.Command{Codebase: c.codebase, Action: &record.Command_Land{Land: land}})
+}

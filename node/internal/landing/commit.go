@@ -1,0 +1,55 @@
+package landing
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+var (
+	// Lines that a tool would take for one of our trailers, or for the end of
+	// the message, which would make an earlier paragraph the trailers.
+	misleadingLine = regexp.MustCompile(`(?im)^((agent|intent|changeset)[ \t]*:|---|# -+ >8)`)
+	notInMailbox   = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+)
+
+// describeCommit writes a landing's commit: the message, each rationale, and
+// trailers that an agent's text cannot add to or displace.
+func describeCommit(req Request, changeset *record.Changeset, parent, tree state.Hash, now time.Time) state.Commit {
+	intent := cmp.Or(oneLine(changeset.Intent), "(none given)")
+	paragraphs := []string{cmp.Or(printable(req.Message), printable(changeset.Intent), "Merge a changeset")}
+	for _, symbol := range changeset.Symbols {
+		if symbol.Rationale != "" {
+			subject := oneLine(cmp.Or(symbol.Name, string(symbol.Path)))
+			paragraphs = append(paragraphs, fmt.Sprintf("* %s: %s", subject, printable(symbol.Rationale)))
+		}
+	}
+	body := misleadingLine.ReplaceAllString(strings.Join(paragraphs, "\n\n"), "> $1")
+	return state.Commit{
+		Tree:    tree,
+		Parents: []state.Hash{parent},
+		Name:    cmp.Or(oneLine(req.AuthorName), changeset.Agent),
+		Email:   cmp.Or(oneLine(req.AuthorEmail), notInMailbox.ReplaceAllString(changeset.Agent, "-")+"@dkod.dev"),
+		Time:    now,
+		Message: fmt.Sprintf("%s\n\nAgent: %s\nIntent: %s\nChangeset: %s.%d\n",
+			body, oneLine(changeset.Agent), intent, changeset.Id, changeset.Submission),
+	}
+}
+
+// printable drops control characters, which a terminal would act on.
+func printable(text string) string {
+	return strings.TrimSpace(strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return -1
+		}
+		return r
+	}, strings.ToValidUTF8(text, "\uFFFD")))
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }

@@ -1,0 +1,216 @@
+package landing
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// ticket is one submission's place in a lane, shared by all who ask for it.
+type ticket struct {
+	Request
+	done  chan struct{}
+	reply reply // set before done closes
+}
+
+type ticketKey struct {
+	changeset  string
+	submission uint64
+}
+
+// lane lands one codebase's changesets during one term. One goroutine runs it,
+// and nothing else moves that codebase's head.
+type lane struct {
+	Config
+	codebase string
+	term     *consensus.Term
+	log      state.Log
+	wake     chan struct{}
+	ended    chan struct{}
+	trials   trials
+
+	mu      sync.Mutex
+	tickets map[ticketKey]*ticket
+	waiting []*ticket
+}
+
+func newLane(cfg Config, codebase string, term *consensus.Term) *lane {
+	return &lane{
+		Config:   cfg,
+		codebase: codebase,
+		term:     term,
+		log:      term.Append,
+		wake:     make(chan struct{}, 1),
+		ended:    make(chan struct{}),
+		trials:   newTrials(),
+		tickets:  map[ticketKey]*ticket{},
+	}
+}
+
+func (l *lane) run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer l.trials.runs.Wait()
+	defer close(l.ended)
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.term.Done():
+			return
+		case result := <-l.trials.finished:
+			l.finishTrial(ctx, result)
+		case <-l.wake:
+			l.landWaiting(ctx)
+		}
+		l.startTrial(ctx)
+	}
+}
+
+func (l *lane) enqueue(req Request) *ticket {
+	key := ticketKey{req.Changeset, req.Submission}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.tickets[key] == nil {
+		l.tickets[key] = &ticket{Request: req, done: make(chan struct{})}
+		l.waiting = append(l.waiting, l.tickets[key])
+		l.signal()
+	}
+	return l.tickets[key]
+}
+
+// retry puts tickets back at the front of the line.
+func (l *lane) retry(tickets []*ticket) {
+	if len(tickets) == 0 {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiting = slices.Concat(tickets, l.waiting)
+	l.signal()
+}
+
+func (l *lane) signal() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// answer ends a ticket, unless the error means that the term or the node is
+// ending: then the ticket's callers go to the next leader when the lane stops.
+func (l *lane) answer(t *ticket, outcome Outcome, err error) {
+	if errors.Is(err, consensus.ErrNotLeader) || errors.Is(err, context.Canceled) || errors.Is(err, state.ErrClosed) {
+		return
+	}
+	t.reply.Outcome = outcome
+	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		t.reply.Fault = refusal
+	} else if err != nil {
+		l.Logger.Error("cannot land a changeset", "codebase", l.codebase, "changeset", t.Changeset, "error", err)
+		t.reply.Fault = &fault.Error{Kind: fault.Internal, Message: "the leader could not land the changeset: " + err.Error()}
+	}
+	l.mu.Lock()
+	delete(l.tickets, ticketKey{t.Changeset, t.Submission})
+	l.mu.Unlock()
+	close(t.done)
+}
+
+func (l *lane) failAll(tickets []*ticket, err error) {
+	for _, t := range tickets {
+		l.answer(t, Outcome{}, err)
+	}
+}
+
+// landWaiting lands, in one entry, the waiting tickets that need no trial.
+func (l *lane) landWaiting(ctx context.Context) {
+	l.mu.Lock()
+	tickets := l.waiting
+	l.waiting = nil
+	l.mu.Unlock()
+
+	c, err := l.newChain()
+	if err != nil {
+		l.failAll(tickets, err)
+		return
+	}
+	var later []*ticket
+	for _, t := range tickets {
+		if c.full() {
+			later = append(later, t)
+			continue
+		}
+		cand, again := l.prepare(c, t)
+		if cand != nil {
+			again = l.admit(ctx, c, cand)
+		}
+		if again {
+			later = append(later, t)
+		}
+	}
+	l.retry(slices.Concat(l.commit(ctx, c), later))
+}
+
+// prepare merges a ticket's submission onto the chain. If it returns no
+// candidate, the ticket is answered, or must be tried again on a later chain.
+func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
+	changeset, err := l.Store.Changeset(l.codebase, t.Changeset)
+	switch {
+	case err != nil:
+	case changeset.GetSubmission() != t.Submission || changeset.State == state.Closed:
+		err = fault.New(fault.Precondition, "the submission was closed or replaced while it waited: Verify and Merge the latest one")
+	case changeset.State == state.Merged:
+		l.answer(t, Outcome{Version: changeset.LandedVersion}, nil)
+		return nil, false
+	default:
+		if err = Ready(changeset); err == nil {
+			cand, err = c.merge(t, changeset)
+		}
+	}
+	if err == nil && cand.plan.Clean() {
+		return cand, false
+	}
+	// Only what has landed may be the reason for turning a change away.
+	if len(c.links) > 0 {
+		return nil, true
+	}
+	l.answer(t, Outcome{Conflict: err == nil}, err)
+	return nil, false
+}
+
+// Ready refuses a submission that may not be merged yet.
+func Ready(changeset *record.Changeset) error {
+	switch {
+	case changeset.State == state.Rejected:
+		return fault.New(fault.Precondition, "validation_failed: %sFix it, then Submit and Verify again", describeFailure(changeset.Evidence))
+	case changeset.State == state.Submitted && !changeset.GatesAtMerge:
+		return fault.New(fault.Precondition, "not_ready: the submission has not been verified: call Verify, then Merge")
+	}
+	return nil
+}
+
+// commit proposes a chain and answers its tickets. If what the chain assumed no
+// longer holds, it returns them instead, to be merged afresh.
+func (l *lane) commit(ctx context.Context, c *chain) (stale []*ticket) {
+	if len(c.links) == 0 {
+		return nil
+	}
+	err := c.propose(ctx, l.log)
+	if state.Refused(err, record.Refusal_REFUSAL_STALE) {
+		return c.tickets()
+	}
+	if err != nil {
+		l.failAll(c.tickets(), err)
+		return nil
+	}
+	for _, link := range c.links {
+		l.answer(link.ticket, Outcome{Version: link.version.Number}, nil)
+	}
+	return nil
+}

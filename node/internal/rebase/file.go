@@ -1,0 +1,153 @@
+// Package rebase carries one side's changes over to a tree that has moved. It
+// adds to semantic/merge what only a tree can tell: deletions, modes, renames
+// and clashes between files.
+package rebase
+
+import (
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+)
+
+// File is an entry with its content. The zero value is no file.
+type File struct {
+	state.Entry
+	Content []byte
+}
+
+// NewFile hashes content into a File.
+func NewFile(mode state.Mode, content []byte) File {
+	put := state.PutFile("", mode, content)
+	return File{put.Entry, put.Content}
+}
+
+// Load reads an entry's content from a tree.
+func Load(tree state.Tree, e state.Entry) (File, error) {
+	if !e.HasBlob() {
+		return File{Entry: e}, nil
+	}
+	content, err := tree.Blob(e.Hash)
+	return File{e, content}, err
+}
+
+// Sides are the three versions of a file.
+type Sides struct {
+	Base, Ours, Theirs File
+	// Obstacle, if set, makes the whole file a conflict, for a reason that the
+	// three versions do not show.
+	Obstacle string
+}
+
+// Merged is the merge of one file.
+type Merged struct {
+	Sides
+	Conflicts []merge.Conflict
+
+	whole *File         // the result, where one side's file is taken as it is
+	text  *merge.Result // the result, where the texts were merged
+	mode  state.Mode
+}
+
+// Merge merges one file.
+func Merge(path string, s Sides, opt merge.Options) Merged {
+	m := Merged{Sides: s}
+	base, ours, theirs := s.Base, s.Ours, s.Theirs
+	switch {
+	case s.Obstacle != "":
+		return m.clash(s.Obstacle)
+	case ours.Entry == theirs.Entry || base.Entry == theirs.Entry:
+		m.whole = &ours
+		return m
+	case base.Entry == ours.Entry:
+		m.whole = &theirs
+		return m
+	case !ours.Exists():
+		return m.clash("you deleted the file and they changed it")
+	case !theirs.Exists():
+		return m.clash("they deleted the file and you changed it")
+	case !ours.Mode.IsRegular() || !theirs.Mode.IsRegular() || base.Exists() && !base.Mode.IsRegular():
+		return m.clash("both changed a symlink or submodule, or the kind of file")
+	case ours.Mode == theirs.Mode || base.Mode == theirs.Mode:
+		m.mode = ours.Mode
+	case base.Mode == ours.Mode:
+		m.mode = theirs.Mode
+	default:
+		return m.clash("both added the file, and only one made it executable")
+	}
+	text := merge.Files(path, base.Content, ours.Content, theirs.Content, opt)
+	m.text, m.Conflicts = &text, text.Conflicts
+	return m
+}
+
+func (m Merged) clash(reason string) Merged {
+	m.Conflicts = []merge.Conflict{{
+		Symbol: merge.EntireFile,
+		Reason: reason,
+		Base:   m.Base.Content,
+		Ours:   m.Ours.Content,
+		Theirs: m.Theirs.Content,
+	}}
+	return m
+}
+
+// Clean reports that there is no conflict.
+func (m Merged) Clean() bool { return len(m.Conflicts) == 0 }
+
+// Side names whose text settles a conflict.
+type Side string
+
+// The sides. A conflict with no choice shows Theirs, since that is what landed.
+const (
+	Ours   Side = "ours"
+	Theirs Side = "theirs"
+	Manual Side = "manual"
+)
+
+// Choice settles one conflict.
+type Choice struct {
+	Side Side   `json:"side"`
+	Text []byte `json:"text,omitempty"` // for Manual
+}
+
+// Result is the merged file under the given choices, by the conflicts' symbols.
+func (m Merged) Result(choices map[string]Choice) File {
+	switch {
+	case m.whole != nil:
+		return *m.whole
+	case m.text == nil:
+		return m.wholeFile(choices[merge.EntireFile])
+	}
+	return NewFile(m.mode, m.text.Render(func(c merge.Conflict) []byte {
+		switch choice := choices[c.Symbol]; choice.Side {
+		case Ours:
+			return c.Ours
+		case Manual:
+			return choice.Text
+		}
+		return c.Theirs
+	}))
+}
+
+func (m Merged) wholeFile(choice Choice) File {
+	switch choice.Side {
+	case Ours:
+		return m.Ours
+	case Manual:
+		mode := state.ModeFile
+		if m.Ours.HasBlob() {
+			mode = m.Ours.Mode
+		} else if m.Theirs.HasBlob() {
+			mode = m.Theirs.Mode
+		}
+		return NewFile(mode, choice.Text)
+	}
+	return m.Theirs
+}
+
+// Markers is the merged text with git's conflict markers, or nil where the
+// conflict is not one of text.
+func (m Merged) Markers(oursLabel, theirsLabel string) []byte {
+	if m.text == nil {
+		return nil
+	}
+	return m.text.Markers(oursLabel, theirsLabel)
+}
