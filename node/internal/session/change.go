@@ -1,0 +1,238 @@
+package session
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// Operation is what a Change does.
+type Operation int
+
+// The operations.
+const (
+	Modify Operation = iota
+	Add
+	Delete
+	AddDependency
+)
+
+// Change edits one symbol or, where it names none, one whole file.
+type Change struct {
+	Operation        Operation
+	Path             string
+	Symbol, SymbolID string
+	Source           string
+	Rationale        string
+}
+
+// change applies one Change. An error that is a fault rejects the submission.
+func (e *edit) change(c Change) error {
+	if len(c.Rationale) > maxRationale {
+		return fault.New(fault.Limit, "the rationale is over 8 KiB: shorten it")
+	}
+	path, err := state.CleanPath(c.Path)
+	if err != nil {
+		return err
+	}
+	if len(c.Source) > state.MaxFileSize {
+		return errTooLarge(path)
+	}
+	current, err := e.current(path)
+	if err != nil {
+		return err
+	}
+	exists := current.Exists() || e.draft(path).Clash != nil
+	if !exists && (c.Operation == Modify || c.Operation == Delete) {
+		return fault.New(fault.NotFound, "there is no file %q: add it with ADD_FUNCTION, or check the path with FileList", path)
+	}
+	source, symbol := []byte(c.Source), ""
+	named := c.Symbol != "" || c.SymbolID != ""
+	parsed := syntax.LanguageOf(path) != "" && (current.Mode.IsRegular() || !current.Exists())
+	switch {
+	case c.Operation == Delete && !named:
+		err = e.write(path, rebase.File{})
+	case c.Operation == Delete:
+		symbol, err = e.changeSymbol(path, current, c)
+	case c.Operation == AddDependency && parsed && !graph.IsManifest(path) && !syntax.IsWholeFile(path, current.Content, "", source):
+		err = e.editText(path, "", func(old []byte) ([]byte, error) { return syntax.AddImport(path, old, c.Source) })
+	case c.Operation == AddDependency || !named || !parsed:
+		err = e.writeContent(path, 0, source)
+	default:
+		symbol, err = e.changeSymbol(path, current, c)
+	}
+	if err == nil && c.Rationale != "" {
+		e.explain(path, symbol, c.Rationale)
+	}
+	return err
+}
+
+func (e *edit) explain(path, symbol, rationale string) {
+	e.update(path, func(d *draft) {
+		rationales := map[string]string{}
+		maps.Copy(rationales, d.Rationale)
+		rationales[symbol] = rationale
+		d.Rationale = rationales
+	})
+}
+
+// changeSymbol returns the qualified name of the symbol that it changed.
+func (e *edit) changeSymbol(path string, current rebase.File, c Change) (string, error) {
+	source := []byte(c.Source)
+	facts, err := e.facts(path, current)
+	if err != nil {
+		return "", err
+	}
+	name, missing := findSymbol(path, facts, c)
+	switch {
+	case c.Operation != Delete && syntax.IsWholeFile(path, current.Content, name, source):
+		return name, e.writeContent(path, 0, source)
+	case c.Operation != Delete && len(bytes.TrimSpace(source)) == 0:
+		return "", fault.New(fault.Invalid, "the new source of %q is empty: give its text, or use DELETE_FUNCTION", name)
+	case c.Operation == Add:
+		return c.Symbol, e.editText(path, "", func(old []byte) ([]byte, error) { return syntax.AddSymbol(path, old, c.Symbol, source) })
+	case missing != nil:
+		return "", fault.New(fault.NotFound, "%s: %v", path, missing)
+	case c.Operation == Delete:
+		return name, e.editText(path, name, func(old []byte) ([]byte, error) { return syntax.RemoveSymbol(path, old, name) })
+	}
+	return name, e.editText(path, name, func(old []byte) ([]byte, error) { return syntax.ReplaceSymbol(path, old, name, source) })
+}
+
+// findSymbol goes by id, then qualified name, then unique short name. If it
+// finds none, the name is the one given.
+func findSymbol(path string, facts *syntax.Facts, c Change) (string, error) {
+	if facts != nil && c.SymbolID != "" {
+		for _, symbol := range facts.Symbols {
+			if graph.SymbolID(path, symbol.QualifiedName) == c.SymbolID {
+				return symbol.QualifiedName, nil
+			}
+		}
+	}
+	if c.Symbol == "" {
+		return "", errors.New("no symbol has that id: Context gives the current ids")
+	}
+	symbol, err := facts.Find(c.Symbol)
+	if err != nil {
+		return c.Symbol, err
+	}
+	return symbol.QualifiedName, nil
+}
+
+// textEdit changes part of a file's text.
+type textEdit func(old []byte) ([]byte, error)
+
+func (f textEdit) on(file rebase.File) (rebase.File, error) {
+	content, err := f(file.Content)
+	if err != nil {
+		return rebase.File{}, fault.New(fault.Invalid, "%v", err)
+	}
+	if !file.Exists() {
+		file.Mode = state.ModeFile
+	}
+	return rebase.NewFile(file.Mode, content), nil
+}
+
+// editText applies an edit that overwrites the named symbol, or nothing if the
+// name is empty. It may overwrite only text that the agent has seen.
+func (e *edit) editText(path, symbol string, change textEdit) error {
+	seen, seenErr := e.seen(path)
+	current, err := e.current(path)
+	if err = errors.Join(seenErr, err); err != nil {
+		return err
+	}
+	informed, err := e.hasSeen(path, symbol, seen, current)
+	if err != nil {
+		return err
+	}
+	unseen := fault.New(fault.Precondition, "%s in %q has changed since you last read it: read it, then submit again", symbol, path)
+	remembered, rememberErr := change.on(seen)
+	open := e.draft(path).Clash
+	switch {
+	case open != nil:
+		err = e.editOurs(path, symbol, *open, informed, change)
+	case informed:
+		var edited rebase.File
+		if edited, err = change.on(current); err == nil {
+			e.written(edited.Entry != current.Entry)
+			err = e.show(path, edited)
+		}
+	case rememberErr != nil:
+		return unseen
+	default:
+		return e.write(path, remembered)
+	}
+	// The agent's picture of the file now holds its edit, and no more than that.
+	if err == nil && rememberErr == nil {
+		e.update(path, func(d *draft) { d.Seen = e.keep(remembered) })
+	}
+	return err
+}
+
+// editOurs applies an edit to our side of a file that has conflicts.
+func (e *edit) editOurs(path, symbol string, open clash, informed bool, change textEdit) error {
+	ours, err := e.load(open.Ours)
+	if err != nil {
+		return err
+	}
+	if ours, err = change.on(ours); err != nil {
+		return fault.New(fault.Precondition, "%q has a conflict: settle it with Resolve, or read and rewrite the file (%v)", path, err)
+	}
+	e.written(ours.Entry != open.Ours)
+	err = e.replaceOurs(path, open, ours, func(conflict string) bool {
+		return informed && symbol != "" && (conflict == symbol || strings.HasPrefix(conflict, symbol+"."))
+	})
+	e.keepRead(path, open)
+	return err
+}
+
+// keepRead carries over that the agent has read a file, to its remaining conflicts.
+func (e *edit) keepRead(path string, earlier clash) {
+	if remaining := e.draft(path).Clash; remaining != nil && earlier.Read {
+		read := *remaining
+		read.Read = true
+		e.update(path, func(d *draft) { d.Clash = &read })
+	}
+}
+
+// hasSeen reports whether the agent knows a symbol's current text, from the
+// file or from Context.
+func (e *edit) hasSeen(path, symbol string, seen, current rebase.File) (bool, error) {
+	if open := e.draft(path).Clash; symbol == "" || seen.Entry == current.Entry || open != nil && open.Read {
+		return true, nil
+	}
+	known := []rebase.File{seen}
+	if blob, ok := e.s.shown[path][symbol]; ok {
+		// The session may have dropped that version of the file since.
+		if quoted, err := e.load(state.Entry{Mode: state.ModeFile, Hash: blob}); err == nil {
+			known = append(known, quoted)
+		}
+	}
+	_, text, err := e.symbolText(path, current, symbol)
+	for _, file := range known {
+		if _, old, err := e.symbolText(path, file, symbol); err != nil || old != nil && bytes.Equal(old, text) {
+			return err == nil, err
+		}
+	}
+	return false, err
+}
+
+// symbolText gives no text if the file has no such symbol.
+func (e *edit) symbolText(path string, file rebase.File, name string) (syntax.Symbol, []byte, error) {
+	facts, err := e.facts(path, file)
+	if facts != nil {
+		for _, symbol := range facts.Symbols {
+			if symbol.QualifiedName == name {
+				return symbol, file.Content[symbol.Start:symbol.End], nil
+			}
+		}
+	}
+	return syntax.Symbol{}, nil, err
+}

@@ -1,0 +1,212 @@
+// Package feed delivers a codebase's events to watchers. Replicated events come
+// in the order of the log, the same on every node; the rest come as heard.
+//
+// Events go into a ring that each watcher reads at its own pace, so a slow one
+// holds up nobody. One that falls a whole ring behind is ended, with the cursor
+// to resume from.
+package feed
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+const (
+	ringSize  = 8192
+	readBatch = 256
+)
+
+// Feeds holds the feed of each codebase that has been watched on this node.
+type Feeds struct {
+	store *state.Store
+
+	mu    sync.Mutex
+	rings map[string]*ring
+}
+
+type ring struct {
+	mu     sync.Mutex
+	events [ringSize]*Event
+	next   uint64 // the position of the next event
+	logged uint64 // the cursor of the last replicated event
+	grown  chan struct{}
+}
+
+// New returns feeds that deliver replicated events while Run runs.
+func New(store *state.Store) *Feeds { return &Feeds{store: store, rings: map[string]*ring{}} }
+
+// Run moves events from the replicated log to the rings until ctx ends.
+func (f *Feeds) Run(ctx context.Context, logger *slog.Logger) {
+	for {
+		changed := f.store.Changed()
+		f.mu.Lock()
+		var codebases []string
+		for codebase := range f.rings {
+			codebases = append(codebases, codebase)
+		}
+		f.mu.Unlock()
+		for _, codebase := range codebases {
+			if err := f.pump(codebase); err != nil && !errors.Is(err, state.ErrClosed) {
+				logger.Error("cannot read the event log", "codebase", codebase, "error", err)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+	}
+}
+
+// pump is the only writer of a ring's logged cursor.
+func (f *Feeds) pump(codebase string) error {
+	r := f.existing(codebase)
+	head, err := f.store.Codebase(codebase)
+	for err == nil && r.logged < head.LastEvent {
+		var events []Event
+		var last uint64
+		if events, last, err = f.read(codebase, r.logged); err == nil {
+			r.append(events, last)
+		}
+	}
+	return err
+}
+
+// read returns the next batch of logged events, and the cursor of the last.
+func (f *Feeds) read(codebase string, after uint64) (events []Event, last uint64, err error) {
+	logged, err := f.store.Events(codebase, after, readBatch)
+	if err == nil && len(logged) == 0 {
+		err = errors.New("the event log ends early")
+	}
+	for _, event := range logged {
+		events, last = append(events, expand(codebase, event)...), event.Sequence
+	}
+	return events, last, err
+}
+
+// Deliver passes on an event that is not replicated.
+func (f *Feeds) Deliver(event Event) {
+	if r := f.existing(event.Codebase); r != nil {
+		r.append([]Event{event}, 0)
+	}
+}
+
+func (f *Feeds) existing(codebase string) *ring {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.rings[codebase]
+}
+
+// open returns a codebase's ring, the position from which it has every later
+// event, and the cursor of the latest event now.
+func (f *Feeds) open(codebase string) (r *ring, position, cursor uint64, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if r = f.rings[codebase]; r != nil {
+		r.mu.Lock()
+		position = r.next
+		r.mu.Unlock()
+	}
+	head, err := f.store.Codebase(codebase)
+	if err != nil {
+		return nil, 0, 0, err
+	}
+	if r == nil {
+		r = &ring{logged: head.LastEvent, grown: make(chan struct{})}
+		f.rings[codebase] = r
+	}
+	return r, position, head.LastEvent, nil
+}
+
+// Watch delivers events until ctx ends, and returns its cause. With after, it
+// first replays the replicated events that follow that cursor.
+func (f *Feeds) Watch(ctx context.Context, codebase string, after *uint64, started func(cursor uint64) error, deliver func(Event) error) error {
+	r, position, latest, err := f.open(codebase)
+	if err != nil {
+		return err
+	}
+	w := watcher{cursor: latest, deliver: deliver}
+	if after != nil {
+		w.cursor = *after
+	}
+	if err := started(w.cursor); err != nil {
+		return err
+	}
+	for w.cursor < latest {
+		events, _, err := f.read(codebase, w.cursor)
+		for i := 0; err == nil && i < len(events); i++ {
+			err = w.send(events[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	replayed := w.cursor
+	for {
+		events, grown, ok := r.from(position)
+		if !ok {
+			return fault.New(fault.Limit, "the watch fell %d events behind: read faster, and resume after cursor %d with agentmesh.v1's Events", ringSize, w.cursor)
+		}
+		for _, event := range events {
+			if event.Cursor == 0 || event.Cursor > replayed {
+				if err := w.send(*event); err != nil {
+					return err
+				}
+			}
+		}
+		if position += uint64(len(events)); len(events) == readBatch {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-grown:
+		}
+	}
+}
+
+type watcher struct {
+	cursor  uint64
+	deliver func(Event) error
+}
+
+func (w *watcher) send(event Event) error {
+	if event.Cursor > w.cursor+1 {
+		return fault.New(fault.Precondition, "events %d to %d are no longer kept: read the current state, then watch without a cursor", w.cursor+1, event.Cursor-1)
+	}
+	w.cursor = max(w.cursor, event.Cursor)
+	return w.deliver(event)
+}
+
+func (r *ring) append(events []Event, logged uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, event := range events {
+		r.events[r.next%ringSize] = &event
+		r.next++
+	}
+	if logged != 0 {
+		r.logged = logged
+	}
+	close(r.grown)
+	r.grown = make(chan struct{})
+}
+
+// from returns a batch of events from a position on, and a channel that closes
+// when there are more. ok is false if they have been overwritten.
+func (r *ring) from(position uint64) (events []*Event, grown <-chan struct{}, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.next-position > ringSize {
+		return nil, nil, false
+	}
+	for ; position < r.next && len(events) < readBatch; position++ {
+		events = append(events, r.events[position%ringSize])
+	}
+	return events, r.grown, true
+}

@@ -1,0 +1,215 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+type status string
+
+const (
+	active status = ""
+	// A stranded session has lapsed. It keeps its work until it is resumed.
+	stranded status = "stranded"
+	// An abandoned session has no work left. It stays a while to say so.
+	abandoned status = "abandoned"
+)
+
+const (
+	// DefaultIdleTimeout is the Agent Protocol's.
+	DefaultIdleTimeout = 30 * time.Minute
+	// A stranded session may be somebody's only copy, so it is kept long.
+	keepWork = 90 * 24 * time.Hour
+	keepID   = 7 * 24 * time.Hour
+)
+
+var (
+	errReplaced = fault.New(fault.Precondition, "this session was resumed under a new id: go on with that one")
+	errClosed   = fault.New(fault.NotFound, "the session was closed")
+)
+
+func (s *session) usableAs(owner ownerHash) error {
+	switch {
+	case !bytes.Equal(s.Owner, owner[:]):
+		return errReplaced
+	case s.Status == abandoned:
+		return s.errAbandoned(true)
+	case s.Status != stranded:
+		return nil
+	}
+	base, err := s.m.Store.Version(s.Codebase, s.Base)
+	if err != nil {
+		return err
+	}
+	return &fault.Error{
+		Kind:    fault.Precondition,
+		Message: "the session lapsed while idle, and its work is kept: Connect with this id as resume_session_id",
+		Details: map[string]string{
+			"dk-error":           "SESSION_STRANDED",
+			"dk-changeset-id":    s.Changeset,
+			"dk-base-commit":     state.HashFrom(base.Commit).String(),
+			"dk-stranded-at":     s.Since.UTC().Format(time.RFC3339),
+			"dk-stranded-reason": s.Reason,
+		},
+	}
+}
+
+func (s *session) errAbandoned(withDetails bool) error {
+	details := map[string]string{"dk-error": "SESSION_ABANDONED"}
+	if withDetails {
+		details["dk-changeset-id"] = s.Changeset
+		details["dk-abandoned-reason"] = s.Reason
+		details["dk-abandoned-at"] = s.Since.UTC().Format(time.RFC3339)
+	}
+	return &fault.Error{Kind: fault.Precondition, Message: "the session was abandoned and its work discarded: Connect again for a new one", Details: details}
+}
+
+// Close ends a session and discards what it has not merged. Only a session with
+// an unmerged submission needs a quorum for that.
+func (m *Manager) Close(ctx context.Context, id string) error {
+	s, err := m.lock(id)
+	if err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	if owner := hashOf(id); !bytes.Equal(s.Owner, owner[:]) {
+		return errReplaced
+	}
+	if err := s.withdraw(ctx); err != nil {
+		return err
+	}
+	return s.delete()
+}
+
+// withdraw closes the session's unmerged submission, if it still owns one.
+func (s *session) withdraw(ctx context.Context) error {
+	if err := s.reconcile(); errors.Is(err, errFenced) || err == nil && !s.awaitsMerge() {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	err := s.do(ctx, &record.Command{Action: &record.Command_EndChangeset{
+		EndChangeset: &record.EndChangeset{ChangesetId: s.Changeset, Owner: s.changeset.Owner},
+	}})
+	if state.Refused(err, record.Refusal_REFUSAL_FENCED) {
+		return nil
+	}
+	return err
+}
+
+func (s *session) delete() error {
+	if err := s.erase(nil); err != nil {
+		return err
+	}
+	s.deleted = true
+	s.deactivate(errClosed)
+	s.m.unregister(s.owners())
+	return nil
+}
+
+// Abandoned is the outcome of Abandon.
+type Abandoned struct{ Changeset, Reason string }
+
+// Abandon discards the work of a session that has lapsed, or has not been used
+// since the node started. by is nil if the call came with the session's id alone.
+func (m *Manager) Abandon(ctx context.Context, id string, by *Caller) (Abandoned, error) {
+	s, err := m.lock(id)
+	if err != nil {
+		return Abandoned{}, err
+	}
+	defer s.mu.Unlock()
+	owner, reason := hashOf(id), "explicit"
+	switch {
+	case !bytes.Equal(s.Owner, owner[:]):
+		return Abandoned{}, errReplaced
+	case by != nil && by.Identity != s.Caller.Identity && !by.Operator:
+		return Abandoned{}, errNotYours
+	case s.Status == abandoned:
+		return Abandoned{s.Changeset, s.Reason}, nil
+	case s.Status == active && !s.lastUsed.IsZero():
+		return Abandoned{}, fault.New(fault.Precondition, "only a stranded session can be abandoned, and this one is active: Close it instead")
+	case by != nil && by.Identity != s.Caller.Identity:
+		reason = "admin"
+	}
+	return Abandoned{s.Changeset, reason}, s.abandon(ctx, reason, time.Now())
+}
+
+func (s *session) abandon(ctx context.Context, reason string, now time.Time) error {
+	if err := s.withdraw(ctx); err != nil {
+		return err
+	}
+	h := s.header
+	h.Status, h.Reason, h.Since, h.Across = abandoned, reason, now, nil
+	if err := s.erase(&h); err != nil {
+		return err
+	}
+	s.header = h
+	return nil
+}
+
+// Expire lets idle sessions lapse, and clears long-dead ones, until ctx ends.
+func (m *Manager) Expire(ctx context.Context) {
+	started := time.Now()
+	ticker := time.NewTicker(min(m.IdleTimeout/4, time.Minute))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			m.sweep(ctx, started, now)
+		}
+	}
+}
+
+func (m *Manager) sweep(ctx context.Context, started, now time.Time) {
+	for _, s := range m.all() {
+		// A session that is locked is in use.
+		if !s.mu.TryLock() {
+			continue
+		}
+		if err := s.age(ctx, started, now); err != nil && ctx.Err() == nil {
+			m.Logger.Warn("cannot expire a session", "changeset", s.Changeset, "error", err)
+		}
+		s.mu.Unlock()
+	}
+}
+
+func (s *session) age(ctx context.Context, started, now time.Time) error {
+	lastUsed, hasWork := s.lastUsed, len(s.modified()) > 0
+	if lastUsed.IsZero() {
+		lastUsed = started
+	}
+	switch {
+	case s.deleted:
+	case s.Status == active && len(s.watches) == 0 && s.calls == 0 && now.Sub(lastUsed) > s.m.IdleTimeout:
+		err := s.edit(func(e *edit) error {
+			e.Status, e.Reason, e.Since = stranded, "idle_ttl", now
+			return nil
+		})
+		s.deactivate(nil)
+		return err
+	case s.Status == stranded && hasWork && now.Sub(s.Since) > keepWork:
+		return s.abandon(ctx, "auto_ttl", now)
+	case s.Status != active && !hasWork && now.Sub(s.Since) > keepID:
+		return s.delete()
+	}
+	return nil
+}
+
+// hold keeps the session from lapsing during a call that runs without its lock.
+func (s *session) hold() (release func()) {
+	s.calls++
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.calls--
+		s.lastUsed = time.Now()
+	}
+}

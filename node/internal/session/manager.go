@@ -1,0 +1,165 @@
+// Package session is a local agent's workspace: a pinned version with the
+// agent's edits on top, kept on this node's disk until they are submitted.
+//
+// Agents write whole files from memory, and a session moves to the head after a
+// merge or a conflict. So each path remembers what the agent last read or wrote
+// there. A write is an edit of that, and is merged with what the agent has not
+// seen. Otherwise it would silently undo other agents' work.
+package session
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// catchUpPatience bounds the round trip that lets a call see what another node
+// has just acknowledged. Past it, the call goes on from local state.
+const catchUpPatience = 300 * time.Millisecond
+
+// Config holds a manager's parts.
+type Config struct {
+	Store *state.Store
+	Log   state.Log
+	// CatchUp brings Store up to all that the cluster has acknowledged.
+	CatchUp  func(context.Context) error
+	Local    *disk.DB
+	Indexes  *index.Indexes
+	Queue    *landing.Queue
+	Gates    *landing.Gates
+	Presence *presence.Table
+	Feeds    *feed.Feeds
+	Network  *agh.Node
+	Logger   *slog.Logger
+	// IdleTimeout is how long an unused session stays active.
+	IdleTimeout time.Duration
+}
+
+// Manager holds this node's sessions. It is safe for concurrent use.
+type Manager struct {
+	Config
+
+	mu sync.Mutex
+	// sessions holds each session under its id's hash, and under the hashes of
+	// the ids that it had before it was resumed.
+	sessions map[ownerHash]*session
+}
+
+// ownerHash stands for a session's id wherever it is stored. The id itself is a
+// secret that only the agent keeps.
+type ownerHash [sha256.Size]byte
+
+func hashOf(id string) ownerHash { return sha256.Sum256([]byte(id)) }
+
+// Open loads the sessions that this node had when it last ran.
+func Open(cfg Config) (*Manager, error) {
+	m := &Manager{Config: cfg, sessions: map[ownerHash]*session{}}
+	loaded, err := m.loadSessions()
+	for _, s := range loaded {
+		m.register(s)
+		if s.Status != active {
+			continue
+		}
+		s.joinChannel()
+		if s.listed = len(s.modified()) > 0; s.listed {
+			s.announce()
+		}
+	}
+	return m, err
+}
+
+func (m *Manager) register(s *session) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, owner := range s.owners() {
+		m.sessions[owner] = s
+	}
+}
+
+func (m *Manager) unregister(owners []ownerHash) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, owner := range owners {
+		delete(m.sessions, owner)
+	}
+}
+
+func (m *Manager) all() []*session {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	distinct := map[*session]bool{}
+	for _, s := range m.sessions {
+		distinct[s] = true
+	}
+	return slices.Collect(maps.Keys(distinct))
+}
+
+var errUnknownSession = fault.New(fault.NotFound,
+	"this node has no such session: it was closed or was opened on another node. Connect again")
+
+// lock finds a session by its id, or by an id that it once had, and locks it.
+func (m *Manager) lock(id string) (*session, error) {
+	m.mu.Lock()
+	s := m.sessions[hashOf(id)]
+	m.mu.Unlock()
+	if s == nil {
+		return nil, errUnknownSession
+	}
+	s.mu.Lock()
+	if s.deleted {
+		s.mu.Unlock()
+		return nil, errUnknownSession
+	}
+	return s, nil
+}
+
+// access is what a call needs of a session.
+type access int
+
+const (
+	// reading also works once another node has resumed the changeset, so that
+	// edits which were never submitted can still be fetched.
+	reading access = iota
+	writing
+)
+
+// with runs a call on a locked session that is usable and has taken in any
+// landing of its own.
+func (m *Manager) with(id string, need access, call func(*session) error) error {
+	s, err := m.lock(id)
+	if err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	if err := s.usableAs(hashOf(id)); err != nil {
+		return err
+	}
+	if err := s.reconcile(); err != nil && (need == writing || !errors.Is(err, errFenced)) {
+		return err
+	}
+	s.activate()
+	return call(s)
+}
+
+// catchUp is best effort: without a quorum, sessions go on from local state.
+func (m *Manager) catchUp(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+	defer cancel()
+	if err := m.CatchUp(ctx); err != nil {
+		m.Logger.Debug("going on from local state", "error", err)
+	}
+}

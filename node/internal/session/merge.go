@@ -1,0 +1,127 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// MergeRequest is a call of Merge. Every field is optional.
+type MergeRequest struct {
+	Changeset, Message, AuthorName, AuthorEmail string
+}
+
+// Merged is the outcome of Merge: a version, or conflicts.
+type Merged struct {
+	Changeset string
+	Agent     string
+	Version   *record.Version
+	Conflicts []Conflict
+}
+
+// Merge lands the session's submission. Asked again, it gives the same version.
+func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (Merged, error) {
+	err := errors.Join(
+		checkText("commit message", req.Message, maxMessage),
+		checkText("author's name", req.AuthorName, maxAgentName),
+		checkText("author's email", req.AuthorEmail, maxAgentName))
+	var result Merged
+	// A second round is needed only if a conflict that the leader saw has gone
+	// by the time that this node looks.
+	for err == nil && result.Version == nil && len(result.Conflicts) == 0 {
+		var request *landing.Request
+		var release func()
+		err = m.with(id, writing, func(s *session) (err error) {
+			result = Merged{Changeset: s.Changeset, Agent: s.Agent}
+			if request, err = s.prepareMerge(ctx, req, &result); request != nil {
+				release = s.hold()
+			}
+			return err
+		})
+		if request != nil {
+			// The session stays usable while the queue runs the gates.
+			outcome, mergeErr := m.Queue.Merge(ctx, *request)
+			release()
+			err = m.concludeMerge(id, *request, outcome, mergeErr, &result)
+		}
+	}
+	return result, err
+}
+
+// prepareMerge returns what to ask of the leader, or fills in the result.
+func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Merged) (_ *landing.Request, err error) {
+	if err := s.checkChangeset(req.Changeset); err != nil {
+		return nil, err
+	}
+	if s.hasConflicts() {
+		result.Conflicts, err = s.conflicts()
+		return nil, err
+	}
+	if err := s.requireSubmitted("Merge"); err != nil {
+		return nil, err
+	}
+	c := s.changeset
+	switch {
+	case c == nil:
+		return nil, fault.New(fault.Precondition, "not_ready: nothing was submitted: Submit, then Verify, then Merge")
+	case c.State == state.Merged:
+		s.unlist()
+		result.Version, err = s.m.Store.Version(s.Codebase, c.LandedVersion)
+		return nil, err
+	}
+	if err := errors.Join(landing.Ready(c), s.claimChangeset(ctx)); err != nil {
+		return nil, err
+	}
+	return &landing.Request{
+		Codebase:    s.Codebase,
+		Changeset:   s.Changeset,
+		Submission:  c.Submission,
+		Message:     req.Message,
+		AuthorName:  req.AuthorName,
+		AuthorEmail: req.AuthorEmail,
+	}, nil
+}
+
+func (m *Manager) concludeMerge(id string, request landing.Request, outcome landing.Outcome, mergeErr error, result *Merged) (err error) {
+	if outcome.Version != 0 {
+		// It has landed, whatever became of the session meanwhile.
+		err := m.with(id, writing, func(s *session) error {
+			if len(s.modified()) == 0 {
+				s.unlist()
+			}
+			return nil
+		})
+		if err != nil && fault.KindOf(err) == fault.Internal {
+			m.Logger.Error("cannot move a session to the head", "changeset", request.Changeset, "error", err)
+		}
+		result.Version, err = m.Store.Version(request.Codebase, outcome.Version)
+		return err
+	}
+	if mergeErr != nil && fault.KindOf(mergeErr) != fault.Precondition {
+		return mergeErr
+	}
+	err = m.with(id, writing, func(s *session) (err error) {
+		if mergeErr != nil && s.changeset.GetState() != state.Rejected {
+			return nil
+		}
+		if result.Conflicts, err = s.sync(); err != nil || mergeErr != nil || len(result.Conflicts) > 0 {
+			return err
+		}
+		return s.refuseIfBehind()
+	})
+	return errors.Join(mergeErr, err)
+}
+
+// refuseIfBehind covers a submission that conflicts with the head although
+// the session, having moved there step by step, does not.
+func (s *session) refuseIfBehind() error {
+	subject, err := s.subject()
+	if err != nil || subject.BaseVersion >= s.Base {
+		return err
+	}
+	return fault.New(fault.Precondition, "not_ready: the session has moved to %s since its submission: Submit and Verify again", state.VersionName(s.Base))
+}

@@ -1,0 +1,112 @@
+package session
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
+)
+
+// What a session tells other nodes is advice, so it may be cut.
+const (
+	maxAnnouncedFiles   = 200
+	maxAnnouncedSymbols = 100
+)
+
+// activate notes a use, and shows the session to others if it was not shown.
+func (s *session) activate() {
+	s.lastUsed = time.Now()
+	if !s.listed {
+		s.listed = true
+		s.announce()
+	}
+	s.joinChannel()
+}
+
+func (s *session) joinChannel() {
+	if s.peer != nil {
+		return
+	}
+	var err error
+	if s.peer, err = s.m.Network.Join(agh.ChannelFor(s.Codebase), s.card()); err != nil {
+		s.m.Logger.Warn("a session cannot join its channel", "changeset", s.Changeset, "error", err)
+	}
+}
+
+func (s *session) card() envelope.PeerCard {
+	return envelope.PeerCard{PeerID: agh.PeerID(s.Agent, s.Alias), DisplayName: s.Agent}
+}
+
+// unlist stops showing the session as at work. It stays a peer.
+func (s *session) unlist() {
+	if s.listed {
+		s.listed = false
+		s.m.Presence.Remove(s.Codebase, s.Alias)
+	}
+}
+
+// deactivate takes the session out of sight and ends its watches with a reason.
+func (s *session) deactivate(why error) {
+	s.unlist()
+	if s.peer != nil {
+		s.peer.Leave()
+		s.peer = nil
+	}
+	for w := range s.watches {
+		w.end(why)
+	}
+}
+
+func (s *session) announce() {
+	paths := s.modified()
+	files := map[string][]string{}
+	for _, path := range paths[:min(len(paths), maxAnnouncedFiles)] {
+		symbols := s.drafts[path].touched()
+		files[path] = symbols[:min(len(symbols), maxAnnouncedSymbols)]
+	}
+	s.m.Presence.Set(presence.Session{Codebase: s.Codebase, Alias: s.Alias, Agent: s.Agent, Intent: s.Intent, Files: files})
+}
+
+// touched names what a draft changes: its symbols, or else the whole file.
+func (d draft) touched() []string {
+	var names []string
+	for _, symbol := range d.Symbols {
+		names = append(names, symbol.Name)
+	}
+	if len(names) == 0 && d.modified() {
+		return []string{entireFile}
+	}
+	return names
+}
+
+// nameOf adds the alias to another agent's name where it is the same as ours.
+func (s *session) nameOf(agent, alias string) string {
+	if agent == s.Agent && alias != s.Alias {
+		return agent + "." + alias
+	}
+	return agent
+}
+
+func (s *session) others() []Other {
+	sessions := s.m.Presence.Recent(s.Codebase, s.Alias, maxOthersListed)
+	namesakes := map[string]int{s.Agent: 1}
+	for _, other := range sessions {
+		namesakes[other.Agent]++
+	}
+	others := make([]Other, len(sessions))
+	for i, other := range sessions {
+		others[i] = Other{other.Agent, other.Intent, slices.Sorted(maps.Keys(other.Files))}
+		if namesakes[other.Agent] > 1 {
+			others[i].Agent += "." + other.Alias
+		}
+	}
+	return others
+}
+
+func (s *session) event(eventType, details string) feed.Event {
+	return feed.Event{Codebase: s.Codebase, Changeset: s.Changeset, Agent: s.Agent, Alias: s.Alias}.Next(eventType, details)
+}

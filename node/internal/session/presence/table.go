@@ -1,0 +1,176 @@
+// Package presence knows which sessions are at work on every node, and on which
+// symbols. It travels by gossip among members and expires: it is advice, never
+// a lock.
+package presence
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+)
+
+// Session is what other sessions may know of one. It is never changed in place.
+type Session struct {
+	Codebase string `json:"codebase"`
+	Alias    string `json:"alias"`
+	Agent    string `json:"agent,omitempty"`
+	Intent   string `json:"intent,omitempty"`
+	// Files holds the symbols that it has changed, by path.
+	Files map[string][]string `json:"files,omitempty"`
+	// Node is where it runs.
+	Node string `json:"-"`
+}
+
+// key tells nodes apart, since a resumed session keeps its alias.
+type key struct{ node, codebase, alias string }
+
+type entry struct {
+	Session
+	// revision orders one node's updates, which gossip may not.
+	revision int64
+	// gone entries are kept until they expire, to outvote a late update.
+	gone  bool
+	heard time.Time
+}
+
+// Table is safe for concurrent use.
+type Table struct {
+	self    string
+	deliver func(feed.Event)
+	pending chan struct{}
+
+	mu       sync.Mutex
+	entries  map[key]*entry
+	working  map[string]*workers // by codebase
+	revision int64
+	unsent   map[key]bool
+	events   []feed.Event
+}
+
+// workers indexes a codebase's live entries.
+type workers struct {
+	all    map[*entry]bool
+	byPath map[string]map[*entry]bool
+}
+
+// New returns the table of the node with that id. deliver hears of the events
+// that any node broadcasts.
+func New(self string, deliver func(feed.Event)) *Table {
+	return &Table{
+		self:    self,
+		deliver: deliver,
+		pending: make(chan struct{}, 1),
+		entries: map[key]*entry{},
+		working: map[string]*workers{},
+		unsent:  map[key]bool{},
+	}
+}
+
+// Set shows a local session, or its new state.
+func (t *Table) Set(s Session) { t.setLocal(s, false) }
+
+// Remove stops showing a local session.
+func (t *Table) Remove(codebase, alias string) {
+	t.setLocal(Session{Codebase: codebase, Alias: alias}, true)
+}
+
+func (t *Table) setLocal(s Session, gone bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	// The clock makes revisions grow across a restart.
+	t.revision = max(t.revision+1, now.UnixMicro())
+	s.Node = t.self
+	t.unsent[t.put(&entry{s, t.revision, gone, now})] = true
+	t.wake()
+}
+
+// put stores an entry unless a later one is known.
+func (t *Table) put(e *entry) key {
+	k := key{e.Node, e.Codebase, e.Alias}
+	if old := t.entries[k]; old != nil && old.revision > e.revision {
+		return k
+	}
+	t.drop(k)
+	t.entries[k] = e
+	if e.gone {
+		return k
+	}
+	w := t.working[e.Codebase]
+	if w == nil {
+		w = &workers{all: map[*entry]bool{}, byPath: map[string]map[*entry]bool{}}
+		t.working[e.Codebase] = w
+	}
+	w.all[e] = true
+	for path := range e.Files {
+		if w.byPath[path] == nil {
+			w.byPath[path] = map[*entry]bool{}
+		}
+		w.byPath[path][e] = true
+	}
+	return k
+}
+
+func (t *Table) drop(k key) {
+	e := t.entries[k]
+	delete(t.entries, k)
+	if e == nil || e.gone {
+		return
+	}
+	w := t.working[e.Codebase]
+	delete(w.all, e)
+	for path := range e.Files {
+		if delete(w.byPath[path], e); len(w.byPath[path]) == 0 {
+			delete(w.byPath, path)
+		}
+	}
+}
+
+// Count is the number of sessions at work on a codebase.
+func (t *Table) Count(codebase string) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w := t.working[codebase]; w != nil {
+		return len(w.all)
+	}
+	return 0
+}
+
+// Recent lists up to limit sessions other than the one with that alias, the
+// most recently changed first.
+func (t *Table) Recent(codebase, except string, limit int) []Session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w := t.working[codebase]; w != nil {
+		return newest(w.all, except, limit)
+	}
+	return nil
+}
+
+// Touching lists the other sessions that have changed a file.
+func (t *Table) Touching(codebase, path, except string) []Session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if w := t.working[codebase]; w != nil {
+		return newest(w.byPath[path], except, len(w.byPath[path]))
+	}
+	return nil
+}
+
+func newest(entries map[*entry]bool, except string, limit int) []Session {
+	var sorted []*entry
+	for e := range entries {
+		if e.Alias != except {
+			sorted = append(sorted, e)
+		}
+	}
+	slices.SortFunc(sorted, func(a, b *entry) int { return cmp.Compare(b.revision, a.revision) })
+	var sessions []Session
+	for _, e := range sorted[:min(len(sorted), limit)] {
+		sessions = append(sessions, e.Session)
+	}
+	return sessions
+}

@@ -1,0 +1,170 @@
+package session
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// resumed is an id that a session once had. Next is the id that replaced it,
+// sealed with the old one, so that an agent which lost the reply can get it
+// again although no id is stored.
+type resumed struct {
+	Owner []byte `json:"owner"`
+	Next  []byte `json:"next"`
+}
+
+func seal(oldID string, next []byte) []byte {
+	pad, sealed := sha256.Sum256([]byte("seal "+oldID)), make([]byte, len(next))
+	subtle.XORBytes(sealed, next, pad[:])
+	return sealed
+}
+
+func (s *session) owners() []ownerHash {
+	owners := []ownerHash{ownerHash(s.Owner)}
+	for _, r := range s.Resumed {
+		owners = append(owners, ownerHash(r.Owner))
+	}
+	return owners
+}
+
+func errAlreadyResumed(newID string) error {
+	err := &fault.Error{
+		Kind:    fault.Exists,
+		Message: "that session was already resumed: go on with the id that the resume returned",
+		Details: map[string]string{"dk-error": "ALREADY_RESUMED"},
+	}
+	if newID != "" {
+		err.Details["dk-new-session-id"] = newID
+	}
+	return err
+}
+
+var errNotYours = fault.New(fault.Denied, "that session was opened with another identity's token: use the same one")
+
+// resume gives a session's work to a new id, and fences off the old one.
+func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID string) error {
+	s, err := m.lock(c.Resume)
+	if err != nil {
+		return m.resumeSubmission(ctx, c, codebase, newID)
+	}
+	defer s.mu.Unlock()
+	old, owner := hashOf(c.Resume), hashOf(newID)
+	earlier := slices.IndexFunc(s.Resumed, func(r resumed) bool { return bytes.Equal(r.Owner, old[:]) })
+	switch {
+	case s.Codebase != codebase:
+		return fault.New(fault.Invalid, "that session is on the codebase %q: resume it there", s.Codebase)
+	case s.Caller.Identity != c.Caller.Identity:
+		return errNotYours
+	case earlier >= 0:
+		return errAlreadyResumed(uuid.UUID(seal(c.Resume, s.Resumed[earlier].Next)).String())
+	case s.Status == abandoned:
+		return s.errAbandoned(false)
+	}
+	if err := s.reconcile(); errors.Is(err, errFenced) {
+		return errAlreadyResumed("")
+	} else if err != nil {
+		return err
+	}
+	next := uuid.MustParse(newID)
+	err = s.edit(func(e *edit) error {
+		e.Resumed = append(slices.Clone(e.Resumed), resumed{old[:], seal(c.Resume, next[:])})
+		e.Owner, e.Caller, e.Intent = owner[:], c.Caller, cmp.Or(c.Intent, e.Intent)
+		e.Status, e.Reason, e.Since = active, "", time.Now()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.deactivate(errReplaced)
+	m.register(s)
+	// Without a quorum the session still resumes, and claims at its next Submit.
+	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+	defer cancel()
+	if err := s.claimChangeset(ctx); err != nil {
+		m.Logger.Debug("a resumed session has not claimed its changeset yet", "error", err)
+	}
+	return nil
+}
+
+// resumeSubmission rebuilds a session of another node from what it submitted.
+func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, newID string) error {
+	old := hashOf(c.Resume)
+	changeset, err := m.Store.ChangesetOwnedBy(codebase, old[:])
+	switch {
+	case err != nil:
+		return err
+	case changeset == nil || changeset.State == state.Closed:
+		return fault.New(fault.NotFound, "there is no session to resume with that id. Work that was never submitted is only on the node that "+
+			"opened the session: resume there, or Connect without resume_session_id")
+	case changeset.Identity != c.Caller.Identity:
+		return errNotYours
+	case !bytes.Equal(changeset.Owner, old[:]):
+		return errAlreadyResumed("")
+	}
+	h := newHeader(c, codebase, newID)
+	err = m.Log.Do(ctx, &record.Command{Codebase: codebase, Action: &record.Command_Reassign{
+		Reassign: &record.Reassign{ChangesetId: changeset.Id, FromOwner: old[:], ToOwner: h.Owner},
+	}})
+	if state.Refused(err, record.Refusal_REFUSAL_FENCED) {
+		return errAlreadyResumed("")
+	}
+	if err != nil {
+		return err
+	}
+	// The old session could submit until it was fenced off.
+	if changeset, err = m.Store.Changeset(codebase, changeset.Id); err != nil {
+		return err
+	}
+	next := uuid.MustParse(newID)
+	h.Resumed = []resumed{{old[:], seal(c.Resume, next[:])}}
+	h.Changeset, h.Alias, h.Agent = changeset.Id, changeset.SessionAlias, changeset.Agent
+	h.Intent, h.Origin, h.Base = cmp.Or(c.Intent, changeset.Intent), changeset.OriginVersion, changeset.BaseVersion
+	if changeset.State != state.Merged {
+		h.Landed = changeset.LandedVersion
+	}
+	return m.create(h, func(e *edit) error { return e.restore(changeset) })
+}
+
+// restore makes a submission's edits the session's own.
+func (e *edit) restore(changeset *record.Changeset) error {
+	changes, err := e.base.Diff(e.s.m.Store.Tree(e.Codebase, state.HashFrom(changeset.Tree)))
+	if err != nil {
+		return err
+	}
+	for _, c := range changes {
+		seen, err := e.s.seenEntry(c.Path, draft{})
+		if err != nil {
+			return err
+		}
+		var file rebase.File
+		if file, err = e.load(c.After); err != nil {
+			return err
+		}
+		if err := e.show(c.Path, file); err != nil {
+			return err
+		}
+		// Otherwise the file may hold others' changes that the agent never saw.
+		if seen == c.Before {
+			e.update(c.Path, func(d *draft) { d.Seen = &file.Entry })
+		}
+	}
+	for _, symbol := range changeset.Symbols {
+		if symbol.Rationale != "" {
+			e.explain(string(symbol.Path), symbol.Name, symbol.Rationale)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,261 @@
+package session
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// header is what is stored of a session besides its paths. The JSON names here
+// and in draft are part of the data folder's format.
+type header struct {
+	// Key is the session's place in the local store.
+	Key       string `json:"key"`
+	Owner     []byte `json:"owner"`
+	Codebase  string `json:"codebase"`
+	Changeset string `json:"changeset"`
+	Alias     string `json:"alias"`
+	Agent     string `json:"agent"`
+	Intent    string `json:"intent"`
+	Caller    Caller `json:"caller"`
+	// Origin is the version that the session began on, and so what the agent may
+	// know of a file that it never read. Base is the version that it is on now.
+	Origin uint64 `json:"origin"`
+	Base   uint64 `json:"base"`
+	// Landed is the latest landing of its own that the session has taken in.
+	Landed uint64 `json:"landed,omitempty"`
+	// Draft is the number of the submission that would carry the last write.
+	Draft uint64 `json:"draft,omitempty"`
+	// SubmitIntent is that of the last Submit, which Resolve repeats.
+	SubmitIntent string `json:"submit_intent,omitempty"`
+	// Across holds the open conflicts between files.
+	Across  []Conflict `json:"across,omitempty"`
+	Status  status     `json:"status,omitempty"`
+	Reason  string     `json:"reason,omitempty"`
+	Since   time.Time  `json:"since"`
+	Resumed []resumed  `json:"resumed,omitempty"`
+}
+
+// Caller is whose token opened a session.
+type Caller struct {
+	Identity  string `json:"identity"`
+	TokenHash []byte `json:"token_hash"`
+	Operator  bool   `json:"operator,omitempty"`
+}
+
+// draft is what a session keeps for one path. A stored draft is never changed
+// in place.
+type draft struct {
+	// Seen is what the agent last read or wrote; nil means the origin's entry.
+	Seen *state.Entry `json:"seen,omitempty"`
+	// Edit is what the session has instead of the base's entry, or nil.
+	Edit *state.Entry `json:"edit,omitempty"`
+	// Symbols is how Edit differs from the base.
+	Symbols []SymbolChange `json:"symbols,omitempty"`
+	// Rationale is by symbol; "" is the whole file.
+	Rationale map[string]string `json:"rationale,omitempty"`
+	Clash     *clash            `json:"clash,omitempty"`
+}
+
+// SymbolChange is one symbol that differs between two versions of a file.
+type SymbolChange struct {
+	Name   string        `json:"name"`
+	Kind   syntax.Kind   `json:"kind"`
+	Change syntax.Change `json:"change"`
+}
+
+// clash is a file with open conflicts. The session shows their text for each,
+// and keeps ours here. The conflicts themselves follow from the three entries.
+type clash struct {
+	Base     state.Entry              `json:"base"`
+	Ours     state.Entry              `json:"ours"`
+	Theirs   state.Entry              `json:"theirs"`
+	Obstacle string                   `json:"obstacle,omitempty"`
+	Within   bool                     `json:"within,omitempty"` // merge.Options.WithinSymbols
+	Settled  map[string]rebase.Choice `json:"settled,omitempty"`
+	// Read means that the agent has read the file since the conflict arose.
+	Read bool `json:"read,omitempty"`
+}
+
+func (d draft) empty() bool { return d.Seen == nil && d.Edit == nil && d.Clash == nil }
+
+// blobs lists the content that the draft keeps alive.
+func (d draft) blobs() []state.Hash {
+	entries := []*state.Entry{d.Seen, d.Edit}
+	if d.Clash != nil {
+		entries = append(entries, &d.Clash.Base, &d.Clash.Ours, &d.Clash.Theirs)
+	}
+	var hashes []state.Hash
+	for _, e := range entries {
+		if e != nil && e.HasBlob() {
+			hashes = append(hashes, e.Hash)
+		}
+	}
+	return hashes
+}
+
+// session is guarded by mu. It holds no file content in memory.
+type session struct {
+	m  *Manager
+	mu sync.Mutex
+	header
+	drafts map[string]draft
+	// sizes holds the blobs that the session has in the local store.
+	sizes map[state.Hash]int
+
+	// changeset is the replicated record as of this call; nil before the first Submit.
+	changeset *record.Changeset
+	// base and view, without and with the edits, are set on first use.
+	base, view *state.Tree
+	// shown holds, by path and symbol, the blob from which Context last quoted it.
+	shown    map[string]map[string]state.Hash
+	lastUsed time.Time // zero until it is used in this run of the node
+	listed   bool
+	peer     *agh.Peer
+	watches  map[*watch]bool
+	calls    int // those that are running without the lock
+	deleted  bool
+}
+
+func (m *Manager) newSession(h header) *session {
+	return &session{m: m, header: h, drafts: map[string]draft{}, sizes: map[state.Hash]int{}}
+}
+
+// trees returns the session's base and its view.
+func (s *session) trees() (base, view state.Tree, err error) {
+	if s.view == nil {
+		if base, err = s.versionTree(s.Base); err != nil {
+			return base, view, err
+		}
+		if view, err = overlay(base, s.drafts); err != nil {
+			return base, view, err
+		}
+		s.base, s.view = &base, &view
+	}
+	return *s.base, *s.view, nil
+}
+
+func overlay(base state.Tree, drafts map[string]draft) (state.Tree, error) {
+	var puts []state.Put
+	for path, d := range drafts {
+		if d.Edit != nil {
+			puts = append(puts, state.Put{Path: path, Entry: *d.Edit})
+		}
+	}
+	return base.With(puts)
+}
+
+// versionTree is a stored tree that can also read the session's blobs. It may
+// be used only while the session is locked.
+func (s *session) versionTree(number uint64) (state.Tree, error) {
+	tree, err := s.m.Store.VersionTree(s.Codebase, number)
+	return tree.Over(s.localBlob), err
+}
+
+// head is a codebase's latest version on this node.
+type head struct {
+	version uint64
+	tree    state.Tree
+	options merge.Options
+}
+
+func (s *session) head() (head, error) {
+	codebase, err := s.m.Store.Codebase(s.Codebase)
+	if err != nil {
+		return head{}, err
+	}
+	tree := s.m.Store.Head(codebase)
+	return head{codebase.Version, tree.Over(s.localBlob), mergeOptions(tree)}, nil
+}
+
+// mergeOptions takes the cautious default under a broken policy. Verify and
+// Merge report that, and meanwhile no write should be lost to it.
+func mergeOptions(tree state.Tree) merge.Options {
+	rules, err := landing.LoadPolicy(tree)
+	return merge.Options{WithinSymbols: err == nil && rules.MergeSameSymbol}
+}
+
+// modified lists the paths that the session has changed or has a conflict in.
+func (s *session) modified() []string {
+	var paths []string
+	for path, d := range s.drafts {
+		if d.modified() {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
+func (d draft) modified() bool { return d.Edit != nil || d.Clash != nil }
+
+func (s *session) hasConflicts() bool {
+	return len(s.Across) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(s.drafts)), func(d draft) bool { return d.Clash != nil })
+}
+
+// unsubmitted reports a write that the latest submission does not carry.
+func (s *session) unsubmitted() (bool, error) {
+	c := s.changeset
+	if s.Draft > c.GetSubmission() {
+		return true, nil
+	}
+	if c == nil || c.State == state.Merged || c.BaseVersion != s.Base {
+		return false, nil
+	}
+	// A Submit that timed out may have gone through after a later write.
+	_, view, err := s.trees()
+	return err == nil && view.Hash() != state.HashFrom(c.Tree), err
+}
+
+var errFenced = &fault.Error{
+	Kind:    fault.Precondition,
+	Message: "this session's changeset was resumed or closed on another node: go on there. Its files can still be read here",
+}
+
+// reconcile reads the replicated changeset. If a submission has landed, perhaps
+// after its caller gave up, the session moves to the head and keeps only what
+// was written since.
+func (s *session) reconcile() (err error) {
+	if s.changeset, err = s.m.Store.Changeset(s.Codebase, s.Changeset); err != nil || s.changeset == nil {
+		return err
+	}
+	c := s.changeset
+	if c.State == state.Closed || !slices.ContainsFunc(s.owners(), func(o ownerHash) bool { return bytes.Equal(o[:], c.Owner) }) {
+		s.deactivate(errFenced)
+		return errFenced
+	}
+	// Open conflicts are against the current base, so they are settled first.
+	if c.LandedVersion <= s.Landed || s.hasConflicts() {
+		return nil
+	}
+	h, err := s.head()
+	if err != nil {
+		return err
+	}
+	from, view, err := s.trees()
+	if err != nil {
+		return err
+	}
+	if c.BaseVersion == s.Base {
+		from = s.m.Store.Tree(s.Codebase, state.HashFrom(c.Tree))
+	}
+	result, err := rebase.Trees(from, view, h.tree, h.options)
+	if err != nil {
+		return err
+	}
+	return s.edit(func(e *edit) error {
+		e.Landed = c.LandedVersion
+		return e.moveTo(h, result)
+	})
+}

@@ -1,0 +1,154 @@
+package session
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// Keys in the node's local store, whose version is the data folder's:
+//
+//	session/KEY/       the header, as JSON
+//	session/KEY/PATH   a draft, as JSON
+//	blob/KEY/HASH      file content
+//	size/KEY/HASH      its length, so that a start need not read it
+const (
+	sessionPrefix = "session/"
+	blobPrefix    = "blob/"
+	sizePrefix    = "size/"
+)
+
+// inlineBlobBytes is how much content may share a transaction with the records.
+const inlineBlobBytes = 1 << 20
+
+func (s *session) key(prefix, rest string) []byte { return []byte(prefix + s.Key + "/" + rest) }
+
+func (s *session) localBlob(h state.Hash) ([]byte, error) {
+	if _, held := s.sizes[h]; !held {
+		return nil, nil
+	}
+	return s.m.Local.Get(string(s.key(blobPrefix, string(h[:]))))
+}
+
+// save stores an edit durably and whole. Bulky content goes first, since
+// content that nothing refers to does no harm.
+func (s *session) save(h header, drafts map[string]draft, added map[state.Hash][]byte, dropped []state.Hash) error {
+	total := 0
+	for _, content := range added {
+		total += len(content)
+	}
+	if total > inlineBlobBytes {
+		batch := s.m.Local.NewWriteBatch()
+		defer batch.Cancel()
+		if err := errors.Join(s.setBlobs(batch, added), batch.Flush()); err != nil {
+			return err
+		}
+		added = nil
+	}
+	err := s.m.Local.Update(func(txn *badger.Txn) error {
+		err := errors.Join(s.setBlobs(txn, added), setJSON(txn, s.key(sessionPrefix, ""), h))
+		for path, d := range drafts {
+			if err != nil {
+				return err
+			}
+			if key := s.key(sessionPrefix, path); d.empty() {
+				err = txn.Delete(key)
+			} else {
+				err = setJSON(txn, key, d)
+			}
+		}
+		for _, hash := range dropped {
+			if err == nil {
+				err = errors.Join(txn.Delete(s.key(blobPrefix, string(hash[:]))), txn.Delete(s.key(sizePrefix, string(hash[:]))))
+			}
+		}
+		return err
+	})
+	if errors.Is(err, badger.ErrTxnTooBig) {
+		return fault.New(fault.Limit, "this is too many files and symbols to change at once: split the change. Nothing was changed")
+	}
+	return err
+}
+
+type setter interface{ Set(key, value []byte) error }
+
+func (s *session) setBlobs(to setter, blobs map[state.Hash][]byte) error {
+	for hash, content := range blobs {
+		size := binary.AppendUvarint(nil, uint64(len(content)))
+		if err := errors.Join(to.Set(s.key(blobPrefix, string(hash[:])), content), to.Set(s.key(sizePrefix, string(hash[:])), size)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setJSON(to setter, key []byte, value any) error {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return to.Set(key, encoded)
+}
+
+// erase removes the session's paths and content, and its header unless keep is
+// given. The header goes first, so that a crash leaves no session half there.
+func (s *session) erase(keep *header) error {
+	headerKey := s.key(sessionPrefix, "")
+	err := s.m.Local.Update(func(txn *badger.Txn) error {
+		if keep != nil {
+			return setJSON(txn, headerKey, keep)
+		}
+		return txn.Delete(headerKey)
+	})
+	if err != nil {
+		return err
+	}
+	batch := s.m.Local.NewWriteBatch()
+	defer batch.Cancel()
+	for path := range s.drafts {
+		err = errors.Join(err, batch.Delete(s.key(sessionPrefix, path)))
+	}
+	for hash := range s.sizes {
+		err = errors.Join(err, batch.Delete(s.key(blobPrefix, string(hash[:]))), batch.Delete(s.key(sizePrefix, string(hash[:]))))
+	}
+	s.drafts, s.sizes, s.base, s.view = map[string]draft{}, map[state.Hash]int{}, nil, nil
+	return errors.Join(err, batch.Flush())
+}
+
+func (m *Manager) loadSessions() (map[string]*session, error) {
+	sessions := map[string]*session{}
+	err := m.Local.Scan(sessionPrefix, "", func(key string, value []byte) (bool, error) {
+		var err error
+		// A header sorts before its drafts.
+		switch name, path, _ := strings.Cut(key[len(sessionPrefix):], "/"); {
+		case path == "":
+			sessions[name] = m.newSession(header{})
+			err = json.Unmarshal(value, &sessions[name].header)
+		case sessions[name] != nil:
+			var d draft
+			err = json.Unmarshal(value, &d)
+			sessions[name].drafts[path] = d
+		}
+		if err != nil {
+			return false, fmt.Errorf("the stored session record %q is damaged: %w", key, err)
+		}
+		return true, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return sessions, m.Local.Scan(sizePrefix, "", func(key string, value []byte) (bool, error) {
+		if name, hash, _ := strings.Cut(key[len(sizePrefix):], "/"); sessions[name] != nil {
+			size, _ := binary.Uvarint(value)
+			sessions[name].sizes[state.HashFrom([]byte(hash))] = int(size)
+		}
+		return true, nil
+	})
+}

@@ -1,0 +1,256 @@
+package session
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// Limits on text that is replicated, in bytes.
+const (
+	maxAgentName = 200
+	maxIntent    = 8 << 10
+	maxRationale = 8 << 10
+	maxMessage   = 64 << 10
+	// maxSymbolRecords bounds a submission's list of symbols. Those with a
+	// rationale must fit; the rest are cut.
+	maxSymbolRecords = 96 << 10
+)
+
+// Submission is a call of Submit.
+type Submission struct {
+	// Changeset, if set, must be the session's.
+	Changeset string
+	Intent    string
+	// Changes are applied first, on top of what was written.
+	Changes []Change
+}
+
+// Submitted is the outcome of Submit: accepted, unless it holds rejections or
+// conflicts.
+type Submitted struct {
+	Changeset   string
+	HeadVersion uint64
+	Rejections  []Rejection
+	Conflicts   []Conflict
+}
+
+// Rejection is why a submission was turned down with nothing applied.
+type Rejection struct {
+	Message, Path, SymbolID string
+}
+
+// Submit replicates the session's edits as its changeset's next submission.
+func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result Submitted, err error) {
+	if err := checkText("intent", sub.Intent, maxIntent); err != nil {
+		return result, err
+	}
+	m.catchUp(ctx)
+	err = m.with(id, writing, func(s *session) error {
+		result.Changeset = s.Changeset
+		if err := s.checkChangeset(sub.Changeset); err != nil {
+			return err
+		}
+		if result.Rejections, err = s.applyChanges(sub); err != nil || len(result.Rejections) > 0 {
+			return err
+		}
+		if len(s.modified()) == 0 && s.Draft <= s.changeset.GetSubmission() && !s.awaitsMerge() {
+			result.Rejections = []Rejection{{Message: "No changes to submit"}}
+			return nil
+		}
+		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), false)
+		return err
+	})
+	return result, err
+}
+
+func checkText(what, text string, limit int) error {
+	if len(text) > limit {
+		return fault.New(fault.Invalid, "the %s is %d bytes long, and the limit is %d: shorten it", what, len(text), limit)
+	}
+	return nil
+}
+
+func (s *session) checkChangeset(id string) error {
+	if id != "" && id != s.Changeset {
+		return fault.New(fault.NotFound, "this session has no changeset %.80q: its changeset is %s", id, s.Changeset)
+	}
+	return nil
+}
+
+func (s *session) awaitsMerge() bool { return s.changeset != nil && s.changeset.State != state.Merged }
+
+// applyChanges applies all of a submission's changes, or says why not.
+func (s *session) applyChanges(sub Submission) ([]Rejection, error) {
+	const enough = 50
+	if len(sub.Changes) == 0 {
+		return nil, nil
+	}
+	e, err := s.begin()
+	if err != nil {
+		return nil, err
+	}
+	var rejections []Rejection
+	reject := func(c Change, err error) error {
+		if err == nil || fault.KindOf(err) == fault.Internal {
+			return err
+		}
+		rejections = append(rejections, Rejection{err.Error(), c.Path, c.SymbolID})
+		return nil
+	}
+	for _, c := range sub.Changes {
+		if err := reject(c, e.change(c)); err != nil || len(rejections) == enough {
+			return rejections, err
+		}
+	}
+	if len(rejections) == 0 {
+		err = reject(Change{}, e.checkRationales())
+	}
+	if len(rejections) == 0 && err == nil {
+		err = reject(Change{}, e.commit())
+	}
+	return rejections, err
+}
+
+// submit replicates the session's edits, unless they conflict with the head. It
+// returns the head's version.
+func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) (uint64, []Conflict, error) {
+	for {
+		// A landing of ours may have been waiting for conflicts to be settled.
+		if err := s.reconcile(); err != nil {
+			return 0, nil, err
+		}
+		s.SubmitIntent = intent
+		if s.hasConflicts() {
+			conflicts, err := s.conflicts()
+			return s.Base, conflicts, err
+		}
+		h, plan, err := s.plan()
+		if err != nil {
+			return 0, nil, err
+		}
+		if !plan.Clean() {
+			conflicts, err := s.follow(h, plan)
+			return h.version, conflicts, err
+		}
+		// Stale means that an earlier call, given up on, went through meanwhile.
+		if err := s.replicate(ctx, intent, gatesAtMerge); !state.Refused(err, record.Refusal_REFUSAL_STALE) {
+			return h.version, nil, err
+		}
+	}
+}
+
+func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge bool) error {
+	if err := s.claimChangeset(ctx); err != nil {
+		return err
+	}
+	base, view, err := s.trees()
+	if err != nil {
+		return err
+	}
+	changes, err := base.Diff(view)
+	if err != nil {
+		return err
+	}
+	upload := s.m.Store.NewUpload(s.m.Log, s.Codebase)
+	if err := upload.AddTree(ctx, base, view); err != nil {
+		return err
+	}
+	parts, err := upload.Finish(ctx)
+	if err != nil {
+		return err
+	}
+	tree := view.Hash()
+	symbols, _ := symbolRecords(s.drafts)
+	return s.do(ctx, &record.Command{Action: &record.Command_Submit{Submit: &record.Submit{
+		Parts: parts,
+		Edits: state.EditRecords(changes),
+		Changeset: &record.Changeset{
+			Id:            s.Changeset,
+			Submission:    s.changeset.GetSubmission() + 1,
+			Owner:         s.Owner,
+			Identity:      s.Caller.Identity,
+			Agent:         s.Agent,
+			SessionAlias:  s.Alias,
+			Intent:        intent,
+			BaseVersion:   s.Base,
+			OriginVersion: s.Origin,
+			LandedVersion: s.Landed,
+			Tree:          tree[:],
+			Symbols:       symbols,
+			GatesAtMerge:  gatesAtMerge,
+		},
+	}}})
+}
+
+// do commits a command of the session's codebase.
+func (s *session) do(ctx context.Context, command *record.Command) error {
+	command.Codebase = s.Codebase
+	return s.m.Log.Do(ctx, command)
+}
+
+// claimChangeset tells the cluster of a resume on this node, if it has not heard.
+func (s *session) claimChangeset(ctx context.Context) error {
+	if s.changeset == nil || bytes.Equal(s.changeset.Owner, s.Owner) {
+		return nil
+	}
+	return s.do(ctx, &record.Command{Action: &record.Command_Reassign{
+		Reassign: &record.Reassign{ChangesetId: s.Changeset, FromOwner: s.changeset.Owner, ToOwner: s.Owner},
+	}})
+}
+
+func (e *edit) checkRationales() error {
+	drafts := maps.Clone(e.s.drafts)
+	maps.Copy(drafts, e.changed)
+	if _, whole := symbolRecords(drafts); !whole {
+		return fault.New(fault.Limit, "the rationales of one submission are over 96 KiB together: shorten them, or split the change")
+	}
+	return nil
+}
+
+// symbolRecords lists the changed symbols, first those with a rationale. whole
+// is false if one of those did not fit.
+func symbolRecords(drafts map[string]draft) (records []*record.SymbolChange, whole bool) {
+	var explained, plain []*record.SymbolChange
+	for _, path := range slices.Sorted(maps.Keys(drafts)) {
+		d := drafts[path]
+		changes := slices.Clone(d.Symbols)
+		for _, name := range slices.Sorted(maps.Keys(d.Rationale)) {
+			if !slices.ContainsFunc(changes, func(c SymbolChange) bool { return c.Name == name }) {
+				changes = append(changes, SymbolChange{Name: name, Change: syntax.Modified})
+			}
+		}
+		for _, c := range changes {
+			r := &record.SymbolChange{
+				Path:      []byte(path),
+				Name:      strings.ToValidUTF8(c.Name, "\uFFFD"),
+				Kind:      string(c.Kind),
+				Change:    string(c.Change),
+				Rationale: d.Rationale[c.Name],
+			}
+			if r.Rationale != "" {
+				explained = append(explained, r)
+			} else {
+				plain = append(plain, r)
+			}
+		}
+	}
+	size := 0
+	for _, r := range slices.Concat(explained, plain) {
+		if size += proto.Size(r); size > maxSymbolRecords {
+			break
+		}
+		records = append(records, r)
+	}
+	return records, len(records) >= len(explained)
+}

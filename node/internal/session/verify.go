@@ -1,0 +1,128 @@
+package session
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
+)
+
+// Verify runs the gates on the session's submission, merged onto the head, and
+// records the evidence. With nothing to merge it checks the head and records
+// nothing. started is called once the call is known to be valid.
+func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) error {
+	var subject landing.Subject
+	var submission uint64
+	var event feed.Event
+	release := func() {}
+	defer func() { release() }()
+	err := m.with(id, writing, func(s *session) (err error) {
+		if err := s.checkChangeset(changeset); err != nil {
+			return err
+		}
+		if err := s.requireSubmitted("Verify"); err != nil {
+			return err
+		}
+		if s.awaitsMerge() {
+			submission = s.changeset.Submission
+		}
+		event, release = s.event(feed.VerifyStarted, ""), s.hold()
+		subject, err = s.subject()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	started()
+	if submission == 0 {
+		_, err := m.Gates.Run(ctx, subject, each)
+		return err
+	}
+
+	m.Presence.Broadcast(event)
+	evidence, err := m.Gates.Run(ctx, subject, func(step verify.Step) {
+		m.Presence.Broadcast(event.Next(feed.VerifyStep, fmt.Sprintf("%s:%s", step.Name, step.Status)))
+		each(step)
+	})
+	if err != nil {
+		return err
+	}
+	err = m.Log.Do(ctx, &record.Command{Codebase: subject.Codebase, Action: &record.Command_RecordEvidence{
+		RecordEvidence: &record.RecordEvidence{ChangesetId: subject.Changeset, Submission: submission, Evidence: evidence},
+	}})
+	if err != nil || evidence.Passed {
+		return err
+	}
+	// The failure may come from what has landed, so let the agent see that.
+	return m.with(id, writing, func(s *session) error {
+		_, err := s.sync()
+		return err
+	})
+}
+
+// requireSubmitted refuses to act on a submission that the session has moved on from.
+func (s *session) requireSubmitted(call string) error {
+	if s.hasConflicts() {
+		return fault.New(fault.Precondition, "the session has open conflicts, which PreSubmitCheck lists: settle them and Submit before %s", call)
+	}
+	edited, err := s.unsubmitted()
+	if edited {
+		return fault.New(fault.Precondition, "not_ready: the session has edits that were not submitted: Submit them, then Verify, then Merge")
+	}
+	return err
+}
+
+// subject is what Verify runs on. Its trees are replicated, so they outlive the
+// session's lock.
+func (s *session) subject() (landing.Subject, error) {
+	store := s.m.Store
+	codebase, err := store.Codebase(s.Codebase)
+	if err != nil {
+		return landing.Subject{}, err
+	}
+	head := store.Head(codebase)
+	subject := landing.Subject{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: codebase.Version, Base: head, Tree: head}
+	if !s.awaitsMerge() {
+		return subject, nil
+	}
+	base, err := store.VersionTree(s.Codebase, s.changeset.BaseVersion)
+	if err != nil {
+		return subject, err
+	}
+	ours := store.Tree(s.Codebase, state.HashFrom(s.changeset.Tree))
+	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, ours, head, mergeOptions(head))
+	if subject.Tree = plan.Tree; !plan.Clean() {
+		// A conflict is for Merge to report. Until then the change stands alone.
+		subject.BaseVersion, subject.Base, subject.Tree = s.changeset.BaseVersion, base, ours
+	}
+	return subject, err
+}
+
+// Approve lets a submission go to Merge, which runs the gates that it has not
+// passed yet. It returns the changeset's id.
+func (m *Manager) Approve(ctx context.Context, id string) (changeset string, err error) {
+	err = m.with(id, writing, func(s *session) error {
+		changeset = s.Changeset
+		if err := s.requireSubmitted("Approve"); err != nil {
+			return err
+		}
+		switch {
+		case !s.awaitsMerge():
+			return fault.New(fault.Precondition, "there is no submission to approve: Submit first")
+		case s.changeset.State == state.Approved:
+			return nil
+		case s.changeset.State == state.Rejected:
+			return landing.Ready(s.changeset)
+		}
+		return s.do(ctx, &record.Command{Action: &record.Command_Approve{
+			Approve: &record.Approve{ChangesetId: s.Changeset, Submission: s.changeset.Submission},
+		}})
+	})
+	return changeset, err
+}

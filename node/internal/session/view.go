@@ -1,0 +1,59 @@
+package session
+
+import (
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/search"
+)
+
+// View is a session's version with its own edits, and nobody else's. It is
+// valid only during the call that received it.
+type View struct {
+	Codebase    string
+	BaseVersion uint64
+	Base, Tree  state.Tree
+	s           *session
+}
+
+// Look runs a query on a session's view.
+func (m *Manager) Look(id string, query func(View) error) error {
+	return m.with(id, reading, func(s *session) error {
+		base, tree, err := s.trees()
+		if err != nil {
+			return err
+		}
+		return query(View{s.Codebase, s.Base, base, tree, s})
+	})
+}
+
+// Graph is the view's symbol graph.
+func (v View) Graph() (*graph.Graph, error) {
+	return v.s.m.Indexes.GraphFrom(v.Codebase, v.Base, v.Tree)
+}
+
+// Search is the view's search index.
+func (v View) Search() (*search.Index, error) {
+	return v.s.m.Indexes.SearchFrom(v.Codebase, v.Base, v.Tree)
+}
+
+// Shown notes that the agent was given a symbol's whole text, so that it may
+// replace that symbol. It says nothing of the rest of the file, which the agent
+// may still remember wrongly.
+func (v View) Shown(path, symbol string) error {
+	s, d := v.s, v.s.drafts[path]
+	if s.Base == s.Origin && d.empty() {
+		return nil
+	}
+	entry, err := v.Tree.File(path)
+	if err != nil {
+		return err
+	}
+	if s.shown == nil {
+		s.shown = map[string]map[string]state.Hash{}
+	}
+	if s.shown[path] == nil {
+		s.shown[path] = map[string]state.Hash{}
+	}
+	s.shown[path][symbol] = entry.Hash
+	return nil
+}
