@@ -1,0 +1,95 @@
+package rpc
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/agentmesh/agentmesh/node/internal/query"
+	"github.com/agentmesh/agentmesh/node/internal/session"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+// maxListedSymbols bounds the symbols that one write reports.
+const maxListedSymbols = 10_000
+
+func contentHash(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+func (s agentService) FileRead(_ context.Context, req *dkodv1.FileReadRequest) (*dkodv1.FileReadResponse, error) {
+	file, err := s.Sessions.Read(req.SessionId, req.Path)
+	if err != nil {
+		return nil, err
+	}
+	return &dkodv1.FileReadResponse{Content: file.Content, Hash: contentHash(file.Content), ModifiedInSession: file.Modified}, nil
+}
+
+func (s agentService) FileWrite(_ context.Context, req *dkodv1.FileWriteRequest) (*dkodv1.FileWriteResponse, error) {
+	results, err := s.Sessions.Write(req.SessionId, []session.Write{{Path: req.Path, Content: req.Content}})
+	if err != nil {
+		return nil, err
+	}
+	reply := &dkodv1.FileWriteResponse{NewHash: contentHash(req.Content), ConflictWarnings: warningsOf(results)}
+	symbols := results[0].Symbols
+	for _, symbol := range symbols[:min(len(symbols), maxListedSymbols)] {
+		reply.DetectedChanges = append(reply.DetectedChanges, &dkodv1.SymbolChange{SymbolName: clean(symbol.Name), ChangeType: string(symbol.Change)})
+	}
+	return reply, nil
+}
+
+func warningsOf(results []session.Written) []*dkodv1.ConflictWarning {
+	const enough = 1000
+	var warnings []*dkodv1.ConflictWarning
+	for _, result := range results {
+		for _, w := range result.Warnings {
+			warnings = append(warnings, &dkodv1.ConflictWarning{
+				FilePath:             clean(w.Path),
+				SymbolName:           clean(w.Symbol),
+				ConflictingAgent:     w.Agent,
+				ConflictingSessionId: w.Alias,
+				Message:              clean(w.Message),
+			})
+		}
+	}
+	return warnings[:min(len(warnings), enough)]
+}
+
+func (s agentService) FileList(_ context.Context, req *dkodv1.FileListRequest) (*dkodv1.FileListResponse, error) {
+	files, err := s.Sessions.List(req.SessionId, req.GetPrefix(), req.OnlyModified)
+	if err != nil {
+		return nil, err
+	}
+	reply := &dkodv1.FileListResponse{Files: make([]*dkodv1.FileEntry, len(files))}
+	for i, file := range files {
+		reply.Files[i] = &dkodv1.FileEntry{Path: clean(file.Path), ModifiedInSession: file.Modified, ModifiedByOther: clean(file.ByOthers)}
+	}
+	return reply, nil
+}
+
+func (s agentService) Context(_ context.Context, req *dkodv1.ContextRequest) (reply *dkodv1.ContextResponse, err error) {
+	err = s.Sessions.Look(req.SessionId, func(view session.View) error {
+		indexed := query.View{Tree: view.Tree}
+		if indexed.Graph, err = view.Graph(); err != nil {
+			return err
+		}
+		if indexed.Index, err = view.Search(); err != nil {
+			return err
+		}
+		if reply, err = query.Context(indexed, req); err != nil {
+			return err
+		}
+		for _, found := range reply.Symbols {
+			if found.Source == nil {
+				continue
+			}
+			if err := view.Shown(found.Symbol.FilePath, found.Symbol.QualifiedName); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return reply, err
+}

@@ -1,0 +1,85 @@
+package rpc
+
+import (
+	"context"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+var operations = map[dkodv1.ChangeType]session.Operation{
+	dkodv1.ChangeType_MODIFY_FUNCTION: session.Modify,
+	dkodv1.ChangeType_MODIFY_TYPE:     session.Modify,
+	dkodv1.ChangeType_ADD_FUNCTION:    session.Add,
+	dkodv1.ChangeType_ADD_TYPE:        session.Add,
+	dkodv1.ChangeType_DELETE_FUNCTION: session.Delete,
+	dkodv1.ChangeType_ADD_DEPENDENCY:  session.AddDependency,
+}
+
+func (s agentService) Submit(ctx context.Context, req *dkodv1.SubmitRequest) (*dkodv1.SubmitResponse, error) {
+	submission := session.Submission{Changeset: req.ChangesetId, Intent: req.Intent}
+	for _, c := range req.Changes {
+		operation, known := operations[c.Type]
+		if !known {
+			return nil, fault.New(fault.Invalid, "%d is not a change type: use one of dkod.v1.ChangeType", c.Type)
+		}
+		submission.Changes = append(submission.Changes, session.Change{
+			Operation: operation,
+			Path:      c.FilePath,
+			Symbol:    c.SymbolName,
+			SymbolID:  c.GetOldSymbolId(),
+			Source:    c.NewSource,
+			Rationale: c.Rationale,
+		})
+	}
+	result, err := s.Sessions.Submit(ctx, req.SessionId, submission)
+	if err != nil {
+		return nil, err
+	}
+	reply := &dkodv1.SubmitResponse{ChangesetId: result.Changeset}
+	switch {
+	case len(result.Rejections) > 0:
+		reply.Status = dkodv1.SubmitStatus_REJECTED
+		for _, r := range result.Rejections {
+			reply.Errors = append(reply.Errors, &dkodv1.SubmitError{
+				Message:  text(r.Message, maxMessageText),
+				FilePath: optional(text(r.Path, maxMessageText)),
+				SymbolId: optional(text(r.SymbolID, maxMessageText)),
+			})
+		}
+	case len(result.Conflicts) > 0:
+		reply.Status = dkodv1.SubmitStatus_CONFLICT
+		reply.ConflictBlock = &dkodv1.SubmitConflictBlock{ConflictingSymbols: symbolConflicts(result.Conflicts), Message: summarise(result.Conflicts)}
+		// Some clients hide the block, and take no errors for success.
+		for _, c := range listed(result.Conflicts) {
+			reply.Errors = append(reply.Errors, &dkodv1.SubmitError{Message: clean(c.Describe()), FilePath: new(clean(c.Path))})
+		}
+	default:
+		reply.NewVersion = new(state.VersionName(result.HeadVersion))
+	}
+	return reply, nil
+}
+
+func (s agentService) PreSubmitCheck(ctx context.Context, req *dkodv1.PreSubmitCheckRequest) (*dkodv1.PreSubmitCheckResponse, error) {
+	preview, err := s.Sessions.Preview(ctx, req.SessionId)
+	if err != nil {
+		return nil, err
+	}
+	reply := &dkodv1.PreSubmitCheckResponse{
+		HasConflicts:   len(preview.Conflicts) > 0,
+		FilesModified:  uint32(preview.Files),
+		SymbolsChanged: uint32(preview.Symbols),
+	}
+	for _, c := range listed(preview.Conflicts) {
+		reply.PotentialConflicts = append(reply.PotentialConflicts, &dkodv1.SemanticConflict{
+			FilePath:    clean(c.Path),
+			SymbolName:  clean(c.Symbol),
+			OurChange:   string(c.Ours.Change),
+			TheirChange: string(c.Theirs.Change),
+		})
+	}
+	return reply, nil
+}

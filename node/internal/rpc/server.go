@@ -1,0 +1,98 @@
+// Package rpc serves the gRPC API. A handler authorises, translates, calls and
+// translates back; it decides nothing.
+package rpc
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"runtime"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/auth"
+	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/upstream"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+const (
+	// maxRequest leaves room above the largest file, so that one which is too
+	// large gets our explanation and not gRPC's.
+	maxRequest = 64 << 20
+	// stopGrace is how long calls in progress may take at shutdown.
+	stopGrace = 3 * time.Second
+)
+
+// Config holds the parts that the handlers call.
+type Config struct {
+	NodeID    string
+	Store     *state.Store
+	Raft      *consensus.Node
+	Cluster   *admin.Cluster
+	Authority *auth.Authority
+	Sessions  *session.Manager
+	Upstream  *upstream.Service
+	Network   *agh.Node
+	Logger    *slog.Logger
+}
+
+// Server is a node's gRPC server.
+type Server struct {
+	Config
+	grpc   *grpc.Server
+	health *health.Server
+	// stopping ends the streams that would otherwise never end.
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// New makes a server with every service registered.
+func New(cfg Config) *Server {
+	s := &Server{Config: cfg, health: health.NewServer()}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.grpc = grpc.NewServer(
+		grpc.MaxRecvMsgSize(maxRequest),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		// A watch whose agent has vanished must end, or its session never lapses.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute}),
+		grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
+		grpc.WaitForHandlers(true),
+		grpc.UnaryInterceptor(s.interceptUnary),
+		grpc.StreamInterceptor(s.interceptStream),
+	)
+	dkodv1.RegisterAgentServiceServer(s.grpc, agentService{Server: s})
+	agentmeshv1.RegisterNodeServiceServer(s.grpc, nodeService{Server: s})
+	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})
+
+	for name := range s.grpc.GetServiceInfo() {
+		s.health.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)
+	}
+	healthv1.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+	return s
+}
+
+// Serve answers calls on a listener until Close.
+func (s *Server) Serve(listener net.Listener) error { return s.grpc.Serve(listener) }
+
+// Close lets calls in progress finish briefly, and ends the rest.
+func (s *Server) Close() error {
+	s.health.Shutdown()
+	s.stop()
+	force := time.AfterFunc(stopGrace, s.grpc.Stop)
+	defer force.Stop()
+	s.grpc.GracefulStop()
+	return nil
+}

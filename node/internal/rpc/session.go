@@ -1,0 +1,47 @@
+package rpc
+
+import (
+	"context"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+type sessionService struct {
+	agentmeshv1.UnimplementedSessionServiceServer
+	*Server
+}
+
+var fileModes = map[agentmeshv1.FileMode]state.Mode{
+	agentmeshv1.FileMode_FILE_MODE_UNSPECIFIED: 0,
+	agentmeshv1.FileMode_FILE_MODE_REGULAR:     state.ModeFile,
+	agentmeshv1.FileMode_FILE_MODE_EXECUTABLE:  state.ModeExecutable,
+	agentmeshv1.FileMode_FILE_MODE_SYMLINK:     state.ModeSymlink,
+}
+
+func (s sessionService) Edit(_ context.Context, req *agentmeshv1.EditRequest) (*agentmeshv1.EditResponse, error) {
+	writes := make([]session.Write, len(req.Edits))
+	for i, edit := range req.Edits {
+		mode, known := fileModes[edit.Mode]
+		if !known {
+			return nil, fault.New(fault.Invalid, "%d is not a file mode: use one of agentmesh.v1.FileMode", edit.Mode)
+		}
+		writes[i] = session.Write{Path: string(edit.Path), Content: edit.Content, Mode: mode, Delete: edit.Delete}
+	}
+	results, err := s.Sessions.Write(req.SessionId, writes)
+	if err != nil {
+		return nil, err
+	}
+	return &agentmeshv1.EditResponse{Warnings: warningsOf(results)}, nil
+}
+
+func (s sessionService) Sync(ctx context.Context, req *agentmeshv1.SyncRequest) (*agentmeshv1.SyncResponse, error) {
+	synced, err := s.Sessions.Sync(ctx, req.SessionId)
+	if err != nil {
+		return nil, err
+	}
+	return &agentmeshv1.SyncResponse{Version: state.VersionName(synced.Version), Conflicts: symbolConflicts(synced.Conflicts)}, nil
+}

@@ -1,0 +1,68 @@
+package rpc
+
+import (
+	"google.golang.org/grpc"
+
+	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+func (s agentService) Watch(req *dkodv1.WatchRequest, stream grpc.ServerStreamingServer[dkodv1.WatchEvent]) error {
+	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
+		Codebase: req.RepoId,
+		Started:  func(uint64) error { return stream.SendHeader(nil) },
+		Deliver: func(event feed.Event) error {
+			if !event.Matches(req.Filter) {
+				return nil
+			}
+			return stream.Send(watchEvent(event))
+		},
+	})
+}
+
+func (s sessionService) Events(req *agentmeshv1.EventsRequest, stream grpc.ServerStreamingServer[agentmeshv1.EventsResponse]) error {
+	var cursor uint64
+	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
+		After: req.After,
+		Started: func(start uint64) error {
+			cursor = start
+			return stream.Send(&agentmeshv1.EventsResponse{Cursor: cursor})
+		},
+		Deliver: func(event feed.Event) error {
+			if cursor = max(cursor, event.Cursor); !event.Matches(req.Filter) {
+				return nil
+			}
+			reply := &agentmeshv1.EventsResponse{Event: watchEvent(event), Cursor: cursor}
+			if event.Version != 0 {
+				reply.Version = state.VersionName(event.Version)
+			}
+			return stream.Send(reply)
+		},
+	})
+}
+
+func watchEvent(event feed.Event) *dkodv1.WatchEvent {
+	reply := &dkodv1.WatchEvent{
+		EventType:   event.Type,
+		EventId:     event.ID,
+		ChangesetId: event.Changeset,
+		AgentId:     event.Agent,
+		SessionId:   event.Alias,
+		RepoId:      event.Codebase,
+		Details:     clean(event.Details),
+	}
+	for _, file := range event.Files {
+		reply.AffectedFiles = append(reply.AffectedFiles, &dkodv1.FileChange{Path: clean(file.Path), Operation: string(file.Operation)})
+	}
+	for _, symbol := range event.Symbols {
+		name := clean(symbol.Name)
+		reply.AffectedSymbols = append(reply.AffectedSymbols, name)
+		reply.SymbolChanges = append(reply.SymbolChanges,
+			&dkodv1.SymbolChangeDetail{SymbolName: name, FilePath: clean(symbol.Path), ChangeType: symbol.Change, Kind: symbol.Kind})
+	}
+	return reply
+}
