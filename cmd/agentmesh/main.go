@@ -1,0 +1,108 @@
+// Command agentmesh runs a node, and talks to one.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Exit codes besides 0.
+const (
+	exitRefused = 1
+	exitFailed  = 2
+)
+
+// errRefused marks a refusal that is an answer: a conflict, a failed gate, an
+// invalid envelope. Returned as it is, it prints nothing more.
+var errRefused = errors.New("refused")
+
+// refusal is errRefused with something to say.
+type refusal struct{ error }
+
+func (refusal) Is(target error) bool { return target == errRefused }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(report(newRootCommand().ExecuteContext(ctx)))
+}
+
+// report prints an error and returns the exit code for it.
+func report(err error) int {
+	if err == nil {
+		return 0
+	}
+	if message := explain(err); message != errRefused.Error() {
+		fmt.Fprintln(os.Stderr, "agentmesh:", message)
+	}
+	if errors.Is(err, errRefused) {
+		return exitRefused
+	}
+	return exitFailed
+}
+
+// explain drops gRPC's wrapping from a node's answer.
+func explain(err error) string {
+	wrapped, ok := errors.AsType[interface {
+		error
+		GRPCStatus() *status.Status
+	}](err)
+	if !ok {
+		return err.Error()
+	}
+	answer := wrapped.GRPCStatus()
+	message := answer.Message()
+	if answer.Code() == codes.Unavailable && isDialFailure(message) {
+		message = "the node does not answer: start it with `agentmesh up`, or check --data and --addr (" + message + ")"
+	}
+	return strings.Replace(err.Error(), wrapped.Error(), message, 1)
+}
+
+// isDialFailure tells gRPC's own UNAVAILABLE from a node's, which has no other mark.
+func isDialFailure(message string) bool {
+	return strings.HasPrefix(message, "connection error") || strings.HasPrefix(message, "error reading from server")
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "agentmesh",
+		Short:         "Many coding agents, one replicated codebase",
+		Long:          "agentmesh lets coding agents on several machines edit one codebase at once.\nStart with `agentmesh demo`, or `agentmesh up .` in a repository.",
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see `%s --help`", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().String("data", "", "the node's data folder (default $AGENTMESH_DATA, else agentmesh in your state folder)")
+	root.PersistentFlags().String("addr", "", "a node's gRPC address, with its token in $AGENTMESH_TOKEN (default: from the data folder)")
+
+	addGroup(root, "Run a node:",
+		newUpCommand(),
+		newInviteCommand(),
+		newStatusCommand(),
+	)
+	addGroup(root, "Work on code:")
+	addGroup(root, "Talk to peers:")
+	root.AddCommand(newVersionCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}

@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/agentmesh/agentmesh/node/client"
+)
+
+// The main job: agents on three nodes edit one real file, across the loss of
+// the leader, and every node ends with the same commit and graph.
+func TestAgentsOnThreeNodesLandAcrossALeadersDeath(t *testing.T) {
+	t.Parallel()
+	const file = "hex/hex.go"
+	nodes := startCluster(t, goSource(t, "encoding"), "--name", "go/encoding")
+	imported := nodes.agreeOn("v1")
+	if imported.Files < 100 || imported.Symbols < 1000 {
+		t.Fatalf("the import holds too little: %v", imported)
+	}
+
+	followers := nodes.followers()
+	first, second, third := nodes.leader().agent("first"), followers[0].agent("second"), followers[1].agent("third")
+	want := first.read(file)
+	edit := func(a agent, old, replacement string) {
+		a.edit(file, old, replacement)
+		want = replaced(t, want, old, replacement)
+	}
+	edit(first, "{ return n * 2 }", "{ return n << 1 }")
+	edit(second, "{ return x / 2 }", "{ return x >> 1 }")
+	edit(third, "return &decoder{r: r}", "return &decoder{r: r, err: nil}")
+	second.ready()
+	third.ready()
+	if landed := first.land(); landed.AutoRebased || landed.MergedVersion != "v2" {
+		t.Errorf("the first landing is %v", landed)
+	}
+	if landed := second.merge(); !landed.AutoRebased || !slices.Equal(landed.AutoRebasedFiles, []string{file}) {
+		t.Errorf("the second landing is %v", landed)
+	}
+
+	dead := nodes.leader()
+	dead.kill()
+	// Agents on the survivors see no error: their calls wait out the election.
+	if dead == followers[1] {
+		// Leadership had moved, so the third agent has lost its node too.
+		resumed, err := followers[0].client.Connect(t.Context(), client.Options{Resume: third.ID})
+		check(t, err)
+		third.Session = resumed
+	}
+	landed := third.merge()
+	if again := third.merge(); again.CommitHash != landed.CommitHash || landed.MergedVersion != "v4" {
+		t.Errorf("Merge gave %v, and then %v", landed, again)
+	}
+	survivor := nodes.running()[0].agent("fourth")
+	edit(survivor, "return &encoder{w: w}", "return &encoder{w: w, err: nil}")
+	last := survivor.land()
+
+	dead.start()
+	if head := nodes.agreeOn("v5"); head.Commit != last.CommitHash || head.GraphDigest == imported.GraphDigest {
+		t.Errorf("the head is %v after landing %v", head, last)
+	}
+	for _, node := range nodes {
+		if got := node.agent("reader").read(file); got != want {
+			t.Errorf("a node holds:\n%s", got)
+		}
+	}
+
+	var status struct {
+		Members []struct {
+			Role string
+		}
+		Codebases []struct {
+			Commit string
+		}
+	}
+	check(t, json.Unmarshal([]byte(dead.run("status", "--json").ok(t)), &status))
+	if len(status.Members) != 3 || status.Members[0].Role != "voter" || status.Codebases[0].Commit != last.CommitHash {
+		t.Errorf("status --json gave %+v", status)
+	}
+}

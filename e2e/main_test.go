@@ -1,0 +1,46 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+var long = flag.Bool("long", false, "also run the tests that take minutes")
+
+var (
+	// binary is agentmesh, built once for all tests.
+	binary string
+	// Without debug information, linking takes half the time.
+	buildFlags = []string{"-ldflags=-w"}
+)
+
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "agentmesh-e2e-")
+	if err == nil {
+		binary = filepath.Join(dir, "agentmesh")
+		build := exec.Command("go", slices.Concat([]string{"build", "-o", binary}, buildFlags, []string{"../cmd/agentmesh"})...)
+		build.Stderr = os.Stderr
+		err = build.Run()
+	}
+	code := 1
+	if err == nil {
+		code = m.Run()
+	} else {
+		fmt.Fprintln(os.Stderr, "cannot build agentmesh:", err)
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(code)
+}
+
+// longTest skips a test unless -long is given.
+func longTest(t testing.TB) {
+	t.Helper()
+	if !*long {
+		t.Skip("takes minutes: run with -long")
+	}
+}

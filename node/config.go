@@ -1,0 +1,109 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
+)
+
+// The addresses that a node listens on unless told otherwise.
+const (
+	DefaultGRPC = "localhost:50051"
+	DefaultHTTP = "127.0.0.1:50052"
+	DefaultP2P  = "127.0.0.1:50053"
+)
+
+// Role is what a joining node asks to be.
+type Role string
+
+// The roles.
+const (
+	// Voter is promoted to vote once it has caught up, if the cluster needs it.
+	Voter Role = "voter"
+	// Replica never votes, so stopping it costs no quorum.
+	Replica Role = "replica"
+)
+
+// Sandbox says where gates run.
+type Sandbox string
+
+// The sandbox settings.
+const (
+	// SandboxAuto runs gates in bubblewrap, and never without it.
+	SandboxAuto = Sandbox(verify.SandboxAuto)
+	// SandboxNone runs agents' code with the node's own rights.
+	SandboxNone = Sandbox(verify.SandboxNone)
+)
+
+// Config describes a node. Only DataDir is required.
+type Config struct {
+	DataDir string
+	// GRPC, HTTP and P2P are HOST:PORT to listen on. Port 0 picks a free one, and
+	// the host "localhost" gives gRPC both loopbacks.
+	GRPC, HTTP, P2P string
+	// Advertise is the HOST:PORT that other nodes dial, if that is not P2P.
+	Advertise string
+	// Join is an invite. It makes a new data folder join a cluster instead of
+	// starting one, and is ignored once spent.
+	Join    string
+	Role    Role
+	Sandbox Sandbox
+	// SessionTimeout is how long an unused session stays active.
+	SessionTimeout time.Duration
+	// Import, if it has a source, is imported unless that codebase exists.
+	Import Import
+	// Logger defaults to silence.
+	Logger *slog.Logger
+}
+
+// Import is a codebase to add at the start.
+type Import struct {
+	// Source is a git repository, by path or URL, or a plain folder.
+	Source string
+	// Name defaults to the source's last name.
+	Name string
+	// Progress may be nil.
+	Progress func(ImportProgress)
+}
+
+// ImportProgress says how far an import has come.
+type ImportProgress struct {
+	// Stage is "fetch", "scan" or "store".
+	Stage             string
+	Files, TotalFiles int
+	Bytes, TotalBytes int64
+	// Warning, if set, is something that the user should know.
+	Warning string
+}
+
+// complete fills in the defaults, and refuses what could never work before
+// anything is touched.
+func (c *Config) complete() error {
+	c.GRPC, c.HTTP, c.P2P = cmp.Or(c.GRPC, DefaultGRPC), cmp.Or(c.HTTP, DefaultHTTP), cmp.Or(c.P2P, DefaultP2P)
+	c.Role, c.Sandbox = cmp.Or(c.Role, Voter), cmp.Or(c.Sandbox, SandboxAuto)
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, session.DefaultIdleTimeout)
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	switch {
+	case c.DataDir == "":
+		return errors.New("the node has no data folder: give one with --data")
+	case c.Role != Voter && c.Role != Replica:
+		return fmt.Errorf("--role %q is not a role: use voter or replica", c.Role)
+	case c.Sandbox != SandboxAuto && c.Sandbox != SandboxNone:
+		return fmt.Errorf("--sandbox %q is not a setting: use auto or none", c.Sandbox)
+	case c.SessionTimeout < time.Second:
+		return fmt.Errorf("--session-timeout %s is too short: use at least 1s", c.SessionTimeout)
+	case c.Import.Name != "" && c.Import.Source == "":
+		return errors.New("--name names the codebase to import, and there is none: give a repository or folder too")
+	case c.Join != "":
+		return admin.CheckInvite(c.Join)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+)
+
+// dataFormat covers the folder's layout and the local store. The replicated
+// state and the Raft log carry their own.
+const dataFormat = 1
+
+// What a data folder holds, besides the files that clients read.
+const (
+	formatFile = "FORMAT"
+	lockFile   = "LOCK"
+	keyFile    = "node.key"
+	portFile   = "p2p.port"
+	stateDir   = "state"
+	raftDir    = "raft"
+	localDir   = "local"
+	gitDir     = "git"
+	verifyDir  = "verify"
+)
+
+// dataDir is a data folder that this process has to itself.
+type dataDir struct {
+	root string
+	lock *os.File
+}
+
+func openDataDir(root string) (*dataDir, error) {
+	root, err := filepath.Abs(root)
+	if err == nil {
+		err = os.MkdirAll(root, 0o700)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the data folder: name another with --data: %w", err)
+	}
+	d := &dataDir{root: root}
+	isNew, err := d.checkFormat()
+	if err != nil {
+		return nil, err
+	}
+	if d.lock, err = os.OpenFile(d.path(lockFile), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+		return nil, fmt.Errorf("cannot write to the data folder: name another with --data: %w", err)
+	}
+	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(d.errInUse(), d.lock.Close())
+	}
+	if isNew {
+		err = disk.WriteFile(d.path(formatFile), fmt.Appendf(nil, "%d\n", dataFormat), 0o600)
+	}
+	// A node that was killed has left its addresses behind.
+	if err = errors.Join(err, d.unpublish()); err != nil {
+		return nil, errors.Join(err, d.lock.Close())
+	}
+	return d, nil
+}
+
+func (d *dataDir) path(name string) string { return filepath.Join(d.root, name) }
+
+func (d *dataDir) checkFormat() (isNew bool, err error) {
+	text, err := os.ReadFile(d.path(formatFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		// The node deletes inside these, so they must not be somebody else's.
+		for _, name := range []string{stateDir, raftDir, localDir, gitDir, verifyDir, client.InfoFile} {
+			if _, err := os.Lstat(d.path(name)); err == nil {
+				return false, fmt.Errorf("%s holds %q but no %s file, so it is not agentmesh's data folder: name an empty one with --data", d.root, name, formatFile)
+			}
+		}
+		return true, nil
+	}
+	if version := strings.TrimSpace(string(text)); err == nil && version != strconv.Itoa(dataFormat) {
+		return false, fmt.Errorf("the data folder %s has format version %.40s, and this build reads version %d: upgrade agentmesh", d.root, version, dataFormat)
+	}
+	return false, err
+}
+
+func (d *dataDir) errInUse() error {
+	holder := "another agentmesh process"
+	if info, err := client.ReadNodeInfo(d.root); err == nil {
+		holder = fmt.Sprintf("the node with process id %d", info.PID)
+	}
+	return fmt.Errorf("the data folder %s is in use by %s: stop it, or name another folder with --data", d.root, holder)
+}
+
+// publish tells clients that the node serves, and where.
+func (d *dataDir) publish(info client.NodeInfo) error {
+	text, err := json.MarshalIndent(info, "", "  ")
+	if err != nil {
+		return err
+	}
+	return disk.WriteFile(d.path(client.InfoFile), append(text, '\n'), 0o644)
+}
+
+func (d *dataDir) unpublish() error {
+	if err := os.Remove(d.path(client.InfoFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (d *dataDir) Close() error { return errors.Join(d.unpublish(), d.lock.Close()) }

@@ -1,0 +1,220 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/mesh"
+	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/auth"
+	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/upstream"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
+)
+
+// parts is a node while it starts. Each step uses what those before it made.
+type parts struct {
+	*Node
+	cfg Config
+
+	dir        *dataDir
+	grpc, http []net.Listener
+	host       *mesh.Host
+
+	store     *state.Store
+	raft      *consensus.Node
+	log       state.Log
+	cluster   *admin.Cluster
+	authority *auth.Authority
+
+	network  *agh.Node
+	indexes  *index.Indexes
+	queue    *landing.Queue
+	sessions *session.Manager
+	upstream *upstream.Service
+}
+
+// claim takes the data folder and the ports, before a cluster is founded or an
+// invite is spent.
+func (p *parts) claim(context.Context) (err error) {
+	if p.dir, err = openDataDir(p.cfg.DataDir); err != nil {
+		return err
+	}
+	p.onClose(p.dir.Close)
+	if p.grpc, err = p.listen("--grpc", p.cfg.GRPC); err != nil {
+		return err
+	}
+	if p.http, err = p.listen("--http", p.cfg.HTTP); err != nil {
+		return err
+	}
+	key, err := mesh.LoadKey(p.dir.path(keyFile))
+	if err != nil {
+		return err
+	}
+	p.host, err = mesh.Start(mesh.Config{Key: key, Listen: p.cfg.P2P, Advertise: p.cfg.Advertise, PortFile: p.dir.path(portFile), Logger: p.cfg.Logger})
+	if err != nil {
+		return err
+	}
+	p.onClose(p.host.Close)
+	p.info = client.NodeInfo{NodeID: p.host.ID(), PID: os.Getpid(), GRPC: p.grpc[0].Addr().String(), HTTP: p.http[0].Addr().String(), P2P: p.host.Addr()}
+	return nil
+}
+
+func (p *parts) listen(flag, address string) ([]net.Listener, error) {
+	listeners, err := listen(flag, address)
+	for _, listener := range listeners {
+		p.onClose(func() error {
+			// Its server has usually closed it already.
+			if err := listener.Close(); !errors.Is(err, net.ErrClosed) {
+				return err
+			}
+			return nil
+		})
+	}
+	return listeners, err
+}
+
+func (p *parts) startCluster(ctx context.Context) (err error) {
+	p.cluster, err = admin.Open(ctx, admin.Config{
+		Dir:       p.dir.root,
+		ID:        p.host.ID(),
+		Addr:      p.host.Addr(),
+		Invite:    p.cfg.Join,
+		Replica:   p.cfg.Role == Replica,
+		Join:      p.host.Protocol("join/1", mesh.Stranger),
+		SetPeers:  p.admit,
+		Reachable: p.host.Reachable,
+		Logger:    p.cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.openReplica(); err != nil {
+		p.cluster.Close()
+		return err
+	}
+	p.onClose(func() error { p.cluster.Close(); return nil })
+	p.watch(p.raft.Failed())
+	p.watch(p.cluster.Failed())
+	if err := p.cluster.Start(ctx, p.store, p.raft); err != nil {
+		return err
+	}
+	p.authority = &auth.Authority{Store: p.store, Log: p.log, CatchUp: p.raft.CatchUp}
+	if err := p.authority.EnsureTokenFile(ctx, p.dir.path(string(client.AgentToken)), "agent", auth.Agent); err != nil {
+		return err
+	}
+	return p.authority.EnsureTokenFile(ctx, p.dir.path(string(client.AdminToken)), "operator", auth.Operator)
+}
+
+func (p *parts) openReplica() (err error) {
+	if p.store, err = state.Open(p.dir.path(stateDir), p.cfg.Logger); err != nil {
+		return err
+	}
+	p.onClose(p.store.Close)
+	p.raft, err = consensus.Open(consensus.Config{
+		Dir:       p.dir.path(raftDir),
+		ID:        p.host.ID(),
+		Raft:      p.host.Protocol("raft/1", mesh.Member),
+		Calls:     p.host.Protocol("calls/1", mesh.Member),
+		Machine:   p.store,
+		Bootstrap: p.cluster.Founding(),
+		Logger:    p.cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	p.onClose(p.raft.Close)
+	p.log = p.raft.Propose
+	return nil
+}
+
+func (p *parts) admit(peers []admin.Peer) {
+	admitted := make([]mesh.Peer, len(peers))
+	for i, peer := range peers {
+		admitted[i] = mesh.Peer{ID: peer.ID, Addr: peer.Addr, Access: mesh.Member}
+		if peer.Guest {
+			admitted[i].Access = mesh.Guest
+		}
+	}
+	p.host.SetPeers(admitted)
+}
+
+func (p *parts) startWork(context.Context) error {
+	logger := p.cfg.Logger
+	local, err := disk.Open(p.dir.path(localDir), disk.Large, logger)
+	if err != nil {
+		return err
+	}
+	p.onClose(local.Close)
+	if err := p.startNetwork(local); err != nil {
+		return err
+	}
+
+	p.indexes = index.New(p.store)
+	p.loop(func(ctx context.Context) { p.indexes.Follow(ctx, logger) })
+	runner, err := verify.NewRunner(verify.Config{Dir: p.dir.path(verifyDir), Sandbox: verify.Sandbox(p.cfg.Sandbox), Hide: []string{p.dir.root}, Logger: logger})
+	if err != nil {
+		return err
+	}
+	p.onClose(runner.Close)
+	gates := &landing.Gates{NodeID: p.host.ID(), Runner: runner, Indexes: p.indexes}
+	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Gates: gates, Logger: logger})
+	p.onClose(p.queue.Close)
+	p.upstream = upstream.New(upstream.Config{Store: p.store, Log: p.log, Dir: p.dir.path(gitDir), DataDir: p.dir.root, Logger: logger})
+
+	feeds := feed.New(p.store)
+	p.loop(func(ctx context.Context) { feeds.Run(ctx, logger) })
+	present := presence.New(p.host.ID(), feeds.Deliver)
+	p.run(func(ctx context.Context) error { return present.Run(ctx, p.host.Gossip(mesh.Member), logger) })
+	p.sessions, err = session.Open(session.Config{
+		Store:       p.store,
+		Log:         p.log,
+		CatchUp:     p.raft.CatchUp,
+		Local:       local,
+		Indexes:     p.indexes,
+		Queue:       p.queue,
+		Gates:       gates,
+		Presence:    present,
+		Feeds:       feeds,
+		Network:     p.network,
+		Logger:      logger,
+		IdleTimeout: p.cfg.SessionTimeout,
+	})
+	if err == nil {
+		p.loop(p.sessions.Expire)
+	}
+	return err
+}
+
+func (p *parts) importSource(ctx context.Context) error {
+	source := p.cfg.Import
+	if source.Source == "" {
+		return nil
+	}
+	request := upstream.ImportRequest{Source: source.Source, Name: source.Name, Identity: "operator"}
+	if source.Progress != nil {
+		request.Progress = func(progress upstream.Progress) { source.Progress(ImportProgress(progress)) }
+	}
+	if _, err := p.upstream.Import(ctx, request); fault.KindOf(err) != fault.Exists {
+		return err
+	}
+	return nil
+}
+
+func (p *parts) publish(context.Context) error {
+	// Clients stop finding the node before any part of it stops.
+	p.onClose(p.dir.unpublish)
+	return p.dir.publish(p.info)
+}
