@@ -61,6 +61,7 @@ func (o *Outline) assemble(list *List, parts []part, commas bool) bool {
 		}
 		node.Listed = commas && parts[i].class == code && node.Role != Group && (node.Listed || !enum)
 		i = o.takeEnding(node, parts, i)
+		node.EndsInComment = parts[i-1].class == comment && !bytes.HasPrefix(o.Source[parts[i-1].Start:], []byte("/*"))
 		list.Nodes = append(list.Nodes, node)
 	}
 	return true

@@ -52,13 +52,14 @@ type Node struct {
 	Binds         string // the name that an import brings into scope
 	Docstring     Span
 
-	Listed      bool // separated from the next entry by a comma
-	Ordered     bool // its position among its siblings has a meaning
-	Leading     bool // comes before the siblings that are not
-	Sorted      bool // by convention in order of name
-	Repeatable  bool // its key may legally be declared again
-	Conditional bool // compiled only in some configurations
-	Broken      bool // holds a syntax error
+	Listed        bool // separated from the next entry by a comma
+	Ordered       bool // its position among its siblings has a meaning
+	Leading       bool // comes before the siblings that are not
+	Sorted        bool // by convention in order of name
+	Repeatable    bool // its key may legally be declared again
+	Conditional   bool // compiled only in some configurations
+	EndsInComment bool // nothing may follow it on its last line
+	Broken        bool // holds a syntax error
 
 	yields bool // leaves the plain name to a namesake
 

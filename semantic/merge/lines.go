@@ -1,0 +1,144 @@
+package merge
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/outline"
+)
+
+// lines is a text cut into lines, each with its line ending.
+type lines struct {
+	source []byte
+	starts []int // one more than there are lines
+	// file and offset say where the text comes from, for finding its strings and comments.
+	file   *outline.Outline
+	offset int
+}
+
+func splitLines(text []byte) lines {
+	l := lines{source: text, starts: make([]int, 1, 2+bytes.Count(text, []byte{'\n'}))}
+	for at := 0; at < len(text); {
+		at = min(outline.LineEnd(text, at)+1, len(text))
+		l.starts = append(l.starts, at)
+	}
+	return l
+}
+
+func (l lines) count() int        { return len(l.starts) - 1 }
+func (l lines) all() stretch      { return stretch{0, l.count()} }
+func (l lines) line(i int) []byte { return l.text(stretch{i, i + 1}) }
+
+func (l lines) text(s stretch) []byte {
+	return l.source[l.starts[s.start]:l.starts[s.end]:l.starts[s.end]]
+}
+
+func (l lines) number(ids numbering) []int {
+	numbers := make([]int, l.count())
+	for i := range numbers {
+		numbers[i] = ids.of(l.line(i))
+	}
+	return numbers
+}
+
+func filledLines(text []byte) [][]byte {
+	return slices.DeleteFunc(bytes.SplitAfter(text, []byte{'\n'}), isBlank)
+}
+
+func isBlank(text []byte) bool { return len(bytes.TrimSpace(text)) == 0 }
+
+func hasWord(text []byte) bool { return slices.ContainsFunc(text, outline.IsWord) }
+
+func indentation(line []byte) []byte { return line[:len(line)-len(bytes.TrimLeft(line, " \t"))] }
+
+func (m *merger) wholeFile() trio[lines] {
+	var text trio[lines]
+	for _, v := range versions {
+		text[v] = splitLines(m.texts[v])
+		text[v].file = m.files[v]
+	}
+	return text
+}
+
+func textsOf(text trio[lines], in trio[stretch]) trio[[]byte] {
+	return trio[[]byte]{text[base].text(in[base]), text[ours].text(in[ours]), text[theirs].text(in[theirs])}
+}
+
+func diffSides(text trio[lines]) trio[[]hunk] {
+	ids := make(numbering, min(text[base].count(), 4096))
+	old := text[base].number(ids)
+	return trio[[]hunk]{ours: diff(old, text[ours].number(ids)), theirs: diff(old, text[theirs].number(ids))}
+}
+
+// mergeLines is a line merge. With finely, lines in conflict get a closer look;
+// without, the outcome of that look is only a proposal.
+func (m *merger) mergeLines(text trio[lines], finely bool) sequence {
+	var out sequence
+	at := 0
+	for _, r := range regions(diffSides(text), touching) {
+		out = append(out, settled(text[base].text(stretch{at, r.in[base].start})))
+		at = r.in[base].end
+		if merged, ok := uncontested(text, r); ok {
+			out = append(out, settled(merged))
+			continue
+		}
+		merged, ok := m.refine(text, r)
+		if ok && finely {
+			out = append(out, settled(merged))
+			continue
+		}
+		c := newClash(placeName(r.in[base].start+1, r.in[base].end), "both sides changed these lines", textsOf(text, r.in))
+		if ok {
+			c.Proposal = append([]byte{}, merged...)
+		}
+		out = append(out, c)
+	}
+	return append(out, settled(text[base].text(stretch{at, text[base].count()})))
+}
+
+// uncontested gives the text of a region that only one side changed, or both alike.
+func uncontested(text trio[lines], r region) ([]byte, bool) {
+	if len(r.hunks[ours]) == 0 {
+		return text[theirs].text(r.in[theirs]), true
+	}
+	ourText := text[ours].text(r.in[ours])
+	return ourText, !r.contested() || bytes.Equal(ourText, text[theirs].text(r.in[theirs]))
+}
+
+// excerpt is a part of each version of the file.
+type excerpt trio[outline.Span]
+
+func (m *merger) slice(e excerpt) trio[[]byte] {
+	var texts trio[[]byte]
+	for v, span := range e {
+		texts[v] = m.files[v].Source[span.Start:span.End:span.End]
+	}
+	return texts
+}
+
+// mergeText merges a part of the file as text. It returns the merge twice, with
+// the lines in conflict taken from each side, and whether there were none.
+func (m *merger) mergeText(e excerpt, finely bool) (merged trio[[]byte], ok bool) {
+	// The excerpt is widened to whole lines, so that its first and last compare like any other.
+	texts, newline := m.slice(e), []byte(outline.Newline(m.texts[ours]))
+	startsWithCode := !slices.ContainsFunc(texts[:], func(t []byte) bool { return len(t) == 0 || outline.IsSpace(t[0]) })
+	var text trio[lines]
+	for v, span := range e {
+		src := m.files[v].Source
+		start := span.Start
+		for startsWithCode && start > 0 && (src[start-1] == ' ' || src[start-1] == '\t') {
+			start--
+		}
+		text[v] = splitLines(slices.Concat(src[start:span.End], newline))
+		text[v].file, text[v].offset = m.files[v], start
+	}
+	tree := m.mergeLines(text, finely)
+	for _, side := range sides {
+		merged[side] = bytes.TrimSuffix(render(tree, narrowed(side)), newline)
+		if startsWithCode {
+			merged[side] = bytes.TrimLeft(merged[side], " \t")
+		}
+	}
+	clashes, _ := survey(tree)
+	return merged, len(clashes) == 0
+}

@@ -1,0 +1,265 @@
+package merge
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/outline"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// mergeRoot merges the file member by member, or returns nil if it cannot.
+func (m *merger) mergeRoot() piece {
+	var root member
+	for _, v := range versions {
+		root.node[v] = m.files[v].Root
+	}
+	body := m.mergeList(root.lists())
+	if body == nil {
+		return nil
+	}
+	return body
+}
+
+func (e *member) lists() trio[*outline.List] {
+	var lists trio[*outline.List]
+	for v, n := range e.node {
+		if n != nil {
+			lists[v] = n.Members
+		}
+	}
+	return lists
+}
+
+// excerpt takes a span from each version that has the member.
+func (e *member) excerpt(span func(*outline.Node) outline.Span) excerpt {
+	var x excerpt
+	for v, n := range e.node {
+		if n != nil {
+			x[v] = span(n)
+		}
+	}
+	return x
+}
+
+func codeOf(n *outline.Node) outline.Span  { return outline.Span{Start: n.Start, End: n.CodeEnd} }
+func trailOf(n *outline.Node) outline.Span { return outline.Span{Start: n.Trail, End: n.End} }
+func headOf(n *outline.Node) outline.Span  { return outline.Span{Start: n.Start, End: n.Members.Open} }
+func tailOf(n *outline.Node) outline.Span {
+	return outline.Span{Start: n.Members.Close, End: n.CodeEnd}
+}
+
+// mergeMember gives the code of a member, or nil if it is gone.
+func (m *merger) mergeMember(e *member) piece {
+	code := e.excerpt(codeOf)
+	texts := m.slice(code)
+	if old := e.node[base]; old != nil && len(m.stillUsed) > 0 {
+		if c := m.removalInUse(e); c != nil {
+			return c
+		}
+		if old.Role == outline.Import && e.allHaveMembers() {
+			return m.mergeContainer(e)
+		}
+	}
+	switch {
+	case e.node[ours] == nil && e.node[theirs] == nil:
+		return nil
+	case !e.added() && (e.node[ours] == nil || e.node[theirs] == nil):
+		return m.mergeRemoval(e)
+	}
+	if side, ok := pick(texts); ok {
+		return settled(texts[side])
+	}
+	if e.added() {
+		return m.mergeAdditions(e)
+	}
+	if e.allHaveMembers() {
+		return m.mergeContainer(e)
+	}
+	return m.mergeLeaf(e, code)
+}
+
+func (e *member) allHaveMembers() bool {
+	return !slices.ContainsFunc(e.node[:], func(n *outline.Node) bool { return n != nil && (n.Members == nil || n.Broken) })
+}
+
+// removalInUse is the conflict for a member that provided a name which is still used.
+func (m *merger) removalInUse(e *member) piece {
+	old := e.node[base]
+	name := old.Binds
+	if old.Role == outline.Definition {
+		name = old.Name
+	}
+	kept := func(n *outline.Node) bool { return n != nil && n.Binds == old.Binds && n.Name == old.Name }
+	if !m.stillUsed[name] || kept(e.node[ours]) == kept(e.node[theirs]) {
+		return nil
+	}
+	c := m.clashOver(e, "one side removed "+name+", which the other began to use")
+	if old.Role == outline.Import {
+		c.Symbol = "import of " + name
+	}
+	return c
+}
+
+// mergeRemoval handles a member that one side removed.
+func (m *merger) mergeRemoval(e *member) piece {
+	keeper := ours
+	if e.node[ours] == nil {
+		keeper = theirs
+	}
+	if m.sameCode(e.excerpt(codeOf), base, keeper) && m.sameCode(e.excerpt(trailOf), base, keeper) {
+		return nil
+	}
+	// To remove an import is to remove its names; those that the other side added stay.
+	if n := e.node[keeper]; n.Role == outline.Import && n.Binds == "" && n.Key == e.node[base].Key && e.allHaveMembers() &&
+		m.sameCode(e.excerpt(headOf), base, keeper) {
+		return m.mergeContainer(e)
+	}
+	c := m.clashOver(e, "one side removed it and the other changed it")
+	c.firm = m.isOneSymbol(e) && m.files[ours].Errors+m.files[theirs].Errors == 0
+	return c
+}
+
+// isOneSymbol reports whether any two changes to a member conflict, as it is a symbol and the policy says so.
+func (m *merger) isOneSymbol(e *member) bool {
+	return !m.WithinSymbols && e.newest().Role == outline.Definition && !e.broken()
+}
+
+func (e *member) broken() bool {
+	return slices.ContainsFunc(e.node[:], func(n *outline.Node) bool { return n != nil && n.Broken })
+}
+
+// mergeAdditions handles a member that both sides added, differently.
+func (m *merger) mergeAdditions(e *member) piece {
+	code := e.excerpt(codeOf)
+	if texts := m.slice(code); m.sameCode(code, ours, theirs) {
+		return settled(wider(texts[ours], texts[theirs]))
+	}
+	if e.allHaveMembers() && e.node[ours].Members.Extensible && e.node[theirs].Members.Extensible {
+		return m.mergeContainer(e)
+	}
+	c := m.clashOver(e, "both sides added it, differently")
+	c.firm = e.newest().Role == outline.Definition
+	return c
+}
+
+// mergeLeaf merges a member, or the part of it outside its list, as text.
+func (m *merger) mergeLeaf(e *member, x excerpt) piece {
+	texts := m.slice(x)
+	if side, ok := pick(texts); ok {
+		return settled(texts[side])
+	}
+	c := m.clashOver(e, "both sides changed it")
+	c.Base, c.Ours, c.Theirs, c.narrow = texts[base], texts[ours], texts[theirs], texts
+	if e.added() {
+		c.Reason, c.Base = "both sides added it, differently", nil
+		return c
+	}
+	merged, ok := m.mergeText(x, !e.broken())
+	// A change of layout alone, such as realigned fields, is no change to the symbol.
+	switch ourLayout, theirLayout := m.sameCode(x, base, ours), m.sameCode(x, base, theirs); {
+	case ok && (m.WithinSymbols || ourLayout || theirLayout || m.sameCode(x, ours, theirs)):
+		return settled(merged[ours])
+	case ourLayout && !theirLayout:
+		return settled(texts[theirs])
+	case theirLayout && !ourLayout:
+		return settled(texts[ours])
+	}
+	if ok && !m.isOneSymbol(e) {
+		if byLine, ok := m.mergeText(x, false); ok {
+			return settled(byLine[ours])
+		}
+	}
+	if c.firm = m.isOneSymbol(e); ok {
+		c.Proposal = merged[ours]
+	} else {
+		c.narrow = merged
+	}
+	return c
+}
+
+func (m *merger) mergeContainer(e *member) piece {
+	body := m.mergeList(e.lists())
+	if body == nil {
+		return m.mergeUnlisted(e)
+	}
+	body.vanishes = e.newest().Role == outline.Import && e.newest().Binds == ""
+	head, tail := e.excerpt(headOf), e.excerpt(tailOf)
+	body.head, body.tail = m.mergeFrame(e, head), m.mergeFrame(e, tail)
+	if body.needsMember && body.isEmpty() {
+		c := m.clashOver(e, "each side removed what the other left in it")
+		c.firm = true
+		return c
+	}
+	for _, frame := range []piece{body.head, body.tail} {
+		if inner, ok := frame.(*clash); ok {
+			return m.enclose(e, body, inner)
+		}
+	}
+	return body
+}
+
+// mergeFrame merges the text before or after a container's list.
+func (m *merger) mergeFrame(e *member, x excerpt) piece {
+	for _, side := range sides {
+		if e.node[side] == nil {
+			return settled(m.slice(x)[side.other()])
+		}
+	}
+	return m.mergeLeaf(e, x)
+}
+
+// mergeUnlisted handles a container whose members have no order that suits both sides.
+func (m *merger) mergeUnlisted(e *member) piece {
+	c := m.clashOver(e, "the two sides arranged its members in ways that do not combine")
+	c.firm = m.isOneSymbol(e)
+	return c
+}
+
+// enclose widens a conflict over a container's declaration to the container.
+// Each side's text then has those of the other's changes to members that fit.
+func (m *merger) enclose(e *member, body piece, inner *clash) piece {
+	c := m.clashOver(e, "both sides changed its declaration")
+	c.firm = inner.firm
+	c.Ours = render(body, func(c *clash) []byte { return c.Ours })
+	c.Theirs = render(body, func(c *clash) []byte { return c.Theirs })
+	c.narrow = trio[[]byte]{ours: render(body, narrowed(ours)), theirs: render(body, narrowed(theirs))}
+	if clashes, _ := survey(body); !slices.ContainsFunc(clashes, func(c *clash) bool { return c.Proposal == nil }) {
+		c.Proposal = render(body, func(c *clash) []byte { return c.Proposal })
+	}
+	return c
+}
+
+// clashOver makes a conflict of a whole member.
+func (m *merger) clashOver(e *member, reason string) *clash {
+	texts := m.slice(e.excerpt(codeOf))
+	for v, n := range e.node {
+		if n == nil {
+			texts[v] = nil
+		}
+	}
+	named := e.node[base]
+	if named == nil {
+		named = e.newest()
+	}
+	c := newClash(named.Qualified, reason, texts)
+	c.Kind = syntax.Kind(named.Kind)
+	switch {
+	case named.Qualified != "":
+	case e.added():
+		c.Symbol = named.Key
+	default:
+		first := m.baseLine(named.Start)
+		c.Symbol = placeName(first, first+bytes.Count(texts[base], []byte{'\n'}))
+	}
+	return c
+}
+
+// baseLine is the line of the base, counted from 1, that holds an offset.
+func (m *merger) baseLine(offset int) int {
+	if m.baseLines.starts == nil {
+		m.baseLines = splitLines(m.texts[base])
+	}
+	line, _ := slices.BinarySearch(m.baseLines.starts, offset+1)
+	return line
+}

@@ -1,0 +1,316 @@
+package merge
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/outline"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// placement is a member where one side has it, among the members that neither side moved.
+type placement struct {
+	*member
+	side version
+	// after and before are the positions in the base of the nearest members that this side left in place.
+	after, before int
+	// paragraph counts the blank lines, and labelled tells of a label, since the last fixed member.
+	paragraph int
+	labelled  bool
+}
+
+func (p placement) own() *outline.Node { return p.node[p.side] }
+
+// precedes reports whether the base alone puts p before q.
+func (p placement) precedes(q placement) bool { return p.before <= q.after }
+
+// arrange orders the members that remain. It fails if the sides moved things in ways that do not combine.
+func (l *list) arrange() bool {
+	var inPlace trio[[]bool]
+	for _, side := range sides {
+		origins := make([]int, len(l.members[side]))
+		for j, e := range l.members[side] {
+			origins[j] = e.index[base]
+		}
+		inPlace[side] = rising(origins)
+	}
+	stays := func(e *member, side version) bool { return e.node[side] != nil && inPlace[side][e.index[side]] }
+	moves := func(e *member, side version) bool { return !e.added() && e.node[side] != nil && !stays(e, side) }
+
+	// slots[side][k] is what a side has between the fixed members k-1 and k.
+	var slots trio[[][]placement]
+	var fixed []*member
+	var moved, placed trio[bool]
+	for _, side := range sides {
+		slots[side] = make([][]placement, 1)
+		for _, p := range l.placements(side, inPlace[side]) {
+			e, last := p.member, len(slots[side])-1
+			switch {
+			case stays(e, ours) && stays(e, theirs):
+				slots[side] = append(slots[side], nil)
+				if side == ours {
+					fixed = append(fixed, e)
+				}
+			case l.code[e] != nil && !(stays(e, side) && moves(e, side.other())):
+				slots[side][last] = append(slots[side][last], p)
+				alone := p.own().Ordered && !stays(e, side) && (e.node[side.other()] == nil || stays(e, side.other()))
+				placed[side] = placed[side] || alone
+				moved[side] = moved[side] || alone && !e.added()
+			}
+		}
+	}
+	if moved[ours] && placed[theirs] || moved[theirs] && placed[ours] {
+		return false
+	}
+	for k := range slots[ours] {
+		if !l.fillSlot(slots[ours][k], slots[theirs][k]) {
+			return false
+		}
+		if k < len(fixed) {
+			l.add(fixed[k])
+		}
+	}
+	return true
+}
+
+func (l *list) placements(side version, inPlace []bool) []placement {
+	all := make([]placement, len(l.members[side]))
+	before := len(l.members[base])
+	for j := len(all) - 1; j >= 0; j-- {
+		if inPlace[j] {
+			before = l.members[side][j].index[base]
+		}
+		all[j].before = before
+	}
+	at := placement{side: side, after: -1}
+	for j, e := range l.members[side] {
+		if j > 0 && bytes.Count(l.gapBefore(side, j), []byte{'\n'}) > 1 {
+			at.paragraph++
+		}
+		at.labelled = at.labelled || e.node[side].Role == outline.Label
+		if inPlace[j] {
+			at = placement{side: side, after: e.index[base]}
+		}
+		at.member, at.before = e, all[j].before
+		all[j] = at
+	}
+	return all
+}
+
+// fillSlot joins what the two sides have between the same two fixed members.
+func (l *list) fillSlot(ourRun, theirRun []placement) bool {
+	if len(ourRun)+len(theirRun) == 0 {
+		return true
+	}
+	theirIndex := make(map[*member]int, len(theirRun))
+	for k, p := range theirRun {
+		theirIndex[p.member] = k + 1
+	}
+	targets := make([]int, len(ourRun))
+	for k, p := range ourRun {
+		targets[k] = theirIndex[p.member] - 1
+	}
+	// What both sides put here, in one order, divides the slot.
+	i, j := 0, 0
+	for k, isShared := range rising(targets) {
+		if isShared {
+			if !l.joinRuns(ourRun[i:k], theirRun[j:targets[k]]) {
+				return false
+			}
+			l.add(ourRun[k].member)
+			i, j = k+1, targets[k]+1
+		}
+	}
+	return l.joinRuns(ourRun[i:], theirRun[j:])
+}
+
+func (l *list) joinRuns(ourRun, theirRun []placement) bool {
+	runs := trio[[]placement]{ours: ourRun, theirs: theirRun}
+	for _, side := range sides {
+		var run []placement
+		for _, p := range runs[side] {
+			// The other side has this one too, somewhere else.
+			if both := p.node[side.other()] != nil; both && (p.added() && p.own().Ordered || l.placed[p.member] && !p.added()) {
+				return false
+			}
+			if !l.placed[p.member] {
+				run = append(run, p)
+			}
+		}
+		runs[side] = run
+	}
+	contested, ok := contestedOrder(runs)
+	if !ok {
+		return l.interleave(runs)
+	}
+	var before, within, after trio[[]placement]
+	for _, side := range sides {
+		run, s := runs[side], contested[side]
+		before[side], within[side], after[side] = run[:s.start], run[s.start:s.end], run[s.end:]
+		if slices.ContainsFunc(within[side], func(p placement) bool { return !p.added() || p.node[side.other()] != nil }) ||
+			run[0].own().Listed && len(after[side]) > 0 {
+			return false
+		}
+	}
+	if !l.interleave(before) {
+		return false
+	}
+	l.addContested(within)
+	return l.interleave(after)
+}
+
+// contestedOrder finds in each run the members whose order matters and is not known.
+func contestedOrder(runs trio[[]placement]) (contested trio[stretch], found bool) {
+	for _, side := range sides {
+		// Runs are in the order of the base, so neighbours with one place need one comparison.
+		var rivals []placement
+		for _, q := range runs[side.other()] {
+			if last := len(rivals) - 1; q.own().Ordered && (last < 0 || rivals[last].after != q.after || rivals[last].before != q.before) {
+				rivals = append(rivals, q)
+			}
+		}
+		for k, p := range runs[side] {
+			if p.own().Ordered && slices.ContainsFunc(rivals, func(q placement) bool { return !p.precedes(q) && !q.precedes(p) }) {
+				if contested[side].end == 0 {
+					contested[side].start = k
+				}
+				contested[side].end = k + 1
+			}
+		}
+	}
+	return contested, contested[ours].end > 0
+}
+
+func (l *list) addContested(runs trio[[]placement]) {
+	var texts trio[[]byte]
+	for _, side := range sides {
+		run := runs[side]
+		texts[side] = l.files[side].Source[run[0].own().Start:run[len(run)-1].own().End]
+	}
+	first := runs[ours][0]
+	line := 0
+	if first.after >= 0 {
+		line = l.baseLine(l.members[base][first.after].node[base].End)
+	} else if old := l.lists[base]; old != nil && old.Start > 0 {
+		line = l.baseLine(old.Start)
+	}
+	c := newClash(cmp.Or(first.own().Qualified, placeName(line+1, line)), "both sides added something at one place, and the order has a meaning", texts)
+	c.Kind = syntax.Kind(first.own().Kind)
+	l.items = append(l.items, item{first: first.member, last: runs[ours][len(runs[ours])-1].member, code: c, trail: settled(nil), complete: true})
+}
+
+// interleave joins two runs, each in its own order. It fails if both sides moved a member to different places.
+func (l *list) interleave(runs trio[[]placement]) bool {
+	var compare func(a, b *outline.Node, av, bv version) int
+	if len(runs[ours]) > 0 && len(runs[theirs]) > 0 {
+		compare = l.sortOrder(runs)
+	}
+	for len(runs[ours])+len(runs[theirs]) > 0 {
+		side := ours
+		if len(runs[ours]) == 0 || len(runs[theirs]) > 0 && l.comparePlaces(runs[ours][0], runs[theirs][0], compare) > 0 {
+			side = theirs
+		}
+		e := runs[side][0].member
+		runs[side] = runs[side][1:]
+		if !l.placed[e] {
+			l.add(e)
+		} else if !e.added() {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *list) comparePlaces(p, q placement, compare func(a, b *outline.Node, av, bv version) int) int {
+	switch {
+	case p.precedes(q):
+		return -1
+	case q.precedes(p):
+		return 1
+	}
+	if order := cmp.Or(compareBools(p.labelled, q.labelled), l.rank(p)-l.rank(q)); order != 0 {
+		return order
+	}
+	// What a side set right under the previous member stays there.
+	if order := compareBools(p.paragraph > 0, q.paragraph > 0); order != 0 || compare == nil || !sameSort(p.own(), q.own()) {
+		return order
+	}
+	return compare(p.own(), q.own(), p.side, q.side)
+}
+
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+// rank puts a file's header before its imports, and those before all else.
+func (l *list) rank(p placement) int {
+	n := p.own()
+	if n.Role == outline.Note {
+		next := p.index[p.side] + 1
+		if next == 1 && l.lists[p.side] == l.files[p.side].Root.Members {
+			return 0
+		}
+		if next < len(l.members[p.side]) {
+			n = l.lists[p.side].Nodes[next]
+		}
+	}
+	switch {
+	case n.Role == outline.Preamble:
+		return 1
+	case n.Role == outline.Import && n.Key == "import ": // from __future__
+		return 2
+	case n.Role == outline.Import:
+		return 3
+	case n.Leading:
+		return 4
+	}
+	return 5
+}
+
+func sameSort(a, b *outline.Node) bool {
+	return a.Role == b.Role && a.Kind == b.Kind && a.Key != "" && b.Key != ""
+}
+
+// sortOrder finds the rule by which both sides keep the members around their runs sorted, or nil.
+func (l *list) sortOrder(runs trio[[]placement]) func(a, b *outline.Node, av, bv version) int {
+	byName := func(n *outline.Node, _ version) string { return n.Name }
+	byText := func(n *outline.Node, v version) string { return string(l.files[v].Source[n.Decl:n.CodeEnd]) }
+	for _, key := range []func(*outline.Node, version) string{byName, byText} {
+		for _, fold := range []func(string) string{strings.Clone, strings.ToLower} {
+			compare := func(a, b *outline.Node, av, bv version) int { return cmp.Compare(fold(key(a, av)), fold(key(b, bv))) }
+			if l.isSorted(runs[ours][0], compare) && l.isSorted(runs[theirs][0], compare) {
+				return compare
+			}
+		}
+	}
+	return nil
+}
+
+// isSorted looks at a member's neighbours in its paragraph. Imports are sorted
+// unless they show otherwise; anything else must show that it is.
+func (l *list) isSorted(p placement, compare func(a, b *outline.Node, av, bv version) int) bool {
+	const evidence, reach = 4, 6
+	nodes, at := l.lists[p.side].Nodes, p.index[p.side]
+	adjoins := func(j int) bool {
+		return sameSort(nodes[j-1], nodes[j]) && bytes.Count(l.gapBefore(p.side, j), []byte{'\n'}) <= 1
+	}
+	first, last := at, at
+	for first > max(0, at-reach) && adjoins(first) {
+		first--
+	}
+	for last+1 < min(len(nodes), at+reach) && adjoins(last+1) {
+		last++
+	}
+	block := nodes[first : last+1]
+	conventional := p.own().Role == outline.Import || p.own().Sorted
+	return (conventional || len(block) >= evidence) &&
+		slices.IsSortedFunc(block, func(a, b *outline.Node) int { return compare(a, b, p.side, p.side) })
+}
