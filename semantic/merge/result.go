@@ -42,12 +42,16 @@ func (r Result) Render(choose func(Conflict) []byte) []byte {
 }
 
 // Markers gives the merged text with git's markers around the lines in conflict.
+// A binary file cannot hold them, and is given as our side has it.
 func (r Result) Markers(oursLabel, theirsLabel string) []byte {
 	if r.Clean() {
 		return r.Render(nil)
 	}
 	// All that merged is the same in both renderings, so what differs is in conflict.
 	ourText, theirText := render(r.text, narrowed(ours)), render(r.text, narrowed(theirs))
+	if outline.IsBinary(ourText) || outline.IsBinary(theirText) {
+		return ourText
+	}
 	newline := outline.Newline(ourText)
 	ourLines, theirLines := splitLines(ourText), splitLines(theirText)
 	ids := numbering{}
