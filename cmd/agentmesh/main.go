@@ -93,7 +93,9 @@ func newRootCommand() *cobra.Command {
 		newInviteCommand(),
 		newStatusCommand(),
 	)
-	addGroup(root, "Work on code:")
+	addGroup(root, "Work on code:",
+		newMergeFileCommand(),
+	)
 	addGroup(root, "Talk to peers:")
 	root.AddCommand(newVersionCommand())
 	return root
