@@ -24,7 +24,7 @@ func (c call) report(format string, args ...any) Dangling {
 func Broken(before, after *Graph, changed []string) []Dangling {
 	return affectedUses(before, after, changed, func(was, now call) (Dangling, bool) {
 		// JavaScript, Java and Rust have too many ways to bring in a name from outside.
-		dropped := was.imported() && (now.file.family == golang || now.file.family == python)
+		dropped := importDropped(was, now) && (now.file.family == golang || now.file.family == python)
 		switch {
 		case !now.dangling():
 		case dropped:
@@ -155,6 +155,9 @@ func (c call) surelyOurs() bool {
 		return family == golang || c.name()[0] == '.' || family == rust
 	case refs.OpName:
 		return (family == golang || family == python) && len(c.file.named("", c.name())) == 0
+	}
+	if family == rust && len(c.index.paths(declaredKey(string(rust), c.name()+"!"))) > 0 {
+		return false // the import of a macro
 	}
 	of := c.unalias(c.eval(c.file, e.Of, wantValue))
 	return of.state == inModule && family != java || of.state == declared && !family.dynamic()

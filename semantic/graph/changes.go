@@ -161,7 +161,14 @@ func (c call) describe() string {
 	return strings.TrimPrefix(c.name(), "mod ")
 }
 
-// imported reports whether the use is of a name that its file imports from outside the codebase.
-func (c call) imported() bool {
-	return c.target.state == external && c.file.Exprs[c.use.Expr].Op == refs.OpName && c.file.importBehind(c.use.Expr) != ""
+// importDropped reports whether a use is of a name that its file imported before, and has no longer.
+func importDropped(before, after call) bool {
+	e := before.file.Exprs[before.use.Expr]
+	if e.Op != refs.OpName {
+		return false
+	}
+	scope := before.file.text(before.file.Exprs[e.Of].Name)
+	declarations := func(f *file) []decl { return append(f.named(scope, before.name()), f.named("", before.name())...) }
+	was := declarations(before.file)
+	return len(was) > 0 && was[0].forwards() && len(declarations(after.file)) == 0
 }

@@ -70,7 +70,9 @@ func staleUses(base, merged *Graph, user, changer side) []Clash {
 			}
 			before, after := alone.call(written, written.Uses[i]), together.call(landed.to, u)
 			var reason string
-			if (before.sure() || before.imported()) && after.dangling() {
+			if importDropped(before, after) && after.dangling() {
+				reason = "removed its import"
+			} else if before.sure() && after.dangling() {
 				reason = "removed or renamed it"
 			} else if why := resigned(before, after); why != "" {
 				reason = "changed its signature: " + why
@@ -195,7 +197,7 @@ func (r *resolver) rivals(d decl) []decl {
 				return other.get().On == 0 || other.has(refs.Overrides|refs.Conditional)
 			})
 		}
-	case f.family == javascript && owner == refs.Exports && name != "default" && name != commonJS:
+	case f.family == javascript && owner == refs.Exports && name != "default" && name != refs.CommonJS:
 		rivals = r.barrelRivals(d)
 	}
 	return rivals

@@ -20,9 +20,11 @@ const (
 	fileUnit    unitKind = iota
 	packageUnit          // name is a packageScope
 	folderUnit           // a workspace package, or a crate
-	stemUnit             // any file that an unresolved import may mean
+	stemUnit             // any file that an import by this name may mean
 	familyUnit
 )
+
+func stem(f family, name string) unit { return unit{stemUnit, string(f) + ":" + name} }
 
 // importers maps each unit to the paths of the files that load it.
 type importers map[unit][]string
@@ -63,7 +65,7 @@ func (g *Graph) loads(f *file) []unit {
 		m := g.locate(f, spec)
 		switch {
 		case f.family == java && member != "":
-			units = append(units, unit{stemUnit, spec + "." + member})
+			units = append(units, stem(java, spec+"."+member))
 		case f.family == java:
 			units = append(units, unit{packageUnit, javaScope(spec)})
 		case f.family == golang:
@@ -80,7 +82,7 @@ func (g *Graph) loads(f *file) []unit {
 		if f.family == python {
 			units = append(units, g.pythonUnits(m, spec, member)...)
 		} else if f.family == javascript && m.state != inModule {
-			units = append(units, unit{stemUnit, moduleStem(spec)})
+			units = append(units, stem(javascript, moduleStem(spec)))
 		}
 	}
 	return units
@@ -101,7 +103,7 @@ func (g *Graph) pythonUnits(m module, spec, member string) []unit {
 	if m.state != inModule || m.uncertain {
 		for word := range strings.SplitSeq(spec+"."+member, ".") {
 			if word != "" && (m.state != external || !pythonStandard[word]) {
-				units = append(units, unit{stemUnit, word})
+				units = append(units, stem(python, word))
 			}
 		}
 	}
@@ -145,7 +147,7 @@ func (g *Graph) partOf(p string, f family) []unit {
 		}
 	case java:
 		if known := g.file(p); known != nil {
-			units = append(units, unit{packageUnit, known.packageScope()}, unit{stemUnit, known.text(known.Package) + "." + moduleStem(p)})
+			units = append(units, unit{packageUnit, known.packageScope()}, stem(java, known.text(known.Package)+"."+moduleStem(p)))
 		}
 	case rust:
 		if crate := g.nearestManifest(dir, "Cargo.toml"); crate != nil {
@@ -157,9 +159,9 @@ func (g *Graph) partOf(p string, f family) []unit {
 				units = append(units, unit{folderUnit, at})
 			}
 		}
-		units = append(units, unit{stemUnit, moduleStem(p)})
+		units = append(units, stem(f, moduleStem(p)))
 	case python:
-		units = append(units, unit{stemUnit, moduleStem(p)})
+		units = append(units, stem(f, moduleStem(p)))
 	}
 	return units
 }

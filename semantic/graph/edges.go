@@ -97,7 +97,7 @@ func (r *resolver) links(f *file, u refs.Use) []link {
 	switch {
 	case v.state == declared && u.Kind == refs.Call:
 		v = r.callees(v, u)
-	case v.state == unknown || v.state == external && (v.uncertain || u.Kind == refs.Macro):
+	case v.state == unknown || v.state == external && v.uncertain || v.state != declared && u.Kind == refs.Macro:
 		v = r.byName(f, u)
 	}
 	if v.state != declared {
@@ -176,7 +176,6 @@ func (r *resolver) byName(f *file, u refs.Use) value {
 		for candidate := range r.lookup(declaredKey(string(rust), name)) {
 			decls = appendOwn(decls, candidate.named("", name))
 		}
-		decls = slices.DeleteFunc(decls, func(d decl) bool { return d.kind() != refs.Value })
 	case !f.family.resolved():
 		for i := range f.Decls {
 			if f.Decls[i].Name == e.Name {

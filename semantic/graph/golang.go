@@ -201,6 +201,22 @@ func (r *resolver) goPackageDecls(from *file, owner, name string) []decl {
 	return decls
 }
 
+// goAliasMethods returns the methods that are declared on another name for a type.
+func (r *resolver) goAliasMethods(t decl, name string) []decl {
+	var methods []decl
+	for f := range r.lookup(declaredKey(goScope(t.file.dir), "."+name)) {
+		id, ok := f.Names.Find(name)
+		for i := 0; ok && i < len(f.Decls); i++ {
+			if d := (decl{f, i}); d.get().Name == id && d.kind() == refs.Func && d.owner() != t.name() {
+				if owner, known := r.ownerOf(d); known && owner == t {
+					methods = append(methods, d)
+				}
+			}
+		}
+	}
+	return methods
+}
+
 func samePackage(a, b *file) bool {
 	return a.family == b.family && a.text(a.Package) == b.text(b.Package) && (a.family != golang || a.dir == b.dir)
 }

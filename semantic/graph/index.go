@@ -22,7 +22,8 @@ func makeKey(kind byte, scope, name string) key {
 func mentionKey(name string) key { return makeKey('m', "", name) }
 
 // declaredKey finds the files of a package that declare a name, or members of
-// the type of that name. With no name it finds all the package's files.
+// the type of that name. With no name it finds all the package's files, and
+// with a leading dot those that declare a Go method.
 func declaredKey(scope, name string) key { return makeKey('d', scope, name) }
 
 // memberKey finds the files that declare a member of this name in any type.
@@ -62,7 +63,7 @@ func (f *file) keys() []key {
 	scope := f.packageScope()
 	keys = append(keys, declaredKey(scope, ""), stemKey(f.family, moduleStem(f.Path)))
 	for _, e := range f.Exprs {
-		if e.Name != 0 && e.Op != refs.OpScope {
+		if e.Name != 0 {
 			keys = append(keys, mentionKey(f.text(e.Name)))
 		}
 	}
@@ -82,6 +83,8 @@ func (f *file) keys() []key {
 		}
 		if f.family == golang && d.Flags&refs.Abstract != 0 {
 			keys = append(keys, abstractKey(name))
+		} else if f.family == golang && d.Kind == refs.Func && owner != "" {
+			keys = append(keys, declaredKey(scope, "."+name))
 		}
 	}
 	return sortedSet(keys)

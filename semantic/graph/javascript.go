@@ -142,14 +142,11 @@ func (javascriptRules) export(r *resolver, _ *file, m module, name string, w wan
 		return value{state: external}
 	}
 	v := r.scopeMember(f, refs.Exports, name, w)
-	if name == "default" && !v.found() && len(f.named(refs.Exports, commonJS)) > 0 {
+	if name == "default" && !v.found() && len(f.named(refs.Exports, refs.CommonJS)) > 0 {
 		return moduleValue(m) // the default import of a CommonJS module is all that it exports
 	}
 	return v
 }
-
-// commonJS is exported by a file that assigns to module.exports.
-const commonJS = "<commonjs>"
 
 // javascriptGlobals are supplied by runtimes and test runners. The list has
 // those that projects also declare or import, and may stop doing so.

@@ -47,7 +47,7 @@ func (r *resolver) member(from *file, of value, name string, w want) value {
 // another container of the same elements.
 var (
 	takingMethods = setOf("get pop shift find at next unwrap expect unwrap_or unwrap_or_else unwrap_or_default " +
-		"orElseThrow orElse remove poll peek getFirst getLast")
+		"orElseThrow orElse remove poll peek getFirst getLast borrow borrow_mut")
 	keepingMethods = setOf("iter iter_mut into_iter as_ref as_mut as_deref clone cloned copied ok map_err ok_or ok_or_else " +
 		"context with_context first last get_mut take lock read write filter rev values slice concat sort copy stream iterator")
 )
@@ -77,7 +77,7 @@ func (r *resolver) scopeMember(f *file, owner, name string, w want) value {
 	result := value{state: missing}
 	for i := 0; i < len(queue); i++ {
 		at := queue[i]
-		if at.file.Facts == nil || at.file.family != f.family || i == maxHierarchy {
+		if !at.file.family.resolved() || at.file.family != f.family || i == maxHierarchy {
 			return value{state: external}
 		}
 		if candidates := at.file.named(at.owner, name); len(candidates) > 0 {
@@ -166,6 +166,10 @@ func (r *resolver) bases(t decl) (bases []decl, known bool) {
 	for _, d := range r.ownMembers(t, "") {
 		add(d.file, d.get().Type)
 	}
+	// A macro beside a Rust type may write impl blocks for it.
+	for _, d := range t.file.named(t.owner(), "") {
+		known = known && (t.file.family != rust || d.get().Type != 0)
+	}
 	// A Go type that is defined as another has its fields, and an interface's methods.
 	if of := t.get().Type; of != 0 && t.file.Exprs[of].Op != refs.OpExternal {
 		add(t.file, of)
@@ -210,8 +214,12 @@ func (r *resolver) typeMember(t decl, name string, w want, skipOwn bool) value {
 		// Java's overloads may be spread over the hierarchy.
 		return len(found) == 0 || family == java && w == wantCallee && name != refs.Constructor
 	})
-	if len(found) == 0 && (family == rust || w == wantValue) {
-		found = otherKind
+	if len(found) == 0 {
+		// A Java field cannot be called, but a nested class can be constructed.
+		found = slices.DeleteFunc(otherKind, func(d decl) bool { return family == java && w == wantCallee && !d.isType() })
+	}
+	if len(found) == 0 && family == golang && closed {
+		found = r.goAliasMethods(t, name)
 	}
 	switch {
 	case len(found) > 0:

@@ -3,6 +3,8 @@ package graph
 import (
 	"path"
 	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
 type pythonRules struct{}
@@ -89,7 +91,7 @@ func (pythonRules) name(r *resolver, from *file, scope, name string, w want) val
 	if pythonBuiltins[name] || strings.HasPrefix(name, "__") {
 		return value{state: external}
 	}
-	if scope == pytestScope {
+	if scope == refs.FixtureScope {
 		for dir := range upwards(from.dir) {
 			if conftest := r.file(path.Join(dir, "conftest.py")); conftest != nil && len(conftest.named("", name)) > 0 {
 				return r.choose(conftest.named("", name), w)
@@ -98,9 +100,6 @@ func (pythonRules) name(r *resolver, from *file, scope, name string, w want) val
 	}
 	return v
 }
-
-// pytestScope is the scope from which a test's parameter asks for a fixture.
-const pytestScope = "<fixture>"
 
 func (pythonRules) export(r *resolver, _ *file, m module, name string, w want) value {
 	v := value{state: missing}

@@ -49,7 +49,7 @@ func (d decl) signatureFor(onValue bool) refs.Signature {
 // misfit says why a call's arguments cannot be passed to a function. It is
 // empty if they can, or if that is not known.
 func misfit(d decl, u refs.Use, onValue bool, keywords ...string) string {
-	if d.kind() != refs.Func || d.has(refs.AnyArgs) || u.Kind != refs.Call || u.Flags&refs.Spread != 0 {
+	if d.kind() != refs.Func || d.has(refs.AnyArgs) || u.Kind != refs.Call || u.Flags&(refs.Spread|refs.Guarded) != 0 {
 		return ""
 	}
 	if u.Keywords != 0 && len(keywords) == 0 {
@@ -133,7 +133,7 @@ func (c call) fitting() (fit []decl, why string) {
 	if c.use.Keywords != 0 {
 		keywords = strings.Split(c.file.text(c.use.Keywords), ",")
 	}
-	if c.called.state != declared {
+	if c.called.state != declared || c.file.Partial {
 		return nil, ""
 	}
 	for _, d := range c.called.decls {

@@ -165,13 +165,14 @@ func (r *resolver) reaching(start place, visit func(place) bool) bool {
 			if d.kind() != refs.Func {
 				continue
 			}
-			for _, l := range r.implemented(d) {
+			implemented := r.implemented(d)
+			for _, l := range implemented {
 				if !seen[l.to] { // calls of the interface's method may run this one
 					seen[l.to] = true
 					queue = append(queue, l.to)
 				}
 			}
-			if owner, ok := r.ownerOf(d); ok && calledImplicitly(d) && owner.place().index >= 0 && !reach(owner.place()) {
+			if owner, ok := r.ownerOf(d); ok && len(implemented) == 0 && calledImplicitly(d) && owner.place().index >= 0 && !reach(owner.place()) {
 				return false
 			}
 		}

@@ -11,8 +11,11 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
-// maxDepth bounds recursion. Deeper code is skipped, and the table marked partial.
-const maxDepth = 600
+// Bounds on recursion and on work. Code past them is skipped, and the table marked partial.
+const (
+	maxDepth     = 600
+	stepsPerByte = 16
+)
 
 // Symbol is what extraction needs of a symbol in the file's outline.
 type Symbol struct {
@@ -31,8 +34,11 @@ type collector struct {
 	locals   map[string][]local // innermost last
 	declared []string           // the names in locals, in order of declaration
 	owner    string             // path of the enclosing types and namespaces
-	bodies   int                // function bodies entered
+	lexical  string             // path of the innermost of them whose members need no qualifier
+	fields   map[refs.Decl]bool
+	bodies   int // function bodies entered
 	depth    int
+	steps    int
 	branches int
 	guarded  bool
 }
@@ -44,6 +50,7 @@ type local struct {
 
 func newCollector(src []byte, symbols []Symbol) *collector {
 	c := &collector{Builder: refs.NewBuilder(), src: src, symbols: symbols, locals: map[string][]local{}, lineStarts: []int{0}}
+	c.fields = map[refs.Decl]bool{}
 	for i, b := range src {
 		if b == '\n' {
 			c.lineStarts = append(c.lineStarts, i+1)
@@ -54,9 +61,17 @@ func newCollector(src []byte, symbols []Symbol) *collector {
 	return c
 }
 
+// survive turns a panic into an empty, partial table. A tree that was recovered
+// from syntax errors can have any shape, and one odd file must not stop a node.
+func survive(table *refs.Table) {
+	if recover() != nil {
+		*table = refs.Table{Partial: true}
+	}
+}
+
 // descend reports whether there is room to go deeper; if so, ascend must follow.
 func (c *collector) descend() bool {
-	if c.depth >= maxDepth {
+	if c.steps++; c.depth >= maxDepth || c.steps > stepsPerByte*len(c.src) {
 		c.Partial = true
 		return false
 	}
@@ -81,6 +96,33 @@ func (c *collector) bind(name string, e refs.ExprID) {
 	c.declared = append(c.declared, name)
 }
 
+// reassign gives a local another value in the scope that it has. Assigning
+// something unknown, such as nil, keeps what was known.
+func (c *collector) reassign(name string, e refs.ExprID) {
+	if stack := c.locals[name]; len(stack) == 0 {
+		c.bind(name, e)
+	} else if e != 0 {
+		stack[len(stack)-1].expr = e
+	}
+}
+
+// guard runs read with its uses marked as guarded, if they are.
+func (c *collector) guard(guarded bool, read func()) {
+	outer := c.guarded
+	c.guarded = outer || guarded
+	read()
+	c.guarded = outer
+}
+
+// field declares a member that a method assigns to its own instance.
+func (c *collector) field(name string, t refs.ExprID) {
+	d := refs.Decl{Owner: c.Intern(c.owner), Name: c.Intern(name), Kind: refs.Value, Type: t, Symbol: -1}
+	if name != "" && !c.fields[d] {
+		c.fields[d] = true
+		c.Decls = append(c.Decls, d)
+	}
+}
+
 func (c *collector) local(name string) (local, bool) {
 	if stack := c.locals[name]; len(stack) > 0 {
 		return stack[len(stack)-1], true
@@ -88,12 +130,12 @@ func (c *collector) local(name string) (local, bool) {
 	return local{}, false
 }
 
-// scope is the expression for the enclosing type or namespace.
+// scope is the expression from which names are looked up.
 func (c *collector) scope() refs.ExprID {
-	if c.owner == "" {
+	if c.lexical == "" {
 		return 0
 	}
-	return c.Named(refs.OpScope, 0, c.owner)
+	return c.Named(refs.OpScope, 0, c.lexical)
 }
 
 // name is the expression for an identifier: what a local stands for, or else a look-up.
@@ -195,7 +237,7 @@ func (c *collector) symbolNamed(name string, offset int) int {
 	}
 	// The names of one declaration, as in `a, b = 1, 2`, share a span.
 	for i := at; i >= 0 && c.symbols[i].Start == c.symbols[at].Start; i-- {
-		if c.symbols[i].Name == name {
+		if c.symbols[i].Name == strings.TrimSuffix(name, "!") {
 			return i
 		}
 	}

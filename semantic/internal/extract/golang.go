@@ -17,7 +17,8 @@ type goReader struct {
 }
 
 // Go reads a Go file, which may be partial after a syntax error.
-func Go(tokens *token.File, file *ast.File, src []byte, symbols []Symbol) refs.Table {
+func Go(tokens *token.File, file *ast.File, src []byte, symbols []Symbol) (table refs.Table) {
+	defer survive(&table)
 	g := goReader{newCollector(src, symbols), tokens}
 	if file.Name != nil {
 		g.Package = g.Intern(file.Name.Name)
@@ -177,6 +178,9 @@ func (g goReader) typeParams(params *ast.FieldList) {
 	// A value of a type parameter has the methods of its constraint.
 	for _, field := range params.List {
 		bound := g.value(g.typ(field.Type))
+		if text := g.text(field.Type); text == "any" || text == "comparable" {
+			bound = 0
+		}
 		for _, name := range field.Names {
 			g.bind(name.Name, bound)
 		}

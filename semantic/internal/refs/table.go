@@ -82,8 +82,10 @@ const (
 
 // Owners and names that no language can spell.
 const (
-	Exports     = "<exports>" // the owner of a JavaScript module's exports
-	Constructor = "<init>"    // the name of a constructor
+	Exports      = "<exports>"  // the owner of a JavaScript module's exports
+	Constructor  = "<init>"     // the name of a constructor
+	CommonJS     = "<commonjs>" // exported by a file that assigns to module.exports
+	FixtureScope = "<fixture>"  // the scope from which a pytest parameter is looked up
 )
 
 // Decl is a declaration outside any function body.

@@ -1,0 +1,198 @@
+package extract
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/refs"
+)
+
+func unquoted(n *node) string { return strings.Trim(n.text(), "\"'`") }
+
+// source records the module that an import or export statement loads.
+func (s *scriptReader) source(statement, source *node) refs.ExprID {
+	s.require(unquoted(source), "", source.at(), statement.has("type"))
+	return s.use(refs.Import, s.module(unquoted(source)), source.at())
+}
+
+func (s *scriptReader) importStatement(n *node) {
+	legacy := n.find("import_require_clause")
+	source := cmp.Or(n.get("source"), legacy.get("source"))
+	if source == nil {
+		return
+	}
+	module := s.source(n, source)
+	imported := func(name *node, e refs.ExprID) {
+		s.declare(name.text(), 0, refs.Decl{Kind: refs.Alias, Type: s.use(refs.Import, e, name.at()), Flags: refs.Imported})
+	}
+	if legacy != nil {
+		imported(legacy.first(), module)
+	}
+	for _, clause := range n.find("import_clause").all() {
+		switch clause.kind {
+		case "identifier":
+			imported(clause, s.member(module, "default"))
+		case "namespace_import":
+			imported(clause.first(), module)
+		default:
+			for _, item := range clause.all() {
+				imported(cmp.Or(item.get("alias"), item.get("name")), s.member(module, unquoted(item.get("name"))))
+			}
+		}
+	}
+}
+
+// export records that the module offers e under a name; with no name, all of e's members.
+func (s *scriptReader) export(name string, e refs.ExprID) {
+	if s.owner != "" { // a namespace's members are found by their own names
+		return
+	}
+	d := refs.Decl{Owner: s.Intern(refs.Exports), Name: s.Intern(name), Kind: refs.Alias, Type: e, Symbol: -1, Flags: refs.Imported}
+	if name == "" {
+		d.Kind = refs.Wildcard
+	}
+	s.Decls = append(s.Decls, d)
+}
+
+func (s *scriptReader) exportStatement(n *node) {
+	var module refs.ExprID
+	if source := n.get("source"); source != nil {
+		if module = s.source(n, source); n.has("*") {
+			s.export("", module)
+		}
+	}
+	for _, part := range n.all() {
+		switch {
+		case part.field == "source":
+		case part.is("decorator"):
+			s.expr(part.first())
+		case part.is("namespace_export"):
+			s.export(cmp.Or(unquoted(part.first()), "default"), module)
+		case part.is("export_clause"):
+			for _, item := range part.all() {
+				name := unquoted(item.get("name"))
+				e := s.name(name)
+				if module != 0 {
+					e = s.member(module, name)
+				}
+				s.export(cmp.Or(unquoted(item.get("alias")), name), s.use(refs.Import, e, item.at()))
+			}
+		case part.field == "declaration":
+			s.declaration(part, func(name string) {
+				if n.has("default") {
+					s.export("default", s.name(name))
+				} else {
+					s.export(name, s.name(name))
+				}
+			})
+		case n.has("="):
+			s.exportWhole(part)
+		case n.has("default"):
+			s.exportValue("default", part, part.at())
+		}
+	}
+}
+
+// exportValue exports an expression. A function or a class that is written in
+// place is declared among the exports.
+func (s *scriptReader) exportValue(name string, value *node, offset int) {
+	var d refs.Decl
+	own := cmp.Or(value.get("name").text(), name)
+	switch {
+	case isFunction(value) || value.is("method_definition"):
+		d = s.function(value, 0, 0)
+	case value.is("class") && s.topLevel():
+		s.declare(own, cmp.Or(value.get("name"), value).at(), s.class(value, own))
+		s.export(name, s.name(own))
+		return
+	case value.is("identifier", "shorthand_property_identifier", "member_expression"):
+		s.export(name, s.use(refs.Import, s.path(value), value.at()))
+		return
+	default:
+		s.export(name, s.expr(value))
+		return
+	}
+	d.Owner, d.Name, d.Symbol = s.Intern(refs.Exports), s.Intern(name), int32(s.symbolAt(offset))
+	s.Decls = append(s.Decls, d)
+}
+
+// commonJSExport reads an assignment if it is to module.exports or one of its members.
+func (s *scriptReader) commonJSExport(left, right *node) bool {
+	switch of := left.get("object").text(); {
+	case left.text() == "module.exports" || left.text() == "exports":
+		s.exportWhole(right)
+	case (of == "module.exports" || of == "exports") && left.is("member_expression"):
+		s.export(refs.CommonJS, 0)
+		s.exportValue(left.get("property").text(), right, left.at())
+	case of == "module.exports" || of == "exports":
+		s.export("", 0)
+		return false
+	default:
+		return false
+	}
+	return true
+}
+
+// exportWhole reads the value that replaces all of a module's exports.
+func (s *scriptReader) exportWhole(value *node) {
+	s.export(refs.CommonJS, 0)
+	if !value.is("object") {
+		s.exportValue("default", value, value.at())
+		if value.is("call_expression") && value.get("function").text() == "require" {
+			s.export("", s.expr(value))
+		} else {
+			s.export("", 0) // whatever members the value has
+		}
+		return
+	}
+	for _, item := range value.all() {
+		switch item.kind {
+		case "shorthand_property_identifier":
+			s.exportValue(item.text(), item, item.at())
+		case "pair":
+			s.exportValue(unquoted(item.get("key")), item.get("value"), item.at())
+		case "method_definition":
+			s.exportValue(item.get("name").text(), item, item.at())
+		default:
+			s.export("", s.expr(item.first()))
+		}
+	}
+}
+
+var scriptMocks = setOf("jest.mock jest.doMock jest.requireActual vi.mock vi.doMock vi.importActual require.resolve")
+
+// loadedModule reads a call if it is require() or import().
+func (s *scriptReader) loadedModule(function, arguments *node) (refs.ExprID, bool) {
+	spec := arguments.first()
+	literal := spec.is("string", "template_string") && spec.find("template_substitution") == nil && unquoted(spec) != ""
+	if literal && (scriptMocks[function.text()] || function.text() == "URL" && strings.HasPrefix(unquoted(spec), ".")) {
+		s.require(unquoted(spec), "", spec.at(), true)
+	}
+	if name := function.text(); name == "require.context" || name == "import.meta.glob" {
+		s.Dynamic = true
+	} else if name == "Object.assign" || name == "Object.defineProperty" {
+		s.assignedAtRunTime(spec)
+	}
+	if !function.is("import") && function.text() != "require" {
+		return 0, false
+	}
+	if !literal {
+		s.Dynamic = true
+		s.children(arguments)
+		return 0, true
+	}
+	s.require(unquoted(spec), "", spec.at(), function.is("import"))
+	return s.use(refs.Import, s.module(unquoted(spec)), spec.at()), true
+}
+
+// assignedAtRunTime notes that a module or a class gets members that its text does not show.
+func (s *scriptReader) assignedAtRunTime(target *node) {
+	switch class, isPrototype := strings.CutSuffix(target.text(), ".prototype"); {
+	case target.text() == "exports" || target.text() == "module.exports":
+		s.export("", 0)
+	case target.is("this") && s.owner != "":
+		s.declare("", 0, refs.Decl{Kind: refs.Base})
+	case isPrototype:
+		s.inside(class, func() { s.declare("", 0, refs.Decl{Kind: refs.Base}) })
+	}
+}
