@@ -176,6 +176,11 @@ func (g *Graph) Dependents(paths []string) (files []string, certain bool) {
 	importers := g.importers()
 	certain = true
 	reached, visited := map[string]bool{}, map[unit]bool{}
+	type siblings struct {
+		dir       string
+		testsOnly bool
+	}
+	grouped := map[siblings]bool{}
 	var queue []string
 	reach := func(p string) {
 		if !reached[p] {
@@ -194,11 +199,10 @@ func (g *Graph) Dependents(paths []string) (files []string, certain bool) {
 		if family != golang && i < len(paths) && g.hasGoFiles(path.Dir(p)) && !family.resolved() {
 			family = golang
 		}
-		if siblings := (unit{folderUnit, goScope(path.Dir(p))}); family == golang && !visited[siblings] {
-			isTest := strings.HasSuffix(p, "_test.go")
-			visited[siblings] = !isTest
-			for _, sibling := range g.goFiles(path.Dir(p)) {
-				if !isTest || sibling.isGoTest() {
+		if group := (siblings{path.Dir(p), strings.HasSuffix(p, "_test.go")}); family == golang && !grouped[group] {
+			grouped[group] = true
+			for _, sibling := range g.goFiles(group.dir) {
+				if !group.testsOnly || sibling.isGoTest() {
 					reach(sibling.Path)
 				}
 			}

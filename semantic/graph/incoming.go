@@ -1,27 +1,34 @@
 package graph
 
 import (
-	"cmp"
 	"go/token"
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
+// incomingBudget is how many files that use a name a limited search reads.
+const incomingBudget = 200
+
 // Incoming returns up to limit edges that lead to a symbol, those from nearby
-// files first. A limit of zero or less means all.
+// files first. With a limit the search is bounded, and may miss distant users of
+// a very common name; a limit of zero or less finds all.
 func (g *Graph) Incoming(s Symbol, limit int) []Edge {
 	to, ok := g.placeOf(s)
 	if !ok {
 		return nil
 	}
 	r := g.resolver()
+	if limit > 0 {
+		r.budget = incomingBudget
+	}
 	var list edgeList
 	add := func(l link) bool {
 		list.add(l)
 		return limit <= 0 || len(list.edges) < limit
 	}
-	if r.users(to, add) {
+	if r.users(to, add); limit <= 0 || len(list.edges) < limit {
 		for _, d := range to.decls() {
 			if !r.implementers(d, add) {
 				break
@@ -61,7 +68,7 @@ func (r *resolver) users(to place, yield func(link) bool) bool {
 		if s.only != nil {
 			paths = []string{s.only.Path}
 		} else {
-			paths = nearestFirst(r.mayUse(decls[0], s.name), to.file.Path)
+			paths = r.likeliestFirst(r.mayUse(decls[0], s.name), to.file)
 		}
 		for _, p := range paths {
 			f := r.file(p)
@@ -147,22 +154,52 @@ func (g *Graph) mayUse(d decl, name string) []string {
 	})
 }
 
-// nearestFirst orders sorted paths by their distance from another.
-func nearestFirst(paths []string, from string) []string {
+// likeliestFirst orders sorted paths by how likely they are to use what a file
+// declares: the file, its folder, the importers of its Go package, then the
+// rest, each by distance.
+func (g *Graph) likeliestFirst(paths []string, to *file) []string {
+	const sameFile, sameFolder, importing = 3 << 16, 2 << 16, 1 << 16
+	var importPath string
+	var importers []string
+	if to.family == golang && len(paths) > 1 {
+		importPath, _ = g.goImportPath(to.dir)
+		importers = g.index.paths(mentionKey(importPath))
+	}
 	type ranked struct {
-		path     string
-		nearness int
+		path string
+		rank int
 	}
 	order := make([]ranked, len(paths))
 	for i, p := range paths {
-		order[i] = ranked{p, sharedFolders(p, from)}
-		if p == from {
-			order[i].nearness++
+		rank := sharedFolders(p, to.Path)
+		for len(importers) > 0 && importers[0] < p {
+			importers = importers[1:]
 		}
+		switch {
+		case p == to.Path:
+			rank += sameFile
+		case rank == strings.Count(p, "/") && rank == strings.Count(to.Path, "/"):
+			rank += sameFolder
+		case len(importers) > 0 && importers[0] == p && g.mentions(p, importPath):
+			rank += importing
+		}
+		order[i] = ranked{p, rank}
 	}
-	slices.SortStableFunc(order, func(a, b ranked) int { return cmp.Compare(b.nearness, a.nearness) })
+	slices.SortFunc(order, func(a, b ranked) int {
+		if a.rank != b.rank {
+			return b.rank - a.rank
+		}
+		return strings.Compare(a.path, b.path)
+	})
 	for i := range order {
 		paths[i] = order[i].path
 	}
 	return paths
+}
+
+func (g *Graph) mentions(path, name string) (ok bool) {
+	if f := g.file(path); f != nil {
+		_, ok = f.Names.Find(name)
+	}
+	return ok
 }

@@ -92,8 +92,9 @@ func (g *Graph) InTestCode(s Symbol) bool {
 
 // Bounds on the files that a search for tests reads.
 const (
-	testsBudget   = 150
-	reachedBudget = 3000
+	testsBudget     = 150
+	moreTestsBudget = 25 // once it has found one
+	reachedBudget   = 3000
 )
 
 // Tests returns up to limit tests that reach a symbol, directly or through its
@@ -115,6 +116,7 @@ func (g *Graph) Tests(s Symbol, limit int) []Symbol {
 		isScript := p.index < 0 && p.file.family != golang && IsTest(p.file.Path) && !p.file.hasTestCases()
 		if isScript || p.isTestCase() {
 			tests = append(tests, p.symbol())
+			r.budget = min(r.budget, r.scanned+moreTestsBudget)
 		}
 		return limit <= 0 || len(tests) < limit
 	})
