@@ -25,15 +25,10 @@ func traceable(file string) bool {
 
 // reach returns paths and every file that can depend on them, sorted. ok is false if the graph cannot tell.
 func reach(g *graph.Graph, paths []string) (files []string, ok bool) {
-	for _, file := range paths {
-		if known, ok := g.File(file); !ok || known.Facts == nil || !traceable(file) {
-			return nil, false
-		}
+	if slices.ContainsFunc(paths, func(file string) bool { return !traceable(file) }) {
+		return nil, false
 	}
-	dependents, certain := g.Dependents(paths)
-	files = slices.Concat(paths, dependents)
-	slices.Sort(files)
-	return slices.Compact(files), certain
+	return g.Dependents(paths)
 }
 
 // Independent reports whether changes to the paths a and to the paths b can reach

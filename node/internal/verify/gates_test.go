@@ -161,11 +161,26 @@ func TestIndependent(t *testing.T) {
 		"tax/tax.go":      false, // a common test
 		"other/rates.csv": false,
 		"go.mod":          false,
-		"other/gone.go":   false,
+		"cart/gone.go":    false,
 	} {
 		a, b := []string{"price/price.go"}, []string{other}
 		if Independent(g, a, b) != want || Independent(g, b, a) != want {
 			t.Errorf("price/price.go and %s: want %v", other, want)
+		}
+	}
+}
+
+func TestSuspects(t *testing.T) {
+	g := graphOf(goShop)
+	failure := Report{Steps: []Step{{Status: Failed, Required: true, Findings: []Finding{{Severity: "error", Path: "cart/cart_test.go"}}}}}
+	// From the least likely cause to the most.
+	changes := [][]string{{"other/other.go"}, {"other/testdata/a.csv"}, {"go.mod"}, {"cart/testdata/a.csv"}, {"price/price.go"}}
+	if got := Suspects(g, changes[:1], failure); len(got) != 0 {
+		t.Errorf("an unrelated change is suspected: %v", got)
+	}
+	for n := 2; n <= len(changes); n++ {
+		if got := Suspects(g, changes[:n], failure); len(got) != 1 || !slices.Equal(got[0], []int{n - 1}) {
+			t.Errorf("among %v: got %v", changes[:n], got)
 		}
 	}
 }

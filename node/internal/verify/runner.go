@@ -144,6 +144,9 @@ func (r *Runner) Ready() error {
 	return err
 }
 
+// Isolated reports whether this node runs commands in a sandbox, and so may be given other nodes' jobs.
+func (r *Runner) Isolated() bool { return r.config.Sandbox != SandboxNone && r.Ready() == nil }
+
 // Line returns the jobs that run or wait here, and the number of free slots, which is negative when jobs wait.
 func (r *Runner) Line() (runs []Run, free int) { return r.line.snapshot() }
 

@@ -40,7 +40,7 @@ var colour = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
 func (s Source) Parse(output string) []Finding {
 	lines := strings.Split(strings.ReplaceAll(colour.ReplaceAllString(output, ""), "\r\n", "\n"), "\n")
 	var all []Finding
-	for _, parse := range []func([]string) []Finding{s.goTests, s.pytest, s.pythonTracebacks, s.nodeTests, s.cargo, s.diagnostics} {
+	for _, parse := range []func([]string) []Finding{s.goTests, s.pytest, s.pythonTracebacks, s.nodeTests, s.mocha, s.cargo, s.diagnostics} {
 		all = Merge(all, parse(lines))
 	}
 	return all

@@ -37,6 +37,10 @@ var samples = map[string]struct{ output, want string }{
 		"✖ adds (1.2ms)\nℹ fail 1\n\n✖ failing tests:\n\ntest at src/cart.test.js:4:1\n✖ adds (1.2ms)\n  AssertionError [ERR_ASSERTION]: 5 == 1\n      at TestContext.<anonymous> (file:///workspace/app/src/cart.test.js:5:10)\n",
 		"app/src/cart.test.js:5 adds: AssertionError [ERR_ASSERTION]: 5 == 1",
 	},
+	"mocha": {
+		"  1 failing\n\n  1) cart\n       adds:\n     Error: expected 1\n      at Context.<anonymous> (src/cart.test.js:5:10)\n",
+		"app/src/cart.test.js:5 cart adds: Error: expected 1",
+	},
 	"vitest": {
 		" FAIL  src/cart.test.js > cart > adds\nAssertionError: expected 5 to be 1\n ❯ src/cart.test.js:5:19\n",
 		"app/src/cart.test.js:5 cart > adds: AssertionError: expected 5 to be 1",

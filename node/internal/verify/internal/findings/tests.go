@@ -3,6 +3,7 @@ package findings
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -172,4 +173,24 @@ func tapMessage(body []string) (string, []string) {
 		}
 	}
 	return "", nil
+}
+
+var mochaHeading = regexp.MustCompile(`^  \d+\) (.+)$`)
+
+// mocha prints a test's suites and title on lines of their own, the last of which ends in a colon.
+func (s Source) mocha(lines []string) []Finding {
+	var found []Finding
+	for _, part := range sections(lines, mochaHeading) {
+		block := append([]string{part.heading[1]}, part.body...)
+		end := slices.IndexFunc(block, func(line string) bool { return line == "" || strings.HasSuffix(line, ":") })
+		if end < 0 || block[end] == "" {
+			continue
+		}
+		f := Finding{Symbol: strings.TrimSuffix(strings.Join(strings.Fields(strings.Join(block[:end+1], " ")), " "), ":")}
+		f.Message = joinWhile(block[end+1:], func(line string) bool { return !strings.HasPrefix(strings.TrimSpace(line), "at ") })
+		if s.placeAtFirst(&f, block[end+1:], nodeFrame) {
+			found = append(found, f)
+		}
+	}
+	return found
 }

@@ -1,0 +1,144 @@
+package verify
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/mod/sumdb/dirhash"
+)
+
+func zipOf(t *testing.T, content files) string {
+	t.Helper()
+	var buffer bytes.Buffer
+	archive := zip.NewWriter(&buffer)
+	for name, text := range content {
+		entry, err := archive.Create(name)
+		if err == nil {
+			_, err = io.WriteString(entry, text)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := archive.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return buffer.String()
+}
+
+func tarballOf(t *testing.T, content files) string {
+	t.Helper()
+	var buffer bytes.Buffer
+	compressed := gzip.NewWriter(&buffer)
+	archive := tar.NewWriter(compressed)
+	var err error
+	for name, text := range content {
+		err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(text))}))
+		_, writeErr := io.WriteString(archive, text)
+		err = errors.Join(err, writeErr)
+	}
+	if err := errors.Join(err, archive.Close(), compressed.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return buffer.String()
+}
+
+// registry serves files on loopback. {url} in a JSON file stands for its own address.
+func registry(t *testing.T, content files) *httptest.Server {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if text, ok := content[r.URL.Path]; ok {
+			_, _ = io.WriteString(w, strings.ReplaceAll(text, "{url}", "http://"+r.Host))
+		} else {
+			http.NotFound(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server
+}
+
+func goSum(t *testing.T, content files) string {
+	t.Helper()
+	sum, err := dirhash.Hash1(slices.Collect(maps.Keys(content)), func(name string) (io.ReadCloser, error) {
+		return io.NopCloser(strings.NewReader(content[name])), nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sum
+}
+
+func TestGoModulesAreFetchedOnce(t *testing.T) {
+	const manifest = "module example.test/two\n"
+	module := files{"example.test/two@v1.0.0/go.mod": manifest, "example.test/two@v1.0.0/two.go": "package two\n\nconst Two = 2\n"}
+	proxy := registry(t, files{
+		"/example.test/two/@v/v1.0.0.info": `{"Version":"v1.0.0"}`,
+		"/example.test/two/@v/v1.0.0.mod":  manifest,
+		"/example.test/two/@v/v1.0.0.zip":  zipOf(t, module),
+	})
+	t.Setenv("GOPROXY", proxy.URL)
+	t.Setenv("GOSUMDB", "off")
+	r := newRunner(t, Config{}, "go")
+	head := files{
+		"go.mod": goShop["go.mod"] + "\nrequire example.test/two v1.0.0\n",
+		"go.sum": fmt.Sprintf("example.test/two v1.0.0 %s\nexample.test/two v1.0.0/go.mod %s\n", goSum(t, module), goSum(t, files{"go.mod": manifest})),
+		"a.go":   "package a\n\nimport \"example.test/two\"\n\nconst A = two.Two\n",
+	}
+	const compiles = "typecheck:passed lint:passed affected_tests:skipped"
+	expect(t, r, head, nil, "dependencies:passed "+compiles)
+
+	unknown := files{"go.mod": head["go.mod"] + "require example.test/three v1.0.0\n"}
+	report := expect(t, r, head, unknown, "dependencies:failed typecheck:skipped lint:skipped affected_tests:skipped")
+	mentions(t, report, "example.test/three")
+
+	proxy.Close()
+	expect(t, r, head, files{"b.go": "package a\n"}, compiles)
+}
+
+func TestNpmPackagesAreInstalledWithoutTheirScripts(t *testing.T) {
+	const manifest = `{"name": "two", "version": "1.0.0", "bin": {"two": "cli.js"}, "scripts": {"postinstall": "exit 1"}`
+	server := registry(t, files{
+		"/two":     `{"name": "two", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": ` + manifest + `, "dist": {"tarball": "{url}/two.tgz"}}}}`,
+		"/two.tgz": tarballOf(t, files{"package/package.json": manifest + "}", "package/cli.js": "#!/bin/sh\necho two ran\n"}),
+	})
+	t.Setenv("npm_config_registry", server.URL)
+	r := newRunner(t, Config{}, "npm")
+	head := files{
+		"package.json":        `{"workspaces": ["apps/*"]}`,
+		"apps/a/package.json": `{"name": "a", "dependencies": {"two": "1.0.0"}, "scripts": {"test": "two && ! touch ../../node_modules/two/planted"}}`,
+	}
+	mentions(t, expect(t, r, head, nil, "dependencies:passed "+onlyTests+"passed"), "two ran", "Read-only")
+
+	direct := files{"apps/a/package.json": `{"dependencies": {"two": "` + server.URL + `/two.tgz"}}`}
+	mentions(t, expect(t, r, head, direct, "dependencies:failed "+onlyTests+"skipped"), "does not come from the package registry")
+}
+
+func TestPythonWheelsAreInstalled(t *testing.T) {
+	wheels := t.TempDir()
+	wheel := zipOf(t, files{
+		"two.py":                     "TWO = 2\n",
+		"two-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: two\nVersion: 1.0\n",
+		"two-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"two-1.0.dist-info/RECORD":   "",
+	})
+	if err := os.WriteFile(filepath.Join(wheels, "two-1.0-py3-none-any.whl"), []byte(wheel), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PIP_NO_INDEX", "1")
+	t.Setenv("PIP_FIND_LINKS", wheels)
+	head := pythonShop.with(files{"requirements.txt": "# pinned\r\n-r base.txt\r\n-e .\r\n", "base.txt": "two==1.0  # for the menu\n"})
+	edit := files{"shop/menu.py": "import two\n\ndef value():\n    return two.TWO\n"}
+	expect(t, newRunner(t, Config{}, "python3", "pip"), head, edit, "dependencies:passed typecheck:passed lint:skipped affected_tests:passed")
+}
