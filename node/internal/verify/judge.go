@@ -11,6 +11,9 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 
+// flakyCheck marks the findings of a first try that a second one did not repeat.
+const flakyCheck = "flaky"
+
 // judge turns a gate's first outcome into its step. A failure may be a flake, or the head's and not the change's.
 func (e *execution) judge(ctx context.Context, g gate, outcome toolchain.Outcome) (Step, error) {
 	outOfTime := g.detected == "" && e.timeLeft(g) <= 0
@@ -53,7 +56,7 @@ func (e *execution) flake(g gate, first, second toolchain.Outcome) Step {
 	e.report.Flaky = append(e.report.Flaky, g.Name)
 	e.runner.config.Logger.Warn("flaky gate", "codebase", e.job.Codebase, "gate", g.Name+testsIn(first.Findings))
 	second.Output = first.Output + "Flaky: the gate failed, and passed when run again.\n" + second.Output
-	second.Findings = asWarnings(first.Findings, "flaky")
+	second.Findings = asWarnings(first.Findings, flakyCheck)
 	for i := range second.Findings {
 		second.Findings[i].Suggestion = "This failed once and passed once on the same files. Find what makes it vary."
 	}

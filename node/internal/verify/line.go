@@ -17,8 +17,9 @@ type line struct {
 
 // Run is a job that holds a slot or waits for one.
 type Run struct {
-	Codebase, Changeset string
-	Place               int // in line, from 1; 0 while it runs
+	Codebase  string `json:"codebase,omitempty"`
+	Changeset string `json:"changeset,omitempty"`
+	Place     int    `json:"place,omitempty"` // in line, from 1; 0 while it runs
 }
 
 func newLine(slots int) *line {

@@ -39,26 +39,52 @@ type Finding = findings.Finding
 
 // Step is the result of one check or gate. Its texts are valid UTF-8, and bounded.
 type Step struct {
-	Name     string
-	Status   Status
-	Required bool
-	Output   string
-	Findings []Finding
+	Name     string    `json:"name,omitempty"`
+	Status   Status    `json:"status,omitempty"`
+	Required bool      `json:"required,omitempty"`
+	Output   string    `json:"output,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
 }
 
 // Blocks reports whether the step keeps its tree from landing.
 func (s Step) Blocks() bool { return s.Required && s.Status != Passed }
 
+// Summary tells in about limit bytes what went wrong: the findings if they name places, and otherwise the end of the output.
+func (s Step) Summary(limit int) string {
+	var text strings.Builder
+	for _, f := range s.Findings {
+		if f.Check == flakyCheck {
+			text.WriteString("flaky: ")
+		}
+		text.WriteString(describeFinding(f))
+	}
+	if s.Status == Failed && !slices.ContainsFunc(s.Findings, func(f Finding) bool { return f.Path != "" }) {
+		return strings.ToValidUTF8(s.Output[max(0, len(s.Output)-limit):], "")
+	}
+	return shorten(text.String(), limit)
+}
+
+func describeFinding(f Finding) string {
+	text := f.Message + "\n"
+	if f.Symbol != "" {
+		text = f.Symbol + ": " + text
+	}
+	if f.Path != "" {
+		text = fmt.Sprintf("%s:%d: %s", f.Path, f.Line, text)
+	}
+	return text
+}
+
 // Report is the evidence for one tree.
 type Report struct {
-	Steps       []Step
-	Passed      bool
-	Environment string   // the system, sandbox and toolchains
-	Flaky       []string // the gates that failed, and passed when run again
-	HeadRed     bool     // a gate that failed fails on Base too
-	Reused      bool     // no command ran: this node had run the same gates on the same tree
+	Steps       []Step   `json:"steps,omitempty"`
+	Passed      bool     `json:"passed,omitempty"`
+	Environment string   `json:"environment,omitempty"` // the system, sandbox and toolchains
+	Flaky       []string `json:"flaky,omitempty"`       // the gates that failed, and passed when run again
+	HeadRed     bool     `json:"head_red,omitempty"`    // a gate that failed fails on Base too
+	Reused      bool     `json:"reused,omitempty"`      // no command ran: this node had run the same gates on the same tree
 	// Unavailable says that the failure is this node's, such as a missing tool: another node may pass the tree.
-	Unavailable bool
+	Unavailable bool `json:"unavailable,omitempty"`
 }
 
 // Steps become replicated evidence, which must fit one log entry.
@@ -97,10 +123,7 @@ func stepOf(name string, required bool, found []Finding) Step {
 		if f.Severity == findings.Error {
 			status = Failed
 		}
-		if f.Path != "" {
-			fmt.Fprintf(&output, "%s:%d: ", f.Path, f.Line)
-		}
-		fmt.Fprintln(&output, f.Message)
+		output.WriteString(describeFinding(f))
 	}
 	return newStep(name, status, required, output.String(), found)
 }

@@ -19,9 +19,13 @@ const (
 
 // Finding is one thing that a check has to say. Symbol holds the test's name for a failed test.
 type Finding struct {
-	Severity, Check, Message, Path string
-	Line                           int
-	Symbol, Suggestion             string
+	Severity   string `json:"severity,omitempty"`
+	Check      string `json:"check,omitempty"`
+	Message    string `json:"message,omitempty"`
+	Path       string `json:"path,omitempty"`
+	Line       int    `json:"line,omitempty"`
+	Symbol     string `json:"symbol,omitempty"`
+	Suggestion string `json:"suggestion,omitempty"`
 }
 
 // Source says where some output came from, so that its file names can be placed in the tree.
