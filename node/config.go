@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -18,6 +19,9 @@ const (
 	DefaultHTTP = "127.0.0.1:50052"
 	DefaultP2P  = "127.0.0.1:50053"
 )
+
+// DefaultMinFreeMiB leaves room for what the stores write before a refusal takes hold.
+const DefaultMinFreeMiB = 256
 
 // Role is what a joining node asks to be.
 type Role string
@@ -56,6 +60,11 @@ type Config struct {
 	Sandbox Sandbox
 	// SessionTimeout is how long an unused session stays active.
 	SessionTimeout time.Duration
+	// LeaderTimeout is how long a leader may be silent before it is replaced. Give
+	// every member the same.
+	LeaderTimeout time.Duration
+	// MinFreeMiB is the free disk space below which writes are refused.
+	MinFreeMiB uint32
 	// Import, if it has a source, is imported unless that codebase exists.
 	Import Import
 	// Logger defaults to silence.
@@ -88,6 +97,7 @@ func (c *Config) complete() error {
 	c.GRPC, c.HTTP, c.P2P = cmp.Or(c.GRPC, DefaultGRPC), cmp.Or(c.HTTP, DefaultHTTP), cmp.Or(c.P2P, DefaultP2P)
 	c.Role, c.Sandbox = cmp.Or(c.Role, Voter), cmp.Or(c.Sandbox, SandboxAuto)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, session.DefaultIdleTimeout)
+	c.LeaderTimeout, c.MinFreeMiB = cmp.Or(c.LeaderTimeout, consensus.DefaultTimeout), cmp.Or(c.MinFreeMiB, DefaultMinFreeMiB)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -100,6 +110,8 @@ func (c *Config) complete() error {
 		return fmt.Errorf("--sandbox %q is not a setting: use auto or none", c.Sandbox)
 	case c.SessionTimeout < time.Second:
 		return fmt.Errorf("--session-timeout %s is too short: use at least 1s", c.SessionTimeout)
+	case c.LeaderTimeout < 100*time.Millisecond || c.LeaderTimeout > 3*time.Second:
+		return fmt.Errorf("--leader-timeout %s is out of range: use 100ms to 3s", c.LeaderTimeout)
 	case c.Import.Name != "" && c.Import.Source == "":
 		return errors.New("--name names the codebase to import, and there is none: give a repository or folder too")
 	case c.Join != "":

@@ -91,7 +91,7 @@ func (d *dataDir) errInUse() error {
 	if info, err := client.ReadNodeInfo(d.root); err == nil {
 		holder = fmt.Sprintf("the node with process id %d", info.PID)
 	}
-	return fmt.Errorf("the data folder %s is in use by %s: stop it, or name another folder with --data", d.root, holder)
+	return fmt.Errorf("the data folder %s %w by %s: stop it, or name another folder with --data", d.root, ErrInUse, holder)
 }
 
 // publish tells clients that the node serves, and where.

@@ -106,11 +106,11 @@ func (p *parts) startCluster(ctx context.Context) (err error) {
 		return err
 	}
 	p.onClose(func() error { p.cluster.Close(); return nil })
-	p.watch(p.raft.Failed())
-	p.watch(p.cluster.Failed())
 	if err := p.cluster.Start(ctx, p.store, p.raft); err != nil {
 		return err
 	}
+	p.watch(p.raft.Failed())
+	p.watch(p.cluster.Failed())
 	p.authority = &auth.Authority{Store: p.store, Log: p.log, CatchUp: p.raft.CatchUp}
 	if err := p.authority.EnsureTokenFile(ctx, p.dir.path(string(client.AgentToken)), "agent", auth.Agent); err != nil {
 		return err
@@ -124,13 +124,16 @@ func (p *parts) openReplica() (err error) {
 	}
 	p.onClose(p.store.Close)
 	p.raft, err = consensus.Open(consensus.Config{
-		Dir:       p.dir.path(raftDir),
-		ID:        p.host.ID(),
-		Raft:      p.host.Protocol("raft/1", mesh.Member),
-		Calls:     p.host.Protocol("calls/1", mesh.Member),
-		Machine:   p.store,
-		Bootstrap: p.cluster.Founding(),
-		Logger:    p.cfg.Logger,
+		Dir:          p.dir.path(raftDir),
+		ID:           p.host.ID(),
+		Raft:         p.host.Protocol("raft/1", mesh.Member),
+		Calls:        p.host.Protocol("calls/1", mesh.Member),
+		Machine:      p.store,
+		Bootstrap:    p.cluster.Founding(),
+		Timeout:      p.cfg.LeaderTimeout,
+		FreeBytes:    p.floor().Free,
+		MinFreeBytes: p.floor().Bytes,
+		Logger:       p.cfg.Logger,
 	})
 	if err != nil {
 		return err
@@ -138,6 +141,10 @@ func (p *parts) openReplica() (err error) {
 	p.onClose(p.raft.Close)
 	p.log = p.raft.Propose
 	return nil
+}
+
+func (p *parts) floor() disk.Floor {
+	return disk.Floor{Dir: p.dir.root, Bytes: int64(p.cfg.MinFreeMiB) << 20}
 }
 
 func (p *parts) admit(peers []admin.Peer) {
@@ -183,6 +190,7 @@ func (p *parts) startWork(context.Context) error {
 		Log:         p.log,
 		CatchUp:     p.raft.CatchUp,
 		Local:       local,
+		Floor:       p.floor(),
 		Indexes:     p.indexes,
 		Queue:       p.queue,
 		Gates:       gates,

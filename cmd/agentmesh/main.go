@@ -97,6 +97,16 @@ func newRootCommand() *cobra.Command {
 		newMergeFileCommand(),
 	)
 	addGroup(root, "Talk to peers:")
+	addGroup(root, "Look after a cluster:",
+		newMembersCommand(),
+		newRemoveCommand(),
+		newLeaveCommand(),
+		newTransferLeaderCommand(),
+		newBackupCommand(),
+		newRestoreCommand(),
+		newRecoverCommand(),
+		newFsckCommand(),
+	)
 	root.AddCommand(newVersionCommand())
 	return root
 }

@@ -47,6 +47,8 @@ func newUpCommand() *cobra.Command {
 	flags.StringVar((*string)(&cfg.Role), "role", string(node.Voter), "voter, or replica for a node that never votes, such as a laptop")
 	flags.StringVar((*string)(&cfg.Sandbox), "sandbox", string(node.SandboxAuto), "auto, or none to run gates with this node's own rights")
 	flags.DurationVar(&cfg.SessionTimeout, "session-timeout", 0, "how long an unused session stays active (default 30m)")
+	flags.DurationVar(&cfg.LeaderTimeout, "leader-timeout", 0, "how long a leader may be silent; use 2s on all members over slow links (default 500ms)")
+	flags.Uint32Var(&cfg.MinFreeMiB, "min-free-mib", node.DefaultMinFreeMiB, "refuse writes when the disk has less free space than this")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "log details")
 	return cmd
 }
@@ -67,6 +69,10 @@ func runNode(cmd *cobra.Command, cfg node.Config) error {
 		cfg.Logger.Info("stopping")
 		return n.Close()
 	case err := <-n.Failed():
+		if errors.Is(err, node.ErrRemoved) {
+			cfg.Logger.Warn(err.Error())
+			return n.Close()
+		}
 		return errors.Join(fmt.Errorf("the node has stopped: %w", err), n.Close())
 	}
 }

@@ -53,6 +53,9 @@ func CheckBackup(file string) error {
 	return nil
 }
 
+// DraftSuffix marks the folder that Restore works in.
+const DraftSuffix = ".restoring"
+
 // Restore builds a state folder from a backup. The folder appears whole or not at all.
 // A node that starts on it founds a new cluster.
 func Restore(file, stateDir string, logger *slog.Logger) error {
@@ -61,7 +64,7 @@ func Restore(file, stateDir string, logger *slog.Logger) error {
 		return err
 	}
 	defer backup.Close()
-	draft := stateDir + ".restoring"
+	draft := stateDir + DraftSuffix
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}

@@ -183,7 +183,7 @@ func (c *Cluster) commit(ctx context.Context, command *record.Command) error {
 
 // unavailable marks the errors of consensus that trying again may cure.
 func unavailable(err error) error {
-	if errors.Is(err, consensus.ErrNoQuorum) || errors.Is(err, consensus.ErrClosed) || errors.Is(err, consensus.ErrDiskFull) {
+	if errors.Is(err, consensus.ErrNoQuorum) || errors.Is(err, consensus.ErrClosed) {
 		return fault.New(fault.Unavailable, "%v", err)
 	}
 	return err

@@ -112,6 +112,8 @@ func (l *lane) answer(t *ticket, outcome Outcome, err error) {
 	t.reply.Outcome = outcome
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		t.reply.Fault = refusal
+	} else if errors.Is(err, consensus.ErrDiskFull) {
+		t.reply.Fault = &fault.Error{Kind: fault.Limit, Message: err.Error()}
 	} else if err != nil {
 		l.Logger.Error("cannot land a changeset", "codebase", l.codebase, "changeset", t.Changeset, "error", err)
 		t.reply.Fault = &fault.Error{Kind: fault.Internal, Message: "the leader could not land the changeset: " + err.Error()}

@@ -74,6 +74,8 @@ func (s *Server) conclude(ctx context.Context, method string, err error, panicke
 	switch {
 	case ctx.Err() != nil:
 		return status.FromContextError(ctx.Err()).Err()
+	case errors.Is(err, consensus.ErrDiskFull):
+		return status.Error(codes.ResourceExhausted, text(err.Error(), maxMessageText))
 	case errors.Is(err, consensus.ErrNoQuorum):
 		return status.Error(codes.Unavailable,
 			"the cluster has no quorum: your work stays in the session. Try again once a majority of voters is up (`agentmesh status`)")

@@ -74,6 +74,7 @@ func New(cfg Config) *Server {
 	)
 	dkodv1.RegisterAgentServiceServer(s.grpc, agentService{Server: s})
 	agentmeshv1.RegisterNodeServiceServer(s.grpc, nodeService{Server: s})
+	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
 	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})
 
 	for name := range s.grpc.GetServiceInfo() {

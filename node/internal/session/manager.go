@@ -38,6 +38,7 @@ type Config struct {
 	// CatchUp brings Store up to all that the cluster has acknowledged.
 	CatchUp  func(context.Context) error
 	Local    *disk.DB
+	Floor    disk.Floor
 	Indexes  *index.Indexes
 	Queue    *landing.Queue
 	Gates    *landing.Gates

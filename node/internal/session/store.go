@@ -44,6 +44,11 @@ func (s *session) save(h header, drafts map[string]draft, added map[state.Hash][
 	for _, content := range added {
 		total += len(content)
 	}
+	if len(added) > 0 {
+		if err := s.m.Floor.Check(int64(total)); err != nil {
+			return err
+		}
+	}
 	if total > inlineBlobBytes {
 		batch := s.m.Local.NewWriteBatch()
 		defer batch.Cancel()

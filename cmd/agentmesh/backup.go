@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agentmesh/agentmesh/node"
+	"github.com/agentmesh/agentmesh/node/client"
+)
+
+func newBackupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write the cluster's whole state to a file, while it runs",
+		Long: "Write the cluster's whole state to a file, while it runs. The file is read back and checked before it\n" +
+			"takes the name FILE. It replaces an earlier backup there, and no other file.",
+		Args: cobra.ExactArgs(1),
+		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+			file := args[0]
+			if err := checkReplaceable(file); err != nil {
+				return err
+			}
+			confirmed, err := writeBackup(cmd.Context(), c, file)
+			if err != nil {
+				return err
+			}
+			if !confirmed {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Warning: the cluster has no leader, so this is the node's own state, and may lack the latest merges.")
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote and checked %s\n", file)
+			return err
+		}),
+	}
+}
+
+func checkReplaceable(file string) error {
+	info, err := os.Stat(file)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode().IsRegular() && (info.Size() == 0 || node.CheckBackup(file) == nil):
+		return nil
+	}
+	return fmt.Errorf("%s exists and is not a sound backup, so it is left alone: name another file, or delete it", file)
+}
+
+// writeBackup leaves an earlier backup in place until the new one is known to be sound.
+func writeBackup(ctx context.Context, c *client.Client, file string) (confirmed bool, err error) {
+	folder, err := os.Open(filepath.Dir(file))
+	if err != nil {
+		return false, fmt.Errorf("cannot write the backup: %w", err)
+	}
+	defer folder.Close()
+	draft, err := os.CreateTemp(folder.Name(), ".agentmesh-backup-*")
+	if err != nil {
+		return false, fmt.Errorf("cannot write the backup: %w", err)
+	}
+	defer os.Remove(draft.Name())
+	confirmed, err = c.Backup(ctx, draft)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return false, err
+	}
+	if err := node.CheckBackup(draft.Name()); err != nil {
+		return false, err
+	}
+	if err := os.Rename(draft.Name(), file); err != nil {
+		return false, err
+	}
+	return confirmed, folder.Sync()
+}
+
+func newRestoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "restore FILE",
+		Short:   "Fill an empty data folder from a backup",
+		Long:    "Fill an empty data folder from a backup. `agentmesh up` then starts it as a new cluster of one,\nwhich the old members, guests and invites cannot enter.",
+		Example: "  agentmesh restore monday.backup --data ~/restored\n  agentmesh up --data ~/restored",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := node.Restore(dataDir(cmd), args[0]); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Restored into %s. Start it with `agentmesh up`, then invite the other nodes anew.\n", dataDir(cmd))
+			return err
+		},
+	}
+}
+
+func newRecoverCommand() *cobra.Command {
+	const (
+		riskName = "lose-writes"
+		risk     = "Merges that the other members acknowledged without this one are lost, and those members are locked out.\n" +
+			"If a majority of the voters can be started again, do that instead. Otherwise stop every member, and run this\n" +
+			"on the one whose `agentmesh status` showed the highest applied index."
+	)
+	var accepted string
+	cmd := &cobra.Command{
+		Use:   "recover",
+		Short: "Make a stopped member a cluster of one, after the quorum is lost for good",
+		Long:  "Make a stopped member a cluster of one, with all that its state and its log hold.\n" + risk,
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if accepted != riskName {
+				return errors.New("recover can lose work, and has changed nothing.\n" + risk + "\nTo go ahead, add --accept-risk " + riskName)
+			}
+			if err := node.Recover(dataDir(cmd)); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Recovered. Start the node with `agentmesh up`, then invite the other nodes anew, each with an empty data folder.")
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&accepted, "accept-risk", "", "must be "+riskName)
+	return cmd
+}

@@ -1,0 +1,240 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/dgraph-io/badger/v4"
+	"google.golang.org/grpc/codes"
+
+	"github.com/agentmesh/agentmesh/node/client"
+)
+
+func notesProject(t testing.TB) string {
+	return writeProject(t, map[string]string{policyPath: structural, "notes.go": "package notes\n\nfunc First() {}\n"})
+}
+
+// landNote lands one new file through a node.
+func (p *process) landNote(name string) {
+	p.t.Helper()
+	a := p.agent(name)
+	a.write(name+".txt", name+"\n")
+	a.land()
+}
+
+// awaitExit waits for a node that stops by itself.
+func (p *process) awaitExit(code int, phrases ...string) {
+	p.t.Helper()
+	eventually(p.t, "the node has stopped", func() bool { return !p.running() })
+	result{stderr: p.log(), code: p.cmd.ProcessState.ExitCode()}.fails(p.t, code, phrases...)
+}
+
+// upFails runs the node's data folder once more, in the foreground.
+func (p *process) upFails(phrases ...string) {
+	p.t.Helper()
+	p.run(slices.Concat([]string{"up"}, freePorts, p.args)...).fails(p.t, 2, phrases...)
+}
+
+func TestOperatorReplacesMembers(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, notesProject(t))
+	first, second, third := c[0], c[1], c[2]
+
+	wantText(t, third.run("transfer-leader", second.info.P2P).ok(t), second.info.NodeID)
+	var members []struct {
+		ID   string `json:"node_id"`
+		Role string
+		Self bool
+	}
+	check(t, json.Unmarshal([]byte(third.run("members", "--json").ok(t)), &members))
+	for _, m := range members {
+		if len(members) != 3 || m.Role != "voter" || m.Self != (m.ID == third.info.NodeID) {
+			t.Errorf("members: %+v", members)
+		}
+	}
+	_, err := first.client.RemoveMember(t.Context(), third.info.NodeID)
+	wantCode(t, err, codes.PermissionDenied, "operator")
+	first.run("remove", "nobody").fails(t, 2, "there is no node", "agentmesh members")
+
+	third.kill()
+	first.run("remove", second.info.NodeID).fails(t, 2, "would lose the quorum", third.info.NodeID)
+	spare := startNode(t, "--join", first.invite())
+	first.run("remove", third.info.NodeID[len(third.info.NodeID)-8:]).ok(t)
+	eventually(t, "the spare votes", func() bool { return spare.status().FailureTolerance == 1 })
+	third.launch()
+	third.awaitExit(0, "was removed")
+	third.upFails("was removed", "empty data folder")
+
+	busy := second.agent("busy")
+	busy.write("draft.txt", "not landed yet\n")
+	second.run("leave").fails(t, 2, "would lose work", "--discard-sessions")
+	busy.land()
+	second.run("leave").ok(t)
+	second.awaitExit(0)
+	spare.landNote("after")
+	cluster{first, spare}.agreeOn("v3")
+	if got := strings.Count(first.run("members").ok(t), "\n"); got != 3 {
+		t.Errorf("members has %d lines, want a heading and two nodes", got)
+	}
+}
+
+func TestBackupRestoresAsANewCluster(t *testing.T) {
+	t.Parallel()
+	old := startNode(t, notesProject(t))
+	folder := t.TempDir()
+	file := filepath.Join(folder, "monday.backup")
+	old.run("backup", file).ok(t)
+	old.landNote("kept")
+	head, invite := cluster{old}.agreeOn("v2"), old.invite()
+	old.run("backup", file).ok(t)
+	old.landNote("later")
+
+	sound, err := os.ReadFile(file)
+	check(t, err)
+	writeFiles(t, folder, map[string]string{"cut": string(sound[:len(sound)-1]), "essay.txt": "my essay"})
+	old.run("backup", filepath.Join(folder, "essay.txt")).fails(t, 2, "left alone")
+	old.run("restore", file).fails(t, 2, "is not empty")
+	restored := &process{t: t, dir: filepath.Join(t.TempDir(), "data")}
+	t.Cleanup(restored.kill)
+	restored.run("restore", filepath.Join(folder, "cut")).fails(t, 2, "not a sound backup")
+	if _, err := os.Stat(restored.dir); !os.IsNotExist(err) {
+		t.Errorf("a refused restore made the data folder: %v", err)
+	}
+
+	old.stop()
+	restored.run("restore", file).ok(t)
+	restored.start()
+	if got := (cluster{restored}).agreeOn("v2"); got.Commit != head.Commit || got.GraphDigest != head.GraphDigest {
+		t.Errorf("restored %v, want %v", got, head)
+	}
+	if members := restored.status().Members; len(members) != 1 || members[0].NodeId == old.info.NodeID {
+		t.Errorf("members: %v", members)
+	}
+	restored.stop()
+	restored.run(slices.Concat([]string{"up", "--join", invite}, freePorts)...).fails(t, 2, "another cluster")
+	restored.start()
+	joined := startNode(t, "--join", restored.invite())
+	joined.landNote("again")
+	cluster{restored, joined}.agreeOn("v3")
+	wantText(t, joined.run("fsck").ok(t), "versions 3", "problems 0", "agrees")
+}
+
+func TestSurvivorRecoversFromALostQuorum(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, notesProject(t))
+	survivor := c[2]
+	survivor.landNote("acknowledged")
+	waiting := survivor.agent("waiting")
+	waiting.write("draft.txt", "not submitted\n")
+	c[0].kill()
+	c[1].kill()
+
+	survivor.run("recover", "--accept-risk", "lose-writes").fails(t, 2, "in use")
+	survivor.kill()
+	survivor.run("recover").fails(t, 2, "can lose work", "--accept-risk lose-writes")
+	survivor.run("recover", "--accept-risk", "lose-writes").ok(t)
+	survivor.start()
+	resumed, err := survivor.client.Connect(t.Context(), client.Options{Agent: "waiting", Resume: waiting.ID})
+	check(t, err)
+	agent{resumed, t}.land()
+
+	fresh := startNode(t, "--join", survivor.invite())
+	cluster{survivor, fresh}.agreeOn("v3")
+	c[0].launch()
+	eventually(t, "an old member is turned away", func() bool { return !c[0].running() })
+	wantText(t, c[0].log(), "was removed")
+}
+
+// damageObject changes one stored git object of a stopped node, as a failing disk might.
+func (p *process) damageObject() {
+	p.t.Helper()
+	folders, err := filepath.Glob(filepath.Join(p.dir, "state", "[0-9]*"))
+	check(p.t, err)
+	db, err := badger.Open(badger.DefaultOptions(folders[0]).WithLogger(nil))
+	check(p.t, err)
+	defer db.Close()
+	check(p.t, db.Update(func(txn *badger.Txn) error {
+		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte("cproject\x00o")})
+		defer it.Close()
+		for it.Rewind(); it.Valid(); it.Next() {
+			if value, err := it.Item().ValueCopy(nil); err == nil && strings.HasSuffix(string(value), "victim\n") {
+				value[len(value)-2]++
+				return txn.Set(it.Item().KeyCopy(nil), value)
+			}
+		}
+		return fmt.Errorf("%s has no such object", folders[0])
+	}))
+}
+
+func TestDamagedNodeIsFoundAndStops(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, notesProject(t))
+	damaged := c[2]
+	damaged.landNote("victim")
+	damaged.stop()
+	wantText(t, damaged.run("fsck").ok(t), "problems 0", "not running")
+	damaged.damageObject()
+	damaged.run("fsck").fails(t, 1, "problems 1", "is damaged", "agentmesh remove")
+
+	damaged.start()
+	eventually(t, "the comparison names the node", func() bool {
+		return strings.Contains(c[0].run("fsck").stdout, "differs") || !damaged.running()
+	})
+	damaged.awaitExit(2, "differs from the cluster's", "agentmesh remove "+damaged.info.NodeID)
+	damaged.upFails("differs from the cluster's")
+	c[0].landNote("meanwhile")
+	c.agreeOn("v3")
+}
+
+func TestWritesAreRefusedBelowTheFreeSpaceFloor(t *testing.T) {
+	t.Parallel()
+	p := startNode(t, notesProject(t))
+	a := p.agent("writer")
+	a.write("draft.txt", "written in time\n")
+	a.ready()
+	restart := func(args ...string) {
+		p.stop()
+		p.args = append(args, "--grpc", p.info.GRPC)
+		p.start()
+		eventually(t, "the session's connection is back", func() bool {
+			_, err := a.Read(t.Context(), "draft.txt")
+			return err == nil
+		})
+	}
+
+	restart("--min-free-mib", "4000000000")
+	_, err := a.Write(t.Context(), "more.txt", []byte("refused\n"))
+	wantCode(t, err, codes.ResourceExhausted, "disk space", "MiB free")
+	_, err = a.Merge(t.Context(), "")
+	wantCode(t, err, codes.ResourceExhausted, "disk space", "MiB free")
+	p.run("invite").fails(t, 2, "disk space")
+	p.run("backup", filepath.Join(t.TempDir(), "still.backup")).ok(t)
+
+	restart()
+	a.merge()
+}
+
+func TestSleepingReplicaCatchesUp(t *testing.T) {
+	t.Parallel()
+	server := startNode(t, notesProject(t))
+	// No node listens at the address that it gives, so only its own dialling connects it.
+	laptop := startNode(t, "--join", server.invite(), "--role", "replica", "--advertise", server.info.HTTP)
+	laptop.landNote("awake")
+
+	laptop.signal(syscall.SIGSTOP)
+	server.landNote("asleep")
+	if *long {
+		eventually(t, "the server gives the laptop up", func() bool {
+			return strings.Contains(server.run("members").ok(t), "unreachable")
+		})
+	}
+	laptop.signal(syscall.SIGCONT)
+	laptop.landNote("again")
+	cluster{server, laptop}.agreeOn("v4")
+}
