@@ -37,7 +37,7 @@ func TestEdges(t *testing.T) {
 					got = append(got, label(test))
 				}
 				sameLines(t, "tests", []string{strings.Join(got, " ")}, []string{want})
-				if untested := g.Untested(g.find(t, name)); untested != (len(got) == 2) {
+				if untested := len(g.Untested([]Symbol{g.find(t, name)})) == 1; untested != (len(got) == 2) {
 					t.Errorf("Untested(%s) = %v", name, untested)
 				}
 			}

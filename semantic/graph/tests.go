@@ -93,8 +93,8 @@ func (g *Graph) InTestCode(s Symbol) bool {
 // Bounds on the files that a search for tests reads.
 const (
 	testsBudget     = 150
-	moreTestsBudget = 25 // once it has found one
-	reachedBudget   = 3000
+	moreTestsBudget = 25  // once it has found one
+	untestedBudget  = 600 // for all the symbols of one question
 )
 
 // Tests returns up to limit tests that reach a symbol, directly or through its
@@ -132,15 +132,28 @@ func (f *file) hasTestCases() bool {
 	return false
 }
 
-// Untested reports whether a complete search found no test code that reaches a symbol.
-func (g *Graph) Untested(s Symbol) bool {
-	start, ok := g.placeOf(s)
-	if !ok || start.inTestCode() {
-		return false
-	}
+// Untested returns those of the symbols that no test code reaches. The search is
+// bounded, and a symbol for which it was cut short is not among them.
+func (g *Graph) Untested(symbols []Symbol) []Symbol {
+	var untested []Symbol
 	r := g.resolver()
-	r.budget = reachedBudget
-	return r.reaching(start, func(p place) bool { return !p.inTestCode() })
+	reached := map[place]bool{}
+	for _, s := range symbols {
+		if r.scanned >= untestedBudget {
+			break
+		}
+		start, ok := g.placeOf(s)
+		if !ok || start.inTestCode() {
+			continue
+		}
+		r.budget = r.scanned + testsBudget
+		if r.reaching(start, func(p place) bool { return !reached[p] && !p.inTestCode() }) {
+			untested = append(untested, s)
+		} else {
+			reached[start] = true
+		}
+	}
+	return untested
 }
 
 // reaching visits the symbols from which start can be reached, the nearest

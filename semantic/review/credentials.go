@@ -1,0 +1,187 @@
+package review
+
+import (
+	"bytes"
+	"iter"
+	"math"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/graph"
+)
+
+// Credential is a secret in a file. It never holds the secret itself.
+type Credential struct {
+	Line int
+	// Kind is a phrase such as "a GitHub token".
+	Kind string
+	// Sure means that it has the form of a known issuer's secrets, is no
+	// placeholder, and is not in tests, test data or documentation.
+	Sure bool
+}
+
+// detector finds one kind of secret. Its first group, if any, is the secret.
+type detector struct {
+	kind    string
+	hints   []string // one is in every match, in lower case: the pattern is slow
+	pattern *regexp.Regexp
+	guess   bool // the form alone proves nothing, so the value must look random
+}
+
+func detect(kind, hints, pattern string) detector {
+	return detector{kind: kind, hints: strings.Fields(hints), pattern: regexp.MustCompile(pattern)}
+}
+
+func guess(kind, hints, pattern string) detector {
+	d := detect(kind, hints, pattern)
+	d.guess = true
+	return d
+}
+
+const secretNames = `(?i:password|passwd|secret|token|api_?key|access_?key|private_?key)`
+
+var detectors = []detector{
+	detect("an AWS access key", "akia asia", `\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`),
+	detect("an AWS secret key", "secret", `(?i:aws_?secret_?(?:access_?)?key)["']?\s*(?::=|[:=])\s*["']?([A-Za-z0-9/+]{40})(?:[^A-Za-z0-9/+]|$)`),
+	detect("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", `\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,})`),
+	detect("a GitLab token", "glpat-", `\bglpat-[\w-]{20,}`),
+	detect("a Slack token", "xox", `\bxox[abprs]-[0-9]{8,}-[\w-]{16,}`),
+	detect("a Slack webhook", "hooks.slack.com", `hooks\.slack\.com/services/T\w+/B\w+/(\w{20,})`),
+	detect("a Stripe key", "k_live_", `\b[sr]k_live_[A-Za-z0-9]{20,}`),
+	detect("a Google API key", "aiza", `\bAIza[\w-]{35}`),
+	detect("an API key for a language model", "sk-", `\bsk-(?:(?:ant|proj|svcacct)-[\w-]{40,}|[A-Za-z0-9]{48}\b)`),
+	detect("an npm token", "npm_", `\bnpm_[A-Za-z0-9]{36}\b`),
+	detect("a PyPI token", "pypi-", `\bpypi-AgE[\w-]{50,}`),
+	detect("a Hugging Face token", "hf_", `\bhf_[A-Za-z]{34}\b`),
+	detect("a SendGrid key", "sg.", `\bSG\.[\w-]{22}\.[\w-]{43}`),
+	detect("an Azure storage key", "accountkey=", `AccountKey=([A-Za-z0-9/+]{86}==)`),
+	guess("a signed token", "eyj", `\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.([\w-]{20,})`),
+	guess("a password in a URL", "://", `\w://[^\s:/@"']+:([^\s/@"'$<{%]{8,})@\w`),
+	guess("a password or key", "passw secret token key", secretNames+`\w*["']?\s*(?::=|=>|[:=])\s*["']([^\s"'$<{]{12,})["']`),
+	guess("a password or key", "passw secret token key", `^\s*(?:export )?[\w.-]*`+secretNames+`\w*(?:=|: )([\w/+=-]{16,})\s*$`),
+}
+
+// privateKey needs the start of the key itself: code that handles keys has the header alone.
+var privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:[\s"'+,]|\\[rn]|[A-Z][\w-]+: [^\n]*\n)*([A-Za-z0-9/+]{20,})`)
+
+// maxScannedLine is how much of a line is scanned. Longer lines are minified code or data.
+const maxScannedLine = 16 << 10
+
+// Credentials finds the secrets that a file has after a change and did not have
+// before it. before is nil for a new file.
+func Credentials(file string, before, after []byte) []Credential {
+	return newCredentials(file, before, after, func(secret []byte) bool { return bytes.Contains(before, secret) })
+}
+
+// maxCredentials bounds the findings, and so the work, for one file.
+const maxCredentials = 50
+
+func newCredentials(file string, before, after []byte, known func(secret []byte) bool) []Credential {
+	if bytes.IndexByte(after[:min(len(after), 8000)], 0) >= 0 {
+		return nil
+	}
+	extension := strings.ToLower(path.Ext(file))
+	sample := graph.IsTest(file) || graph.IsFixture(file) || slices.Contains([]string{".md", ".rst", ".adoc", ".example", ".sample"}, extension)
+	var found []Credential
+	if bytes.Contains(after, []byte("PRIVATE KEY")) {
+		for _, match := range privateKey.FindAllSubmatchIndex(after, maxCredentials) {
+			if !known(after[match[2]:match[3]]) {
+				found = append(found, Credential{1 + bytes.Count(after[:match[0]], []byte{'\n'}), "a private key", !sample})
+			}
+		}
+	}
+	for number, line := range addedLines(before, after) {
+		line = line[:min(len(line), maxScannedLine)]
+		lower := string(bytes.ToLower(line))
+		for _, d := range detectors {
+			if d.guess && sample || !slices.ContainsFunc(d.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+				continue
+			}
+			match := d.pattern.FindSubmatch(line)
+			if match == nil {
+				continue
+			}
+			secret := match[len(match)-1]
+			if d.guess && (isPlaceholder(secret) || !looksRandom(secret)) || known(secret) {
+				continue
+			}
+			found = append(found, Credential{number, d.kind, !d.guess && !sample && !isPlaceholder(secret)})
+			break
+		}
+		if len(found) >= maxCredentials {
+			break
+		}
+	}
+	return found
+}
+
+// addedLines yields, with their numbers, the lines of after that before does not have.
+func addedLines(before, after []byte) iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		// Most changes touch a small part of a file, so only that part is compared.
+		start := 0
+		for start < min(len(before), len(after)) && before[start] == after[start] {
+			start++
+		}
+		start = bytes.LastIndexByte(after[:start], '\n') + 1
+		had := map[string]bool{}
+		for line := range strings.Lines(string(before[start:])) {
+			had[line] = true
+		}
+		number := bytes.Count(after[:start], []byte{'\n'})
+		for line := range bytes.Lines(after[start:]) {
+			if number++; !had[string(line)] && !yield(number, line) {
+				return
+			}
+		}
+	}
+}
+
+var placeholder = regexp.MustCompile(`(?i)example|sample|dummy|placeholder|changeme|your[_-]|redacted|x{6}|0{8}|\*{4}`)
+
+func isPlaceholder(secret []byte) bool { return placeholder.Match(secret) }
+
+// looksRandom tells a generated value from a word, a name or a path.
+func looksRandom(secret []byte) bool {
+	var counts [256]int
+	changes := 0 // between digits and other characters
+	isDigit := func(b byte) bool { return b >= '0' && b <= '9' }
+	for i, b := range secret {
+		counts[b]++
+		if i > 0 && isDigit(b) != isDigit(secret[i-1]) {
+			changes++
+		}
+	}
+	bits := 0.0
+	for _, n := range counts {
+		if share := float64(n) / float64(len(secret)); n > 0 {
+			bits -= share * math.Log2(share)
+		}
+	}
+	return changes >= 3 && bits >= 3
+}
+
+func secrets(files []changedFile) []Finding {
+	// A secret that was only moved to another file is not this change's doing.
+	known := func(secret []byte) bool {
+		return slices.ContainsFunc(files, func(f changedFile) bool { return bytes.Contains(f.before.content, secret) })
+	}
+	var found []Finding
+	for _, f := range files {
+		for _, c := range newCredentials(f.path, f.before.content, f.after.content, known) {
+			finding := Finding{
+				Severity: Warning, Category: Secret, Path: f.path, Line: c.Line, EndLine: c.Line,
+				Message:    "this looks like " + c.Kind,
+				Suggestion: "If it is real, revoke it, and read it from the environment or a secret store instead.",
+			}
+			if c.Sure {
+				finding.Severity, finding.Message = Error, "this commits "+c.Kind
+				finding.Suggestion = "Revoke it, and read it from the environment or a secret store instead."
+			}
+			found = append(found, finding)
+		}
+	}
+	return found
+}
