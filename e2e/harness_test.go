@@ -79,6 +79,7 @@ type process struct {
 	t    testing.TB
 	dir  string
 	args []string
+	env  []string
 	info client.NodeInfo
 	// client calls with the node's agent token. It is replaced by a restart.
 	client *client.Client
@@ -90,7 +91,13 @@ type process struct {
 // startNode runs a node in a new data folder, and waits until it serves.
 func startNode(t testing.TB, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, dir: filepath.Join(t.TempDir(), "data"), args: args}
+	return startNodeWith(t, nil, args...)
+}
+
+// startNodeWith is startNode with further environment variables.
+func startNodeWith(t testing.TB, env []string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, dir: filepath.Join(t.TempDir(), "data"), args: args, env: env}
 	t.Cleanup(func() {
 		p.kill()
 		if log := p.log(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
@@ -114,7 +121,7 @@ func (p *process) launch() {
 	check(p.t, err)
 	defer log.Close()
 	cmd, exited := command(context.Background(), slices.Concat([]string{"up", "--data", p.dir}, freePorts, p.args)...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(cmd.Env, p.env...)
 	check(p.t, cmd.Start())
 	p.cmd, p.exited = cmd, exited
 	go func() {

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/agentmesh/agentmesh/node/internal/rpc"
+	"github.com/agentmesh/agentmesh/node/internal/web"
 )
 
 func (p *parts) startServers(context.Context) error {
@@ -30,14 +30,14 @@ func (p *parts) startServers(context.Context) error {
 		go p.serve(func() error { return server.Serve(listener) })
 	}
 
-	web := &http.Server{
+	httpServer := &http.Server{
 		Handler:           p.routes(),
 		ReadHeaderTimeout: 10 * time.Second,
 		ErrorLog:          slog.NewLogLogger(p.cfg.Logger.Handler(), slog.LevelDebug),
 	}
-	p.onClose(web.Close)
+	p.onClose(httpServer.Close)
 	for _, listener := range p.http {
-		go p.serve(func() error { return web.Serve(listener) })
+		go p.serve(func() error { return httpServer.Serve(listener) })
 	}
 	return nil
 }
@@ -49,7 +49,6 @@ func (p *parts) serve(accept func() error) {
 }
 
 func (p *parts) routes() *http.ServeMux {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux := web.New(web.Config{Authority: p.authority, Upstream: p.upstream, Stages: p.readiness(), Logger: p.cfg.Logger})
 	return mux
 }

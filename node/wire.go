@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"sync/atomic"
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/mesh"
@@ -27,7 +28,8 @@ import (
 // parts is a node while it starts. Each step uses what those before it made.
 type parts struct {
 	*Node
-	cfg Config
+	cfg       Config
+	published atomic.Bool
 
 	dir        *dataDir
 	grpc, http []net.Listener
@@ -179,7 +181,9 @@ func (p *parts) startWork(context.Context) error {
 	gates := &landing.Gates{NodeID: p.host.ID(), Runner: runner, Indexes: p.indexes}
 	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Gates: gates, Logger: logger})
 	p.onClose(p.queue.Close)
-	p.upstream = upstream.New(upstream.Config{Store: p.store, Log: p.log, Dir: p.dir.path(gitDir), DataDir: p.dir.root, Logger: logger})
+	p.upstream = upstream.New(upstream.Config{
+		Store: p.store, Log: p.log, Indexes: p.indexes, Queue: p.queue, Dir: p.dir.path(gitDir), DataDir: p.dir.root, Logger: logger,
+	})
 
 	feeds := feed.New(p.store)
 	p.loop(func(ctx context.Context) { feeds.Run(ctx, logger) })
@@ -224,5 +228,6 @@ func (p *parts) importSource(ctx context.Context) error {
 func (p *parts) publish(context.Context) error {
 	// Clients stop finding the node before any part of it stops.
 	p.onClose(p.dir.unpublish)
+	p.published.Store(true)
 	return p.dir.publish(p.info)
 }

@@ -96,6 +96,13 @@ func newRootCommand() *cobra.Command {
 	addGroup(root, "Work on code:",
 		newMergeFileCommand(),
 	)
+	addGroup(root, "Work with git:",
+		newImportCommand(),
+		newExportCommand(),
+		newPushCommand(),
+		newPullCommand(),
+		newUpstreamCommand(),
+	)
 	addGroup(root, "Talk to peers:")
 	addGroup(root, "Look after a cluster:",
 		newMembersCommand(),

@@ -29,7 +29,7 @@ func newUpCommand() *cobra.Command {
 			}
 			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			if len(args) == 1 {
-				cfg.Import.Source = args[0]
+				cfg.Import.Source, cfg.Import.Progress = args[0], newImportDisplay(cmd.ErrOrStderr()).show
 			}
 			if cmd.Flags().Changed("join") && cfg.Join == "" {
 				return errors.New("--join is empty: give it what `agentmesh invite` prints on a member")

@@ -126,6 +126,7 @@ func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 		Symbols:      changeset.Symbols,
 		Rebased:      c.tip.number != changeset.BaseVersion,
 		Evidence:     evidence,
+		Pull:         changeset.Pull,
 	}
 	size := 0
 	for _, path := range cand.plan.Both {

@@ -31,9 +31,13 @@ func describeCommit(req Request, changeset *record.Changeset, parent, tree state
 		}
 	}
 	body := misleadingLine.ReplaceAllString(strings.Join(paragraphs, "\n\n"), "> $1")
+	parents := []state.Hash{parent}
+	if changeset.Pull != nil {
+		parents = append(parents, state.HashFrom(changeset.Pull.Commit))
+	}
 	return state.Commit{
 		Tree:    tree,
-		Parents: []state.Hash{parent},
+		Parents: parents,
 		Name:    cmp.Or(oneLine(req.AuthorName), changeset.Agent),
 		Email:   cmp.Or(oneLine(req.AuthorEmail), notInMailbox.ReplaceAllString(changeset.Agent, "-")+"@dkod.dev"),
 		Time:    now,

@@ -98,8 +98,8 @@ func (g *Gates) evidence(s Subject, rules policy.Policy, report verify.Report) *
 	return evidence
 }
 
-// describeFailure names the required steps that failed, with the first's output.
-func describeFailure(evidence *record.Evidence) string {
+// DescribeFailure names the required steps that failed, with the first's output.
+func DescribeFailure(evidence *record.Evidence) string {
 	var names []string
 	output := ""
 	for _, step := range evidence.GetSteps() {

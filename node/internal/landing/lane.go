@@ -190,7 +190,7 @@ func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
 func Ready(changeset *record.Changeset) error {
 	switch {
 	case changeset.State == state.Rejected:
-		return fault.New(fault.Precondition, "validation_failed: %sFix it, then Submit and Verify again", describeFailure(changeset.Evidence))
+		return fault.New(fault.Precondition, "validation_failed: %sFix it, then Submit and Verify again", DescribeFailure(changeset.Evidence))
 	case changeset.State == state.Submitted && !changeset.GatesAtMerge:
 		return fault.New(fault.Precondition, "not_ready: the submission has not been verified: call Verify, then Merge")
 	}

@@ -138,7 +138,7 @@ func (l *lane) reject(ctx context.Context, cand *candidate, evidence *record.Evi
 	if err == nil {
 		since := max(changeset.BaseVersion, changeset.Evidence.GetBaseVersion())
 		err = fault.New(fault.Precondition, "validation_failed: %s%sYour session is now on that version: fix it, then Submit and Verify again",
-			describeFailure(evidence), l.describeLanded(since, cand.onto.number))
+			DescribeFailure(evidence), l.describeLanded(since, cand.onto.number))
 	}
 	l.answer(cand.ticket, Outcome{}, err)
 }

@@ -70,7 +70,9 @@ func (m *mainLine) history(t *testing.T, symbol string, limit uint32) ([]string,
 }
 
 func TestSymbolHistory(t *testing.T) {
-	class := func(rate int) string { return fmt.Sprintf("class Tax:\n    def rate(self):\n        return %d\n", rate) }
+	class := func(rate int) string {
+		return fmt.Sprintf("class Tax:\n    def rate(self):\n        return %d\n", rate)
+	}
 	const other = "def other():\n    pass\n\n"
 	m := newMainLine(t, map[string]string{"a.py": class(1)})
 	m.land(t, "raiser", map[string]string{"a.py": class(2)},

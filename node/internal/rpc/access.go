@@ -35,6 +35,9 @@ var rules = map[string]credential{
 	"/dkod.v1.AgentService/":        sessionID,
 	"/dkod.v1.AgentService/Connect": agentToken,
 
+	"/agentmesh.v1.CodebaseService/Export":      agentToken,
+	"/agentmesh.v1.CodebaseService/GetUpstream": agentToken,
+
 	"/agentmesh.v1.SessionService/": sessionID,
 
 	"/agentmesh.v1.NodeService/Status": agentToken,

@@ -73,6 +73,7 @@ func New(cfg Config) *Server {
 		grpc.StreamInterceptor(s.interceptStream),
 	)
 	dkodv1.RegisterAgentServiceServer(s.grpc, agentService{Server: s})
+	agentmeshv1.RegisterCodebaseServiceServer(s.grpc, codebaseService{Server: s})
 	agentmeshv1.RegisterNodeServiceServer(s.grpc, nodeService{Server: s})
 	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
 	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})

@@ -53,10 +53,10 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 	}
 	defer s.remove(scratch.Dir)
 	im := importer{
+		Service:  s,
 		transfer: s.newTransfer(request.Name, request.Progress),
 		request:  request,
 		scratch:  scratch,
-		dataDir:  s.config.DataDir,
 	}
 	create, err := im.run(ctx)
 	if err != nil {
@@ -76,10 +76,10 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 // importer is one run of Import. Each kind of source has a method that uploads
 // its content and returns the command that makes it a codebase.
 type importer struct {
+	*Service
 	transfer
 	request ImportRequest
 	scratch git.Repo
-	dataDir string
 }
 
 func (im *importer) run(ctx context.Context) (*record.CreateCodebase, error) {
@@ -184,7 +184,7 @@ func sameFile(a, b string) bool {
 
 // dataWithin gives the data folder's path from dir, or "" if it lies outside.
 func (im *importer) dataWithin(dir string) string {
-	data, err := resolveFolder(im.dataDir)
+	data, err := resolveFolder(im.config.DataDir)
 	if err != nil {
 		return ""
 	}

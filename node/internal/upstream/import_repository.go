@@ -19,6 +19,7 @@ func (im *importer) fromURL(ctx context.Context) (*record.CreateCodebase, error)
 	if err != nil {
 		return nil, err
 	}
+	remote = im.withToken(remote)
 	im.report.begin(StageFetch, 0, 0)
 	branches, err := im.scratch.Branches(ctx, remote)
 	if err != nil {
@@ -195,6 +196,6 @@ func (im *importer) fromCommits(ctx context.Context, repo git.Repo, commits []st
 	if err != nil {
 		return nil, err
 	}
-	cut, err := cutCommits(ctx, repo, commits, func(state.Hash) bool { return false })
+	cut, err := cutCommits(ctx, repo, commits, nil)
 	return &record.CreateCodebase{Commit: tip[:], Tree: tree[:], Upstream: origin, Shallow: cut}, err
 }

@@ -2,9 +2,6 @@ package upstream
 
 import (
 	"log/slog"
-	"net/http"
-	"net/http/cgi"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
-	"github.com/agentmesh/agentmesh/node/internal/upstream/gittest"
 )
 
 type files = map[string]string
@@ -261,32 +258,13 @@ func TestImportRefusalsSendNothing(t *testing.T) {
 	equal(t, "applied index", f.store.AppliedIndex(), applied)
 }
 
-// serveGit serves a repository over HTTP, at any path that ends in its name, to
-// whoever has the password.
-func serveGit(t testing.TB, repo gittest.Repo, password string) http.Handler {
-	program, err := exec.LookPath("git")
-	check(t, err)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, given, _ := r.BasicAuth(); given != password {
-			w.Header().Set("WWW-Authenticate", "Basic")
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		root, _, _ := strings.Cut(r.URL.Path, ".git/")
-		backend := cgi.Handler{Path: program, Args: []string{"http-backend"}, Root: root + ".git",
-			Env: []string{"GIT_PROJECT_ROOT=" + repo.Dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=tester"}}
-		backend.ServeHTTP(w, r)
-	})
-}
-
 func TestImportKeepsNoCredential(t *testing.T) {
 	t.Parallel()
 	f, repo := newFixture(t), gittest.New(t)
 	tip := repo.Commit("first", files{"a": "1"})
-	server := httptest.NewServer(serveGit(t, repo, `p@ss "$w/rd`))
-	defer server.Close()
+	server := gittest.NewGitHub(t, repo, `p@ss "$w/rd`)
 	withUser := func(user string) string {
-		return strings.Replace(server.URL, "//", "//"+user+"@", 1) + "/team/repo.git"
+		return strings.Replace(server.URL, "//", "//"+user+"@", 1)
 	}
 
 	for _, user := range []string{"me:hunter2", "hunter2", "me:hunter2/x"} {
@@ -297,7 +275,7 @@ func TestImportKeepsNoCredential(t *testing.T) {
 	codebase := f.mustImport(withUser("me:p%40ss%20%22$w%2Frd"), "")
 	equal(t, "name", codebase.Name, "repo")
 	equal(t, "commit", hex(codebase.Commit), tip)
-	equal(t, "upstream", codebase.Upstream.Url, server.URL+"/team/repo.git")
+	equal(t, "upstream", codebase.Upstream.Url, server.URL)
 	left, err := os.ReadDir(filepath.Join(f.config.Dir, "scratch"))
 	check(t, err)
 	equal(t, "scratch clones left", len(left), 0)

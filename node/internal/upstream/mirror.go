@@ -187,7 +187,7 @@ type Exchange struct {
 // UploadPack answers a git client from the codebase's mirror, which it brings
 // up to the head first.
 func (s *Service) UploadPack(ctx context.Context, exchange Exchange) error {
-	codebase, err := s.config.Store.FindCodebase(exchange.Codebase)
+	codebase, err := s.Current(ctx, exchange.Codebase)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,6 @@ func (s *Service) newTransfer(codebase string, listen func(Progress)) transfer {
 // checkFiles refuses what a codebase cannot hold. It names all large files at
 // once, so that the user need not find them one import at a time.
 func checkFiles(files []git.File) error {
-	const maxNamed = 10
 	var large []string
 	for _, file := range files {
 		clean, err := state.CleanPath(file.Path)
@@ -108,13 +107,13 @@ func (t transfer) add(ctx context.Context, h state.Hash, o state.Object, places 
 	return nil
 }
 
-// cutCommits lists the commits with a parent that is neither among them nor stored.
-func cutCommits(ctx context.Context, repo git.Repo, commits []state.Hash, stored func(state.Hash) bool) ([][]byte, error) {
+// cutCommits lists the commits with a parent that is neither among them nor held.
+func cutCommits(ctx context.Context, repo git.Repo, commits []state.Hash, held map[state.Hash]bool) ([][]byte, error) {
 	among := setOf(commits)
 	var cut [][]byte
 	err := repo.Read(ctx, commits, func(h state.Hash, commit state.Object) error {
 		_, parents, err := git.Links(commit.Data)
-		if slices.ContainsFunc(parents, func(parent state.Hash) bool { return !among[parent] && !stored(parent) }) {
+		if slices.ContainsFunc(parents, func(parent state.Hash) bool { return !among[parent] && !held[parent] }) {
 			cut = append(cut, h[:])
 		}
 		return err

@@ -14,8 +14,12 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
 
@@ -28,11 +32,16 @@ type Config struct {
 	// DataDir is the node's whole data folder, which no import may take in.
 	DataDir string
 	Logger  *slog.Logger
+
+	// Push and Pull also need these.
+	Indexes *index.Indexes
+	Queue   *landing.Queue
 }
 
 // Service is a node's link to git. It is safe for concurrent use.
 type Service struct {
 	config Config
+	getenv func(string) string
 	// sweep removes the scratch clones that a crash left.
 	sweep sync.Once
 
@@ -48,7 +57,21 @@ func New(config Config) *Service {
 	if config.DataDir == "" {
 		config.DataDir = config.Dir
 	}
-	return &Service{config: config, mirrors: map[string]*mirror{}}
+	return &Service{config: config, getenv: os.Getenv, mirrors: map[string]*mirror{}}
+}
+
+// Current finds a codebase with all that was acknowledged on any node. Without
+// a quorum it is this node's own copy, so that the work can still be got out.
+func (s *Service) Current(ctx context.Context, name string) (*record.Codebase, error) {
+	const patience = 2 * time.Second
+	if s.config.Queue != nil {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		if err := s.config.Queue.Cluster.CatchUp(ctx); err != nil {
+			s.config.Logger.Debug("going on from this node's own state", "error", err)
+		}
+	}
+	return s.config.Store.FindCodebase(name)
 }
 
 // scratch makes an empty repository. The caller removes its folder.

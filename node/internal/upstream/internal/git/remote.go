@@ -58,8 +58,25 @@ func ParseRemote(address string) (Remote, error) {
 	return remote, nil
 }
 
-// Password is the secret that came in the URL, if any.
-func (r Remote) Password() string { return r.password }
+// OrToken returns the remote with a token to log in by, unless it has a password.
+func (r Remote) OrToken(token string) Remote {
+	if r.password == "" && token != "" {
+		r.username, r.password = "x-access-token", token
+	}
+	return r
+}
+
+// StoredPassword asks the user's credential helpers for a URL's password, and
+// returns "" if they have none.
+func (r Repo) StoredPassword(ctx context.Context, address string) string {
+	output, _ := r.Feed(ctx, "url="+address+"\n\n", "credential", "fill")
+	for _, line := range Split(output, '\n') {
+		if password, found := strings.CutPrefix(line, "password="); found {
+			return password
+		}
+	}
+	return ""
+}
 
 // Reaching returns the repository set up to authenticate to a remote.
 func (r Repo) Reaching(remote Remote) Repo {

@@ -1,0 +1,193 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/agentmesh/agentmesh/e2e/gittest"
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+// gitURL is where git clones a codebase from a node.
+func (p *process) gitURL(codebase string) string {
+	token, err := client.ReadToken(p.dir, client.AgentToken)
+	check(p.t, err)
+	return fmt.Sprintf("http://agent:%s@%s/git/%s.git", token, p.info.HTTP, codebase)
+}
+
+func wantSame(t testing.TB, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %q, want %q", what, got, want)
+	}
+}
+
+// counters is a Go file in which the agents' and the people's functions touch.
+func counters(agents, people int) string {
+	return fmt.Sprintf("package app\n\nfunc Agents() int { return %d }\nfunc People() int { return %d }\n", agents, people)
+}
+
+// newUpstream makes a bare repository with some history, and a person's clone.
+func newUpstream(t *testing.T) (origin, person gittest.Repo) {
+	person = gittest.New(t)
+	person.Commit("Start", map[string]string{policyPath: structural})
+	person.Commit("Count", map[string]string{"app.go": counters(0, 0)})
+	origin = gittest.Clone(t, person.Dir, "--bare")
+	person.Git("remote", "add", "origin", origin.Dir)
+	return origin, person
+}
+
+func TestGit(t *testing.T) {
+	origin, person := newUpstream(t)
+	github := gittest.NewGitHub(t, origin, "a-secret-token")
+	withToken := []string{"GH_HOST=" + github.Host, "GH_ENTERPRISE_TOKEN=" + github.Token}
+	first := startNodeWith(t, withToken, github.URL, "--name", "team/repo")
+	second := startNodeWith(t, withToken, "--join", first.invite())
+
+	t.Run("three rounds with a squash merge", func(t *testing.T) {
+		clone := gittest.Clone(t, second.gitURL("team/repo"))
+		wantSame(t, "imported commit", clone.Git("rev-parse", "HEAD"), origin.Git("rev-parse", "main"))
+		for round := 1; round <= 3; round++ {
+			a := first.agentOn(t, "repo", "counter")
+			a.write("app.go", counters(10*round, round-1))
+			a.land()
+			wantText(t, second.run("push", "--preview").ok(t), "`app.go`: modified `Agents`", "`the work of counter`")
+			wantText(t, second.run("push", "--pr").ok(t), fmt.Sprintf("/pull/%d", round))
+
+			// An agent adds to the same pull request, through the other node.
+			a.write(fmt.Sprintf("round%d.txt", round), "done\n")
+			a.land()
+			pushed, err := a.Push(t.Context(), "agentmesh/work", "Count higher", "")
+			check(t, err)
+			pull := github.Pulls()[round-1]
+			wantSame(t, "pull requests and title", fmt.Sprint(len(github.Pulls()), pull.Title), fmt.Sprint(round, "Count higher"))
+			wantSame(t, "pushed commit", origin.Git("rev-parse", "agentmesh/work"), pushed.CommitHash)
+			wantSame(t, "pushed changesets", fmt.Sprint(len(pushed.ChangesetIds)), fmt.Sprint(min(round+1, 3)))
+			wantText(t, pull.Body, fmt.Sprintf("`round%d.txt` (new)", round))
+
+			// The mesh moves on in the very function that is under review.
+			a.write("app.go", counters(10*round+1, round-1))
+			a.land()
+			person.Git("fetch", "origin")
+			person.Git("merge", "--squash", "origin/agentmesh/work")
+			person.Commit("Count higher", nil)
+			outside := person.Commit("Count people", map[string]string{"app.go": counters(10*round, round)})
+			person.Git("push", "origin", "main")
+			pull.Closed = true
+			github.Put(round, pull)
+
+			wantText(t, []*process{first, second}[round%2].run("pull").ok(t), "Merged 2 commits", "1 file changed", "taken the mesh's work")
+			clone.Git("pull", "--ff-only")
+			clone.Git("merge-base", "--is-ancestor", outside, "HEAD")
+			wantSame(t, "merged file", clone.Git("show", "HEAD:app.go")+"\n", counters(10*round+1, round))
+			wantSame(t, "fsck", clone.Git("fsck", "--strict"), "")
+		}
+		wantSame(t, "clone", clone.Git("rev-parse", "HEAD"), cluster{first, second}.agreeOn("v13").Commit)
+		wantText(t, first.run("pull").ok(t), "Up to date")
+	})
+
+	t.Run("a person settles a conflict", func(t *testing.T) {
+		person.Commit("Disagree", map[string]string{"app.go": counters(99, 3)})
+		person.Git("push", "origin", "main")
+		dir := filepath.Join(t.TempDir(), "conflicts")
+		second.run("pull", "--save-conflicts", dir).fails(t, 1, `"app.go", "Agents"`, `v12 by "counter"`, "--resolved")
+		second.run("pull", "--resolved", dir).fails(t, 2, "still has a conflict marker")
+		writeFiles(t, dir, map[string]string{"app.go": counters(50, 3)})
+		wantText(t, second.run("pull", "--resolved", dir).ok(t), "as v14")
+		wantSame(t, "settled file", second.agentOn(t, "repo", "reader").read("app.go"), counters(50, 3))
+	})
+
+	t.Run("pull at an interval", func(t *testing.T) {
+		var output bytes.Buffer
+		puller := command(t.Context(), "pull", "--every", "1s", "--data", first.dir)
+		puller.Stdout = &output
+		check(t, puller.Start())
+		for _, version := range []string{"v15", "v16"} {
+			person.Commit("More", map[string]string{"notes.txt": version})
+			person.Git("push", "origin", "main")
+			cluster{first, second}.agreeOn(version)
+		}
+		check(t, puller.Process.Signal(os.Interrupt))
+		check(t, puller.Wait())
+		wantText(t, output.String(), "as v15")
+	})
+
+	t.Run("import and export keep every byte", func(t *testing.T) {
+		source := gittest.At(t, writeProject(t, map[string]string{
+			"empty": "", "crlf.txt": "a\r\nb", "caf\xe9/日本語": "\xff\x00", "run.sh": "#!/bin/sh\n", ".gitignore": "*.log\n", "x.log": "",
+			"large": strings.Repeat("more than one chunk ", 150_000),
+		}))
+		check(t, os.Chmod(filepath.Join(source.Dir, "run.sh"), 0o755))
+		check(t, os.Symlink("../../outside", filepath.Join(source.Dir, "link")))
+		imported := run(t, func(cmd *exec.Cmd) { cmd.Dir = source.Dir }, "import", ".", "--data", second.dir)
+		wantText(t, imported.ok(t)+imported.stderr, "Imported project as v1", "7 of 7 files: 100%")
+
+		exported := gittest.At(t, filepath.Join(t.TempDir(), "new"))
+		first.run("export", exported.Dir, "--codebase", "project").ok(t)
+		first.run("export", exported.Dir, "--codebase", "project").fails(t, 2, "not an empty folder")
+		cloned := gittest.Clone(t, first.gitURL("project"), "--config", "protocol.version=0")
+		for _, folder := range []gittest.Repo{source, exported} {
+			folder.Git("init")
+			folder.Git("add", "--all")
+			wantSame(t, "tree", folder.Git("write-tree"), cloned.Git("rev-parse", "HEAD^{tree}"))
+		}
+
+		first.run("import", source.Dir, "--name", "project").fails(t, 2, "exists", "--name")
+		first.run("push", "--codebase", "project").fails(t, 2, "no upstream")
+		bare := gittest.New(t, "--bare")
+		first.run("upstream", bare.Dir, "--codebase", "project").ok(t)
+		var pushed struct{ Commit string }
+		check(t, json.Unmarshal([]byte(second.run("push", "--codebase", "project", "--branch", "main", "--json").ok(t)), &pushed))
+		wantSame(t, "seeded branch", bare.Git("rev-parse", "main"), pushed.Commit)
+	})
+
+	t.Run("refusals", func(t *testing.T) {
+		_, err := first.client.Import(t.Context(), &agentmeshv1.ImportRequest{Source: []byte(person.Dir)}, nil)
+		wantCode(t, err, codes.PermissionDenied, "operator")
+		_, err = first.client.Pull(t.Context(), &agentmeshv1.PullRequest{Codebase: "repo"})
+		wantCode(t, err, codes.PermissionDenied, "operator")
+		_, err = first.agentOn(t, "repo", "pusher").Push(t.Context(), "a..b", "", "")
+		wantCode(t, err, codes.InvalidArgument, "git branch")
+
+		for _, c := range []struct{ command, address, want string }{
+			{"ls-remote", "http://agent:wrong@" + first.info.HTTP + "/git/repo.git", "agent.token"},
+			{"ls-remote", first.gitURL("unknown"), "there is no codebase"},
+			{"push", first.gitURL("repo"), "read-only"},
+		} {
+			if output, err := person.Try(c.command, c.address, "main"); err == nil || !strings.Contains(output, c.want) {
+				t.Errorf("git %s gave %v, want a refusal with %q:\n%s", c.command, err, c.want, output)
+			}
+		}
+		if log := first.log() + second.log(); strings.Contains(log, github.Token) {
+			t.Errorf("the token is in a log:\n%s", log)
+		}
+	})
+
+	t.Run("readiness follows the quorum", func(t *testing.T) {
+		readiness := func() string {
+			response, err := http.Get("http://" + second.info.HTTP + "/readyz")
+			check(t, err)
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			check(t, err)
+			return fmt.Sprint(response.StatusCode, " ", string(body))
+		}
+		wantSame(t, "readiness", readiness(), "200 start: ok\nleader: ok\nstate: ok\n")
+		first.kill()
+		eventually(t, "the node is not ready", func() bool { return strings.HasPrefix(readiness(), "503 start: ok\nleader: there is none") })
+		// The work can still be got out.
+		gittest.Clone(t, second.gitURL("repo"), "--depth=1")
+	})
+}

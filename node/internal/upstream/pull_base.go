@@ -1,0 +1,226 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+)
+
+// A squash or a rebase gives our work back without its ancestry. Merged from
+// git's own base, it would conflict with every later edit of ours and undo every
+// later revert. So the base is moved up to the last version that came back.
+
+// finest is for merges that only compare or reconstruct, and land nothing.
+var finest = merge.Options{WithinSymbols: true}
+
+// baseTree joins common ancestors into one tree, as git's recursive merge does.
+// Where they conflict it keeps their own ancestor's file, so that the two sides
+// must agree.
+func (l *link) baseTree(ctx context.Context, bases []state.Hash) (state.Tree, error) {
+	if len(bases) == 0 {
+		return l.config.Store.EmptyTree(l.codebase.Name), nil
+	}
+	joined, err := l.treeOf(bases[0])
+	if err != nil {
+		return joined, err
+	}
+	for _, base := range bases[1:] {
+		ancestor, err := l.sharedTree(ctx, bases[0], base)
+		if err != nil {
+			return joined, err
+		}
+		other, err := l.treeOf(base)
+		if err != nil {
+			return joined, err
+		}
+		result, err := rebase.Trees(ancestor, other, joined, finest)
+		if err != nil {
+			return joined, err
+		}
+		var puts []state.Put
+		for path, file := range result.Conflicted {
+			puts = append(puts, state.Put{Path: path, Entry: file.Base.Entry, Content: file.Base.Content})
+		}
+		if joined, err = result.Tree.With(puts); err != nil {
+			return joined, err
+		}
+	}
+	return joined, nil
+}
+
+func (l *link) sharedTree(ctx context.Context, a, b state.Hash) (state.Tree, error) {
+	bases, err := l.mergeBases(ctx, a, b)
+	if err != nil {
+		return state.Tree{}, err
+	}
+	return l.baseTree(ctx, bases)
+}
+
+// milestone is the tree that the upstream would share with the mesh if it had
+// taken our work up to a version.
+type milestone struct {
+	version *record.Version
+	tree    state.Tree
+	// known is false where a conflict, which a later pull settled, hides the tree.
+	known bool
+}
+
+// milestones has one entry for each pending version. From the last pull on, it
+// is the version's own tree. An earlier version lacks upstream commits that the
+// base has, so its change is replayed onto the base.
+func (l *link) milestones(ctx context.Context, base state.Tree, st standing, tip state.Hash) ([]milestone, error) {
+	lastPull := -1
+	for i, version := range st.pending {
+		if version.Pull != nil {
+			lastPull = i
+		}
+	}
+	milestones := make([]milestone, len(st.pending))
+	at := milestone{tree: base, known: true}
+	for i, version := range st.pending {
+		at.version = version
+		switch {
+		case i >= lastPull:
+			at.tree, at.known = l.tree(version.Tree), true
+		case at.known && version.Pull == nil:
+			before, err := l.treeBefore(ctx, version, tip)
+			if err != nil {
+				return nil, err
+			}
+			result, err := rebase.Trees(before, l.tree(version.Tree), at.tree, finest)
+			if err != nil {
+				return nil, err
+			}
+			at.tree, at.known = result.Tree, len(result.Conflicted) == 0
+		}
+		milestones[i] = at
+	}
+	return milestones, nil
+}
+
+// treeBefore is what a version changed. An import may hold unpushed commits.
+func (l *link) treeBefore(ctx context.Context, version *record.Version, tip state.Hash) (state.Tree, error) {
+	if version.Number == 1 {
+		return l.sharedTree(ctx, state.HashFrom(version.Commit), tip)
+	}
+	return l.config.Store.VersionTree(l.codebase.Name, version.Number-1)
+}
+
+// homecoming follows the upstream's commits, and notes how much of our work
+// they have taken.
+type homecoming struct {
+	base     state.Tree
+	returned uint64
+	ahead    []milestone
+	// named holds the Changeset trailers met so far.
+	named map[string]bool
+	// witness is the path that last ruled a milestone out. It rules out most of
+	// the next ones too, for one lookup each.
+	witness string
+}
+
+var changesetTrailer = regexp.MustCompile(`(?m)^[ \t]*Changeset: (\S+)`)
+
+// meet looks at the upstream's next commit. Trailers find work that a reviewer
+// amended on its way in; content finds work whose message was rewritten.
+func (h *homecoming) meet(commit state.Object, tree state.Tree) error {
+	for _, match := range changesetTrailer.FindAllSubmatch(commit.Data, -1) {
+		h.named[string(match[1])] = true
+	}
+	for _, m := range h.ahead {
+		if h.named[fmt.Sprintf("%s.%d", m.version.ChangesetId, m.version.Submission)] {
+			h.reach(m)
+		} else if m.version.Pull == nil {
+			break
+		}
+	}
+	for _, m := range h.ahead {
+		if !m.known {
+			continue
+		}
+		if taken, err := h.holds(tree, m.tree); err != nil {
+			return err
+		} else if taken {
+			h.reach(m)
+		}
+	}
+	return nil
+}
+
+func (h *homecoming) reach(m milestone) {
+	if m.known {
+		passed := slices.IndexFunc(h.ahead, func(other milestone) bool { return other.version == m.version }) + 1
+		h.base, h.returned, h.ahead = m.tree, m.version.Number, h.ahead[passed:]
+	}
+}
+
+// holds reports that theirs has all that ours changed since the base: merging
+// ours into it would do nothing. No change at all proves nothing, since it may
+// be the revert of one that is still on its way.
+func (h *homecoming) holds(theirs, ours state.Tree) (bool, error) {
+	if h.witness != "" {
+		if lacks, err := h.lacksChange(theirs, ours, h.witness); lacks || err != nil {
+			return false, err
+		}
+	}
+	changes, err := h.base.Diff(ours)
+	if err != nil || len(changes) == 0 {
+		return false, err
+	}
+	for _, change := range changes {
+		if lacks, err := h.lacksChange(theirs, ours, change.Path); lacks || err != nil {
+			h.witness = change.Path
+			return false, err
+		}
+	}
+	result, err := rebase.Trees(h.base, ours, theirs, finest)
+	return err == nil && len(result.Conflicted) == 0 && result.Tree.Hash() == theirs.Hash(), err
+}
+
+// lacksChange reports that ours changed a file which theirs has not touched.
+func (h *homecoming) lacksChange(theirs, ours state.Tree, path string) (bool, error) {
+	var entries [3]state.Entry
+	for i, tree := range []state.Tree{h.base, ours, theirs} {
+		var err error
+		if entries[i], err = tree.File(path); err != nil {
+			return false, err
+		}
+	}
+	return entries[1] != entries[0] && entries[2] == entries[0], nil
+}
+
+// findBase gives the tree to merge a pull from, and the last version that the
+// upstream has taken. line is the upstream's new commits, oldest first.
+func (l *link) findBase(ctx context.Context, st standing, tip state.Hash, line []state.Hash) (state.Tree, uint64, error) {
+	base, err := l.baseTree(ctx, st.bases)
+	if err != nil {
+		return base, 0, err
+	}
+	h := homecoming{base: base, returned: st.returned, named: map[string]bool{}}
+	if h.ahead, err = l.milestones(ctx, base, st, tip); err != nil {
+		return base, 0, err
+	}
+	for _, hash := range line {
+		if err := ctx.Err(); err != nil {
+			return base, 0, err
+		}
+		tree, err := l.treeOf(hash)
+		if err != nil {
+			return base, 0, err
+		}
+		commit, err := tree.Object(hash)
+		if err != nil {
+			return base, 0, err
+		}
+		if err := h.meet(commit, tree); err != nil {
+			return base, 0, err
+		}
+	}
+	return h.base, h.returned, nil
+}

@@ -1,0 +1,164 @@
+package upstream
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+)
+
+// Side names whose text settles a pull's conflicts.
+type Side string
+
+// The sides, which also label conflict markers.
+const (
+	Mesh     Side = "mesh"
+	Upstream Side = "upstream"
+)
+
+// ConflictedFile is a file that a person must look at before a pull can land.
+type ConflictedFile struct {
+	Path      string
+	Conflicts []Conflict
+	// Text is the merge so far, with markers round each conflict. It is nil for
+	// what cannot be edited as text.
+	Text []byte
+}
+
+// Conflict is one place where the mesh and the upstream disagree.
+type Conflict struct {
+	Symbol string
+	// Reason calls the mesh "you" and the upstream "they".
+	Reason string
+	// Agent last changed it in the mesh, in Version. Both are empty if unknown.
+	Agent   string
+	Version uint64
+}
+
+// Resolution is a person's version of a file.
+type Resolution struct {
+	Path    string
+	Content []byte
+	Deleted bool
+}
+
+var leftoverMarker = regexp.MustCompile(`(?m)^(<{7} ` + string(Mesh) + `|>{7} ` + string(Upstream) + `)\r?$`)
+
+func checkResolutions(resolutions []Resolution) error {
+	files := make([]git.File, len(resolutions))
+	for i, r := range resolutions {
+		files[i] = git.File{Path: r.Path, Size: int64(len(r.Content))}
+		if at := leftoverMarker.FindIndex(r.Content); at != nil {
+			line := 1 + bytes.Count(r.Content[:at[0]], []byte("\n"))
+			return fault.New(fault.Invalid, "%q still has a conflict marker on line %d: settle it, and pull again", r.Path, line)
+		}
+	}
+	return checkFiles(files)
+}
+
+// settle applies a person's decisions to a merge, and takes the files that they
+// decide out of its conflicts.
+func settle(plan *rebase.Plan, keep Side, resolutions []Resolution) (err error) {
+	files := map[string]rebase.File{}
+	if keep != "" {
+		choice := rebase.Choice{Side: rebase.Ours}
+		if keep == Upstream {
+			choice.Side = rebase.Theirs
+		}
+		for path, file := range plan.Conflicted {
+			choices := map[string]rebase.Choice{}
+			for _, conflict := range file.Conflicts {
+				choices[conflict.Symbol] = choice
+			}
+			files[path] = file.Result(choices)
+		}
+	}
+	for _, r := range resolutions {
+		merged, err := plan.Tree.File(r.Path)
+		if err != nil {
+			return err
+		}
+		mode := state.ModeFile
+		if merged.Mode == state.ModeExecutable || !merged.Exists() && plan.Conflicted[r.Path].Ours.Mode == state.ModeExecutable {
+			mode = state.ModeExecutable
+		}
+		if files[r.Path] = rebase.NewFile(mode, r.Content); r.Deleted {
+			files[r.Path] = rebase.File{}
+		}
+		// The graph's view was of other text. The gates judge the new one.
+		plan.Clashes = nil
+	}
+	var puts []state.Put
+	for path, file := range files {
+		delete(plan.Conflicted, path)
+		puts = append(puts, state.Put{Path: path, Entry: file.Entry, Content: file.Content})
+	}
+	plan.Tree, err = plan.Tree.With(puts)
+	if clash, ok := errors.AsType[*state.PathClashError](err); ok {
+		return fault.New(fault.Invalid, "%v", clash)
+	}
+	return err
+}
+
+// describeConflicts lists a merge's conflicts by file, with who is behind the
+// mesh's side of each among the versions in (after, upTo].
+func (l *link) describeConflicts(plan rebase.Plan, after, upTo uint64) ([]ConflictedFile, error) {
+	files := map[string]*ConflictedFile{}
+	for path, merged := range plan.Conflicted {
+		files[path] = &ConflictedFile{Path: path, Text: markedText(merged)}
+		for _, c := range merged.Conflicts {
+			files[path].Conflicts = append(files[path].Conflicts, Conflict{Symbol: c.Symbol, Reason: c.Reason})
+		}
+	}
+	for _, clash := range plan.Clashes {
+		if files[clash.Path] == nil {
+			// A file that the mesh deleted has no text.
+			text, _ := plan.Tree.Read(clash.Path)
+			files[clash.Path] = &ConflictedFile{Path: clash.Path, Text: text}
+		}
+		reason := fmt.Sprintf("%s (upstream: %s in %s)", clash.Reason, clash.OtherSymbol, clash.OtherPath)
+		files[clash.Path].Conflicts = append(files[clash.Path].Conflicts, Conflict{Symbol: clash.Symbol, Reason: reason})
+	}
+	var described []ConflictedFile
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		for i := range files[path].Conflicts {
+			conflict := &files[path].Conflicts[i]
+			version, err := l.config.Store.LastChange(l.codebase.Name, after, upTo, path, conflict.Symbol)
+			if err != nil {
+				return nil, err
+			}
+			conflict.Agent, conflict.Version = version.GetAgent(), version.GetNumber()
+		}
+		described = append(described, *files[path])
+	}
+	return described, nil
+}
+
+// markedText also puts markers round a whole file that one side deleted, so
+// that it cannot pass as settled before anyone has looked.
+func markedText(m rebase.Merged) []byte {
+	for _, side := range []rebase.File{m.Ours, m.Theirs} {
+		if side.Exists() && !side.Mode.IsRegular() || bytes.ContainsRune(side.Content, 0) {
+			return nil
+		}
+	}
+	if len(m.Conflicts) != 1 || m.Conflicts[0].Symbol != merge.EntireFile {
+		return m.Markers(string(Mesh), string(Upstream))
+	}
+	return fmt.Appendf(nil, "<<<<<<< %s\n%s=======\n%s>>>>>>> %s\n", Mesh, wholeLines(m.Ours.Content), wholeLines(m.Theirs.Content), Upstream)
+}
+
+func wholeLines(text []byte) []byte {
+	if len(text) == 0 || bytes.HasSuffix(text, []byte("\n")) {
+		return text
+	}
+	return append(slices.Clip(text), '\n')
+}

@@ -1,0 +1,276 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// Bounds that keep a summary readable, and with the caller's text inside GitHub's limit.
+const (
+	maxProposalText = 20_000
+	maxSectionBytes = 10_000
+	maxQuotedRunes  = 200
+	maxTraced       = 40 // symbols whose users are looked up
+	maxUsers        = 50
+	maxNamed        = 5
+)
+
+// work is what a push would add to the upstream's branch.
+type work struct {
+	head     *record.Version
+	landings []*record.Version
+	changes  []state.Change
+	// symbols has an entry for each change.
+	symbols [][]syntax.SymbolChange
+	graph   *graph.Graph
+}
+
+func (l *link) gather(ctx context.Context, head *record.Version, st standing) (*work, error) {
+	w := &work{head: head}
+	for _, version := range st.pending {
+		if version.Pull == nil && version.Number > 1 {
+			w.landings = append(w.landings, version)
+		}
+	}
+	base, err := l.baseTree(ctx, st.bases)
+	if len(st.bases) == 0 {
+		base, err = l.config.Store.VersionTree(l.codebase.Name, 1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tree := l.tree(head.Tree)
+	if w.changes, err = base.Diff(tree); err != nil {
+		return nil, err
+	}
+	for _, change := range w.changes {
+		symbols, err := symbolChanges(base, tree, change)
+		if err != nil {
+			return nil, err
+		}
+		w.symbols = append(w.symbols, symbols)
+	}
+	w.graph, err = l.config.Indexes.Graph(l.codebase.Name, tree)
+	return w, err
+}
+
+func symbolChanges(from, to state.Tree, change state.Change) ([]syntax.SymbolChange, error) {
+	before, err := from.Facts(change.Path, change.Before)
+	if err != nil {
+		return nil, err
+	}
+	after, err := to.Facts(change.Path, change.After)
+	return syntax.Diff(before, after), err
+}
+
+func (w *work) title() string {
+	if len(w.landings) == 0 {
+		return "Changes from agentmesh"
+	}
+	title := shorten(cmp.Or(oneLine(w.landings[0].Intent), "Changes from agentmesh"), 100)
+	if more := len(w.landings) - 1; more > 0 {
+		title += fmt.Sprintf(", and %s", count(more, "more change"))
+	}
+	return title
+}
+
+// markdown describes the work for a reviewer. All text from agents is quoted as
+// code, so it cannot mention people, close issues or pass for the node's own words.
+func (w *work) markdown() string {
+	agents := map[string]bool{}
+	for _, version := range w.landings {
+		agents[version.Agent] = true
+	}
+	text := fmt.Sprintf("%s by %s in %s, up to %s (%.12s).\n", count(len(w.landings), "change"), count(len(agents), "agent"),
+		count(len(w.changes), "file"), state.VersionName(w.head.Number), state.HashFrom(w.head.Commit))
+	return text + section("Intent", w.intents()) + section("Symbols", w.files()) + section("Impact", w.impact()) + section("Evidence", w.evidence())
+}
+
+func (w *work) intents() (items []string) {
+	for _, version := range w.landings {
+		item := fmt.Sprintf("%s by %s: %s", state.VersionName(version.Number), code(version.Agent), code(version.Intent))
+		shown := 0
+		for _, symbol := range version.Symbols {
+			if symbol.Rationale != "" && shown < maxNamed {
+				item += fmt.Sprintf("\n  - %s: %s", code(cmp.Or(symbol.Name, string(symbol.Path))), code(symbol.Rationale))
+				shown++
+			}
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+func (w *work) files() (items []string) {
+	for i, change := range w.changes {
+		item := code(change.Path)
+		switch {
+		case !change.Before.Exists():
+			item += " (new)"
+		case !change.After.Exists():
+			item += " (deleted)"
+		}
+		byChange := map[syntax.Change][]string{}
+		for _, symbol := range w.symbols[i] {
+			byChange[symbol.Change] = append(byChange[symbol.Change], symbol.QualifiedName)
+		}
+		separator := ": "
+		for _, kind := range slices.Sorted(maps.Keys(byChange)) {
+			item += separator + string(kind) + " " + named(byChange[kind])
+			separator = "; "
+		}
+		items = append(items, item)
+	}
+	return items
+}
+
+// impact names, for each modified symbol, the code that uses it and the tests that reach it.
+func (w *work) impact() (items []string) {
+	for i, change := range w.changes {
+		for _, changed := range w.symbols[i] {
+			symbol, found := w.graph.Symbol(graph.SymbolID(change.Path, changed.QualifiedName))
+			if changed.Change != syntax.Modified || !found || w.graph.InTestCode(symbol) {
+				continue
+			}
+			if len(items) == maxTraced {
+				return append(items, "further modified symbols were not traced")
+			}
+			items = append(items, fmt.Sprintf("%s in %s: %s", code(symbol.QualifiedName), code(symbol.Path), w.reach(symbol)))
+		}
+	}
+	if len(items) == 0 && len(w.changes) > 0 {
+		return []string{"no symbol that existed before was modified, outside tests"}
+	}
+	return items
+}
+
+func (w *work) reach(symbol graph.Symbol) string {
+	var users, tests []string
+	edges := w.graph.Incoming(symbol, maxUsers)
+	for _, edge := range edges {
+		name := edge.From.QualifiedName
+		if name == graph.FileScope {
+			name = edge.From.Path
+		}
+		if !w.graph.InTestCode(edge.From) && !slices.Contains(users, name) {
+			users = append(users, name)
+		}
+	}
+	for _, test := range w.graph.Tests(symbol, maxNamed) {
+		tests = append(tests, test.QualifiedName)
+	}
+	used, tested := "no use found", "no test found"
+	if len(users) > 0 {
+		used = "used by " + named(users)
+	}
+	if len(edges) == maxUsers {
+		used += fmt.Sprintf(" (of the first %d references)", maxUsers)
+	}
+	if len(tests) > 0 {
+		tested = "tests include " + named(tests)
+	}
+	return used + "; " + tested
+}
+
+// evidence joins neighbouring versions that have the same steps and results.
+func (w *work) evidence() (items []string) {
+	if len(w.landings) == 0 {
+		return nil
+	}
+	items = []string{"no run of the gates was on exactly the pushed tree"}
+	if proof := w.head.Evidence; proof.GetPassed() && state.HashFrom(proof.Tree) == state.HashFrom(w.head.Tree) {
+		items[0] = "on exactly the pushed tree: " + describeEvidence(proof)
+	}
+	for rest := w.landings; len(rest) > 0; {
+		description, run := describeEvidence(rest[0].Evidence), 1
+		for run < len(rest) && describeEvidence(rest[run].Evidence) == description {
+			run++
+		}
+		span := state.VersionName(rest[0].Number)
+		if run > 1 {
+			span += " to " + state.VersionName(rest[run-1].Number)
+		}
+		items, rest = append(items, span+": "+description), rest[run:]
+	}
+	return items
+}
+
+func describeEvidence(evidence *record.Evidence) string {
+	if len(evidence.GetSteps()) == 0 {
+		return "nothing recorded"
+	}
+	steps := make([]string, len(evidence.Steps))
+	for i, step := range evidence.Steps {
+		steps[i] = code(step.Name) + " " + step.Status
+	}
+	return fmt.Sprintf("%s (profile %s)", strings.Join(steps, ", "), evidence.Profile)
+}
+
+func section(heading string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("\n### " + heading + "\n\n")
+	for i, item := range items {
+		if text.Len()+len(item) > maxSectionBytes {
+			fmt.Fprintf(&text, "- and %d more\n", len(items)-i)
+			break
+		}
+		text.WriteString("- " + item + "\n")
+	}
+	return text.String()
+}
+
+func named(names []string) string {
+	var quoted []string
+	for _, name := range names[:min(len(names), maxNamed)] {
+		quoted = append(quoted, code(name))
+	}
+	if more := len(names) - maxNamed; more > 0 {
+		quoted = append(quoted, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// code makes a Markdown code span that no text can break out of.
+func code(text string) string {
+	text = cmp.Or(shorten(oneLine(text), maxQuotedRunes), "(none)")
+	fence := "`"
+	for strings.Contains(text, fence) {
+		fence += "`"
+	}
+	if len(fence) > 1 {
+		text = " " + text + " "
+	}
+	return fence + text + fence
+}
+
+func oneLine(text string) string {
+	breaks := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text, "\uFFFD"), breaks), " ")
+}
+
+func shorten(text string, limit int) string {
+	if runes := []rune(text); len(runes) > limit {
+		return string(runes[:limit-1]) + "…"
+	}
+	return text
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
