@@ -3,12 +3,8 @@ package policy
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
 )
@@ -39,6 +35,12 @@ const (
 	Strict     Profile = "strict"
 )
 
+// The values of agent_push.
+const (
+	PushNewBranches = "new_branches"
+	PushByGrant     = "grant"
+)
+
 // Policy is the content of a policy file, with the defaults filled in.
 type Policy struct {
 	AgentMode       Mode
@@ -48,6 +50,10 @@ type Policy struct {
 	MergeSameSymbol                  bool
 	// The paths are doublestar patterns from the root, without those that are always protected.
 	ProtectedPaths, ApprovalPaths []string
+	// CredentialPaths may hold what looks like a credential, such as test keys.
+	CredentialPaths []string
+	// PushNeedsGrant takes away an agent's standing right to push new branches.
+	PushNeedsGrant bool
 	// Verify is nil when the file leaves it out, and empty when it asks for no gates.
 	Verify []Gate
 }
@@ -72,7 +78,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 		return Policy{}, err
 	}
 	p := Default()
-	sameSymbol := "conflict"
+	sameSymbol, agentPush := "conflict", PushNewBranches
 	err = root.Read(strictyaml.Keys{
 		"agent_mode": func(v strictyaml.Value) error {
 			p.AgentModeSet = true
@@ -82,9 +88,11 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 			p.EvidenceProfileSet = true
 			return strictyaml.OneOf(&p.EvidenceProfile, Structural, Standard, Strict)(v)
 		},
-		"same_symbol":     strictyaml.OneOf(&sameSymbol, "conflict", "merge"),
-		"protected_paths": readPatterns(&p.ProtectedPaths),
-		"approval_paths":  readPatterns(&p.ApprovalPaths),
+		"same_symbol":      strictyaml.OneOf(&sameSymbol, "conflict", "merge"),
+		"protected_paths":  readPatterns(&p.ProtectedPaths),
+		"approval_paths":   readPatterns(&p.ApprovalPaths),
+		"credential_paths": readPatterns(&p.CredentialPaths),
+		"agent_push":       strictyaml.OneOf(&agentPush, PushNewBranches, PushByGrant),
 		"verify": func(v strictyaml.Value) error {
 			p.Verify = []Gate{}
 			return strictyaml.Each(p.readGate)(v)
@@ -93,41 +101,23 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	p.MergeSameSymbol = sameSymbol == "merge"
+	p.MergeSameSymbol, p.PushNeedsGrant = sameSymbol == "merge", agentPush == PushByGrant
 	return p, nil
 }
 
-// readPatterns refuses the spellings that would match nothing, and so protect nothing, in silence.
 func readPatterns(into *[]string) strictyaml.Reader {
 	return strictyaml.Each(func(v strictyaml.Value) error {
 		text, err := v.Text()
 		if err != nil {
 			return err
 		}
-		pattern := strings.TrimPrefix(path.Clean(text), "/")
-		switch {
-		case strings.Contains(text, `\`):
-			return v.Errorf("the path %q has a backslash; separate folders with /", text)
-		case isSeveralPatterns(text):
-			return v.Errorf("%q looks like several paths; write a list, as in [\"a/**\", \"b/**\"]", text)
-		case strings.HasPrefix(text, "!"):
-			return v.Errorf("the path %q is a negation, which is not supported; list the paths to include", text)
-		case pattern == "" || pattern == "." || slices.Contains(strings.Split(text, "/"), ".."):
-			return v.Errorf("%q is not a path inside the codebase; \"**\" means every file", text)
-		case !doublestar.ValidatePattern(pattern):
-			return v.Errorf("the path %q has an unclosed bracket or brace", text)
-		}
-		if strings.HasSuffix(text, "/") {
-			pattern += "/**"
+		pattern, err := CleanPattern(text)
+		if err != nil {
+			return v.Errorf("%v", err)
 		}
 		*into = append(*into, pattern)
 		return nil
 	})
-}
-
-func isSeveralPatterns(text string) bool {
-	separated := strings.ContainsAny(text, ",;") && !strings.Contains(text, "{")
-	return separated || strings.Contains(text, "\n") || strings.Contains(text, "* ") || strings.Contains(text, "/ ")
 }
 
 // readGate takes a gate's keys, or a bare command.

@@ -111,6 +111,8 @@ func (a *applier) run() error {
 		return a.removeMember(action.RemoveMember.GetNodeId())
 	case *record.Command_Refound:
 		return a.refound(action.Refound)
+	case *record.Command_RevokeToken:
+		return a.revokeToken(action.RevokeToken)
 
 	case *record.Command_PutParts:
 		return a.putParts(action.PutParts.GetParts())
@@ -128,6 +130,20 @@ func (a *applier) run() error {
 		return a.reassign(action.Reassign)
 	case *record.Command_EndChangeset:
 		return a.endChangeset(action.EndChangeset)
+	case *record.Command_Escalate:
+		return a.escalate(action.Escalate.GetEscalation())
+	case *record.Command_Decide:
+		return a.decide(action.Decide)
+	case *record.Command_EndMandate:
+		return a.endMandate(action.EndMandate.GetChangesetId())
+	case *record.Command_CreateWork:
+		return a.createWork(action.CreateWork.GetWork())
+	case *record.Command_SelectWork:
+		return a.selectWork(action.SelectWork)
+	case *record.Command_AdvanceWork:
+		return a.advanceWork(action.AdvanceWork)
+	case *record.Command_Note:
+		return a.note(action.Note)
 	case *record.Command_SetUpstream:
 		return a.setUpstream(action.SetUpstream)
 	}

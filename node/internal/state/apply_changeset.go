@@ -127,6 +127,9 @@ func (a *applier) landVersion(codebase *record.Codebase, version *record.Version
 	if err := a.appendVersion(codebase, version); err != nil {
 		return err
 	}
+	if err := a.recordLanding(version); err != nil {
+		return err
+	}
 	// The version holds these from now on.
 	changeset.Symbols, changeset.Evidence = nil, nil
 	changeset.State, changeset.LandedVersion = Merged, version.Number

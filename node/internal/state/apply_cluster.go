@@ -78,11 +78,3 @@ func (a *applier) setAddress(c *record.SetAddress) error {
 	member.Address = c.GetAddress()
 	return a.put(memberPrefix+member.NodeId, member)
 }
-
-func (a *applier) addToken(c *record.AddToken) error {
-	key := tokenPrefix + string(c.GetToken().GetHash())
-	if held, err := a.get(key); held != nil || err != nil {
-		return err
-	}
-	return a.put(key, c.GetToken())
-}

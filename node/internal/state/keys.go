@@ -19,6 +19,8 @@ const (
 	invitePrefix   = "I"
 	tokenPrefix    = "T"
 	codebasePrefix = "B"
+	// clusterAudit is the space of the audit record that belongs to no codebase.
+	clusterAudit space = "U"
 )
 
 // Tags of the keys that belong to one codebase.
@@ -31,6 +33,16 @@ const (
 	changesetTag = 's'
 	ownerTag     = 'w'
 	eventTag     = 'e'
+
+	mandateTag    = 'm'
+	escalationTag = 'x'
+	workTag       = 'i'
+	auditTag      = 'a'
+	lastAuditTag  = 'l'
+	noteTag       = 'n'
+	replacedTag   = 'p'
+	endedTag      = 'y'
+	branchTag     = 'b'
 )
 
 // space is the prefix of one codebase's keys. Nothing is shared between

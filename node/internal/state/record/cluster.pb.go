@@ -324,9 +324,16 @@ type Token struct {
 	// SHA-256 of the secret.
 	Hash []byte `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
 	// Who holds it. Sessions, approvals and the audit record name this.
-	Identity      string `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
-	Role          Role   `protobuf:"varint,3,opt,name=role,proto3,enum=agentmesh.record.Role" json:"role,omitempty"`
-	CreatedAt     int64  `protobuf:"varint,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Identity  string `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
+	Role      Role   `protobuf:"varint,3,opt,name=role,proto3,enum=agentmesh.record.Role" json:"role,omitempty"`
+	CreatedAt int64  `protobuf:"varint,4,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// An empty list does not narrow it. Paths limit writes.
+	Codebases []string `protobuf:"bytes,5,rep,name=codebases,proto3" json:"codebases,omitempty"`
+	Paths     []string `protobuf:"bytes,6,rep,name=paths,proto3" json:"paths,omitempty"`
+	// Zero is never.
+	ExpiresAt     int64  `protobuf:"varint,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	RevokedAt     int64  `protobuf:"varint,8,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
+	CreatedBy     string `protobuf:"bytes,9,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -387,6 +394,41 @@ func (x *Token) GetCreatedAt() int64 {
 		return x.CreatedAt
 	}
 	return 0
+}
+
+func (x *Token) GetCodebases() []string {
+	if x != nil {
+		return x.Codebases
+	}
+	return nil
+}
+
+func (x *Token) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *Token) GetExpiresAt() int64 {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return 0
+}
+
+func (x *Token) GetRevokedAt() int64 {
+	if x != nil {
+		return x.RevokedAt
+	}
+	return 0
+}
+
+func (x *Token) GetCreatedBy() string {
+	if x != nil {
+		return x.CreatedBy
+	}
+	return ""
 }
 
 // Found starts a cluster with its first member.
@@ -820,13 +862,21 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05guest\x18\x02 \x01(\bR\x05guest\x12\x1d\n" +
 	"\n" +
 	"expires_at\x18\x03 \x01(\x03R\texpiresAt\x12\x17\n" +
-	"\aused_by\x18\x04 \x01(\tR\x06usedBy\"\x82\x01\n" +
+	"\aused_by\x18\x04 \x01(\tR\x06usedBy\"\x93\x02\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12*\n" +
 	"\x04role\x18\x03 \x01(\x0e2\x16.agentmesh.record.RoleR\x04role\x12\x1d\n" +
 	"\n" +
-	"created_at\x18\x04 \x01(\x03R\tcreatedAt\"X\n" +
+	"created_at\x18\x04 \x01(\x03R\tcreatedAt\x12\x1c\n" +
+	"\tcodebases\x18\x05 \x03(\tR\tcodebases\x12\x14\n" +
+	"\x05paths\x18\x06 \x03(\tR\x05paths\x12\x1d\n" +
+	"\n" +
+	"expires_at\x18\a \x01(\x03R\texpiresAt\x12\x1d\n" +
+	"\n" +
+	"revoked_at\x18\b \x01(\x03R\trevokedAt\x12\x1d\n" +
+	"\n" +
+	"created_by\x18\t \x01(\tR\tcreatedBy\"X\n" +
 	"\x05Found\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x120\n" +

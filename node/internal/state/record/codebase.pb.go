@@ -590,8 +590,10 @@ type Version struct {
 	RebasedPaths [][]byte `protobuf:"bytes,14,rep,name=rebased_paths,json=rebasedPaths,proto3" json:"rebased_paths,omitempty"`
 	// What it landed on. The gates passed on exactly this version only if the
 	// evidence names the same tree.
-	Evidence      *Evidence `protobuf:"bytes,15,opt,name=evidence,proto3" json:"evidence,omitempty"`
-	Pull          *Pull     `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
+	Evidence *Evidence `protobuf:"bytes,15,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	// The escalations whose grants it relied on.
+	Grants        []string `protobuf:"bytes,20,rep,name=grants,proto3" json:"grants,omitempty"`
+	Pull          *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -727,6 +729,13 @@ func (x *Version) GetRebasedPaths() [][]byte {
 func (x *Version) GetEvidence() *Evidence {
 	if x != nil {
 		return x.Evidence
+	}
+	return nil
+}
+
+func (x *Version) GetGrants() []string {
+	if x != nil {
+		return x.Grants
 	}
 	return nil
 }
@@ -1802,7 +1811,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06change\x18\x04 \x01(\tR\x06change\x12\x1c\n" +
-	"\trationale\x18\x05 \x01(\tR\trationale\"\x9e\x04\n" +
+	"\trationale\x18\x05 \x01(\tR\trationale\"\xb6\x04\n" +
 	"\aVersion\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\fR\x06commit\x12\x12\n" +
@@ -1821,7 +1830,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\asymbols\x18\f \x03(\v2\x1e.agentmesh.record.SymbolChangeR\asymbols\x12\x18\n" +
 	"\arebased\x18\r \x01(\bR\arebased\x12#\n" +
 	"\rrebased_paths\x18\x0e \x03(\fR\frebasedPaths\x126\n" +
-	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12*\n" +
+	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12\x16\n" +
+	"\x06grants\x18\x14 \x03(\tR\x06grants\x12*\n" +
 	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xe4\x04\n" +
 	"\tChangeset\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +

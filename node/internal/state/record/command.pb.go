@@ -108,6 +108,7 @@ type Command struct {
 	//	*Command_SetRole
 	//	*Command_RemoveMember
 	//	*Command_Refound
+	//	*Command_RevokeToken
 	//	*Command_PutParts
 	//	*Command_CreateCodebase
 	//	*Command_Submit
@@ -116,6 +117,13 @@ type Command struct {
 	//	*Command_Land
 	//	*Command_Reassign
 	//	*Command_EndChangeset
+	//	*Command_Escalate
+	//	*Command_Decide
+	//	*Command_EndMandate
+	//	*Command_CreateWork
+	//	*Command_SelectWork
+	//	*Command_AdvanceWork
+	//	*Command_Note
 	//	*Command_SetUpstream
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
@@ -245,6 +253,15 @@ func (x *Command) GetRefound() *Refound {
 	return nil
 }
 
+func (x *Command) GetRevokeToken() *RevokeToken {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RevokeToken); ok {
+			return x.RevokeToken
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetPutParts() *PutParts {
 	if x != nil {
 		if x, ok := x.Action.(*Command_PutParts); ok {
@@ -317,6 +334,69 @@ func (x *Command) GetEndChangeset() *EndChangeset {
 	return nil
 }
 
+func (x *Command) GetEscalate() *Escalate {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Escalate); ok {
+			return x.Escalate
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDecide() *Decide {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Decide); ok {
+			return x.Decide
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEndMandate() *EndMandate {
+	if x != nil {
+		if x, ok := x.Action.(*Command_EndMandate); ok {
+			return x.EndMandate
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetCreateWork() *CreateWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_CreateWork); ok {
+			return x.CreateWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSelectWork() *SelectWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_SelectWork); ok {
+			return x.SelectWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAdvanceWork() *AdvanceWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_AdvanceWork); ok {
+			return x.AdvanceWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetNote() *Note {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Note); ok {
+			return x.Note
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetSetUpstream() *SetUpstream {
 	if x != nil {
 		if x, ok := x.Action.(*Command_SetUpstream); ok {
@@ -362,6 +442,10 @@ type Command_Refound struct {
 	Refound *Refound `protobuf:"bytes,17,opt,name=refound,proto3,oneof"`
 }
 
+type Command_RevokeToken struct {
+	RevokeToken *RevokeToken `protobuf:"bytes,20,opt,name=revoke_token,json=revokeToken,proto3,oneof"`
+}
+
 type Command_PutParts struct {
 	PutParts *PutParts `protobuf:"bytes,30,opt,name=put_parts,json=putParts,proto3,oneof"`
 }
@@ -394,6 +478,34 @@ type Command_EndChangeset struct {
 	EndChangeset *EndChangeset `protobuf:"bytes,37,opt,name=end_changeset,json=endChangeset,proto3,oneof"`
 }
 
+type Command_Escalate struct {
+	Escalate *Escalate `protobuf:"bytes,40,opt,name=escalate,proto3,oneof"`
+}
+
+type Command_Decide struct {
+	Decide *Decide `protobuf:"bytes,41,opt,name=decide,proto3,oneof"`
+}
+
+type Command_EndMandate struct {
+	EndMandate *EndMandate `protobuf:"bytes,42,opt,name=end_mandate,json=endMandate,proto3,oneof"`
+}
+
+type Command_CreateWork struct {
+	CreateWork *CreateWork `protobuf:"bytes,43,opt,name=create_work,json=createWork,proto3,oneof"`
+}
+
+type Command_SelectWork struct {
+	SelectWork *SelectWork `protobuf:"bytes,44,opt,name=select_work,json=selectWork,proto3,oneof"`
+}
+
+type Command_AdvanceWork struct {
+	AdvanceWork *AdvanceWork `protobuf:"bytes,45,opt,name=advance_work,json=advanceWork,proto3,oneof"`
+}
+
+type Command_Note struct {
+	Note *Note `protobuf:"bytes,46,opt,name=note,proto3,oneof"`
+}
+
 type Command_SetUpstream struct {
 	SetUpstream *SetUpstream `protobuf:"bytes,70,opt,name=set_upstream,json=setUpstream,proto3,oneof"`
 }
@@ -414,6 +526,8 @@ func (*Command_RemoveMember) isCommand_Action() {}
 
 func (*Command_Refound) isCommand_Action() {}
 
+func (*Command_RevokeToken) isCommand_Action() {}
+
 func (*Command_PutParts) isCommand_Action() {}
 
 func (*Command_CreateCodebase) isCommand_Action() {}
@@ -429,6 +543,20 @@ func (*Command_Land) isCommand_Action() {}
 func (*Command_Reassign) isCommand_Action() {}
 
 func (*Command_EndChangeset) isCommand_Action() {}
+
+func (*Command_Escalate) isCommand_Action() {}
+
+func (*Command_Decide) isCommand_Action() {}
+
+func (*Command_EndMandate) isCommand_Action() {}
+
+func (*Command_CreateWork) isCommand_Action() {}
+
+func (*Command_SelectWork) isCommand_Action() {}
+
+func (*Command_AdvanceWork) isCommand_Action() {}
+
+func (*Command_Note) isCommand_Action() {}
 
 func (*Command_SetUpstream) isCommand_Action() {}
 
@@ -489,7 +617,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\"\xc8\b\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\x0foversight.proto\"\xaf\f\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -503,7 +631,8 @@ const file_command_proto_rawDesc = "" +
 	"\tadd_token\x18\x0e \x01(\v2\x1a.agentmesh.record.AddTokenH\x00R\baddToken\x126\n" +
 	"\bset_role\x18\x0f \x01(\v2\x19.agentmesh.record.SetRoleH\x00R\asetRole\x12E\n" +
 	"\rremove_member\x18\x10 \x01(\v2\x1e.agentmesh.record.RemoveMemberH\x00R\fremoveMember\x125\n" +
-	"\arefound\x18\x11 \x01(\v2\x19.agentmesh.record.RefoundH\x00R\arefound\x129\n" +
+	"\arefound\x18\x11 \x01(\v2\x19.agentmesh.record.RefoundH\x00R\arefound\x12B\n" +
+	"\frevoke_token\x18\x14 \x01(\v2\x1d.agentmesh.record.RevokeTokenH\x00R\vrevokeToken\x129\n" +
 	"\tput_parts\x18\x1e \x01(\v2\x1a.agentmesh.record.PutPartsH\x00R\bputParts\x12K\n" +
 	"\x0fcreate_codebase\x18\x1f \x01(\v2 .agentmesh.record.CreateCodebaseH\x00R\x0ecreateCodebase\x122\n" +
 	"\x06submit\x18  \x01(\v2\x18.agentmesh.record.SubmitH\x00R\x06submit\x12K\n" +
@@ -511,7 +640,17 @@ const file_command_proto_rawDesc = "" +
 	"\aapprove\x18\" \x01(\v2\x19.agentmesh.record.ApproveH\x00R\aapprove\x12,\n" +
 	"\x04land\x18# \x01(\v2\x16.agentmesh.record.LandH\x00R\x04land\x128\n" +
 	"\breassign\x18$ \x01(\v2\x1a.agentmesh.record.ReassignH\x00R\breassign\x12E\n" +
-	"\rend_changeset\x18% \x01(\v2\x1e.agentmesh.record.EndChangesetH\x00R\fendChangeset\x12B\n" +
+	"\rend_changeset\x18% \x01(\v2\x1e.agentmesh.record.EndChangesetH\x00R\fendChangeset\x128\n" +
+	"\bescalate\x18( \x01(\v2\x1a.agentmesh.record.EscalateH\x00R\bescalate\x122\n" +
+	"\x06decide\x18) \x01(\v2\x18.agentmesh.record.DecideH\x00R\x06decide\x12?\n" +
+	"\vend_mandate\x18* \x01(\v2\x1c.agentmesh.record.EndMandateH\x00R\n" +
+	"endMandate\x12?\n" +
+	"\vcreate_work\x18+ \x01(\v2\x1c.agentmesh.record.CreateWorkH\x00R\n" +
+	"createWork\x12?\n" +
+	"\vselect_work\x18, \x01(\v2\x1c.agentmesh.record.SelectWorkH\x00R\n" +
+	"selectWork\x12B\n" +
+	"\fadvance_work\x18- \x01(\v2\x1d.agentmesh.record.AdvanceWorkH\x00R\vadvanceWork\x12,\n" +
+	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x12B\n" +
 	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstreamB\b\n" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
@@ -554,15 +693,23 @@ var file_command_proto_goTypes = []any{
 	(*SetRole)(nil),        // 8: agentmesh.record.SetRole
 	(*RemoveMember)(nil),   // 9: agentmesh.record.RemoveMember
 	(*Refound)(nil),        // 10: agentmesh.record.Refound
-	(*PutParts)(nil),       // 11: agentmesh.record.PutParts
-	(*CreateCodebase)(nil), // 12: agentmesh.record.CreateCodebase
-	(*Submit)(nil),         // 13: agentmesh.record.Submit
-	(*RecordEvidence)(nil), // 14: agentmesh.record.RecordEvidence
-	(*Approve)(nil),        // 15: agentmesh.record.Approve
-	(*Land)(nil),           // 16: agentmesh.record.Land
-	(*Reassign)(nil),       // 17: agentmesh.record.Reassign
-	(*EndChangeset)(nil),   // 18: agentmesh.record.EndChangeset
-	(*SetUpstream)(nil),    // 19: agentmesh.record.SetUpstream
+	(*RevokeToken)(nil),    // 11: agentmesh.record.RevokeToken
+	(*PutParts)(nil),       // 12: agentmesh.record.PutParts
+	(*CreateCodebase)(nil), // 13: agentmesh.record.CreateCodebase
+	(*Submit)(nil),         // 14: agentmesh.record.Submit
+	(*RecordEvidence)(nil), // 15: agentmesh.record.RecordEvidence
+	(*Approve)(nil),        // 16: agentmesh.record.Approve
+	(*Land)(nil),           // 17: agentmesh.record.Land
+	(*Reassign)(nil),       // 18: agentmesh.record.Reassign
+	(*EndChangeset)(nil),   // 19: agentmesh.record.EndChangeset
+	(*Escalate)(nil),       // 20: agentmesh.record.Escalate
+	(*Decide)(nil),         // 21: agentmesh.record.Decide
+	(*EndMandate)(nil),     // 22: agentmesh.record.EndMandate
+	(*CreateWork)(nil),     // 23: agentmesh.record.CreateWork
+	(*SelectWork)(nil),     // 24: agentmesh.record.SelectWork
+	(*AdvanceWork)(nil),    // 25: agentmesh.record.AdvanceWork
+	(*Note)(nil),           // 26: agentmesh.record.Note
+	(*SetUpstream)(nil),    // 27: agentmesh.record.SetUpstream
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -573,21 +720,29 @@ var file_command_proto_depIdxs = []int32{
 	8,  // 5: agentmesh.record.Command.set_role:type_name -> agentmesh.record.SetRole
 	9,  // 6: agentmesh.record.Command.remove_member:type_name -> agentmesh.record.RemoveMember
 	10, // 7: agentmesh.record.Command.refound:type_name -> agentmesh.record.Refound
-	11, // 8: agentmesh.record.Command.put_parts:type_name -> agentmesh.record.PutParts
-	12, // 9: agentmesh.record.Command.create_codebase:type_name -> agentmesh.record.CreateCodebase
-	13, // 10: agentmesh.record.Command.submit:type_name -> agentmesh.record.Submit
-	14, // 11: agentmesh.record.Command.record_evidence:type_name -> agentmesh.record.RecordEvidence
-	15, // 12: agentmesh.record.Command.approve:type_name -> agentmesh.record.Approve
-	16, // 13: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
-	17, // 14: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
-	18, // 15: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
-	19, // 16: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
-	0,  // 17: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	11, // 8: agentmesh.record.Command.revoke_token:type_name -> agentmesh.record.RevokeToken
+	12, // 9: agentmesh.record.Command.put_parts:type_name -> agentmesh.record.PutParts
+	13, // 10: agentmesh.record.Command.create_codebase:type_name -> agentmesh.record.CreateCodebase
+	14, // 11: agentmesh.record.Command.submit:type_name -> agentmesh.record.Submit
+	15, // 12: agentmesh.record.Command.record_evidence:type_name -> agentmesh.record.RecordEvidence
+	16, // 13: agentmesh.record.Command.approve:type_name -> agentmesh.record.Approve
+	17, // 14: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
+	18, // 15: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
+	19, // 16: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
+	20, // 17: agentmesh.record.Command.escalate:type_name -> agentmesh.record.Escalate
+	21, // 18: agentmesh.record.Command.decide:type_name -> agentmesh.record.Decide
+	22, // 19: agentmesh.record.Command.end_mandate:type_name -> agentmesh.record.EndMandate
+	23, // 20: agentmesh.record.Command.create_work:type_name -> agentmesh.record.CreateWork
+	24, // 21: agentmesh.record.Command.select_work:type_name -> agentmesh.record.SelectWork
+	25, // 22: agentmesh.record.Command.advance_work:type_name -> agentmesh.record.AdvanceWork
+	26, // 23: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
+	27, // 24: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
+	0,  // 25: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -597,6 +752,7 @@ func file_command_proto_init() {
 	}
 	file_cluster_proto_init()
 	file_codebase_proto_init()
+	file_oversight_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Found)(nil),
 		(*Command_AddInvite)(nil),
@@ -606,6 +762,7 @@ func file_command_proto_init() {
 		(*Command_SetRole)(nil),
 		(*Command_RemoveMember)(nil),
 		(*Command_Refound)(nil),
+		(*Command_RevokeToken)(nil),
 		(*Command_PutParts)(nil),
 		(*Command_CreateCodebase)(nil),
 		(*Command_Submit)(nil),
@@ -614,6 +771,13 @@ func file_command_proto_init() {
 		(*Command_Land)(nil),
 		(*Command_Reassign)(nil),
 		(*Command_EndChangeset)(nil),
+		(*Command_Escalate)(nil),
+		(*Command_Decide)(nil),
+		(*Command_EndMandate)(nil),
+		(*Command_CreateWork)(nil),
+		(*Command_SelectWork)(nil),
+		(*Command_AdvanceWork)(nil),
+		(*Command_Note)(nil),
 		(*Command_SetUpstream)(nil),
 	}
 	type x struct{}
