@@ -133,12 +133,17 @@ func (m *merger) mergeText(e excerpt, finely bool) (merged trio[[]byte], ok bool
 		text[v].file, text[v].offset = m.files[v], start
 	}
 	tree := m.mergeLines(text, finely)
+	clashes, _ := survey(tree)
+	if len(clashes) > 0 && finely {
+		if refined, ok := m.refineReindented(text); ok {
+			tree, clashes = sequence{settled(refined)}, nil
+		}
+	}
 	for _, side := range sides {
 		merged[side] = bytes.TrimSuffix(render(tree, narrowed(side)), newline)
 		if startsWithCode {
 			merged[side] = bytes.TrimLeft(merged[side], " \t")
 		}
 	}
-	clashes, _ := survey(tree)
 	return merged, len(clashes) == 0
 }

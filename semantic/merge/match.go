@@ -152,8 +152,8 @@ func (x *matching) byLikeness(hunks []hunk) {
 	})
 	for _, h := range hunks {
 		x.pairBest(x.leftOver(h), func(old, _ *outline.Node) float64 {
-			if old.Role == outline.Import && old.Members == nil && old.Listed || old.Sorted {
-				return never // a name in a list is replaced, never renamed
+			if old.Role == outline.Import && old.Members == nil || old.Sorted {
+				return never // these are replaced, never renamed
 			}
 			return likeInPlace
 		})

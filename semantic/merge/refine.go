@@ -5,43 +5,35 @@ import (
 	"slices"
 )
 
-const (
-	// maxPairings bounds the lines of one hunk that are compared each with each.
-	maxPairings = 10_000
-	// sameLine is the similarity from which a new line counts as an edit of an old one.
-	sameLine = 0.55
-)
-
 // refine takes a closer look at lines on which a line merge gives up. It tells
 // edited lines from added and removed ones, so that edits to neighbouring lines
 // merge, and edits to one line merge token by token.
 func (m *merger) refine(text trio[lines], whole region) ([]byte, bool) {
-	var edits trio[[]hunk]
+	r := refiner{merger: m, text: text}
 	for _, side := range sides {
 		for _, h := range whole.hunks[side] {
-			edits[side] = append(edits[side], m.pairLines(text[base], text[side], h)...)
+			r.edits[side] = append(r.edits[side], m.pairLines(text[base], text[side], h)...)
 		}
-	}
-	meet := func(ourEdit, theirEdit hunk) bool {
-		return m.interferes(text, ours, ourEdit, theirEdit) || m.interferes(text, theirs, theirEdit, ourEdit)
+		r.edits[side] = joinContinuations(text[base], text[side], r.edits[side])
 	}
 	var out []byte
 	var added trio[[][]byte]
 	at := whole.in[base].start
-	for _, r := range regions(edits, meet) {
-		merged, ok := uncontested(text, r)
+	for _, part := range regions(r.edits, r.meet) {
+		merged, ok := uncontested(text, part)
 		if !ok {
-			if merged, ok = m.settle(text, r); !ok {
+			if merged, ok = r.settle(part); !ok {
 				return nil, false
 			}
 		}
-		if !r.contested() {
-			for _, side := range sides {
-				added[side] = append(added[side], filledLines(text[side].text(r.in[side]))...)
+		for _, side := range sides {
+			if !part.contested() && len(part.hunks[side]) > 0 {
+				added[side] = append(added[side], newLines(text[base].text(part.in[base]), merged)...)
+				merged = r.reindented(side, part.hunks[side][0], merged)
 			}
 		}
-		out = slices.Concat(out, text[base].text(stretch{at, r.in[base].start}), merged)
-		at = r.in[base].end
+		out = append(append(out, text[base].text(stretch{at, part.in[base].start})...), merged...)
+		at = part.in[base].end
 		if len(merged) > 0 && !bytes.HasSuffix(merged, []byte{'\n'}) && at < text[base].count() {
 			return nil, false
 		}
@@ -53,6 +45,50 @@ func (m *merger) refine(text trio[lines], whole region) ([]byte, bool) {
 	return append(out, text[base].text(stretch{at, whole.in[base].end})...), true
 }
 
+// refineReindented is refine over a whole text, with lines matched whatever their
+// indentation. It follows an edit into a block that the other side wrapped or unwrapped.
+func (m *merger) refineReindented(text trio[lines]) ([]byte, bool) {
+	var whole region
+	var numbers trio[[]int]
+	ids := numbering{}
+	for _, v := range versions {
+		whole.in[v] = text[v].all()
+		for i := range text[v].count() {
+			numbers[v] = append(numbers[v], ids.of(bytes.TrimLeft(text[v].line(i), " \t")))
+		}
+	}
+	shifted := false
+	for _, side := range sides {
+		i, j := 0, 0
+		end := hunk{base: stretch{text[base].count(), text[base].count()}}
+		for _, h := range append(diff(numbers[base], numbers[side]), end) {
+			for ; i < h.base.start; i, j = i+1, j+1 {
+				if !bytes.Equal(text[base].line(i), text[side].line(j)) {
+					whole.hunks[side], shifted = append(whole.hunks[side], hunk{stretch{i, i + 1}, stretch{j, j + 1}}), true
+				}
+			}
+			if i, j = h.base.end, h.side.end; h != end {
+				whole.hunks[side] = append(whole.hunks[side], h)
+			}
+		}
+	}
+	if !shifted {
+		return nil, false
+	}
+	return m.refine(text, whole)
+}
+
+// refiner holds the edits of both sides, split as finely as they can be.
+type refiner struct {
+	*merger
+	text  trio[lines]
+	edits trio[[]hunk]
+}
+
+func newLines(old, changed []byte) [][]byte {
+	return slices.DeleteFunc(filledLines(changed), func(line []byte) bool { return bytes.Contains(old, bytes.TrimSpace(line)) })
+}
+
 func sharesLine(a, b [][]byte) bool {
 	seen := map[string]bool{}
 	for _, line := range a {
@@ -61,67 +97,88 @@ func sharesLine(a, b [][]byte) bool {
 	return slices.ContainsFunc(b, func(line []byte) bool { return hasWord(line) && seen[string(bytes.TrimSpace(line))] })
 }
 
-// settle merges edits that touch the same lines.
-func (m *merger) settle(text trio[lines], r region) ([]byte, bool) {
-	if r.in[base].size() == 0 {
-		return nil, false
-	}
-	return m.mergeTokens(text, r.in)
+func (r refiner) meet(ourEdit, theirEdit hunk) bool {
+	overlap := ourEdit.base.start < theirEdit.base.end && theirEdit.base.start < ourEdit.base.end
+	return overlap || ourEdit.base.size() == 0 && !r.hasPlace(ours, ourEdit, theirEdit) ||
+		theirEdit.base.size() == 0 && !r.hasPlace(theirs, theirEdit, ourEdit)
 }
 
-// interferes reports whether a side's edit depends on how the other's, which it touches, is read.
-func (m *merger) interferes(text trio[lines], side version, edit, other hunk) bool {
-	if edit.base.start < other.base.end && other.base.start < edit.base.end {
-		return true
-	}
-	if edit.base.size() > 0 {
+// hasPlace reports whether new lines keep a definite place beside the other side's edit.
+func (r refiner) hasPlace(side version, insertion, edit hunk) bool {
+	inserted := r.text[side].text(insertion.side)
+	before, after := r.text[base].text(edit.base), r.text[side.other()].text(edit.side)
+	switch {
+	case edit.base.size() == 0:
 		return false
-	}
-	// New lines have a definite place only beside a line that stayed where it was, as deep as it was.
-	if other.base.size() != 1 || other.side.size() != 1 {
+	case isBlank(inserted) || isBlank(before) && isBlank(after):
+		return true
+	case edit.side.size() == 0:
+		// They must neither belong to what was removed nor lead into it.
+		return isSelfContained(inserted) && isSelfContained(before) && bytes.Equal(depthOf(inserted), depthOf(before))
+	case !bytes.Equal(depthOf(before), depthOf(after)):
+		_, _, ok := r.shiftAround(side, insertion)
+		return ok
+	case edit.base.size() == 1 && edit.side.size() == 1 && r.compare(bagOf(before), bagOf(after)) >= sameLine:
 		return true
 	}
-	before, after := text[base].text(other.base), text[side.other()].text(other.side)
-	return !bytes.Equal(indentation(before), indentation(after)) || m.compare(bagOf(before), bagOf(after)) < sameLine
+	return isOneStatement(before) && isOneStatement(after) && isSelfContained(inserted) &&
+		bytes.Equal(depthOf(inserted), depthOf(before)) && bytes.Equal(bytes.Fields(before)[0], bytes.Fields(after)[0])
 }
 
-// pairLines splits a hunk into edits of one line each, and what lies between them.
-func (m *merger) pairLines(old, changed lines, h hunk) []hunk {
-	rows, columns := h.base.size(), h.side.size()
-	if rows == 0 || columns == 0 || rows*columns > maxPairings {
-		return []hunk{h}
+// shiftAround finds the change of indentation that the other side made to the lines on both sides of an edit.
+func (r refiner) shiftAround(side version, edit hunk) (from, to []byte, ok bool) {
+	above, below := edit.base.start-1, edit.base.end
+	for above >= 0 && isBlank(r.text[base].line(above)) {
+		above--
 	}
-	bags := make([]bag, columns)
-	for j := range bags {
-		bags[j] = bagOf(changed.line(h.side.start + j))
+	for below < r.text[base].count() && isBlank(r.text[base].line(below)) {
+		below++
 	}
-	// best[i][j] is the greatest total similarity of pairs from old line i and new line j on.
-	best := make([][]float64, rows+1)
-	best[rows] = make([]float64, columns+1)
-	for i := rows - 1; i >= 0; i-- {
-		best[i] = make([]float64, columns+1)
-		oldBag := bagOf(old.line(h.base.start + i))
-		for j := columns - 1; j >= 0; j-- {
-			best[i][j] = max(best[i+1][j], best[i][j+1])
-			if score := m.compare(oldBag, bags[j]); score >= sameLine {
-				best[i][j] = max(best[i][j], score+best[i+1][j+1])
-			}
+	others := r.edits[side.other()]
+	var shifts []int
+	for _, line := range []int{above, below} {
+		at, _ := slices.BinarySearchFunc(others, line, func(e hunk, line int) int { return e.base.end - 1 - line })
+		if at == len(others) || others[at].base != (stretch{line, line + 1}) || others[at].side.size() != 1 {
+			return nil, nil, false
+		}
+		old, changed := indentation(r.text[base].line(line)), indentation(r.text[side.other()].text(others[at].side))
+		if shifts = append(shifts, len(changed)-len(old)); from == nil || len(old) < len(from) {
+			from, to = old, changed
 		}
 	}
-	var edits []hunk
-	rest := h
-	for i, j := 0, 0; i < rows && j < columns; {
-		switch best[i][j] {
-		case best[i+1][j]:
-			i++
-		case best[i][j+1]:
-			j++
-		default:
-			pair := hunk{stretch{h.base.start + i, h.base.start + i + 1}, stretch{h.side.start + j, h.side.start + j + 1}}
-			edits = append(edits, hunk{stretch{rest.base.start, pair.base.start}, stretch{rest.side.start, pair.side.start}}, pair)
-			rest.base.start, rest.side.start = pair.base.end, pair.side.end
-			i, j = i+1, j+1
-		}
+	own := r.text[side].text(edit.side)
+	fits := !slices.ContainsFunc(filledLines(own), func(line []byte) bool { return !bytes.HasPrefix(line, from) })
+	return from, to, shifts[0] == shifts[1] && fits && !r.text[side].touchesLongString(edit.side)
+}
+
+// reindented moves new lines along with the block that the other side moved in or out.
+func (r refiner) reindented(side version, edit hunk, text []byte) []byte {
+	from, to, ok := r.shiftAround(side, edit)
+	if !ok || edit.base.size() > 0 {
+		return text
 	}
-	return slices.DeleteFunc(append(edits, rest), func(e hunk) bool { return bytes.Equal(old.text(e.base), changed.text(e.side)) })
+	var out []byte
+	for line := range bytes.Lines(text) {
+		if !isBlank(line) {
+			out, line = append(out, to...), line[len(from):]
+		}
+		out = append(out, line...)
+	}
+	return out
+}
+
+// settle merges edits that touch the same lines.
+func (r refiner) settle(part region) ([]byte, bool) {
+	texts := textsOf(r.text, part.in)
+	if part.in[base].size() == 0 {
+		return r.joinInsertions(r.text, part.in)
+	}
+	removes := func(side version) bool {
+		return !slices.ContainsFunc(part.hunks[side], func(h hunk) bool { return h.side.size() > 0 })
+	}
+	// Removals that overlap remove all that either does, if each takes whole statements.
+	if removes(ours) && removes(theirs) && isSelfContained(texts[base]) && (len(texts[ours]) == 0 || len(texts[theirs]) == 0) {
+		return nil, true
+	}
+	return r.mergeTokens(r.text, part.in)
 }

@@ -12,9 +12,14 @@ import (
 // maxTokenText is the most text, in bytes, that is merged token by token.
 const maxTokenText = 64 << 10
 
-// token is a word, an operator, a bracket, or one line of a string or comment.
+// minProse is the length from which a string is taken for prose, and merged word by word.
+const minProse = 48
+
+// token is a word, an operator, a bracket or a short string. In a comment or in
+// prose it is a word with the whitespace before it, which is content there.
 type token struct {
 	space, text []byte
+	comment     bool
 	endsLine    bool // a comment that runs to the end of its line
 }
 
@@ -24,8 +29,7 @@ func tokenize(text []byte, file *outline.Outline, offset int) []token {
 	var literals []outline.Span
 	indented := false
 	if file != nil {
-		literals, indented = file.Literals(), file.Language.Indented
-		literals = literals[sort.Search(len(literals), func(i int) bool { return literals[i].End > offset }):]
+		literals, indented = literalsFrom(file, offset), file.Language.Indented
 	}
 	var tokens []token
 	for at := 0; ; {
@@ -47,14 +51,33 @@ func tokenize(text []byte, file *outline.Outline, offset int) []token {
 		case indented && start > at && (at == 0 && startsLine(file.Source, offset) || bytes.IndexByte(t.space, '\n') >= 0):
 			t.space, start = nil, at
 		case start == limit:
-			end = min(literals[0].End-offset, outline.LineEnd(text, start)+1, len(text))
-			t.endsLine = file.Language.StartsWithComment(text[start:]) && text[end-1] != '\n' && !bytes.HasPrefix(text[start:], []byte("/*"))
+			literal := file.Source[literals[0].Start:literals[0].End]
+			t.comment = file.Language.StartsWithComment(literal[:min(2, len(literal))]) || bytes.HasPrefix(literal, []byte("/*"))
+			if end = min(literals[0].End-offset, len(text)); t.comment || len(literal) >= minProse {
+				end = wordEnd(text[:end], start)
+			}
+			t.endsLine = t.comment && end == literals[0].End-offset && !breaksLine(literal) && !bytes.HasPrefix(literal, []byte("/*"))
 		default:
 			end = tokenEnd(text[:limit], start)
 		}
 		t.text, at = text[start:end], end
 		tokens = append(tokens, t)
 	}
+}
+
+func literalsFrom(file *outline.Outline, offset int) []outline.Span {
+	literals := file.Literals()
+	return literals[sort.Search(len(literals), func(i int) bool { return literals[i].End > offset }):]
+}
+
+func wordEnd(text []byte, at int) int {
+	for at < len(text) && outline.IsSpace(text[at]) {
+		at++
+	}
+	for at < len(text) && !outline.IsSpace(text[at]) {
+		at++
+	}
+	return at
 }
 
 func startsLine(src []byte, offset int) bool {
