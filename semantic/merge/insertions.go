@@ -8,14 +8,38 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 )
 
+// containing finds the side that made the other's whole change, line for line,
+// and then added lines. That is what a cherry-pick with a follow-up leaves. The
+// shared change must have at least so many new lines.
+func containing(texts trio[[]byte], least int) ([]byte, bool) {
+	old := map[string]bool{}
+	for line := range bytes.Lines(texts[base]) {
+		old[string(bytes.TrimSpace(line))] = true
+	}
+	for _, side := range sides {
+		rest, shared, extra, restores := filledLines(texts[side.other()]), 0, 0, false
+		for _, line := range filledLines(texts[side]) {
+			isOld := old[string(bytes.TrimSpace(line))]
+			if len(rest) == 0 || !bytes.Equal(line, rest[0]) {
+				extra, restores = extra+1, restores || isOld && hasWord(line)
+			} else if rest = rest[1:]; !isOld && hasWord(line) {
+				shared++
+			}
+		}
+		if len(rest) == 0 && shared >= least && extra > 0 && !restores {
+			return texts[side], true
+		}
+	}
+	return nil, false
+}
+
 // joinInsertions merges lines that both sides added at one place inside a
 // symbol, where that takes no guess about their order.
 func (m *merger) joinInsertions(text trio[lines], in trio[stretch]) ([]byte, bool) {
 	texts := textsOf(text, in)
 	for _, side := range sides {
-		// One side added all that the other did, and then more.
-		if whole, start := texts[side], texts[side.other()]; bytes.HasPrefix(whole, start) && isSelfContained(start) || isBlank(start) && !isBlank(whole) {
-			return whole, true
+		if isBlank(texts[side.other()]) && !isBlank(texts[side]) && !text[side].touchesLongString(in[side]) {
+			return texts[side], true
 		}
 	}
 	if m.language == nil || m.language.Verbatim || !bytes.Equal(depthOf(texts[ours]), depthOf(texts[theirs])) {
@@ -23,11 +47,11 @@ func (m *merger) joinInsertions(text trio[lines], in trio[stretch]) ([]byte, boo
 	}
 	keys := map[string]bool{}
 	for _, side := range sides {
-		if !text[side].betweenEntries(in[side].start) || !collectKeys(text[side].tokens(in[side]), keys) {
+		if !text[side].betweenEntries(in[side].start) || !collectKeys(text[side].tokens(in[side]), keys, m.language.Shorthand) {
 			return nil, false
 		}
 	}
-	return slices.Concat(texts[theirs], texts[ours]), true
+	return slices.Concat(texts[ours], texts[theirs]), true
 }
 
 // entryKey is a name, a path or a plain literal: no pattern that could overlap another.
@@ -35,7 +59,7 @@ var entryKey = regexp.MustCompile(`^("[^"]*"|'[^']*'|[\pL\d]\w*(\.\w+|::\w+)*)$`
 
 // collectKeys reports whether tokens are whole entries, "key: value," or
 // "key => value,", whose keys are new. Such entries mean the same in any order.
-func collectKeys(tokens []token, keys map[string]bool) bool {
+func collectKeys(tokens []token, keys map[string]bool, shorthand bool) bool {
 	var key []byte
 	depth, inValue, count := 0, false, 0
 	for _, t := range tokens {
@@ -50,6 +74,11 @@ func collectKeys(tokens []token, keys map[string]bool) bool {
 				return false
 			}
 			keys[name], key, inValue = true, nil, true
+		case !inValue && text == ",":
+			if !shorthand || !entryKey.Match(key) || key[0] < 'a' || keys[string(key)] {
+				return false
+			}
+			keys[string(key)], key, count = true, nil, count+1
 		case !inValue:
 			if len(key) > 0 && len(t.space) > 0 {
 				return false

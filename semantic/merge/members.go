@@ -138,6 +138,11 @@ func (m *merger) mergeAdditions(e *member) piece {
 	if e.allHaveMembers() && e.node[ours].Members.Extensible && e.node[theirs].Members.Extensible {
 		return m.mergeContainer(e)
 	}
+	// Two sides do not write so many equal lines by chance: one copied the other's, and went on.
+	const copiedLines = 5
+	if whole, ok := containing(m.slice(code), copiedLines); ok && m.WithinSymbols {
+		return settled(whole)
+	}
 	c := m.clashOver(e, "both sides added it, differently")
 	c.firm = e.newest().Role == outline.Definition
 	return c
@@ -156,6 +161,10 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 		return c
 	}
 	merged, ok := m.mergeText(x, !e.broken())
+	if name := lostLocal(texts, merged[ours]); ok && name != "" && !m.language.Data {
+		c.Reason, c.firm = "one side removed "+name+", which the other began to use", true
+		return c
+	}
 	// A change of layout alone, such as realigned fields, is no change to the symbol.
 	switch ourLayout, theirLayout := m.sameCode(x, base, ours), m.sameCode(x, base, theirs); {
 	case ok && (m.WithinSymbols || ourLayout || theirLayout || m.sameCode(x, ours, theirs)):

@@ -9,6 +9,9 @@ import (
 // edited lines from added and removed ones, so that edits to neighbouring lines
 // merge, and edits to one line merge token by token.
 func (m *merger) refine(text trio[lines], whole region) ([]byte, bool) {
+	if whole, ok := containing(textsOf(text, whole.in), 1); ok {
+		return whole, true
+	}
 	r := refiner{merger: m, text: text}
 	for _, side := range sides {
 		for _, h := range whole.hunks[side] {
@@ -170,6 +173,9 @@ func (r refiner) reindented(side version, edit hunk, text []byte) []byte {
 // settle merges edits that touch the same lines.
 func (r refiner) settle(part region) ([]byte, bool) {
 	texts := textsOf(r.text, part.in)
+	if whole, ok := containing(texts, 1); ok {
+		return whole, true
+	}
 	if part.in[base].size() == 0 {
 		return r.joinInsertions(r.text, part.in)
 	}
@@ -180,5 +186,29 @@ func (r refiner) settle(part region) ([]byte, bool) {
 	if removes(ours) && removes(theirs) && isSelfContained(texts[base]) && (len(texts[ours]) == 0 || len(texts[theirs]) == 0) {
 		return nil, true
 	}
+	if r.movedAway(ours, texts) || r.movedAway(theirs, texts) {
+		return nil, false
+	}
 	return r.mergeTokens(r.text, part.in)
+}
+
+// movedAway reports whether a line that a side seems to have edited is in fact
+// elsewhere in its text now. The other side's edit would hit the wrong line.
+func (r refiner) movedAway(side version, texts trio[[]byte]) bool {
+	if r.comparisons += len(r.text[base].source); r.comparisons > maxComparisons {
+		return true
+	}
+	count := func(text, wanted []byte) int {
+		n := 0
+		for line := range bytes.Lines(text) {
+			if bytes.Equal(bytes.TrimSpace(line), wanted) {
+				n++
+			}
+		}
+		return n
+	}
+	return slices.ContainsFunc(filledLines(texts[base]), func(line []byte) bool {
+		line = bytes.TrimSpace(line)
+		return hasWord(line) && count(texts[side], line) == 0 && count(r.text[side].source, line) >= count(r.text[base].source, line)
+	})
 }

@@ -32,6 +32,8 @@ type Language struct {
 	Verbatim bool
 	// FileIsModule says that no other file can declare a name in this one's scope.
 	FileIsModule bool
+	// Shorthand says that a lone name in braces is a field, never a value in a sequence.
+	Shorthand bool
 	// Data marks a format of keys or headings, rather than code.
 	Data bool
 	// Authority says that the parser defines the format: what it rejects is wrong.
@@ -51,10 +53,10 @@ func table() []*Language {
 	return []*Language{
 		{Name: "go", files: ".go", read: readGo, lineComment: "//", Authority: true},
 		{Name: "python", files: ".py .pyi .pyw", grammar: python.GetLanguage, lineComment: "#", Indented: true, FileIsModule: true},
-		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, lineComment: "//", queries: "ecmascript typescript", FileIsModule: true},
-		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, lineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true},
-		{Name: "javascript", files: ".js .jsx .mjs .cjs", grammar: javascript.GetLanguage, lineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true},
-		{Name: "rust", files: ".rs", grammar: rust.GetLanguage, lineComment: "//", FileIsModule: true},
+		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, lineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true},
+		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, lineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true},
+		{Name: "javascript", files: ".js .jsx .mjs .cjs", grammar: javascript.GetLanguage, lineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true},
+		{Name: "rust", files: ".rs", grammar: rust.GetLanguage, lineComment: "//", FileIsModule: true, Shorthand: true},
 		{Name: "java", files: ".java", grammar: java.GetLanguage, lineComment: "//", overloads: true},
 		{Name: "c", files: ".c", grammar: c.GetLanguage, lineComment: "//"},
 		// A header may be either language, and the grammar of C++ reads both.
