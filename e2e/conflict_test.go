@@ -1,0 +1,198 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+// In each file the two edits are on adjacent lines, where git would conflict,
+// or else far apart in a file with no grammar.
+func testDifferentSymbolsMerge(t *testing.T, s shop) {
+	for name, source := range map[string]string{
+		"a.go":  "package a\n\nfunc One() int { return 111 }\nfunc Two() int { return 222 }\n",
+		"a.py":  "class A:\r\n    def one(self): return 111\r\n    def two(self): return 222",
+		"a.ts":  "\ufeffexport const one = (): number => 111;\nexport function two(): number { return 222; }\n",
+		"a.js":  "class A {\n\tone() { return 111 }\n\ttwo() { return 222 }\n}\n",
+		"a.txt": "111\n\xff\n\n\n222\n",
+	} {
+		path := s.file(t, name, source)
+		left, right := s.pair(t)
+		left.edit(path, "111", "1")
+		if warnings := right.write(path, replaced(t, source, "222", "2")).ConflictWarnings; (len(warnings) > 0) != (name == "a.txt") {
+			t.Errorf("%s: the warnings are %v", name, warnings)
+		}
+		left.land()
+		if landed := right.land(); !landed.AutoRebased || !slices.Equal(landed.AutoRebasedFiles, []string{path}) {
+			t.Errorf("%s landed as %v", name, landed)
+		}
+		s.wantHead(t, path, strings.NewReplacer("111", "1", "222", "2").Replace(source))
+	}
+}
+
+func testConflictAtSubmit(t *testing.T, s shop) {
+	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
+	left, right := s.pair(t)
+	left.edit(path, "cents / 5", "cents / 4")
+	ours := strings.NewReplacer("cents / 5", "cents / 6", "cents / 10", "cents / 11").Replace(priceSource)
+	if warnings := right.write(path, ours).ConflictWarnings; len(warnings) != 1 || warnings[0].SymbolName != "Tax" ||
+		warnings[0].ConflictingAgent != "left" || warnings[0].ConflictingSessionId == left.ID {
+		t.Errorf("the warnings are %v", warnings)
+	}
+	left.land()
+	preview, err := right.Check(ctx)
+	check(t, err)
+	if !preview.HasConflicts || preview.PotentialConflicts[0].SymbolName != "Tax" || preview.SymbolsChanged != 2 || right.read(path) != ours {
+		t.Errorf("PreSubmitCheck gave %v", preview)
+	}
+
+	reply := right.submit(conflicted)
+	c := reply.ConflictBlock.ConflictingSymbols[0]
+	if len(reply.Errors) != 1 || c.QualifiedName != "Tax" || c.Kind != "function" || c.ConflictingAgent != "left" || c.BaseVersion.ChangeType != "base" {
+		t.Errorf("the conflict is %v", reply)
+	}
+	wantText(t, c.BaseVersion.Body, "cents / 5")
+	wantText(t, c.TheirChange.Body, "cents / 4")
+	wantText(t, c.YourChange.Body, "cents / 6")
+	wantText(t, c.YourChange.Signature, "func Tax(cents int) int")
+
+	// No way of saying the same again overwrites the other side, nor does a new
+	// guess that is made without looking.
+	right.submit(conflicted)
+	right.write(path, ours)
+	right.submit(conflicted)
+	right.write(path, replaced(t, ours, "cents / 6", "cents / 7"))
+	right.submit(conflicted, modify(path, "Tax", "func Tax(cents int) int {\n\treturn cents / 6\n}"))
+	shown := right.read(path)
+	wantText(t, shown, "cents / 4", "cents / 11")
+	right.submit(conflicted, modify(path, "", ours))
+
+	settled := right.edit(path, "cents / 4", "cents / 8")
+	right.land()
+	s.wantHead(t, path, settled)
+}
+
+func testConflictAtMerge(t *testing.T, s shop) {
+	path := s.file(t, "price.go", priceSource)
+	first, second := s.agentOn(t, "", "twin"), s.agentOn(t, "", "twin")
+	first.edit(path, "cents / 5", "cents / 4")
+	second.edit(path, "cents / 5", "cents / 6")
+	second.ready()
+	first.land()
+	for range 2 {
+		reply, err := s.raw().Merge(t.Context(), &dkodv1.MergeRequest{SessionId: second.ID, Force: true})
+		check(t, err)
+		conflicts := reply.GetConflict().GetConflicts()
+		if len(conflicts) != 1 || conflicts[0].YourAgent != "twin" || !strings.HasPrefix(conflicts[0].TheirAgent, "twin.") || conflicts[0].Symbols[0] != "Tax" {
+			t.Fatalf("Merge gave %v", reply)
+		}
+		wantText(t, conflicts[0].Description, "cents / 5", "cents / 4", "cents / 6", path+"::Tax")
+	}
+	// Reading the symbol through Context is enough to replace it.
+	_, err := second.Context(t.Context(), &dkodv1.ContextRequest{Query: path, Depth: dkodv1.ContextDepth_FULL})
+	check(t, err)
+	second.land(modify(path, "Tax", "func Tax(cents int) int {\n\treturn cents / 7\n}"))
+	s.wantHead(t, path, replaced(t, priceSource, "cents / 5", "cents / 7"))
+}
+
+func testWriteFromMemory(t *testing.T, s shop) {
+	path, unread := s.file(t, "price.go", priceSource), s.file(t, "notes.txt", "a\nb\nc\nd\ne\n")
+	left, right := s.pair(t)
+	memory := right.edit(path, "cents / 10", "cents / 11")
+	left.edit(path, "cents / 5", "cents / 4")
+	left.edit(unread, "a", "A")
+	left.land()
+	right.land()
+
+	// The session is on the head now, but the agent has not seen left's work.
+	for _, next := range []string{"return cents + 1\n", "return cents + 2\n"} {
+		right.write(path, replaced(t, memory, "return cents\n", next))
+		right.write(unread, "a\nb\nc\nd\nE\n")
+		right.land()
+		s.wantHead(t, path, strings.NewReplacer("cents / 5", "cents / 4", "return cents\n", next).Replace(memory))
+		s.wantHead(t, unread, "A\nb\nc\nd\nE\n")
+	}
+
+	warnings := right.write(path, replaced(t, memory, "cents / 5", "cents / 6")).ConflictWarnings
+	if len(warnings) != 1 || warnings[0].ConflictingAgent != "left" {
+		t.Errorf("a blind write over a landed edit warned %v", warnings)
+	}
+	right.submit(conflicted)
+
+	// Once it has read their edit, it may take it back on purpose.
+	informed := s.agentOn(t, "", "informed")
+	informed.edit(unread, "A", "a")
+	informed.land()
+	s.wantHead(t, unread, "a\nb\nc\nd\nE\n")
+}
+
+func testSymbolFromMemory(t *testing.T, s shop) {
+	path := s.file(t, "price.go", priceSource)
+	left, right := s.pair(t)
+	left.land(modify(path, "Tax", "func Tax(cents int) int { return 4 }"))
+	right.land(modify(path, "Tip", "func Tip(cents int) int { return 1 }"))
+	right.land(modify(path, "Tip", "func Tip(cents int) int { return 2 }"))
+	reply := right.submit(conflicted, modify(path, "Tax", "func Tax(cents int) int { return 6 }"))
+	if got := reply.ConflictBlock.ConflictingSymbols[0].ConflictingAgent; got != "left" {
+		t.Errorf("the conflict is with %q", got)
+	}
+}
+
+func testResolve(t *testing.T, s shop) {
+	manual := "// Tax is a fifth of the price.\nfunc Tax(cents int) int {\n\treturn cents / 9\n}"
+	for mode, want := range map[dkodv1.ResolutionMode]string{
+		dkodv1.ResolutionMode_RESOLUTION_MODE_PROCEED:     "cents / 6",
+		dkodv1.ResolutionMode_RESOLUTION_MODE_KEEP_YOURS:  "cents / 6",
+		dkodv1.ResolutionMode_RESOLUTION_MODE_KEEP_THEIRS: "cents / 4",
+		dkodv1.ResolutionMode_RESOLUTION_MODE_MANUAL:      "cents / 9",
+	} {
+		ctx, path := t.Context(), s.file(t, mode.String()+"/price.go", priceSource)
+		left, right := s.pair(t)
+		request := &dkodv1.ResolveRequest{Resolution: mode, ConflictId: new(path + "::Tax"), ManualContent: &manual}
+		_, err := right.Resolve(ctx, request)
+		wantCode(t, err, codes.FailedPrecondition, "no open conflict")
+
+		left.edit(path, "cents / 5", "cents / 4")
+		left.edit(path, "return cents\n", "return +cents\n")
+		right.edit(path, "cents / 5", "cents / 6")
+		right.edit(path, "cents / 10", "cents / 11")
+		left.land()
+		right.submit(conflicted)
+		reply, err := right.Resolve(ctx, request)
+		check(t, err)
+		if !reply.Success || reply.ConflictsResolved != 1 || reply.NewState != "submitted" {
+			t.Errorf("%v gave %v", mode, reply)
+		}
+		right.merge()
+		s.wantHead(t, path, strings.NewReplacer("cents / 5", want, "return cents\n", "return +cents\n", "cents / 10", "cents / 11").Replace(priceSource))
+	}
+}
+
+func testSeveralConflicts(t *testing.T, s shop) {
+	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
+	left, right := s.pair(t)
+	left.write(path, strings.NewReplacer("/ 5", "/ 4", "/ 10", "/ 9").Replace(priceSource))
+	right.write(path, strings.NewReplacer("/ 5", "/ 6", "/ 10", "/ 11").Replace(priceSource))
+	left.land()
+	right.submit(conflicted)
+
+	keep := &dkodv1.ResolveRequest{Resolution: dkodv1.ResolutionMode_RESOLUTION_MODE_KEEP_YOURS}
+	_, err := right.Resolve(ctx, keep)
+	wantCode(t, err, codes.InvalidArgument, "conflict_id")
+	keep.ConflictId = new(path + "::Net")
+	_, err = right.Resolve(ctx, keep)
+	wantCode(t, err, codes.NotFound, path+"::Tax")
+	keep.ConflictId = new(path + "::Tax")
+	reply, err := right.Resolve(ctx, keep)
+	check(t, err)
+	if reply.Success || reply.ConflictsResolved != 1 || reply.ConflictsRemaining != 1 {
+		t.Errorf("settling one of two gave %v", reply)
+	}
+	right.read(path)
+	right.land(modify(path, "Tip", "func Tip(cents int) int {\n\treturn cents / 12\n}"))
+	s.wantHead(t, path, strings.NewReplacer("/ 5", "/ 6", "/ 10", "/ 12").Replace(priceSource))
+}

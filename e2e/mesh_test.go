@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+const counters = 12
+
+func TestSessionsAcrossNodes(t *testing.T) {
+	t.Parallel()
+	source := "package count\n"
+	for i := range counters {
+		source += fmt.Sprintf("\nfunc Count%d() string { return \"%d:0\" }\n", i, i)
+	}
+	nodes := startCluster(t, writeProject(t, map[string]string{policyPath: structural, "price.go": priceSource, "count/count.go": source}))
+	t.Run("sessions see each other", func(t *testing.T) { testPresence(t, nodes) })
+	t.Run("watchers see one order", func(t *testing.T) { testOneOrder(t, nodes) })
+	t.Run("a submission resumes elsewhere", func(t *testing.T) { testResumeElsewhere(t, nodes) })
+	t.Run("work goes on without a quorum", func(t *testing.T) { testNoQuorum(t, nodes) })
+}
+
+func testPresence(t *testing.T, nodes cluster) {
+	near, far := nodes[1].agentOn(t, "", "near"), nodes[2].agentOn(t, "", "far")
+	writes, err := near.Watch(t.Context(), "file.*")
+	check(t, err)
+	far.edit("price.go", "cents / 5", "cents / 4")
+	ours := replaced(t, priceSource, "cents / 5", "cents / 6")
+	eventually(t, "a write warns of the other node's session", func() bool {
+		warnings := near.write("price.go", ours).ConflictWarnings
+		return len(warnings) == 1 && warnings[0].ConflictingAgent == "far" && warnings[0].SymbolName == "Tax"
+	})
+	// Gossip is flowing now, so this write is heard.
+	far.edit("price.go", "cents / 4", "cents / 3")
+	for event, err := range writes {
+		if err != nil || event.AgentId != "far" || event.SymbolChanges[0].SymbolName != "Tax" {
+			t.Errorf("the watch gave %v, %v", event, err)
+		}
+		break
+	}
+	othersSeen := func() []*dkodv1.ActiveSessionSummary {
+		newcomer := nodes[0].agentOn(t, "", "newcomer")
+		check(t, newcomer.Close(t.Context()))
+		return newcomer.Info.Concurrency.OtherSessions
+	}
+	eventually(t, "Connect lists the other nodes' sessions", func() bool {
+		others := othersSeen()
+		return len(others) == 2 && slices.ContainsFunc(others, func(o *dkodv1.ActiveSessionSummary) bool {
+			return o.AgentId == "far" && o.Intent == "the work of far" && slices.Equal(o.ActiveFiles, []string{"price.go"})
+		})
+	})
+	check(t, near.Close(t.Context()))
+	check(t, far.Close(t.Context()))
+	eventually(t, "closed sessions are gone", func() bool { return len(othersSeen()) == 0 })
+}
+
+func testOneOrder(t *testing.T, nodes cluster) {
+	const rounds, path = 3, "count/count.go"
+	ctx := t.Context()
+	var orders []func() []string
+	for _, node := range nodes {
+		events, err := node.agentOn(t, "", "watcher").Watch(ctx, "changeset.merged")
+		check(t, err)
+		orders = append(orders, func() (ids []string) {
+			for event, err := range events {
+				check(t, err)
+				if ids = append(ids, event.EventId); len(ids) == counters*rounds {
+					break
+				}
+			}
+			return ids
+		})
+	}
+
+	// Every agent keeps writing the whole file from its first reading of it.
+	var agents sync.WaitGroup
+	for i := range counters {
+		a := nodes[i%len(nodes)].agentOn(t, "", fmt.Sprint("agent-", i))
+		memory := a.read(path)
+		agents.Go(func() {
+			for round := range rounds {
+				memory = strings.Replace(memory, fmt.Sprintf(`"%d:%d"`, i, round), fmt.Sprintf(`"%d:%d"`, i, round+1), 1)
+				_, err := a.Write(ctx, path, []byte(memory))
+				if err == nil {
+					_, err = a.Land(ctx, "")
+				}
+				if err != nil {
+					t.Errorf("agent %d, round %d: %v", i, round, err)
+					return
+				}
+			}
+		})
+	}
+	if agents.Wait(); t.Failed() {
+		return
+	}
+	nodes.agreeOn(fmt.Sprint("v", 1+counters*rounds))
+	if head := nodes[2].agentOn(t, "", "reader").read(path); strings.Count(head, fmt.Sprintf(`:%d"`, rounds)) != counters {
+		t.Errorf("an edit was lost:\n%s", head)
+	}
+	first := orders[0]()
+	for _, order := range orders[1:] {
+		if got := order(); !slices.Equal(got, first) {
+			t.Errorf("two nodes deliver different orders:\n%v\n%v", first, got)
+		}
+	}
+
+	replay, err := agentmeshv1.NewSessionServiceClient(nodes[1].client.Conn()).Events(ctx,
+		&agentmeshv1.EventsRequest{SessionId: nodes[1].agentOn(t, "", "latecomer").ID, Filter: "changeset.merged", After: new(uint64(0))})
+	check(t, err)
+	for _, want := range append([]string{""}, first...) {
+		if got, err := replay.Recv(); err != nil || got.Event.GetEventId() != want {
+			t.Fatalf("the replay gave %v, %v; want %q", got, err, want)
+		}
+	}
+}
+
+func testResumeElsewhere(t *testing.T, nodes cluster) {
+	ctx, old := t.Context(), nodes[1].agentOn(t, "", "traveller")
+	submitted := old.edit("price.go", "cents / 10", "cents / 9")
+	old.ready()
+	old.write("late.txt", "never submitted")
+
+	resumed := nodes[2].resume(t, old)
+	if resumed.read("price.go") != submitted {
+		t.Error("the resumed session lacks the submitted edit")
+	}
+	_, err := old.Submit(ctx, "")
+	wantCode(t, err, codes.FailedPrecondition, "resumed")
+	if old.read("late.txt") != "never submitted" {
+		t.Error("the fenced session lost its last edit")
+	}
+	_, err = nodes[0].client.Connect(ctx, client.Options{Resume: old.ID})
+	wantCode(t, err, codes.AlreadyExists)
+	resumed.merge()
+}
+
+func testNoQuorum(t *testing.T, nodes cluster) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	alone := nodes.followers()[0]
+	others := slices.DeleteFunc(slices.Clone(nodes), func(p *process) bool { return p == alone })
+	verified := alone.agentOn(t, "", "verified")
+	verified.write("verified.txt", "waits for a quorum")
+	verified.ready()
+	for _, node := range others {
+		node.signal(syscall.SIGSTOP)
+	}
+
+	a := alone.agentOn(t, "", "offline")
+	edited := a.edit("price.go", "return cents\n", "return +cents\n")
+	if found, err := a.Context(ctx, &dkodv1.ContextRequest{Query: "Tax"}); len(found.GetSymbols()) == 0 {
+		t.Errorf("Context gave %v, %v", found, err)
+	}
+	merged := make(chan error)
+	go func() {
+		_, err := verified.Merge(ctx, "")
+		merged <- err
+	}()
+	_, err := a.Submit(ctx, "")
+	wantCode(t, err, codes.Unavailable, "quorum")
+	wantCode(t, <-merged, codes.Unavailable, "quorum")
+
+	for _, node := range others {
+		node.signal(syscall.SIGCONT)
+	}
+	verified.merge()
+	nodes.agreeOn(a.land().MergedVersion)
+	if others[0].agentOn(t, "", "reader").read("price.go") != edited {
+		t.Error("the edit made without a quorum did not land")
+	}
+}
