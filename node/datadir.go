@@ -36,6 +36,8 @@ const (
 type dataDir struct {
 	root string
 	lock *os.File
+	// hadState is false if no node has got as far as a cluster here before.
+	hadState bool
 }
 
 func openDataDir(root string) (*dataDir, error) {
@@ -57,6 +59,8 @@ func openDataDir(root string) (*dataDir, error) {
 	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return nil, errors.Join(d.errInUse(), d.lock.Close())
 	}
+	_, statErr := os.Stat(d.path(stateDir))
+	d.hadState = !errors.Is(statErr, fs.ErrNotExist)
 	if isNew {
 		err = disk.WriteFile(d.path(formatFile), fmt.Appendf(nil, "%d\n", dataFormat), 0o600)
 	}
@@ -103,11 +107,13 @@ func (d *dataDir) publish(info client.NodeInfo) error {
 	return disk.WriteFile(d.path(client.InfoFile), append(text, '\n'), 0o644)
 }
 
-func (d *dataDir) unpublish() error {
-	if err := os.Remove(d.path(client.InfoFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+func (d *dataDir) unpublish() error { return d.remove(client.InfoFile) }
+
+func (d *dataDir) remove(names ...string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, os.RemoveAll(d.path(name)))
 	}
-	return nil
+	return err
 }
 
 func (d *dataDir) Close() error { return errors.Join(d.unpublish(), d.lock.Close()) }

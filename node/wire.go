@@ -31,7 +31,9 @@ type parts struct {
 	cfg       Config
 	published atomic.Bool
 
-	dir        *dataDir
+	dir *dataDir
+	// stillborn means that this start founded a cluster and then failed to import.
+	stillborn  bool
 	grpc, http []net.Listener
 	host       *mesh.Host
 
@@ -55,6 +57,7 @@ func (p *parts) claim(context.Context) (err error) {
 		return err
 	}
 	p.onClose(p.dir.Close)
+	p.onClose(p.unfound)
 	if p.grpc, err = p.listen("--grpc", p.cfg.GRPC); err != nil {
 		return err
 	}
@@ -219,10 +222,22 @@ func (p *parts) importSource(ctx context.Context) error {
 	if source.Progress != nil {
 		request.Progress = func(progress upstream.Progress) { source.Progress(ImportProgress(progress)) }
 	}
-	if _, err := p.upstream.Import(ctx, request); fault.KindOf(err) != fault.Exists {
-		return err
+	_, err := p.upstream.Import(ctx, request)
+	if err == nil || fault.KindOf(err) == fault.Exists {
+		return nil
 	}
-	return nil
+	codebases, listErr := p.store.Codebases()
+	p.stillborn = !p.dir.hadState && p.cfg.Join == "" && listErr == nil && len(codebases) == 0 && len(p.cluster.Members()) == 1
+	return err
+}
+
+// unfound takes back an empty cluster, so that after a mistyped REPO the folder
+// can still be anything, also a node that joins.
+func (p *parts) unfound() error {
+	if !p.stillborn {
+		return nil
+	}
+	return p.dir.remove(admin.SeatFile, raftDir, stateDir, localDir, string(client.AgentToken), string(client.AdminToken))
 }
 
 func (p *parts) publish(context.Context) error {

@@ -89,6 +89,7 @@ func newRootCommand() *cobra.Command {
 	root.PersistentFlags().String("addr", "", "a node's gRPC address, with its token in $AGENTMESH_TOKEN (default: from the data folder)")
 
 	addGroup(root, "Run a node:",
+		newDemoCommand(),
 		newUpCommand(),
 		newInviteCommand(),
 		newStatusCommand(),

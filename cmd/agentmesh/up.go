@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/libp2p/go-libp2p/gologshim"
 	"github.com/spf13/cobra"
 
 	"github.com/agentmesh/agentmesh/node"
@@ -26,6 +27,9 @@ func newUpCommand() *cobra.Command {
 			level := slog.LevelInfo
 			if verbose {
 				level = slog.LevelDebug
+			} else {
+				// libp2p logs for the whole process, and calls even a clean stop an error.
+				gologshim.SetDefaultHandler(slog.DiscardHandler)
 			}
 			cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}))
 			if len(args) == 1 {

@@ -77,7 +77,7 @@ func TestJoinSurvivesACrashAtEachStep(t *testing.T) {
 	check(t, b.open(t.Context()))
 	b.down()
 	// Admitted, but it never heard so; and it comes back on another port.
-	check(t, os.Remove(filepath.Join(b.dir, seatFile)))
+	check(t, os.Remove(filepath.Join(b.dir, SeatFile)))
 	check(t, os.Remove(filepath.Join(b.dir, "port")))
 	check(t, b.open(t.Context()))
 	b.down()
@@ -158,7 +158,7 @@ func TestStrangersLearnNothing(t *testing.T) {
 func TestUnreadableSeatIsRefusedByName(t *testing.T) {
 	for text, want := range map[string]string{`{"format":7,"roster":3}`: "version 7", `{"form`: "damaged", `{}`: "damaged"} {
 		dir := t.TempDir()
-		check(t, os.WriteFile(filepath.Join(dir, seatFile), []byte(text), 0o600))
+		check(t, os.WriteFile(filepath.Join(dir, SeatFile), []byte(text), 0o600))
 		_, err := loadSeat(dir)
 		wantError(t, err, want)
 	}

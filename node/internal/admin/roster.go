@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	seatFile   = "cluster.json"
+	// SeatFile, in the data folder, says which cluster the node belongs to.
+	SeatFile   = "cluster.json"
 	seatFormat = 1
 )
 
@@ -55,7 +56,7 @@ type seat struct {
 
 // loadSeat returns nil for a new data folder.
 func loadSeat(dir string) (*seat, error) {
-	name := filepath.Join(dir, seatFile)
+	name := filepath.Join(dir, SeatFile)
 	text, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -80,7 +81,7 @@ func (s seat) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(filepath.Join(dir, seatFile), append(text, '\n'), 0o600)
+	return disk.WriteFile(filepath.Join(dir, SeatFile), append(text, '\n'), 0o600)
 }
 
 // peers returns who may connect. To a guest, everyone is a guest.

@@ -1,0 +1,31 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"syscall"
+	"testing"
+)
+
+func TestDemoNarratesAndCleansUp(t *testing.T) {
+	t.Parallel()
+	temp := t.TempDir()
+	out := run(t, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, "TMPDIR="+temp) }, "demo").ok(t)
+	wantText(t, out,
+		"affected_tests passed",
+		"merged automatically with what had landed in price.go",
+		"CONFLICT in Discount with bulk",
+		"lands v6",
+		"max(cents/10000*500, cents/5000*300)",
+		"(cents + 2) / 5")
+	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {
+		t.Errorf("the demo left %v, %v", left, err)
+	}
+	for _, match := range regexp.MustCompile(`process (\d+)`).FindAllStringSubmatch(out, -1) {
+		if pid, _ := strconv.Atoi(match[1]); syscall.Kill(pid, 0) == nil {
+			t.Errorf("process %d is still running", pid)
+		}
+	}
+}
