@@ -95,6 +95,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 	)
 	addGroup(root, "Work on code:",
+		newQueueCommand(),
 		newMergeFileCommand(),
 	)
 	addGroup(root, "Work with git:",

@@ -17,19 +17,21 @@ import (
 func (l *lane) admit(ctx context.Context, c *chain, cand *candidate) (again bool) {
 	covered, err := l.evidenceCovers(cand)
 	if err == nil && !covered {
-		l.trials.waiting = append(l.trials.waiting, cand.ticket)
+		l.trials.enter(cand)
 		return false
 	}
+	var checked verdict
 	var evidence *record.Evidence
 	if err == nil && !verifiedAsIs(cand) {
-		evidence, err = l.Gates.builtIn(l.codebase, cand)
+		checked, err = l.Gates.builtIn(l.codebase, cand)
+		evidence = checked.evidence()
 	}
 	switch {
 	case err != nil:
 	case evidence != nil && !evidence.Passed && len(c.links) > 0:
 		return true
 	case evidence != nil && !evidence.Passed:
-		l.reject(ctx, cand, evidence)
+		l.reject(ctx, cand, checked)
 		return false
 	case cand.changeset.Evidence != nil:
 		// The run of the gates says more than the built-in checks alone.
@@ -60,9 +62,9 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	switch {
 	case profile == policy.Structural:
 		return true, nil
-	case verifiedAsIs(cand) && l.trials.running == nil:
+	case verifiedAsIs(cand) && l.trials.batch == nil:
 		return true, nil
-	case profile == policy.Strict || !evidence.GetPassed():
+	case profile == policy.Strict || !evidence.GetPassed() || l.trials.closed:
 		return false, nil
 	}
 	verifiedOn, err := l.Store.VersionTree(l.codebase, evidence.BaseVersion)

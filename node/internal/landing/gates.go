@@ -2,11 +2,13 @@ package landing
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -25,6 +27,9 @@ type Gates struct {
 	NodeID  string
 	Runner  *verify.Runner
 	Indexes *index.Indexes
+
+	cluster *consensus.Node
+	store   *state.Store
 }
 
 // Subject is a tree to verify, and the version whose gates apply to it.
@@ -34,35 +39,50 @@ type Subject struct {
 	Base, Tree          state.Tree
 }
 
-// Run verifies a subject. each, unless nil, hears of every step as it ends. A
-// policy that cannot be read is a failed step, not an error.
+// verdict is a report, with what it is about. It crosses the wire as JSON.
+type verdict struct {
+	BaseVersion uint64         `json:"base_version"`
+	Tree        []byte         `json:"tree"`
+	Profile     policy.Profile `json:"profile"`
+	NodeID      string         `json:"node_id"`
+	Time        int64          `json:"time"`
+	Report      verify.Report  `json:"report"`
+}
+
+// Run verifies a subject, on another node if this one has no sandbox. each,
+// unless nil, hears of every step: as it ends here, or once the other node is done.
 func (g *Gates) Run(ctx context.Context, s Subject, each func(verify.Step)) (*record.Evidence, error) {
+	v, err := g.runHere(ctx, s, each)
+	if errors.Is(err, verify.ErrNoSandbox) {
+		v, err = g.runOnFirst(ctx, s, []string{g.NodeID}, each)
+	}
+	return v.evidence(), err
+}
+
+// runHere gives a failed step, not an error, for a policy that cannot be read.
+func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) (verdict, error) {
 	rules, err := policy.Load(s.Base.Read)
 	if err != nil {
 		step := verify.Step{Name: "policy", Status: verify.Failed, Required: true, Output: err.Error()}
-		if each != nil {
-			each(step)
-		}
-		return g.evidence(s, rules, verify.Report{Steps: []verify.Step{step}}), nil
+		return g.verdict(s, rules, verify.Report{Steps: []verify.Step{step}}).tell(each), nil
 	}
 	job, err := g.job(s, rules)
 	if err != nil {
-		return nil, err
+		return verdict{}, err
 	}
 	report, err := g.Runner.Run(ctx, job, each)
-	return g.evidence(s, rules, report), err
+	return g.verdict(s, rules, report), err
 }
 
 // builtIn runs the checks that every landing must pass, which need no sandbox.
-func (g *Gates) builtIn(codebase string, cand *candidate) (*record.Evidence, error) {
+func (g *Gates) builtIn(codebase string, cand *candidate) (verdict, error) {
 	s := Subject{codebase, cand.changeset.Id, cand.onto.number, cand.onto.tree, cand.plan.Tree}
 	job, err := g.job(s, cand.policy)
 	if err != nil {
-		return nil, err
+		return verdict{}, err
 	}
 	steps, err := verify.BuiltIn(job)
-	failed := slices.ContainsFunc(steps, func(step verify.Step) bool { return step.Required && step.Status == verify.Failed })
-	return g.evidence(s, cand.policy, verify.Report{Steps: steps, Passed: !failed}), err
+	return g.verdict(s, cand.policy, verify.Report{Steps: steps, Passed: !slices.ContainsFunc(steps, verify.Step.Blocks)}), err
 }
 
 func (g *Gates) job(s Subject, rules policy.Policy) (verify.Job, error) {
@@ -75,22 +95,27 @@ func (g *Gates) job(s Subject, rules policy.Policy) (verify.Job, error) {
 	return job, err
 }
 
-func (g *Gates) evidence(s Subject, rules policy.Policy, report verify.Report) *record.Evidence {
+func (g *Gates) verdict(s Subject, rules policy.Policy, report verify.Report) verdict {
 	tree := s.Tree.Hash()
+	return verdict{s.BaseVersion, tree[:], rules.EvidenceProfile, g.NodeID, time.Now().UnixMilli(), report}
+}
+
+func (v verdict) evidence() *record.Evidence {
+	report := v.Report
 	evidence := &record.Evidence{
-		BaseVersion: s.BaseVersion,
-		Tree:        tree[:],
+		BaseVersion: v.BaseVersion,
+		Tree:        v.Tree,
 		Passed:      report.Passed,
-		Profile:     string(rules.EvidenceProfile),
-		NodeId:      g.NodeID,
+		Profile:     string(v.Profile),
+		NodeId:      v.NodeID,
 		Environment: report.Environment,
-		Time:        time.Now().UnixMilli(),
+		Time:        v.Time,
 	}
 	room := keptOutput
 	for _, step := range report.Steps {
 		kept := &record.Step{Name: printable(step.Name), Status: string(step.Status), Required: step.Required}
-		if step.Status == verify.Failed && room > 0 {
-			kept.Output = printable(step.Output[max(0, len(step.Output)-keptOutputPerStep):])
+		if room > 0 && (step.Status == verify.Failed || slices.Contains(report.Flaky, step.Name)) {
+			kept.Output = printable(step.Summary(keptOutputPerStep))
 			room -= len(kept.Output)
 		}
 		evidence.Steps = append(evidence.Steps, kept)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
@@ -15,6 +16,7 @@ import (
 // ticket is one submission's place in a lane, shared by all who ask for it.
 type ticket struct {
 	Request
+	standing
 	done  chan struct{}
 	reply reply // set before done closes
 }
@@ -34,6 +36,7 @@ type lane struct {
 	wake     chan struct{}
 	ended    chan struct{}
 	trials   trials
+	status   atomic.Pointer[Status]
 
 	mu      sync.Mutex
 	tickets map[ticketKey]*ticket

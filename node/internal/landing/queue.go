@@ -71,6 +71,8 @@ func New(cfg Config) *Queue {
 	q := &Queue{Config: cfg, lanes: map[string]*lane{}}
 	q.ctx, q.stop = context.WithCancel(context.Background())
 	cfg.Cluster.Handle(mergeMethod, q.handle)
+	cfg.Cluster.Handle(statusMethod, q.handleStatus)
+	cfg.Gates.serve(cfg.Cluster, cfg.Store)
 	return q
 }
 

@@ -2,75 +2,129 @@ package landing
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-const maxTrialSize = 16
+const (
+	maxTrialSize = 16
+	maxProbes    = 4
+)
 
-// trials verifies, as one batch, the changesets whose evidence does not cover
-// the head, and bisects a batch that fails. Only the lane's goroutine uses it.
+// trials runs the gates for the changesets whose evidence does not cover the
+// head. Only the lane's goroutine uses it.
+//
+// One batch runs at a time, and lands whole if it passes. When it fails, the
+// changes nearest to the failing tests are set aside as suspects, and the rest
+// run again; with no such hint, the batch is bisected. A suspect is then probed
+// alone, beside the next batch. Only a change that fails alone on a head is rejected.
 type trials struct {
-	waiting []*ticket
-	// size bounds the next batch. It is halved by a failure.
-	size     int
-	running  *chain
-	finished chan trialResult
+	waiting  []*ticket
+	suspects []*ticket
+	// failing counts the first waiting tickets that are known to fail together.
+	failing int
+	// closed keeps changes from passing the batch, after one that did has cost it its result.
+	closed bool
+
+	batch    *trial
+	probes   []*trial
+	finished chan *trial
 	runs     *sync.WaitGroup
+	counts   Counts
 }
 
-type trialResult struct {
-	evidence *record.Evidence
-	err      error
+// trial is one run of the gates.
+type trial struct {
+	*chain
+	verdict verdict
+	err     error
+}
+
+// standing is what the trials know of a ticket.
+type standing struct {
+	since     time.Time
+	reason    string // why it waits
+	suspected bool   // it has been set aside once, and will not be again
+	due       bool   // a batch has ended since then, so the change that it clashes with has had its turn
 }
 
 func newTrials() trials {
-	return trials{size: maxTrialSize, finished: make(chan trialResult, 1), runs: &sync.WaitGroup{}}
+	return trials{finished: make(chan *trial, 1+maxProbes), runs: &sync.WaitGroup{}}
+}
+
+// enter puts a candidate in line for the next batch.
+func (t *trials) enter(cand *candidate) {
+	cand.ticket.since, cand.ticket.reason = time.Now(), reasonForTrial(cand)
+	t.waiting = append(t.waiting, cand.ticket)
 }
 
 func (t *trials) runningPaths() []string {
-	if t.running == nil {
+	if t.batch == nil {
 		return nil
 	}
-	var paths []string
-	for _, link := range t.running.links {
-		paths = append(paths, state.Paths(link.plan.Changes)...)
+	return slices.Concat(t.batch.paths()...)
+}
+
+// paths returns what each link changes.
+func (c *chain) paths() [][]string {
+	paths := make([][]string, len(c.links))
+	for i, link := range c.links {
+		paths[i] = state.Paths(link.plan.Changes)
 	}
 	return paths
 }
 
-// startTrial starts the gates on the next batch, unless one is running.
+// startTrial starts whatever can run now.
 func (l *lane) startTrial(ctx context.Context) {
-	if l.trials.running != nil || len(l.trials.waiting) == 0 {
-		return
+	t := &l.trials
+	if t.batch == nil {
+		size := maxTrialSize
+		if t.failing > 0 {
+			size = max(1, t.failing/2)
+		}
+		t.batch, t.waiting = l.launch(ctx, t.waiting, size)
 	}
-	tickets := l.trials.waiting
-	l.trials.waiting = nil
+	for len(t.suspects) > 0 && len(t.probes) < maxProbes && (t.batch == nil || t.suspects[0].due) {
+		probe, _ := l.launch(ctx, t.suspects[:1], 1)
+		if t.suspects = t.suspects[1:]; probe != nil {
+			t.probes = append(t.probes, probe)
+		}
+	}
+	l.publish()
+}
+
+// launch starts the gates on up to size of the tickets, and returns those still to be tried.
+func (l *lane) launch(ctx context.Context, tickets []*ticket, size int) (started *trial, rest []*ticket) {
+	if len(tickets) == 0 {
+		return nil, nil
+	}
 	c, err := l.newChain()
 	if err != nil {
 		l.failAll(tickets, err)
-		return
+		return nil, nil
 	}
 	for _, t := range tickets {
-		if len(c.links) >= l.trials.size || c.full() || endsBatch(c) || l.addToBatch(c, t, nil) {
-			l.trials.waiting = append(l.trials.waiting, t)
+		if len(c.links) >= size || c.full() || endsBatch(c) || l.addToBatch(c, t, nil) {
+			rest = append(rest, t)
 		}
 	}
 	if len(c.links) == 0 {
-		return
+		return nil, rest
 	}
-	l.trials.running = c
+	started = &trial{chain: c}
+	l.trials.counts.Runs++
 	subject := Subject{l.codebase, c.links[len(c.links)-1].changeset.Id, c.head.number, c.head.tree, c.tip.tree}
 	l.trials.runs.Go(func() {
-		evidence, err := l.Gates.Run(ctx, subject, nil)
-		l.trials.finished <- trialResult{evidence, err}
+		started.verdict, started.err = l.Gates.runAnywhere(ctx, subject)
+		l.trials.finished <- started
 	})
+	return started, rest
 }
 
 // endsBatch reports that the last link changes the gates: what follows it must
@@ -92,31 +146,73 @@ func (l *lane) addToBatch(c *chain, t *ticket, evidence *record.Evidence) (again
 	return false
 }
 
-func (l *lane) finishTrial(ctx context.Context, result trialResult) {
-	tried := l.trials.running
-	l.trials.running, l.trials.size = nil, maxTrialSize
+func (l *lane) finishTrial(ctx context.Context, done *trial) {
+	t := &l.trials
+	wasBatch := done == t.batch
+	if t.probes = slices.DeleteFunc(t.probes, func(probe *trial) bool { return probe == done }); wasBatch {
+		t.batch, t.closed = nil, false
+		t.failing = max(0, t.failing-len(done.links))
+		for _, suspect := range t.suspects {
+			suspect.due = true
+		}
+	}
+	t.counts.Flakes += len(done.verdict.Report.Flaky)
 	var again []*ticket
 	switch {
-	case result.err != nil:
-		l.failAll(tried.tickets(), result.err)
-	case result.evidence.Passed:
-		again = l.landBatch(ctx, tried.tickets(), result.evidence)
-	case len(tried.links) == 1:
-		l.reject(ctx, tried.links[0].candidate, result.evidence)
+	case done.err != nil:
+		l.failAll(done.tickets(), done.err)
+	case done.verdict.Report.Passed && t.batch == nil:
+		again = l.landBatch(ctx, done)
+	case done.verdict.Report.Passed: // a probe, which must not land under the running batch
+		again = done.tickets()
+		again[0].reason = "it passes alone, and will be tried with the next batch"
+	case len(done.links) == 1:
+		l.reject(ctx, done.links[0].candidate, done.verdict)
+		if wasBatch {
+			t.failing = 0
+		}
 	default:
-		again, l.trials.size = tried.tickets(), len(tried.links)/2
+		again = l.narrow(done)
 	}
-	l.trials.waiting = slices.Concat(again, l.trials.waiting)
+	t.waiting = slices.Concat(again, t.waiting)
+}
+
+// narrow decides how to go on after a batch failed, and returns the tickets for the next one.
+func (l *lane) narrow(failed *trial) []*ticket {
+	t, tickets, report := &l.trials, failed.tickets(), failed.verdict.Report
+	guilty := map[*ticket]bool{}
+	if g, err := l.Indexes.GraphFrom(l.codebase, failed.head.tree, failed.tip.tree); err == nil {
+		for _, group := range verify.Suspects(g, failed.paths(), report) {
+			guilty[tickets[slices.Max(group)]] = true // of two that clash, the earlier one lands
+		}
+	}
+	var rest []*ticket
+	for _, ticket := range tickets {
+		ticket.reason = "its batch failed " + failedGates(report)
+		// On a red head any group fails, so halving would only add runs.
+		if (guilty[ticket] || report.HeadRed) && !ticket.suspected {
+			ticket.suspected = true
+			t.suspects = append(t.suspects, ticket)
+		} else {
+			rest = append(rest, ticket)
+		}
+	}
+	if t.failing = 0; len(rest) == len(tickets) {
+		t.failing = len(tickets)
+	}
+	return rest
 }
 
 // landBatch lands all of a batch that passed, or none: a part of it was never
 // verified. It is merged anew, since independent changes may have passed it.
-func (l *lane) landBatch(ctx context.Context, tickets []*ticket, evidence *record.Evidence) (again []*ticket) {
+func (l *lane) landBatch(ctx context.Context, passed *trial) (again []*ticket) {
+	tickets := passed.tickets()
 	c, err := l.newChain()
 	if err != nil {
 		l.failAll(tickets, err)
 		return nil
 	}
+	evidence := passed.verdict.evidence()
 	for _, t := range tickets {
 		if l.addToBatch(c, t, evidence) {
 			again = append(again, t)
@@ -125,31 +221,22 @@ func (l *lane) landBatch(ctx context.Context, tickets []*ticket, evidence *recor
 	if len(c.links) < len(tickets) {
 		return slices.Concat(c.tickets(), again)
 	}
+	if l.trials.closed = !l.stillHolds(passed, c); l.trials.closed {
+		return tickets
+	}
 	return l.commit(ctx, c)
 }
 
-// reject records that a candidate failed on the head, and tells its author
-// what has landed since its own evidence.
-func (l *lane) reject(ctx context.Context, cand *candidate, evidence *record.Evidence) {
-	changeset := cand.changeset
-	err := l.log.Do(ctx, &record.Command{Codebase: l.codebase, Action: &record.Command_RecordEvidence{
-		RecordEvidence: &record.RecordEvidence{ChangesetId: changeset.Id, Submission: changeset.Submission, Evidence: evidence},
-	}})
-	if err == nil {
-		since := max(changeset.BaseVersion, changeset.Evidence.GetBaseVersion())
-		err = fault.New(fault.Precondition, "validation_failed: %s%sYour session is now on that version: fix it, then Submit and Verify again",
-			DescribeFailure(evidence), l.describeLanded(since, cand.onto.number))
+// stillHolds reports whether a trial's pass covers the chain that is about to land.
+// The changes that passed the batch were judged without it, and it may have begun to use them.
+func (l *lane) stillHolds(passed *trial, c *chain) bool {
+	if c.tip.tree.Hash() == passed.tip.tree.Hash() {
+		return true
 	}
-	l.answer(cand.ticket, Outcome{}, err)
-}
-
-func (l *lane) describeLanded(after, upTo uint64) string {
-	const shown = 10
-	var lines strings.Builder
-	for number := upTo; number > after && number+shown > upTo; number-- {
-		if version, err := l.Store.Version(l.codebase, number); err == nil {
-			fmt.Fprintf(&lines, "Landed meanwhile: %s by %s (%.100s)\n", state.VersionName(number), version.Agent, oneLine(version.Intent))
-		}
+	moved, err := passed.head.tree.Diff(c.head.tree)
+	if err != nil || c.links[0].policy.EvidenceProfile == policy.Strict {
+		return false
 	}
-	return lines.String()
+	g, err := l.Indexes.GraphFrom(l.codebase, c.head.tree, c.tip.tree)
+	return err == nil && verify.Independent(g, slices.Concat(c.paths()...), state.Paths(moved))
 }

@@ -38,6 +38,8 @@ var rules = map[string]credential{
 	"/agentmesh.v1.CodebaseService/Export":      agentToken,
 	"/agentmesh.v1.CodebaseService/GetUpstream": agentToken,
 
+	"/agentmesh.v1.QueueService/": agentToken,
+
 	"/agentmesh.v1.SessionService/": sessionID,
 
 	"/agentmesh.v1.NodeService/Status": agentToken,

@@ -76,6 +76,7 @@ func New(cfg Config) *Server {
 	agentmeshv1.RegisterCodebaseServiceServer(s.grpc, codebaseService{Server: s})
 	agentmeshv1.RegisterNodeServiceServer(s.grpc, nodeService{Server: s})
 	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
+	agentmeshv1.RegisterQueueServiceServer(s.grpc, queueService{Server: s})
 	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})
 
 	for name := range s.grpc.GetServiceInfo() {

@@ -70,7 +70,7 @@ func (node) fetch(ctx context.Context, w *Workspace, p Project) Outcome {
 		return Outcome{}
 	}
 	manifests := w.files.under(root, func(file string) bool {
-		return isNpmInstall(file) && installRoot(w.files, path.Dir(file)) == root
+		return isNpmInstall(file) && !IsFixture(file) && installRoot(w.files, path.Dir(file)) == root
 	})
 	if needed, outcome := needsInstall(w.files, manifests); !needed {
 		return outcome

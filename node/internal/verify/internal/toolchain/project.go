@@ -77,7 +77,7 @@ func arguments(names []string, dir string) []string {
 }
 
 func named(names ...string) func(string) bool {
-	return func(file string) bool { return slices.Contains(names, path.Base(file)) && !IsFixture(file) }
+	return func(file string) bool { return slices.Contains(names, path.Base(file)) }
 }
 
 func withExtension(extensions ...string) func(string) bool {
@@ -183,7 +183,7 @@ func Reached(projects []Project, selected Selection) []Project {
 
 // dirsWith returns the folders that hold one of the markers, less those inside a folder that gathers its members.
 func dirsWith(t *Tree, gathers func(marker string) bool, markers ...string) []string {
-	found := t.under(".", named(markers...))
+	found := slices.DeleteFunc(t.under(".", named(markers...)), IsFixture)
 	var dirs, gathering []string
 	for _, marker := range found {
 		if gathers != nil && gathers(marker) {

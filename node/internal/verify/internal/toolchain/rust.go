@@ -41,7 +41,7 @@ func (l rust) fetch(ctx context.Context, w *Workspace, p Project) Outcome {
 	w.env = append(w.env, "CARGO_HOME="+w.use(crates), "CARGO_TARGET_DIR="+target, "CARGO_NET_OFFLINE=true", "CARGO_INCREMENTAL=0")
 	files := w.files.texts(w.files.under(".", isCargoManifest))
 	needed := false
-	for _, name := range w.files.under(p.Dir, isCargoManifest) {
+	for _, name := range slices.DeleteFunc(w.files.under(p.Dir, isCargoManifest), IsFixture) {
 		if remote := gitCrate.FindStringSubmatch(files[name]); remote != nil {
 			return notFromRegistry(name, remote[1]+remote[2])
 		}
