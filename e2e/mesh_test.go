@@ -17,12 +17,12 @@ import (
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
-const counters = 12
+const counterCount = 12
 
 func TestSessionsAcrossNodes(t *testing.T) {
 	t.Parallel()
 	source := "package count\n"
-	for i := range counters {
+	for i := range counterCount {
 		source += fmt.Sprintf("\nfunc Count%d() string { return \"%d:0\" }\n", i, i)
 	}
 	nodes := startCluster(t, writeProject(t, map[string]string{policyPath: structural, "price.go": priceSource, "count/count.go": source}))
@@ -76,7 +76,7 @@ func testOneOrder(t *testing.T, nodes cluster) {
 		orders = append(orders, func() (ids []string) {
 			for event, err := range events {
 				check(t, err)
-				if ids = append(ids, event.EventId); len(ids) == counters*rounds {
+				if ids = append(ids, event.EventId); len(ids) == counterCount*rounds {
 					break
 				}
 			}
@@ -86,7 +86,7 @@ func testOneOrder(t *testing.T, nodes cluster) {
 
 	// Every agent keeps writing the whole file from its first reading of it.
 	var agents sync.WaitGroup
-	for i := range counters {
+	for i := range counterCount {
 		a := nodes[i%len(nodes)].agentOn(t, "", fmt.Sprint("agent-", i))
 		memory := a.read(path)
 		agents.Go(func() {
@@ -106,8 +106,8 @@ func testOneOrder(t *testing.T, nodes cluster) {
 	if agents.Wait(); t.Failed() {
 		return
 	}
-	nodes.agreeOn(fmt.Sprint("v", 1+counters*rounds))
-	if head := nodes[2].agentOn(t, "", "reader").read(path); strings.Count(head, fmt.Sprintf(`:%d"`, rounds)) != counters {
+	nodes.agreeOn(fmt.Sprint("v", 1+counterCount*rounds))
+	if head := nodes[2].agentOn(t, "", "reader").read(path); strings.Count(head, fmt.Sprintf(`:%d"`, rounds)) != counterCount {
 		t.Errorf("an edit was lost:\n%s", head)
 	}
 	first := orders[0]()
