@@ -98,6 +98,16 @@ func newRootCommand() *cobra.Command {
 		newQueueCommand(),
 		newMergeFileCommand(),
 	)
+	addGroup(root, "Read code:",
+		newContextCommand(),
+		newGrepCommand(),
+		newMapCommand(),
+		newOutlineCommand(),
+		newLinesCommand(),
+		newHistoryCommand(),
+		newImpactCommand(),
+		newWatchDependenciesCommand(),
+	)
 	addGroup(root, "Work with git:",
 		newImportCommand(),
 		newExportCommand(),

@@ -10,7 +10,11 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-const mostTargets = 1000
+const (
+	mostTargets = 1000
+	// everyEdge asks the graph for a complete search, where a limit would bound it.
+	everyEdge = 0
+)
 
 // Edits is how a session's View differs from the version that it rests on.
 type Edits struct {
@@ -24,13 +28,13 @@ type changedSymbol struct {
 	graph *graph.Graph
 }
 
-func (e Edits) symbols(v View) []changedSymbol {
+func (e Edits) symbols(edited *graph.Graph) []changedSymbol {
 	var changed []changedSymbol
 	for _, path := range e.Paths {
 		before, _ := e.Base.File(path)
-		after, _ := v.Graph.File(path)
+		after, _ := edited.File(path)
 		for _, change := range syntax.Diff(before.Facts, after.Facts) {
-			g := v.Graph
+			g := edited
 			if change.Change == syntax.Deleted {
 				g = e.Base
 			}
@@ -82,7 +86,7 @@ func (v View) targets(names []string, edits *Edits) ([]changedSymbol, error) {
 	case len(names) == 0 && edits == nil:
 		return nil, fault.New(fault.Invalid, "name a symbol or a file, or ask within a session for the impact of its changes")
 	case len(names) == 0:
-		return edits.symbols(v), nil
+		return edits.symbols(v.Graph), nil
 	}
 	var changed []changedSymbol
 	for _, name := range names {
@@ -123,13 +127,12 @@ func (w *impactWalk) spread(ctx context.Context, frontier []reached, distance in
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		// Users that are tests, or were seen, take places in this list too.
-		asked := 4*w.limit + len(w.seen)
-		edges := used.graph.Incoming(used.Symbol, asked)
-		w.response.Truncated = w.response.Truncated || len(edges) == asked
-		for _, edge := range edges {
-			user, exists := w.view.Graph.Symbol(edge.From.ID)
-			if !exists || w.seen[user.ID] || w.view.Graph.InTestCode(user) {
+		for _, edge := range used.graph.Incoming(used.Symbol, everyEdge) {
+			if w.seen[edge.From.ID] || used.graph.InTestCode(edge.From) {
+				continue
+			}
+			user, exists := w.view.current(edge.From, used.graph)
+			if !exists {
 				continue
 			}
 			affected := &agentmeshv1.AffectedSymbol{
@@ -148,6 +151,14 @@ func (w *impactWalk) spread(ctx context.Context, frontier []reached, distance in
 	return next, nil
 }
 
+// current finds, in the view, a symbol that came from the graph given.
+func (v View) current(s graph.Symbol, from *graph.Graph) (graph.Symbol, bool) {
+	if from == v.Graph {
+		return s, true
+	}
+	return v.Graph.Symbol(s.ID)
+}
+
 func (w *impactWalk) addTests(ctx context.Context, changed []changedSymbol) error {
 	listed := make(map[string]bool)
 	for _, s := range changed {
@@ -155,7 +166,7 @@ func (w *impactWalk) addTests(ctx context.Context, changed []changedSymbol) erro
 			return err
 		}
 		for _, found := range s.graph.Tests(s.Symbol, w.limit+1) {
-			test, exists := w.view.Graph.Symbol(found.ID)
+			test, exists := w.view.current(found, s.graph)
 			if !exists || listed[test.ID] {
 				continue
 			}

@@ -64,7 +64,7 @@ func TestTargetsMustBeClear(t *testing.T) {
 func TestRelianceKeepsOnlyWhatTheEditsUse(t *testing.T) {
 	edits := Edits{Base: newView(t, shop).Graph, Paths: []string{"cart/cart.go"}}
 	v := newView(t, shopWith(map[string]string{"cart/cart.go": strings.Replace(shop["cart/cart.go"], "return ", "return 1 + ", 1)}))
-	changes := RelianceOf(v, edits).Touched(&dkodv1.WatchEvent{SymbolChanges: []*dkodv1.SymbolChangeDetail{
+	changes := RelianceOf(v.Graph, edits).Touched(&dkodv1.WatchEvent{SymbolChanges: []*dkodv1.SymbolChangeDetail{
 		{FilePath: "price/price.go", SymbolName: "tax"},
 		{FilePath: "price/price.go", SymbolName: "Total"},
 		{FilePath: "other/price.go", SymbolName: "Total"},

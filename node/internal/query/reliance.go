@@ -15,15 +15,15 @@ const mostUsers = 20
 // id, each with the labels of its users.
 type Reliance map[string][]string
 
-// RelianceOf finds what the edits depend on.
-func RelianceOf(v View, edits Edits) Reliance {
+// RelianceOf finds what the edits depend on, in the graph that has them.
+func RelianceOf(edited *graph.Graph, edits Edits) Reliance {
 	reliance := make(Reliance)
-	for _, s := range edits.symbols(v) {
-		if s.graph != v.Graph {
+	for _, s := range edits.symbols(edited) {
+		if s.graph != edited {
 			continue // deleted code depends on nothing
 		}
 		user := label(s.Symbol)
-		for _, edge := range v.Graph.Outgoing(s.Symbol) {
+		for _, edge := range edited.Outgoing(s.Symbol) {
 			if users := reliance[edge.To.ID]; len(users) < mostUsers && !slices.Contains(users, user) {
 				reliance[edge.To.ID] = append(users, user)
 			}

@@ -41,6 +41,7 @@ var rules = map[string]credential{
 	"/agentmesh.v1.QueueService/": agentToken,
 
 	"/agentmesh.v1.SessionService/": sessionID,
+	"/agentmesh.v1.QueryService/":   agentToken,
 
 	"/agentmesh.v1.NodeService/Status": agentToken,
 	"/agentmesh.v1.NodeService/Invite": operatorToken,

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
-	"github.com/agentmesh/agentmesh/node/internal/query"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -67,29 +66,4 @@ func (s agentService) FileList(_ context.Context, req *dkodv1.FileListRequest) (
 		reply.Files[i] = &dkodv1.FileEntry{Path: clean(file.Path), ModifiedInSession: file.Modified, ModifiedByOther: clean(file.ByOthers)}
 	}
 	return reply, nil
-}
-
-func (s agentService) Context(_ context.Context, req *dkodv1.ContextRequest) (reply *dkodv1.ContextResponse, err error) {
-	err = s.Sessions.Look(req.SessionId, func(view session.View) error {
-		indexed := query.View{Tree: view.Tree}
-		if indexed.Graph, err = view.Graph(); err != nil {
-			return err
-		}
-		if indexed.Index, err = view.Search(); err != nil {
-			return err
-		}
-		if reply, err = query.Context(indexed, req); err != nil {
-			return err
-		}
-		for _, found := range reply.Symbols {
-			if found.Source == nil {
-				continue
-			}
-			if err := view.Shown(found.Symbol.FilePath, found.Symbol.QualifiedName); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return reply, err
 }

@@ -78,6 +78,7 @@ func New(cfg Config) *Server {
 	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
 	agentmeshv1.RegisterQueueServiceServer(s.grpc, queueService{Server: s})
 	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})
+	agentmeshv1.RegisterQueryServiceServer(s.grpc, queryService{Server: s})
 
 	for name := range s.grpc.GetServiceInfo() {
 		s.health.SetServingStatus(name, healthv1.HealthCheckResponse_SERVING)

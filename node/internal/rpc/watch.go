@@ -12,12 +12,13 @@ import (
 )
 
 func (s agentService) Watch(req *dkodv1.WatchRequest, stream grpc.ServerStreamingServer[dkodv1.WatchEvent]) error {
+	wanted := s.eventFilter(req.SessionId, req.Filter)
 	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
 		Codebase: req.RepoId,
 		Started:  func(uint64) error { return stream.SendHeader(nil) },
 		Deliver: func(event feed.Event) error {
-			if !event.Matches(req.Filter) {
-				return nil
+			if ok, err := wanted(event); !ok {
+				return err
 			}
 			return stream.Send(watchEvent(event))
 		},
@@ -26,6 +27,7 @@ func (s agentService) Watch(req *dkodv1.WatchRequest, stream grpc.ServerStreamin
 
 func (s sessionService) Events(req *agentmeshv1.EventsRequest, stream grpc.ServerStreamingServer[agentmeshv1.EventsResponse]) error {
 	var cursor uint64
+	wanted := s.eventFilter(req.SessionId, req.Filter)
 	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
 		After: req.After,
 		Started: func(start uint64) error {
@@ -33,8 +35,9 @@ func (s sessionService) Events(req *agentmeshv1.EventsRequest, stream grpc.Serve
 			return stream.Send(&agentmeshv1.EventsResponse{Cursor: cursor})
 		},
 		Deliver: func(event feed.Event) error {
-			if cursor = max(cursor, event.Cursor); !event.Matches(req.Filter) {
-				return nil
+			cursor = max(cursor, event.Cursor)
+			if ok, err := wanted(event); !ok {
+				return err
 			}
 			reply := &agentmeshv1.EventsResponse{Event: watchEvent(event), Cursor: cursor}
 			if event.Version != 0 {

@@ -25,7 +25,7 @@ const (
 // QueryScope says which tree to read.
 type QueryScope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A session's version with its own edits. The id is the credential.
+	// A session's version with its own edits.
 	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// With no session: the head of this codebase, or of the only one if empty.
 	Codebase      string `protobuf:"bytes,2,opt,name=codebase,proto3" json:"codebase,omitempty"`

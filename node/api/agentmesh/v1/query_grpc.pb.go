@@ -34,7 +34,7 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // QueryService reads code. It answers from this node's own state, also without
-// a quorum, and every reply stays under 4 MiB.
+// a quorum, and every reply stays under 4 MiB. Every call takes a token.
 type QueryServiceClient interface {
 	// The Agent Protocol's Context, with no need of a session, and with the name
 	// and lines of every symbol that the answer mentions.
@@ -157,7 +157,7 @@ type QueryService_WatchDependenciesClient = grpc.ServerStreamingClient[WatchDepe
 // for forward compatibility.
 //
 // QueryService reads code. It answers from this node's own state, also without
-// a quorum, and every reply stays under 4 MiB.
+// a quorum, and every reply stays under 4 MiB. Every call takes a token.
 type QueryServiceServer interface {
 	// The Agent Protocol's Context, with no need of a session, and with the name
 	// and lines of every symbol that the answer mentions.

@@ -1,0 +1,38 @@
+package session
+
+import (
+	"context"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/graph"
+	"github.com/agentmesh/agentmesh/semantic/search"
+)
+
+// Head is a codebase's latest version, for queries that have no session.
+type Head struct {
+	Codebase string
+	Version  uint64
+	Tree     state.Tree
+	Graph    *graph.Graph
+	Search   *search.Index
+}
+
+// Head finds a codebase as Connect does, and returns what a new session would see.
+func (m *Manager) Head(ctx context.Context, name string) (Head, error) {
+	m.catchUp(ctx)
+	codebase, err := m.Store.FindCodebase(name)
+	if err != nil {
+		return Head{}, err
+	}
+	h := Head{Codebase: codebase.Name, Version: codebase.Version, Tree: m.Store.Head(codebase)}
+	if h.Graph, err = m.Indexes.Graph(h.Codebase, h.Tree); err != nil {
+		return Head{}, err
+	}
+	h.Search, err = m.Indexes.SearchFrom(h.Codebase, h.Tree, h.Tree)
+	return h, err
+}
+
+// BaseGraph is the symbol graph of the view's version, without the session's edits.
+func (v View) BaseGraph() (*graph.Graph, error) {
+	return v.s.m.Indexes.Graph(v.Codebase, v.Base)
+}
