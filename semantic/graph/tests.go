@@ -101,13 +101,18 @@ const (
 // callers and the interfaces that it implements, the most direct first. With a
 // limit the search is bounded, and may miss distant tests; a limit of zero or
 // less finds all.
-func (g *Graph) Tests(s Symbol, limit int) []Symbol {
+func (g *Graph) Tests(s Symbol, limit int) []Symbol { return g.tests(s, limit, limit > 0) }
+
+// NearestTests is Tests with no bound on the search: fewer than limit means all.
+func (g *Graph) NearestTests(s Symbol, limit int) []Symbol { return g.tests(s, limit, false) }
+
+func (g *Graph) tests(s Symbol, limit int, bounded bool) []Symbol {
 	start, ok := g.placeOf(s)
 	if !ok {
 		return nil
 	}
 	r := g.resolver()
-	if limit > 0 {
+	if bounded {
 		r.budget = testsBudget
 	}
 	var tests []Symbol

@@ -165,7 +165,7 @@ func (w *impactWalk) addTests(ctx context.Context, changed []changedSymbol) erro
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for _, found := range s.graph.Tests(s.Symbol, w.limit+1) {
+		for _, found := range s.graph.NearestTests(s.Symbol, w.limit+1) {
 			test, exists := w.view.current(found, s.graph)
 			if !exists || listed[test.ID] {
 				continue

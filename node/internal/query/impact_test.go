@@ -74,3 +74,16 @@ func TestRelianceKeepsOnlyWhatTheEditsUse(t *testing.T) {
 	}
 	wantEqual(t, "users", changes[0].UsedBy, "cart/cart.go::Cart.Checkout")
 }
+
+// An agent runs the tests that Impact lists, so a list that is not marked as cut must be whole.
+func TestImpactFindsEveryTest(t *testing.T) {
+	files := map[string]string{"go.mod": "module m\n", "core.go": "package m\n\nfunc Core() {}\n"}
+	for i := range 300 {
+		files[fmt.Sprintf("f%d_test.go", i)] = fmt.Sprintf("package m\n\nfunc Test%d(t *testing.T) { Core() }\n", i)
+	}
+	response, err := Impact(t.Context(), newView(t, files), nil, &agentmeshv1.ImpactRequest{Targets: []string{"Core"}, Limit: 300})
+	check(t, err)
+	if len(response.Tests) != 300 || response.Truncated {
+		t.Errorf("%d tests of 300, truncated %v", len(response.Tests), response.Truncated)
+	}
+}
