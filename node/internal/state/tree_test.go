@@ -1,0 +1,120 @@
+package state_test
+
+import (
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The names sort differently as files and as folders, which is where git's
+// order is easy to get wrong.
+var trickyNames = []string{"a", "a.b", "a-", "a0", "é", "\xff"}
+
+func randomFiles(r *rand.Rand) map[string]string {
+	files := map[string]string{}
+	for range r.IntN(12) {
+		var segments []string
+		for range 1 + r.IntN(3) {
+			segments = append(segments, trickyNames[r.IntN(len(trickyNames))])
+		}
+		path := strings.Join(segments, "/")
+		nested := func(other string) bool {
+			return strings.HasPrefix(other, path+"/") || strings.HasPrefix(path, other+"/")
+		}
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(files)), nested) {
+			files[path] = strings.Repeat("x", r.IntN(3))
+		}
+	}
+	return files
+}
+
+func TestADiffAppliedGivesTheOtherTree(t *testing.T) {
+	for seed := range uint64(300) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		files := randomFiles(r)
+		from, to := state.MemoryTree(randomFiles(r)), state.MemoryTree(files)
+		changes, err := from.Diff(to)
+		check(t, err)
+		var puts []state.Put
+		for _, c := range changes {
+			puts = append(puts, state.Put{Path: c.Path, Entry: c.After})
+		}
+		got, err := from.With(puts)
+		check(t, err)
+		var walked []string
+		check(t, got.Walk("", func(path string, _ state.Entry) error {
+			walked = append(walked, path)
+			return nil
+		}))
+		if got.Hash() != to.Hash() || !slices.Equal(walked, slices.Sorted(maps.Keys(files))) {
+			t.Fatalf("seed %d: got %q, want %q", seed, walked, files)
+		}
+	}
+}
+
+func TestTreeHashesAreGits(t *testing.T) {
+	files, dir := map[string]string{"a/x": "1", "a.b": "", "a-/é": "2\r\n", "a0": "\x00\xff"}, t.TempDir()
+	for path, content := range files {
+		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o755))
+		check(t, os.WriteFile(filepath.Join(dir, path), []byte(content), 0o644))
+	}
+	git := exec.Command("sh", "-c", "git init -q && git -c core.autocrlf=false add . && git write-tree")
+	git.Dir = dir
+	want, err := git.Output()
+	check(t, err)
+	if got := state.MemoryTree(files).Hash().String(); got != strings.TrimSpace(string(want)) {
+		t.Errorf("the tree is %s, and git says %s", got, want)
+	}
+}
+
+func TestANameIsAFileOrAFolder(t *testing.T) {
+	tree := state.MemoryTree(map[string]string{"file": "", "dir/x": ""})
+	for path, clash := range map[string]string{"file/x": "file", "dir": "dir"} {
+		_, err := tree.With([]state.Put{state.PutFile(path, state.ModeFile, nil)})
+		if got, ok := errors.AsType[*state.PathClashError](err); !ok || got.Path != clash {
+			t.Errorf("putting %s gave %v", path, err)
+		}
+	}
+}
+
+func TestCleanPath(t *testing.T) {
+	for given, want := range map[string]string{"./a//b/./c/": "a/b/c", ".gitignore": ".gitignore", "a..b/é\xff": "a..b/é\xff", `a\b`: `a\b`} {
+		if got, err := state.CleanPath(given); got != want {
+			t.Errorf("CleanPath(%q) = %q, %v", given, got, err)
+		}
+	}
+	for _, path := range []string{"", "./", "/a", `\a`, "a/..", `a\..\b`, ".git", "a/.Git/b", ".git./x", "GIT~1/x", ".g\u200cit/x", ".git::$INDEX_ALLOCATION/x", "a\x00", strings.Repeat("a", 256)} {
+		if got, err := state.CleanPath(path); fault.KindOf(err) != fault.Invalid {
+			t.Errorf("CleanPath(%q) = %q, %v", path, got, err)
+		}
+	}
+}
+
+func FuzzCleanPath(f *testing.F) {
+	f.Add("./a//b/../.git")
+	f.Fuzz(func(t *testing.T, path string) {
+		clean, err := state.CleanPath(path)
+		if err != nil {
+			return
+		}
+		if again, err := state.CleanPath(clean); again != clean || !filepath.IsLocal(clean) {
+			t.Errorf("%q became %q, and then %q, %v", path, clean, again, err)
+		}
+	})
+}
