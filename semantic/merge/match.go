@@ -264,6 +264,9 @@ func (m *merger) correlate(nodes trio[[]*outline.Node]) trio[[]*member] {
 	}
 	origins := trio[[]int]{ours: m.match(ours, nodes[base], nodes[ours]), theirs: m.match(theirs, nodes[base], nodes[theirs])}
 	preferAddedByBoth(nodes, origins)
+	if m.language.Data {
+		m.forgetIdleRenames(nodes, origins)
+	}
 	additions := map[string][]*member{}
 	for _, side := range sides {
 		for j, n := range nodes[side] {
@@ -289,7 +292,8 @@ func (m *merger) correlate(nodes trio[[]*outline.Node]) trio[[]*member] {
 
 // identity is what two additions must share to be one.
 func (m *merger) identity(side version, n *outline.Node) string {
-	single := n.Members != nil && n.Members.Single
+	// Rust has a statement for each name, where Go has one block for all.
+	single := n.Members != nil && n.Members.Single && m.language.Name == "rust"
 	if n.Key == "" || n.Repeatable || single {
 		return "\x00" + string(m.files[side].Code(n))
 	}
@@ -310,6 +314,24 @@ func preferAddedByBoth(nodes trio[[]*outline.Node], origins trio[[]int]) {
 	for _, side := range sides {
 		for j, n := range nodes[side] {
 			if i := origins[side][j]; i >= 0 && nodes[base][i].Key != n.Key && added[side.other()][n.Key] {
+				origins[side][j] = -1
+			}
+		}
+	}
+}
+
+// forgetIdleRenames reads a renamed key as a new one where the other side left
+// the old one alone, so that it can take its place among sorted keys.
+func (m *merger) forgetIdleRenames(nodes trio[[]*outline.Node], origins trio[[]int]) {
+	for _, side := range sides {
+		untouched := make([]bool, len(nodes[base]))
+		for j, i := range origins[side.other()] {
+			if i >= 0 {
+				untouched[i] = bytes.Equal(m.files[base].Code(nodes[base][i]), m.files[side.other()].Code(nodes[side.other()][j]))
+			}
+		}
+		for j, i := range origins[side] {
+			if n := nodes[side][j]; i >= 0 && untouched[i] && n.Kind == "key" && n.Members == nil && n.Key != nodes[base][i].Key {
 				origins[side][j] = -1
 			}
 		}

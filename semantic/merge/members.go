@@ -160,8 +160,12 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 		c.Reason, c.Base = "both sides added it, differently", nil
 		return c
 	}
+	// Another key with the same value is as likely a replacement as a new name.
+	if m.language.Data && e.node[ours].Key != e.node[theirs].Key && !breaksLine(texts[base]) {
+		return c
+	}
 	merged, ok := m.mergeText(x, !e.broken())
-	if name := lostLocal(texts, merged[ours]); ok && name != "" && !m.language.Data {
+	if name := m.lostLocal(x, merged[ours]); ok && name != "" {
 		c.Reason, c.firm = "one side removed "+name+", which the other began to use", true
 		return c
 	}

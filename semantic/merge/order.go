@@ -203,7 +203,7 @@ func (l *list) addContested(runs trio[[]placement]) {
 
 // interleave joins two runs, each in its own order. It fails if both sides moved a member to different places.
 func (l *list) interleave(runs trio[[]placement]) bool {
-	var compare func(a, b *outline.Node, av, bv version) int
+	var compare nodeOrder
 	if len(runs[ours]) > 0 && len(runs[theirs]) > 0 {
 		compare = l.sortOrder(runs)
 	}
@@ -223,14 +223,14 @@ func (l *list) interleave(runs trio[[]placement]) bool {
 	return true
 }
 
-func (l *list) comparePlaces(p, q placement, compare func(a, b *outline.Node, av, bv version) int) int {
+func (l *list) comparePlaces(p, q placement, compare nodeOrder) int {
 	switch {
 	case p.precedes(q):
 		return -1
 	case q.precedes(p):
 		return 1
 	}
-	if order := cmp.Or(compareBools(p.labelled, q.labelled), l.rank(p)-l.rank(q)); order != 0 {
+	if order := cmp.Or(compareBools(p.labelled, q.labelled), l.rank(p)-l.rank(q), q.own().Lead-p.own().Lead); order != 0 {
 		return order
 	}
 	// What a side set right under the previous member stays there.
@@ -269,24 +269,29 @@ func (l *list) rank(p placement) int {
 		return 2
 	case n.Role == outline.Import:
 		return 3
-	case n.Leading:
-		return 4
 	}
-	return 5
+	return 4
 }
 
 func sameSort(a, b *outline.Node) bool {
 	return a.Role == b.Role && a.Kind == b.Kind && a.Key != "" && b.Key != ""
 }
 
+// nodeOrder compares two nodes, each of its own version.
+type nodeOrder func(a, b *outline.Node, av, bv version) int
+
 // sortOrder finds the rule by which both sides keep the members around their runs sorted, or nil.
-func (l *list) sortOrder(runs trio[[]placement]) func(a, b *outline.Node, av, bv version) int {
+func (l *list) sortOrder(runs trio[[]placement]) nodeOrder {
 	byName := func(n *outline.Node, _ version) string { return n.Name }
 	byText := func(n *outline.Node, v version) string { return string(l.files[v].Source[n.Decl:n.CodeEnd]) }
 	for _, key := range []func(*outline.Node, version) string{byName, byText} {
 		for _, fold := range []func(string) string{strings.Clone, strings.ToLower} {
 			compare := func(a, b *outline.Node, av, bv version) int { return cmp.Compare(fold(key(a, av)), fold(key(b, bv))) }
-			if l.isSorted(runs[ours][0], compare) && l.isSorted(runs[theirs][0], compare) {
+			ourBlock, theirBlock := l.sortedBlock(runs[ours][0], compare), l.sortedBlock(runs[theirs][0], compare)
+			// Imports are sorted unless they show otherwise; anything else must show that it is.
+			const evidence = 4
+			n := runs[ours][0].own()
+			if min(ourBlock, theirBlock) > 0 && (n.Role == outline.Import || n.Sorted || max(ourBlock, theirBlock) >= evidence) {
 				return compare
 			}
 		}
@@ -294,10 +299,9 @@ func (l *list) sortOrder(runs trio[[]placement]) func(a, b *outline.Node, av, bv
 	return nil
 }
 
-// isSorted looks at a member's neighbours in its paragraph. Imports are sorted
-// unless they show otherwise; anything else must show that it is.
-func (l *list) isSorted(p placement, compare func(a, b *outline.Node, av, bv version) int) bool {
-	const evidence, reach = 4, 6
+// sortedBlock counts a member and its near neighbours in its paragraph, or is 0 if they are not sorted.
+func (l *list) sortedBlock(p placement, compare nodeOrder) int {
+	const reach = 6
 	nodes, at := l.lists[p.side].Nodes, p.index[p.side]
 	adjoins := func(j int) bool {
 		return sameSort(nodes[j-1], nodes[j]) && bytes.Count(l.gapBefore(p.side, j), []byte{'\n'}) <= 1
@@ -310,7 +314,8 @@ func (l *list) isSorted(p placement, compare func(a, b *outline.Node, av, bv ver
 		last++
 	}
 	block := nodes[first : last+1]
-	conventional := p.own().Role == outline.Import || p.own().Sorted
-	return (conventional || len(block) >= evidence) &&
-		slices.IsSortedFunc(block, func(a, b *outline.Node) int { return compare(a, b, p.side, p.side) })
+	if !slices.IsSortedFunc(block, func(a, b *outline.Node) int { return compare(a, b, p.side, p.side) }) {
+		return 0
+	}
+	return len(block)
 }

@@ -18,9 +18,9 @@ const minProse = 48
 // token is a word, an operator, a bracket or a short string. In a comment or in
 // prose it is a word with the whitespace before it, which is content there.
 type token struct {
-	space, text []byte
-	comment     bool
-	endsLine    bool // a comment that runs to the end of its line
+	space, text      []byte
+	literal, comment bool
+	endsLine         bool // a comment that runs to the end of its line
 }
 
 // tokenize cuts text that starts at an offset of a file. The last token has no
@@ -52,6 +52,7 @@ func tokenize(text []byte, file *outline.Outline, offset int) []token {
 			t.space, start = nil, at
 		case start == limit:
 			literal := file.Source[literals[0].Start:literals[0].End]
+			t.literal = true
 			t.comment = file.Language.StartsWithComment(literal[:min(2, len(literal))]) || bytes.HasPrefix(literal, []byte("/*"))
 			if end = min(literals[0].End-offset, len(text)); t.comment || len(literal) >= minProse {
 				end = wordEnd(text[:end], start)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -142,42 +141,4 @@ func uses(o *outline.Outline, name string) bool {
 			return true
 		}
 	}
-}
-
-var (
-	// localDeclaration matches "x := ", "let x" and their like, and "x = " at the start of a statement.
-	localDeclaration = regexp.MustCompile(`(?m)\b(?:let|var|val|const|auto)(?: mut)? (\w+)|^[ \t]*(?:if |for )?(\w+)(?:, (\w+))? := |^[ \t]+(?:[A-Za-z][\w<>\[\]]* )?(\w+) ?= .*[^,\r\n]\r?$`)
-	loneWord         = regexp.MustCompile(`(?:^|[^.\w"'])(\w+)`)
-)
-
-// lostLocal finds a variable of a symbol that one side removed or renamed, and
-// that the merged symbol still uses without declaring it.
-func lostLocal(texts trio[[]byte], merged []byte) string {
-	if len(merged) > maxTokenText {
-		return ""
-	}
-	for _, name := range captured(localDeclaration, texts[base]) {
-		if bytes.Contains(texts[ours], []byte(name)) && bytes.Contains(texts[theirs], []byte(name)) || !bytes.Contains(merged, []byte(name)) {
-			continue
-		}
-		if slices.Contains(captured(loneWord, withoutProse.ReplaceAll(merged, nil)), name) && !slices.Contains(captured(localDeclaration, merged), name) {
-			return name
-		}
-	}
-	return ""
-}
-
-// withoutProse matches comments, strings and keys, roughly: a name there is no use of it.
-var withoutProse = regexp.MustCompile(`(?m)//.*|# .*|"[^"\n]*"|\w+ ?[:=][^:=]`)
-
-func captured(pattern *regexp.Regexp, text []byte) []string {
-	var names []string
-	for _, match := range pattern.FindAllSubmatch(text, -1) {
-		for _, group := range match[1:] {
-			if len(group) > 0 {
-				names = append(names, string(group))
-			}
-		}
-	}
-	return names
 }

@@ -2,7 +2,6 @@ package syntax
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"go/token"
 	"path"
@@ -28,11 +27,29 @@ func AddSymbol(path string, src []byte, name string, text []byte) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	container, err := e.containerFor(strings.ReplaceAll(name, "::", "."), text)
+	name = strings.ReplaceAll(name, "::", ".")
+	container, err := e.containerFor(name, text)
 	if err != nil {
 		return nil, err
 	}
-	return e.declaredOnce(e.appendTo(container, text))
+	if list := container.Members; list.NeedsMember && len(list.Nodes) > 0 && outline.LineStart(e.Source, list.Nodes[0].Start) <= list.Start {
+		return nil, fmt.Errorf("%s is written on one line: modify it as a whole", container.Qualified)
+	}
+	added := e.appendTo(container, text)
+	if taken := e.countNamed(e.Source, name); taken > 0 && e.countNamed(added, name) == taken {
+		return nil, fmt.Errorf("%s already has %s: modify that symbol, or choose another name", path, name)
+	}
+	return e.declaredOnce(added)
+}
+
+func (e editor) countNamed(src []byte, name string) int {
+	count := 0
+	for _, s := range Extract(e.path, src).symbols() {
+		if withoutNumber(s.QualifiedName) == name {
+			count++
+		}
+	}
+	return count
 }
 
 // emptyFile is the least that a new file needs before its first symbol.
@@ -63,29 +80,32 @@ func (e editor) containerFor(name string, text []byte) (*outline.Node, error) {
 		return e.topLevel(), nil
 	}
 	owner := name[:dot]
-	for _, candidate := range []string{"impl " + owner, owner} {
-		node, _, err := e.find(candidate)
-		if err != nil || node.Kind == string(Impl) && e.Language.Name == "rust" && !bytes.Contains(text, []byte("fn ")) {
-			continue
-		}
-		if node.Members == nil || e.Language.Name == "rust" && node.Kind != string(Impl) && isRustMethod(node, text) {
-			return nil, fmt.Errorf("%s has no body of %s to add to: modify %s, or send the whole file", e.path, owner, owner)
-		}
-		if e.Language.Name == "cpp" && bytes.Contains(text, []byte(owner+"::")) {
-			break
-		}
-		return methodsOf(node, text), nil
-	}
-	// The text may say for itself where it belongs, as in void Cat::purr().
+	// The text may say for itself where it belongs, as in void Cat::purr() or impl Cat {...}.
 	if _, err := Extract(e.path, text).Find(name); err == nil {
 		return e.topLevel(), nil
 	}
-	_, _, err := e.find(owner)
-	return nil, cmp.Or(err, fmt.Errorf("%s cannot be added to %s: send the whole file", name, e.path))
+	node, _, err := e.find(owner)
+	if e.Language.Name == "rust" && bytes.Contains(text, []byte("fn ")) && (err != nil || node.Kind == string(Struct) || node.Kind == string(Enum)) {
+		node, err = e.implOf(owner)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if node.Members == nil {
+		return nil, fmt.Errorf("%s has no body of %s to add to: modify %s, or send the whole file", e.path, owner, owner)
+	}
+	return methodsOf(node, text), nil
 }
 
-func isRustMethod(owner *outline.Node, text []byte) bool {
-	return (owner.Kind == string(Struct) || owner.Kind == string(Enum)) && bytes.Contains(text, []byte("fn "))
+// implOf finds a Rust type's own impl block.
+func (e editor) implOf(name string) (*outline.Node, error) {
+	for _, s := range Extract(e.path, e.Source).symbols() {
+		if s.Kind == Impl && s.Name == name[strings.LastIndexByte(name, '.')+1:] && !strings.Contains(s.QualifiedName, " for ") {
+			node, _, err := e.find(s.QualifiedName)
+			return node, err
+		}
+	}
+	return nil, fmt.Errorf("%s has no impl block of %s: send the method inside one", e.path, name)
 }
 
 // methodsOf finds the part of a Java enum after its constants.
@@ -123,8 +143,7 @@ func (e editor) appendTo(container *outline.Node, text []byte) []byte {
 	} else if e.Language.Name == "markdown" || !e.Language.Data && (container == e.Root || strings.Contains(fitted, "\n") || last.Kind == string(Function)) {
 		gap += newline
 	}
-	if e.Language.Name == "python" && container != e.Root && len(list.Nodes) == 1 && string(e.Code(last)) == "pass" &&
-		outline.LineStart(e.Source, last.Start) > list.Start {
+	if e.Language.Name == "python" && container != e.Root && len(list.Nodes) == 1 && string(e.Code(last)) == "pass" {
 		return e.splice(last.Start, last.End, fitted)
 	}
 	if !last.Listed {

@@ -78,6 +78,11 @@ func ReplaceSymbol(path string, src []byte, qualifiedName string, text []byte) (
 	if bytes.Equal(text, e.Code(node)) {
 		return bytes.Clone(src), nil
 	}
+	if container.Role == outline.Definition && node.Name != container.Name && !e.Language.Data {
+		if sent, err := Extract(path, text).Find(container.Name); err == nil && sent.Kind == Kind(container.Kind) && sent.Parent < 0 {
+			return nil, fmt.Errorf("the text for %s holds the %s around it: send that symbol alone, or name %s", node.Qualified, container.Kind, container.Qualified)
+		}
+	}
 	if e.Language.Name == "go" && container != e.Root && container.Role == outline.Group {
 		text = goKeyword.ReplaceAll(text, []byte("$1$2"))
 	}
@@ -158,19 +163,21 @@ func IsWholeFile(path string, current []byte, name string, text []byte) bool {
 		return false
 	}
 	target, _, _ := e.find(name)
-	others, repeated, encloses := 0, 0, false
+	others, repeated, lacksImport := 0, 0, false
 	for _, n := range e.Root.Children() {
-		if n == target || n.Role != outline.Definition && n.Role != outline.Import {
-			continue
-		}
-		if others++; keys[n.Key] {
-			repeated++
-			encloses = encloses || target != nil && n.Start <= target.Start && target.End <= n.End
+		switch {
+		case n.Role == outline.Import:
+			lacksImport = lacksImport || !keys[n.Key]
+		case n.Role == outline.Definition && (target == nil || target.End <= n.Start || n.End <= target.Start):
+			if others++; keys[n.Key] {
+				repeated++
+			}
 		}
 	}
-	if encloses && repeated == 1 {
-		// Only the class around the method came, and the rest of the file must not go.
-		return others == 1
+	if others > 0 {
+		return 2*repeated > others
 	}
-	return repeated > 0 && 2*repeated >= others
+	// The file has nothing else to lose, if the text brings its imports.
+	return !lacksImport && target != nil && (len(keys) > 1 || !slices.Contains(e.Root.Children(), target)) &&
+		slices.ContainsFunc(e.Root.Children(), func(n *outline.Node) bool { return n != target && n.Key != "" && keys[n.Key] })
 }

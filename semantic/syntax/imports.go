@@ -3,6 +3,7 @@ package syntax
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,9 @@ var importForms = map[string]string{
 	"python": "import %s", "rust": "use %s;", "java": "import %s;", "kotlin": "import %s", "scala": "import %s",
 	"swift": "import %s", "csharp": "using %s;", "php": "use %s;", "ruby": "require %q", "c": "#include %s", "cpp": "#include %s",
 }
+
+// directive matches what must stay above a file's imports.
+var directive = regexp.MustCompile(`\A(["']use |#!\[|#pragma|declare\()`)
 
 // AddImport adds import statements among those that a file has, and leaves out
 // any that it has already. Where a language allows, the name of a module is enough.
@@ -93,14 +97,13 @@ func (e editor) addStatement(statement []byte) []byte {
 		return e.fillEmpty(container, statement)
 	}
 	var after *outline.Node
-	header := true
+	header, comesFirst := true, bytes.HasPrefix(statement, []byte("from __future__"))
 	for _, n := range nodes {
 		if bytes.Equal(e.Source[n.Decl:n.CodeEnd], statement) {
 			return bytes.Clone(e.Source)
 		}
-		directive := bytes.HasPrefix(e.Code(n), []byte("#")) || bytes.Contains(e.Code(n)[:min(5, n.CodeEnd-n.Start)], []byte("use "))
-		header = header && (n.Role == outline.Preamble || n.Role == outline.Note || n.Role == outline.Import ||
-			n.Role != outline.Definition && directive || container != e.Root && n == nodes[0])
+		header = header && (n.Role == outline.Preamble || n.Role == outline.Note || n.Role == outline.Import && !comesFirst ||
+			directive.Match(e.Source[n.Decl:n.CodeEnd]) || container != e.Root && n == nodes[0])
 		if header && (after == nil || after.Role != outline.Import || n.Role == outline.Import) {
 			after = n
 		}

@@ -8,7 +8,8 @@ import (
 )
 
 var (
-	closingLine = regexp.MustCompile(`^\s*([)\]}]|end\b)`)
+	// levelLine is as deep as the declaration that it belongs to.
+	levelLine   = regexp.MustCompile(`^\s*([)\]{}]|end\b|- )`)
 	leadingLine = regexp.MustCompile(`^(@|#|//|/\*|\[)`)
 	headerLine  = regexp.MustCompile(`^\s*(@|#|//|/\*|\[|def |async def |class )`)
 )
@@ -75,7 +76,7 @@ func ownIndent(lines []string, fixed []bool, target string, python bool) string 
 	indent := indentOf(lines[least])
 	level := !python || headerLine.MatchString(lines[least])
 	switch {
-	case closingLine.MatchString(lines[least]) || leadingLine.MatchString(lines[0]) && level:
+	case levelLine.MatchString(lines[least]) || leadingLine.MatchString(lines[0]) && level:
 		return indent
 	case len(indent) > len(target):
 		return target

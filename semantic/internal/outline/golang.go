@@ -19,9 +19,9 @@ func readGo(o *Outline, trees Trees) bool {
 	r := goReader{Outline: o, positions: files.File(file.FileStart)}
 	var problems scanner.ErrorList
 	if errors.As(err, &problems) {
-		for _, p := range problems {
-			o.fail(LineAt(o.Source, p.Pos.Offset), p.Msg)
-		}
+		// The line comes from the offset, which a //line comment does not change.
+		o.fail(LineAt(o.Source, min(problems[0].Pos.Offset, max(len(o.Source)-1, 0))), problems[0].Msg)
+		o.Errors = len(problems)
 		o.Root.Broken = true
 	}
 	var parts []part

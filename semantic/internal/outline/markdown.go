@@ -13,6 +13,10 @@ var (
 	fenceStart  = regexp.MustCompile("^[ \t]*(```+|~~~+)")
 )
 
+// textLead puts new text before a new section of any level, as a deeper section
+// goes before a shallower one. Otherwise it would become part of that section.
+const textLead = 7
+
 // block is a heading (level 1 to 6), or a paragraph, bullet or code block (level 0).
 type block struct {
 	part
@@ -77,11 +81,11 @@ func markdownBlocks(src []byte) []block {
 		last := len(blocks) - 1
 		switch {
 		case bulletStart.Match(line):
-			blocks = append(blocks, block{part: part{Span: span, node: &Node{Role: Item, Leading: true}}})
+			blocks = append(blocks, block{part: part{Span: span, node: &Node{Role: Item, Lead: textLead}}})
 		case open || last >= 0 && blocks[last].level == 0 && IsSpace(line[0]):
 			blocks[last].End = span.End
 		default:
-			blocks = append(blocks, block{part: part{Span: span, node: &Node{Role: Statement, Ordered: true, Leading: true}}})
+			blocks = append(blocks, block{part: part{Span: span, node: &Node{Role: Statement, Ordered: true, Lead: textLead}}})
 		}
 		open = true
 	}
@@ -110,7 +114,7 @@ func rawBlockEnd(line []byte, firstLine bool) func([]byte) bool {
 
 func sectionBlock(span Span, title []byte, level int) block {
 	name := squeeze(string(title))
-	node := &Node{Role: Definition, Kind: kindSection, Key: name, Name: name, NameAt: span.Start}
+	node := &Node{Role: Definition, Kind: kindSection, Key: name, Name: name, NameAt: span.Start, Lead: level}
 	if name == "" {
 		node.Role = Statement
 	}

@@ -54,12 +54,14 @@ type Node struct {
 
 	Listed        bool // separated from the next entry by a comma
 	Ordered       bool // its position among its siblings has a meaning
-	Leading       bool // comes before the siblings that are not
 	Sorted        bool // by convention in order of name
 	Repeatable    bool // its key may legally be declared again
 	Conditional   bool // compiled only in some configurations
 	EndsInComment bool // nothing may follow it on its last line
 	Broken        bool // holds a syntax error
+
+	// Lead orders new siblings that nothing else does: the greater comes first.
+	Lead int
 
 	yields bool // leaves the plain name to a namesake
 

@@ -10,7 +10,10 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the expected outlines")
+var (
+	update = flag.Bool("update", false, "rewrite the expected outlines")
+	long   = flag.Bool("long", false, "outline many more damaged files")
+)
 
 // samples maps a file name to realistic code, for every language.
 func samples(t testing.TB) map[string][]byte {

@@ -43,6 +43,7 @@ var subjects = []string{
 type mark struct {
 	node    *sitter.Node
 	subject string
+	lead    int
 	pattern uint16 // of the subject: a later pattern overrides an earlier one
 
 	names, signature               []Span
@@ -195,6 +196,8 @@ func (m *mark) set(capture string, n *sitter.Node) {
 		m.single = n
 	case "prototype":
 		m.prototype = true
+	case "leading":
+		m.lead = 1
 	case "ordered":
 		m.ordered = true
 	case "repeatable":

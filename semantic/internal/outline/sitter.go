@@ -183,7 +183,7 @@ func (r treeReader) text(s Span) string { return string(r.Source[s.Start:s.End])
 func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func (r treeReader) describe(m *mark, whole Span) *Node {
-	node := &Node{NameAt: whole.Start, Ordered: m.ordered, Repeatable: m.repeatable, Docstring: m.docstring}
+	node := &Node{NameAt: whole.Start, Ordered: m.ordered, Repeatable: m.repeatable, Docstring: m.docstring, Lead: m.lead}
 	for _, declarator := range m.declarators {
 		r.readDeclarator(m, declarator)
 	}

@@ -74,7 +74,7 @@ func nameArrayTables(o *Outline, top []part) {
 	for _, p := range top {
 		node := p.node
 		if o.Source[p.Start] != '[' {
-			node.Leading = true
+			node.Lead = 1
 		}
 		if node.Repeatable {
 			arrays[node.Name] = true

@@ -27,4 +27,6 @@
 (expression_statement (assignment left: (identifier) @name)) @variable
 (expression_statement (assignment left: (pattern_list (identifier) @name))) @variable
 (class_definition body: (block (expression_statement (assignment right: (_) @value)) @about))
+; A dataclass wants its fields without a default first.
+(expression_statement (assignment !right)) @about @leading
 (type_alias_statement . (type) @name) @type

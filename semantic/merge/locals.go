@@ -1,0 +1,74 @@
+package merge
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/outline"
+)
+
+// lostLocal finds a variable of a symbol that one side removed or renamed, with
+// all its uses, while the other side added a use. It returns "" if there is none.
+func (m *merger) lostLocal(x excerpt, merged []byte) string {
+	texts := m.slice(x)
+	if m.language.Data || slices.ContainsFunc(texts[:], func(text []byte) bool { return len(text) > maxTokenText }) {
+		return ""
+	}
+	var names trio[map[string]mentions]
+	for _, v := range versions {
+		names[v] = mentionsIn(tokenize(texts[v], m.files[v], x[v].Start))
+	}
+	for _, name := range slices.Sorted(maps.Keys(names[base])) {
+		old := names[base][name]
+		for _, side := range sides {
+			kept := names[side.other()][name]
+			// A string can use a variable too, so the name must be gone from the whole text.
+			if old.declarations > 0 && !hasWholeWord(texts[side], name) &&
+				kept.uses > old.uses && kept.declarations <= old.declarations && hasWholeWord(merged, name) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+type mentions struct{ declarations, uses int }
+
+// mentionsIn counts the names that stand alone: no members, keys or named arguments.
+func mentionsIn(tokens []token) map[string]mentions {
+	found := map[string]mentions{}
+	text := func(i int) string {
+		if i < 0 || i >= len(tokens) {
+			return ""
+		}
+		return string(tokens[i].text)
+	}
+	for i, t := range tokens {
+		if t.literal || len(t.text) == 0 || !outline.IsWord(t.text[0]) {
+			continue
+		}
+		name, before, after := text(i), text(i-1), text(i+1)
+		counts := found[name]
+		switch {
+		case before == "." || before == "::" || before == "->":
+		case slices.Contains([]string{"let", "var", "val", "const", "mut", "for"}, before),
+			after == ":=" || after == "," && text(i+3) == ":=",
+			after == "=" && before != "(" && before != ",":
+			counts.declarations++
+		case after != ":" && after != "=":
+			counts.uses++
+		}
+		found[name] = counts
+	}
+	return found
+}
+
+func hasWholeWord(text []byte, word string) bool {
+	for field := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r < 0x80 && !outline.IsWord(byte(r)) }) {
+		if string(field) == word {
+			return true
+		}
+	}
+	return false
+}
