@@ -89,12 +89,14 @@ func (n *Node) replaceLostLeaders() {
 	for n.ctx.Err() == nil {
 		closed := n.streams.closed.next()
 		wait := n.config.Timeout
+		n.currentReign() // notes the term, which may have changed with the leader staying the same
 		if leader := n.recentLeader(); leader != "" {
 			wait = max(retryPause, n.patienceLeft())
 			if !n.report().Led {
 				wait = retryPause
 				if n.shouldSucceed(leader) {
 					n.campaign()
+					pause(n.ctx, n.config.Timeout, nil)
 				}
 			}
 		}

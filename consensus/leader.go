@@ -10,6 +10,7 @@ import (
 // reign lasts for as long as calls to one leader are worth waiting for.
 type reign struct {
 	leader string
+	term   uint64 // guarded by Node.mu
 	ctx    context.Context
 	end    context.CancelFunc
 }
@@ -24,7 +25,7 @@ func (n *Node) LeaderID() string {
 func (n *Node) currentReign() *reign {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	leader := n.LeaderID()
+	term, leader := n.raft.CurrentTerm(), n.LeaderID()
 	if leader == "" {
 		return nil
 	}
@@ -34,16 +35,18 @@ func (n *Node) currentReign() *reign {
 		}
 		n.reign = &reign{leader: leader}
 		n.reign.ctx, n.reign.end = context.WithCancel(n.ctx)
-		n.log.Info("the cluster has a leader", "leader", leader, "term", n.raft.CurrentTerm())
+		n.log.Info("the cluster has a leader", "leader", leader, "term", term)
 	}
+	n.reign.term = term
 	return n.reign
 }
 
 // recentLeader is LeaderID, or the leader that this node has only just lost.
+// It is "" once an election has begun: starting another would only upset that one.
 func (n *Node) recentLeader() string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.reign == nil {
+	if n.reign == nil || n.reign.term != n.raft.CurrentTerm() {
 		return ""
 	}
 	return n.reign.leader

@@ -150,7 +150,8 @@ func (n *Node) raftConfig(leading chan<- bool) *raft.Config {
 	config.Logger = raftLogger(n.log)
 	config.NotifyCh = leading
 	config.HeartbeatTimeout = n.config.Timeout
-	config.ElectionTimeout = n.config.Timeout
+	// An election takes six syncs in a row. On a busy disk, a shorter time would restart it for ever.
+	config.ElectionTimeout = 3 * n.config.Timeout
 	config.LeaderLeaseTimeout = n.config.Timeout
 	config.BatchApplyCh = true
 	config.ShutdownOnRemove = false

@@ -173,6 +173,14 @@ func TestRemovedNodeIsCutOff(t *testing.T) {
 	}
 }
 
+func TestDialAfterCloseFails(t *testing.T) {
+	closed, other := newHost(t), newHost(t)
+	closed.Close()
+	if _, err := closed.Protocol("join", Stranger).DialAt(t.Context(), other.ID(), other.Addr()); err == nil {
+		t.Error("a closed host dialled")
+	}
+}
+
 func TestGossipCarriesBurstsAndFullEnvelopes(t *testing.T) {
 	a, b := newHost(t), newHost(t)
 	atA, atB := subscribe(a, Member), subscribe(b, Member)

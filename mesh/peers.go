@@ -8,6 +8,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 )
 
 // Access is how far a node is trusted. Each level includes those below it.
@@ -163,8 +164,10 @@ func (h *Host) keepConnected(ctx context.Context, id peer.ID) {
 }
 
 // connect dials at once. Left alone, libp2p would refuse for up to five minutes after a failure.
+// Its own way round that, WithForceDirectDial, panics if the host is closed during the dial.
 func (h *Host) connect(ctx context.Context, id peer.ID) error {
-	_, err := h.p2p.Network().DialPeer(network.WithForceDirectDial(ctx, "known peer"), id)
+	h.p2p.Network().(*swarm.Swarm).Backoff().Clear(id)
+	_, err := h.p2p.Network().DialPeer(ctx, id)
 	return err
 }
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -29,8 +28,7 @@ type Protocol struct {
 // Protocol returns the streams called name, such as "raft/1", which only nodes with at least the
 // given access may open or be sent.
 func (h *Host) Protocol(name string, least Access) *Protocol {
-	name = strings.TrimPrefix(name, "/")
-	return &Protocol{host: h, id: protocol.ID("/agentmesh/" + strings.TrimPrefix(name, "agentmesh/")), least: least}
+	return &Protocol{host: h, id: protocol.ID("/agentmesh/" + name), least: least}
 }
 
 // Listen accepts the protocol's streams. A connection's RemoteAddr is the proven id of its node.

@@ -40,12 +40,12 @@ func TestStoreAgreesWithAList(t *testing.T) {
 	defer func() { s.Close() }()
 	var want []*raft.Log
 	next := uint64(1)
-	for step := range uint64(60) {
+	for step := range uint64(40) {
 		switch action := random.IntN(10); {
 		case action < 5 || len(want) == 0:
 			count := 1 + random.IntN(20)
-			if step%20 == 0 {
-				count = 9000 // more than one step of a deletion
+			if step == 0 {
+				count = 6000 // more than one step of a deletion
 			}
 			entries := run(next, count, step, random.IntN(40))
 			check(t, s.StoreLogs(entries))

@@ -36,6 +36,8 @@ type Config struct {
 	Invite string
 	// Replica keeps the node from voting. A member that has been a replica stays one.
 	Replica bool
+	// LookAt are addresses to try for members that are not where they were last known to be.
+	LookAt []string
 
 	Join Network
 	// SetPeers is given the nodes that may connect, at the start and after each change.
@@ -67,6 +69,11 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 	c := &Cluster{config: config, log: config.Logger, failed: make(chan error, 1)}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)
+	}
+	for _, addr := range config.LookAt {
+		if addr == "" || checkAddress(addr) != nil {
+			return nil, fault.New(fault.Invalid, "--peer %.60q is not an address of the form HOST:PORT", addr)
+		}
 	}
 	var err error
 	if c.seat, err = c.takeSeat(ctx); err != nil {

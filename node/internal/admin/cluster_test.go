@@ -50,9 +50,10 @@ type testNode struct {
 	*Cluster
 	t       *testing.T
 	dir, id string
-	// join and replica are its command line.
+	// These are its command line.
 	join    string
 	replica bool
+	lookAt  []string
 
 	host  *mesh.Host
 	state *state.Store
@@ -90,7 +91,7 @@ func (n *testNode) open(ctx context.Context) (err error) {
 	host := must(mesh.Start(mesh.Config{Key: key, PortFile: filepath.Join(n.dir, "port")}))
 	n.host, n.id = host, host.ID()
 	n.Cluster, err = Open(ctx, Config{
-		Dir: n.dir, ID: n.id, Addr: host.Addr(), Invite: n.join, Replica: n.replica,
+		Dir: n.dir, ID: n.id, Addr: host.Addr(), Invite: n.join, Replica: n.replica, LookAt: n.lookAt,
 		Join: host.Protocol("join/1", mesh.Stranger), Reachable: host.Reachable,
 		SetPeers: func(peers []Peer) {
 			var admitted []mesh.Peer

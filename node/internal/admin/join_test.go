@@ -12,7 +12,7 @@ import (
 	"github.com/agentmesh/agentmesh/mesh"
 )
 
-func TestClusterFormsAndRestartsWithTheSameCommandLines(t *testing.T) {
+func TestClusterFormsAndFindsItselfAfterARestart(t *testing.T) {
 	t.Parallel()
 	a, b, c := startCluster(t)
 	eventually(t, "one failure is survivable", func() bool { return Tolerance(c.Members()) == 1 })
@@ -20,11 +20,18 @@ func TestClusterFormsAndRestartsWithTheSameCommandLines(t *testing.T) {
 	b.down()
 	c.down()
 
+	// All three come back on other ports.
+	for _, n := range []*testNode{a, b, c} {
+		check(t, os.Remove(filepath.Join(n.dir, "port")))
+	}
 	check(t, c.up()) // alone, and with a spent invite
 	if got := Tolerance(c.Members()); got != -1 {
 		t.Errorf("tolerance %d with two voters down", got)
 	}
+	a.lookAt = []string{c.host.Addr()}
+	b.lookAt = a.lookAt
 	check(t, b.up())
+	eventually(t, "the new addresses are known", func() bool { return b.sees(c).Addr == c.host.Addr() })
 	// An invite works through any member that it names.
 	late := b.invite(false)
 	check(t, a.up())

@@ -15,14 +15,17 @@ const touchEvery = time.Second
 // And it fetches the roster for a guest, or for a member that hears no leader: the leader may have joined
 // while this node was away, or this node may have been removed.
 func (c *Cluster) keepInTouch() {
+	var lastProblem string
 	for {
 		guest := c.currentSeat().Guest
 		if guest || c.node.LeaderID() == "" {
+			c.lookForMembers()
 			c.refreshRoster()
 		}
 		if !guest && c.node.LeaderID() != "" {
-			if err := c.announce(); err != nil {
-				c.log.Debug("cannot announce this node's address or role yet", "error", err)
+			if err := c.announce(); err != nil && c.ctx.Err() == nil && err.Error() != lastProblem {
+				c.log.Warn("cannot change this node's address or role yet", "error", err)
+				lastProblem = err.Error()
 			}
 		}
 		if !pause(c.ctx, touchEvery) {
@@ -42,6 +45,19 @@ func (c *Cluster) announce() error {
 		return c.withdrawVote(c.ctx, c.config.ID)
 	}
 	return nil
+}
+
+// lookForMembers is for a cluster whose members have all moved. A node proves its id when it is dialled, so
+// trying each member at each address does no harm; the connection that results is all that is wanted.
+func (c *Cluster) lookForMembers() {
+	known := c.currentRoster()
+	for _, addr := range c.config.LookAt {
+		for _, peer := range known.Peers {
+			if !peer.Guest && !c.config.Reachable(peer.ID) {
+				_, _ = c.ask(c.ctx, Peer{ID: peer.ID, Addr: addr}, question{ClusterID: known.ClusterID, Addr: c.config.Addr})
+			}
+		}
+	}
 }
 
 // refreshRoster asks the members in turn, until one knows of something newer.
