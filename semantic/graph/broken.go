@@ -42,9 +42,6 @@ func Broken(before, after *Graph, changed []string) []Dangling {
 // longer fit the function: the number or names of arguments, or its visibility.
 func Mismatched(before, after *Graph, changed []string) []Dangling {
 	return affectedUses(before, after, changed, func(was, now call) (Dangling, bool) {
-		if !was.sure() || !now.sure() {
-			return Dangling{}, false
-		}
 		why := unfit(was, now)
 		return now.report("%s has changed and this use of it has not: %s", was.describe(), why), why != ""
 	})
@@ -56,32 +53,11 @@ func affectedUses(before, after *Graph, changed []string, judge func(was, now ca
 	if len(lost) == 0 || unread(after, changed) {
 		return nil
 	}
-	names := map[string]bool{}
-	var mentioning []string
-	everyUse := slices.Clone(changed) // the files in which any use may be affected
-	for _, l := range lost {
-		indirect := l.whole
-		for _, d := range l.decls {
-			name := d.name()
-			if name == refs.Constructor {
-				_, name = splitPath(d.owner())
-			}
-			indirect = indirect || name == "" // a base type or a wildcard brought in other names
-			// An import in Go, Java or JavaScript serves only its own file.
-			local := d.forwards() && d.owner() != refs.Exports && d.file.family != python && d.file.family != rust
-			if name != "" && !local {
-				names[name] = true
-				mentioning = append(mentioning, before.mayUse(d, name)...)
-			}
-		}
-		if indirect {
-			everyUse = append(everyUse, before.directImporters(l.path)...)
-		}
-	}
-	everyUse = sortedSet(everyUse)
+	past, present := before.resolver(), after.resolver()
+	names, mentioning, everyUse := past.exposure(lost)
+	everyUse = sortedSet(append(everyUse, changed...))
 
 	var found []Dangling
-	past, present := before.resolver(), after.resolver()
 	for _, p := range sortedSet(append(mentioning, everyUse...)) {
 		f := after.file(p)
 		if f == nil || !f.family.resolved() || IsFixture(p) || f.text(f.Constraint) == "ignore" {
@@ -104,6 +80,39 @@ func affectedUses(before, after *Graph, changed []string, judge func(was, now ca
 		}
 	}
 	return found
+}
+
+// exposure says where losses can be felt: in the uses of some names in the files
+// that mention them, and in every use of some other files.
+func (r *resolver) exposure(lost []loss) (names map[string]bool, mentioning, everyUse []string) {
+	names = map[string]bool{}
+	for _, l := range lost {
+		indirect := l.whole
+		for _, d := range l.decls {
+			name := d.name()
+			if name == refs.Constructor {
+				_, name = splitPath(d.owner())
+			}
+			indirect = indirect || name == "" // a base type or a wildcard brought in other names
+			// An import in Go, Java or JavaScript serves only its own file.
+			local := d.forwards() && d.owner() != refs.Exports && d.file.family != python && d.file.family != rust
+			if name != "" && !local {
+				names[name] = true
+				mentioning = append(mentioning, r.mayUse(d, name)...)
+			}
+			// Imports and exports may have given a function other names.
+			if family := d.file.family; d.kind() == refs.Func && d.owner() == "" && d.place().index >= 0 && family != golang {
+				r.users(d.place(), func(l link) bool {
+					everyUse = append(everyUse, l.from.file.Path)
+					return true
+				})
+			}
+		}
+		if indirect {
+			everyUse = append(everyUse, r.directImporters(l.path)...)
+		}
+	}
+	return names, mentioning, everyUse
 }
 
 // directImporters returns the files that import a file, or its package.

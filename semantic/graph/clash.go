@@ -14,6 +14,14 @@ type Clash struct{ Path, Symbol, OtherPath, OtherSymbol, Reason string }
 
 func (c Clash) swapped() Clash { return Clash{c.OtherPath, c.OtherSymbol, c.Path, c.Symbol, c.Reason} }
 
+// The phrases of a clash's reason.
+const (
+	thisChange  = "this change"
+	otherChange = "the other change"
+	removedIt   = "removed or renamed it"
+	resignedIt  = "changed its signature: "
+)
+
 // side is one of two changes to a common base.
 type side struct {
 	*Graph
@@ -28,15 +36,21 @@ type side struct {
 // ours is base with oursPaths changed, head is base with theirsPaths changed,
 // and merged has both. Only what is sure is reported.
 func Clashes(base, ours, head, merged *Graph, oursPaths, theirsPaths []string) []Clash {
-	us, them := side{ours, oursPaths, "this change"}, side{head, theirsPaths, "the other change"}
+	us, them := side{ours, oursPaths, thisChange}, side{head, theirsPaths, otherChange}
 	clashes := staleUses(base, merged, us, them)
 	for _, c := range staleUses(base, merged, them, us) {
 		clashes = append(clashes, c.swapped())
 	}
-	clashes = append(clashes, duplicates(base, merged, us, them)...)
-	clashes = append(clashes, jointCycles(base, merged, us, them)...)
+	for _, r := range newRivalries(base, merged, us) {
+		if them.declares(r.theirs) && !us.declares(r.theirs) && !them.declares(r.ours) {
+			clashes = append(clashes, r.clash())
+		}
+	}
+	return distinct(append(clashes, jointCycles(base, merged, us, them)...))
+}
 
-	// One cause often shows in several uses of a symbol: the first says enough.
+// distinct keeps the first clash of each pair of symbols: one cause often shows in several uses.
+func distinct(clashes []Clash) []Clash {
 	seen := map[Clash]bool{}
 	return slices.DeleteFunc(clashes, func(c Clash) bool {
 		c.Reason = ""
@@ -73,9 +87,9 @@ func staleUses(base, merged *Graph, user, changer side) []Clash {
 			if importDropped(before, after) && after.dangling() {
 				reason = "removed its import"
 			} else if before.sure() && after.dangling() {
-				reason = "removed or renamed it"
+				reason = removedIt
 			} else if why := resigned(before, after); why != "" {
-				reason = "changed its signature: " + why
+				reason = resignedIt + why
 			} else {
 				continue
 			}
@@ -85,14 +99,20 @@ func staleUses(base, merged *Graph, user, changer side) []Clash {
 			if len(lost) == 0 || unread(merged, changer.paths) {
 				return nil
 			}
-			otherPath, otherSymbol := blame(lost, before)
-			clashes = append(clashes, Clash{
-				Path: p, Symbol: place{landed.to, int(u.From)}.qualifiedName(), OtherPath: otherPath, OtherSymbol: otherSymbol,
-				Reason: fmt.Sprintf("%s newly uses %s (%s:%d), and %s %s", user.label, before.describe(), p, u.Line, changer.label, reason),
-			})
+			clashes = append(clashes, staleUse(lost, before, after, user, changer, reason))
 		}
 	}
 	return clashes
+}
+
+// staleUse describes, from the user's side, a use that the changer broke.
+func staleUse(lost []loss, before, after call, user, changer side, reason string) Clash {
+	at := after.report("")
+	otherPath, otherSymbol := blame(lost, before)
+	return Clash{
+		Path: at.Path, Symbol: at.Symbol, OtherPath: otherPath, OtherSymbol: otherSymbol,
+		Reason: fmt.Sprintf("%s newly uses %s (%s:%d), and %s %s", user.label, before.describe(), at.Path, at.Line, changer.label, reason),
+	}
 }
 
 // blame picks, from what a change lost, the likeliest cause of a broken use.
@@ -137,9 +157,20 @@ func (d decl) symbolName() string {
 	return d.place().qualifiedName()
 }
 
-// duplicates finds the names that both sides added to one package, in different files.
-func duplicates(base, merged *Graph, us, them side) []Clash {
-	var clashes []Clash
+// rivalry is two declarations that cannot both exist.
+type rivalry struct{ ours, theirs decl }
+
+func (r rivalry) clash() Clash {
+	ours, theirs := r.ours.file.Path, r.theirs.file.Path
+	return Clash{
+		Path: ours, Symbol: r.ours.symbolName(), OtherPath: theirs, OtherSymbol: r.theirs.symbolName(),
+		Reason: fmt.Sprintf("both changes declare %s, in %s and in %s, and there can be only one", r.ours.describe(), ours, theirs),
+	}
+}
+
+// newRivalries finds the declarations that a side added and that have a rival in another file of merged.
+func newRivalries(base, merged *Graph, us side) []rivalry {
+	var found []rivalry
 	r := merged.resolver()
 	for _, p := range us.paths {
 		landed := merged.file(p)
@@ -149,19 +180,14 @@ func duplicates(base, merged *Graph, us, them side) []Clash {
 		for _, added := range declsOnlyIn(us.file(p), base.file(p)) {
 			for _, ours := range landed.named(added.owner(), added.name()) {
 				for _, rival := range r.rivals(ours) {
-					other := rival.file.Path
-					if other == p || us.declares(rival) || !them.declares(rival) || them.declares(ours) {
-						continue
+					if rival.file.Path != p && !(side{Graph: base}).declares(ours) {
+						found = append(found, rivalry{ours, rival})
 					}
-					clashes = append(clashes, Clash{
-						Path: p, Symbol: ours.symbolName(), OtherPath: other, OtherSymbol: rival.symbolName(),
-						Reason: fmt.Sprintf("both changes declare %s, in %s and in %s, and there can be only one", added.describe(), p, other),
-					})
 				}
 			}
 		}
 	}
-	return clashes
+	return found
 }
 
 func (d decl) describe() string {

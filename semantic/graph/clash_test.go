@@ -273,6 +273,21 @@ func TestClashes(t *testing.T) {
 						t.Errorf("got %+v, want %q with %q", clashes, c.want, c.why)
 					}
 				}
+
+				// Once on top of the other change, a clash lingers if it can be seen in
+				// the merged tree alone. A use of what is gone is then for Broken to find.
+				lingers := c.want != "" && !strings.Contains(c.why, "now ")
+				for _, last := range []bool{true, false} {
+					ours, theirs := user, changer
+					if !last {
+						ours, theirs = changer, user
+					}
+					head := theirs.onto(base)
+					found, _ := Lingering(head, merged, ours.paths(), func() (*Graph, []string, error) { return base, theirs.paths(), nil })
+					if c.want == "" && len(found) > 0 || lingers && len(found)+len(Broken(head, merged, ours.paths())) == 0 {
+						t.Errorf("with the user last %v, these linger: %+v", last, found)
+					}
+				}
 			})
 		}
 	}

@@ -151,7 +151,7 @@ func (c call) fitting() (fit []decl, why string) {
 
 // unfit says why a use that was sound before cannot be made after, although its target still exists.
 func unfit(before, after call) string {
-	if before.target.state != declared || after.target.state != declared {
+	if !before.sure() || !after.sure() || before.target.state != declared || after.target.state != declared {
 		return ""
 	}
 	if !before.hidden() && after.hidden() {

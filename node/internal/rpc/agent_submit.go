@@ -59,6 +59,7 @@ func (s agentService) Submit(ctx context.Context, req *dkodv1.SubmitRequest) (*d
 		}
 	default:
 		reply.NewVersion = new(state.VersionName(result.HeadVersion))
+		reply.ReviewSummary = reviewSummary(result.Review)
 	}
 	return reply, nil
 }

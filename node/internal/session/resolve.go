@@ -124,6 +124,7 @@ func fitText(c Conflict, text []byte) []byte {
 // theirs takes our change to it back.
 func (e *edit) resolveAcross(c Conflict, choice rebase.Choice) error {
 	if choice.Side == rebase.Ours {
+		e.Waived = append(slices.Clone(e.Waived), c.ID())
 		return nil
 	}
 	entry, err := e.base.File(c.Path)

@@ -40,11 +40,13 @@ type header struct {
 	// SubmitIntent is that of the last Submit, which Resolve repeats.
 	SubmitIntent string `json:"submit_intent,omitempty"`
 	// Across holds the open conflicts between files.
-	Across  []Conflict `json:"across,omitempty"`
-	Status  status     `json:"status,omitempty"`
-	Reason  string     `json:"reason,omitempty"`
-	Since   time.Time  `json:"since"`
-	Resumed []resumed  `json:"resumed,omitempty"`
+	Across []Conflict `json:"across,omitempty"`
+	// Waived holds the ids of those that the agent settled by keeping its side.
+	Waived  []string  `json:"waived,omitempty"`
+	Status  status    `json:"status,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+	Since   time.Time `json:"since"`
+	Resumed []resumed `json:"resumed,omitempty"`
 }
 
 // Caller is whose token opened a session.
@@ -255,7 +257,7 @@ func (s *session) reconcile() (err error) {
 		return err
 	}
 	return s.edit(func(e *edit) error {
-		e.Landed = c.LandedVersion
+		e.Landed, e.Waived = c.LandedVersion, nil
 		return e.moveTo(h, result)
 	})
 }

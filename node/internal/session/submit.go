@@ -43,6 +43,8 @@ type Submitted struct {
 	HeadVersion uint64
 	Rejections  []Rejection
 	Conflicts   []Conflict
+	// Review is the local review of an accepted submission.
+	Review *LocalReview
 }
 
 // Rejection is why a submission was turned down with nothing applied.
@@ -69,6 +71,9 @@ func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result
 			return nil
 		}
 		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), false)
+		if err == nil && len(result.Conflicts) == 0 {
+			result.Review = s.reviewSubmitted()
+		}
 		return err
 	})
 	return result, err

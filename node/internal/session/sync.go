@@ -17,13 +17,16 @@ func (s *session) plan() (head, rebase.Plan, error) {
 		return h, rebase.Plan{}, err
 	}
 	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, view, h.tree, h.options)
+	if err == nil && plan.Clean() {
+		plan.Clashes, err = s.lingering(h, plan)
+	}
 	return h, plan, err
 }
 
 // follow moves the session to the head as planned, and returns the conflicts
 // that are then open.
 func (s *session) follow(h head, plan rebase.Plan) (conflicts []Conflict, err error) {
-	if h.version == s.Base {
+	if h.version == s.Base && plan.Clean() {
 		return nil, nil
 	}
 	err = s.edit(func(e *edit) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 type watch struct{ end context.CancelCauseFunc }
@@ -52,7 +53,8 @@ func (m *Manager) Watch(ctx context.Context, id string, req Watch) error {
 		watched.lastUsed = time.Now()
 	}()
 	return m.Feeds.Watch(ctx, codebase, req.After, req.Started, func(event feed.Event) error {
-		if event.Alias == alias {
+		// A review is news to the changeset's author most of all.
+		if event.Alias == alias && event.Type != state.EventReviewed {
 			return nil
 		}
 		return req.Deliver(event)

@@ -13,7 +13,7 @@ import (
 
 // written notes that the agent changed something, which voids the submission's
 // approval. The conflicts between files close too: the write may have mended
-// them anywhere, and Verify checks the references again.
+// them anywhere, and the next Submit finds those that linger.
 func (e *edit) written(changedContent bool) {
 	e.Draft = e.s.changeset.GetSubmission() + 1
 	if changedContent {

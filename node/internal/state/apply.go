@@ -144,6 +144,8 @@ func (a *applier) run() error {
 		return a.advanceWork(action.AdvanceWork)
 	case *record.Command_Note:
 		return a.note(action.Note)
+	case *record.Command_RecordReview:
+		return a.recordReview(action.RecordReview)
 	case *record.Command_SetUpstream:
 		return a.setUpstream(action.SetUpstream)
 	}

@@ -43,6 +43,7 @@ const (
 	replacedTag   = 'p'
 	endedTag      = 'y'
 	branchTag     = 'b'
+	reviewTag     = 'r'
 )
 
 // space is the prefix of one codebase's keys. Nothing is shared between

@@ -125,6 +125,7 @@ type Command struct {
 	//	*Command_AdvanceWork
 	//	*Command_Note
 	//	*Command_SetUpstream
+	//	*Command_RecordReview
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -406,6 +407,15 @@ func (x *Command) GetSetUpstream() *SetUpstream {
 	return nil
 }
 
+func (x *Command) GetRecordReview() *RecordReview {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RecordReview); ok {
+			return x.RecordReview
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -510,6 +520,10 @@ type Command_SetUpstream struct {
 	SetUpstream *SetUpstream `protobuf:"bytes,70,opt,name=set_upstream,json=setUpstream,proto3,oneof"`
 }
 
+type Command_RecordReview struct {
+	RecordReview *RecordReview `protobuf:"bytes,80,opt,name=record_review,json=recordReview,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Action() {}
 
 func (*Command_AddInvite) isCommand_Action() {}
@@ -559,6 +573,8 @@ func (*Command_AdvanceWork) isCommand_Action() {}
 func (*Command_Note) isCommand_Action() {}
 
 func (*Command_SetUpstream) isCommand_Action() {}
+
+func (*Command_RecordReview) isCommand_Action() {}
 
 // Result is what applying a command gave. A refused command changes nothing.
 type Result struct {
@@ -617,7 +633,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\x0foversight.proto\"\xaf\f\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\x0foversight.proto\x1a\freview.proto\"\xf6\f\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -651,7 +667,8 @@ const file_command_proto_rawDesc = "" +
 	"selectWork\x12B\n" +
 	"\fadvance_work\x18- \x01(\v2\x1d.agentmesh.record.AdvanceWorkH\x00R\vadvanceWork\x12,\n" +
 	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x12B\n" +
-	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstreamB\b\n" +
+	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstream\x12E\n" +
+	"\rrecord_review\x18P \x01(\v2\x1e.agentmesh.record.RecordReviewH\x00R\frecordReviewB\b\n" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x19.agentmesh.record.RefusalR\arefusal\x12\x18\n" +
@@ -710,6 +727,7 @@ var file_command_proto_goTypes = []any{
 	(*AdvanceWork)(nil),    // 25: agentmesh.record.AdvanceWork
 	(*Note)(nil),           // 26: agentmesh.record.Note
 	(*SetUpstream)(nil),    // 27: agentmesh.record.SetUpstream
+	(*RecordReview)(nil),   // 28: agentmesh.record.RecordReview
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -737,12 +755,13 @@ var file_command_proto_depIdxs = []int32{
 	25, // 22: agentmesh.record.Command.advance_work:type_name -> agentmesh.record.AdvanceWork
 	26, // 23: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
 	27, // 24: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
-	0,  // 25: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	28, // 25: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
+	0,  // 26: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -753,6 +772,7 @@ func file_command_proto_init() {
 	file_cluster_proto_init()
 	file_codebase_proto_init()
 	file_oversight_proto_init()
+	file_review_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Found)(nil),
 		(*Command_AddInvite)(nil),
@@ -779,6 +799,7 @@ func file_command_proto_init() {
 		(*Command_AdvanceWork)(nil),
 		(*Command_Note)(nil),
 		(*Command_SetUpstream)(nil),
+		(*Command_RecordReview)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
