@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+	"unicode/utf8"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -64,6 +65,10 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 	}
 	if err := im.upload.Flush(ctx); err != nil {
 		return nil, err
+	}
+	if origin := create.Upstream; !utf8.ValidString(origin.GetUrl() + origin.GetBranch()) {
+		im.report.warn("the codebase has no upstream, because its path or branch is not UTF-8: name one with `agentmesh upstream`")
+		create.Upstream = nil
 	}
 	create.Extractor, create.ImportId, create.Identity = syntax.ExtractorVersion, rand.Text(), request.Identity
 	err = s.config.Log.Do(ctx, &record.Command{Codebase: request.Name, Action: &record.Command_CreateCodebase{CreateCodebase: create}})

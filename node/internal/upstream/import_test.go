@@ -3,7 +3,6 @@ package upstream
 import (
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -281,6 +280,26 @@ func TestImportKeepsNoCredential(t *testing.T) {
 	equal(t, "scratch clones left", len(left), 0)
 }
 
+// Early versions of git wrote modes that are spelled otherwise today.
+func TestImportOldStyleTrees(t *testing.T) {
+	t.Parallel()
+	f, repo := newFixture(t), gittest.New(t)
+	store := func(kind, content string) (string, state.Hash) {
+		repo.Write(files{"object": content})
+		var h state.Hash
+		check(t, h.UnmarshalText([]byte(repo.Git("hash-object", "-w", "--literally", "-t", kind, "object"))))
+		return string(h[:]), h
+	}
+	blob, _ := store("blob", "package old\n\nfunc F() {}\n")
+	folder, _ := store("tree", "100664 old.go\x00"+blob)
+	_, root := store("tree", "040000 dir\x00"+folder)
+	repo.Git("update-ref", "HEAD", repo.Git("commit-tree", "-m", "old", root.String()))
+
+	codebase := f.mustImport(repo.Dir, "old")
+	equal(t, "files", strings.Join(f.paths(codebase), " "), "dir/old.go")
+	equal(t, "symbols", codebase.Symbols, 1)
+}
+
 func TestDefaultName(t *testing.T) {
 	for source, want := range (files{
 		"/src/app/": "app", "/src/app/.git": "app", "/src/app.git": "app", "/src/My App (2)": "My-App-2", "/src/.dotfiles": "dotfiles",
@@ -289,16 +308,5 @@ func TestDefaultName(t *testing.T) {
 	}) {
 		equal(t, source, DefaultName(source), want)
 		check(t, state.CheckCodebaseName(want))
-	}
-}
-
-// BenchmarkImport imports the Go toolchain's source into one store.
-func BenchmarkImport(b *testing.B) {
-	root, err := exec.Command("go", "env", "GOROOT").Output()
-	check(b, err)
-	for b.Loop() {
-		f := newFixture(b)
-		f.mustImport(filepath.Join(strings.TrimSpace(string(root)), "src"), "go")
-		b.SetBytes(f.last.TotalBytes)
 	}
 }

@@ -29,6 +29,7 @@ type team struct {
 	origin, person gittest.Repo
 }
 
+// newTeam lets the test run beside others. With no files, the upstream is empty.
 func newTeam(t *testing.T, start files) *team {
 	t.Parallel()
 	origin := gittest.New(t, "--bare")

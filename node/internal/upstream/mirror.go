@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -110,6 +111,16 @@ func (m *mirror) fill(ctx context.Context) (err error) {
 func (m *mirror) open(ctx context.Context) (err error) {
 	if m.repo, err = git.Init(ctx, m.dir); err != nil {
 		return err
+	}
+	// A fill that was cut short has left half a pack.
+	packs := filepath.Join(m.dir, "objects", "pack")
+	entries, _ := os.ReadDir(packs)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "tmp_") {
+			if err := os.Remove(filepath.Join(packs, entry.Name())); err != nil {
+				return err
+			}
+		}
 	}
 	var found bool
 	if m.tip, found, err = m.repo.Lookup(ctx, mainRef); err != nil || !found {

@@ -92,7 +92,11 @@ func (s *Service) pullOnce(ctx context.Context, request PullRequest) (result Pul
 		return result, err
 	}
 	p := puller{request: request}
-	if p.previous, err = s.config.Store.Changeset(codebase.Name, pullChangeset); err != nil {
+	if p.previous, err = s.awaitPreviousPull(ctx, codebase.Name); err != nil {
+		return result, err
+	}
+	// The head is read second, so that it has all that the previous pull landed.
+	if codebase, err = s.config.Store.Codebase(codebase.Name); err != nil {
 		return result, err
 	}
 	err = s.withLink(ctx, codebase, func(l *link) error {
@@ -100,6 +104,33 @@ func (s *Service) pullOnce(ctx context.Context, request PullRequest) (result Pul
 		return p.run(ctx)
 	})
 	return p.result, err
+}
+
+// awaitPreviousPull lets a pull that is under way finish. Replacing it would
+// start its gates again, and pulls at a short interval would never land.
+func (s *Service) awaitPreviousPull(ctx context.Context, codebase string) (*record.Changeset, error) {
+	previous, err := s.config.Store.Changeset(codebase, pullChangeset)
+	if err != nil || previous.GetState() != state.Submitted && previous.GetState() != state.Approved {
+		return previous, err
+	}
+	// A refusal is for whoever asked for that pull.
+	if _, err := s.enqueue(ctx, codebase, previous.Submission); err != nil && fault.KindOf(err) == fault.Internal {
+		return nil, err
+	}
+	return s.config.Store.Changeset(codebase, pullChangeset)
+}
+
+// enqueue has the queue run a submitted pull's gates and land it. It may be repeated.
+func (s *Service) enqueue(ctx context.Context, codebase string, submission uint64) (landing.Outcome, error) {
+	approve := &record.Approve{ChangesetId: pullChangeset, Submission: submission}
+	err := s.config.Log.Do(ctx, &record.Command{Codebase: codebase, Action: &record.Command_Approve{Approve: approve}})
+	// If it has landed or failed already, the queue says so.
+	if err != nil && !state.Refused(err, record.Refusal_REFUSAL_STALE) {
+		return landing.Outcome{}, err
+	}
+	return s.config.Queue.Merge(ctx, landing.Request{
+		Codebase: codebase, Changeset: pullChangeset, Submission: submission, AuthorName: "agentmesh", AuthorEmail: "agentmesh@localhost",
+	})
 }
 
 // puller is one attempt at a pull.
@@ -230,15 +261,9 @@ func (p *puller) land(ctx context.Context, head *record.Version, merged state.Tr
 	}
 	name, number := p.codebase.Name, submit.Changeset.Submission
 	err = p.config.Log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Submit{Submit: submit}})
-	if err == nil {
-		approve := &record.Approve{ChangesetId: pullChangeset, Submission: number}
-		err = p.config.Log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Approve{Approve: approve}})
-	}
 	var outcome landing.Outcome
 	if err == nil {
-		outcome, err = p.config.Queue.Merge(ctx, landing.Request{
-			Codebase: name, Changeset: pullChangeset, Submission: number, AuthorName: "agentmesh", AuthorEmail: "agentmesh@localhost",
-		})
+		outcome, err = p.enqueue(ctx, name, number)
 	}
 	switch {
 	case err != nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -36,7 +37,7 @@ func checkFiles(files []git.File) error {
 	var large []string
 	for _, file := range files {
 		clean, err := state.CleanPath(file.Path)
-		if err != nil || clean != file.Path {
+		if err != nil || clean != file.Path || file.Mode == state.ModeSymlink && strings.EqualFold(path.Base(clean), ".gitmodules") {
 			return fault.New(fault.Invalid, "a codebase cannot hold the path %.200q, which git could not check out on every system: rename or remove it", file.Path)
 		}
 		if file.Size > state.MaxFileSize {

@@ -92,8 +92,8 @@ func (w *objectWalk) commit(commit state.Hash) error {
 	return w.entry(before, state.Entry{Mode: state.ModeDir, Hash: tree})
 }
 
-// entry adds what is new in after. A folder that was met before is opened again
-// all the same: it was compared with another then, which may not be held.
+// entry adds what is new in after. A folder that was met before is opened again:
+// what it shared with its parent's then may be found only by this visit.
 func (w *objectWalk) entry(before, after state.Entry) error {
 	if before == after || after.Mode == state.ModeSubmodule {
 		return nil

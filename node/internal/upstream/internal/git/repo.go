@@ -37,6 +37,8 @@ func Init(ctx context.Context, dir string) (Repo, error) {
 	// The user's hooks are for the user's repositories, and a collection that
 	// git starts by itself would outlive the command.
 	options := []string{"--git-dir=" + dir, "-c", "core.hooksPath=" + os.DevNull, "-c", "gc.auto=0", "-c", "maintenance.auto=false"}
+	// A transfer that has stalled for two minutes is given up.
+	options = append(options, "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=120")
 	return Repo{Dir: dir, Options: options}, err
 }
 

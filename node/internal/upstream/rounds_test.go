@@ -1,0 +1,97 @@
+package upstream
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+var long = flag.Bool("long", false, "run many more random histories")
+
+// TestRandomRounds mixes landings, pushes, pulls and each way of taking work
+// upstream. Agents and people keep to files of their own, so no pull may have a
+// conflict, and each must leave every file as its owner last wrote it. There are
+// few contents, so that changes are often taken back and made again.
+func TestRandomRounds(t *testing.T) {
+	seeds, steps := 1, 30
+	if *long {
+		seeds, steps = 30, 60
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			r := rounds{team: newTeam(t, files{"mesh/keep": "", "mesh/a": "0", "people": "0"}), random: rand.New(rand.NewPCG(uint64(seed), 0))}
+			r.want, r.taken = files{"mesh/a": "0", "people": "0"}, hex(r.head().Commit)
+			moves := []func(){r.landOne, r.landOne, r.landOne, r.pushAll, r.pushAll, r.takeUpstream, r.takeUpstream, r.commitOutside, r.pullAll}
+			for range steps {
+				moves[r.random.IntN(len(moves))]()
+			}
+			r.pullAll()
+		})
+	}
+}
+
+type rounds struct {
+	*team
+	random *rand.Rand
+	want   files
+	// offered is the commit last pushed, and taken the one last taken upstream.
+	offered, taken string
+}
+
+func (r *rounds) landOne() {
+	edit := files{"mesh/" + string(rune('a'+r.random.IntN(2))): []string{"0", "1", gone}[r.random.IntN(3)]}
+	r.t.Log("land", edit)
+	r.land("edit", edit)
+	maps.Copy(r.want, edit)
+}
+
+func (r *rounds) pushAll() {
+	r.t.Log("push")
+	r.offered = hex(r.push().Version.Commit)
+}
+
+func (r *rounds) commitOutside() {
+	r.want["people"] = strconv.Itoa(r.random.IntN(3))
+	r.t.Log("outside", r.want["people"])
+	r.commitUpstream(files{"people": r.want["people"]})
+}
+
+// takeUpstream sets the agents' files as a person who settled git's conflicts would.
+func (r *rounds) takeUpstream() {
+	if r.offered == "" {
+		return
+	}
+	take := func(commit, message string) {
+		r.person.Git("checkout", "--no-overlay", commit, "--", "mesh")
+		r.person.Commit(message, nil)
+	}
+	way := []string{"merge", "squash", "squash with trailers", "rebase"}[r.random.IntN(4)]
+	r.t.Log(way)
+	switch span := r.taken + ".." + r.offered; way {
+	case "merge":
+		r.person.Git("merge", "--no-ff", "--no-commit", "--strategy=ours", r.offered)
+		take(r.offered, "Merge")
+	case "squash":
+		take(r.offered, "Squash")
+	case "squash with trailers":
+		take(r.offered, "Squash\n\n"+r.person.Git("log", "--first-parent", "--format=%B", span))
+	case "rebase":
+		for _, commit := range strings.Fields(r.person.Git("rev-list", "--reverse", "--first-parent", "--no-merges", span)) {
+			take(commit, r.person.Git("log", "-1", "--format=%B", commit))
+		}
+	}
+	r.person.Git("push", "origin", "main")
+	r.taken, r.offered = r.offered, ""
+}
+
+func (r *rounds) pullAll() {
+	r.t.Log("pull")
+	r.pull(PullRequest{})
+	if r.holds(r.want); r.t.Failed() {
+		r.t.FailNow()
+	}
+}
