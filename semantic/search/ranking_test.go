@@ -76,7 +76,7 @@ func TestRanking(t *testing.T) {
 	if *corpus == "" {
 		t.Skip("needs -corpus")
 	}
-	var ours, plain, stemmed ranks
+	var ours, unlisted, plain, stemmed ranks
 	var repository string
 	var tr tree
 	var plainBM25, stemmedBM25 *bm25
@@ -92,14 +92,25 @@ func TestRanking(t *testing.T) {
 			}
 		}
 		ours = append(ours, q.rankIn(tr.search(q.text, DefaultLimit)))
+		unlisted = append(unlisted, q.rankIn(searchWithoutWordLists(tr, q.text)))
 		plain = append(plain, q.rankIn(plainBM25.search(q.text, DefaultLimit)))
 		stemmed = append(stemmed, q.rankIn(stemmedBM25.search(q.text, DefaultLimit)))
 		t.Logf("rank %2d  %s: %s", ours[len(ours)-1], repository, q.text)
 	}
 	t.Log("search                    ", ours)
+	t.Log("search without word lists ", unlisted)
 	t.Log("BM25, split and stemmed   ", stemmed)
 	t.Log("BM25, words as they stand ", plain)
 	if ours.within(10)*100 < 85*len(ours) {
 		t.Error("fewer than 85% of the questions have their answer in the top ten")
 	}
+}
+
+// searchWithoutWordLists shows how much rests on lists that were written by the
+// same model as the questions.
+func searchWithoutWordLists(tr tree, text string) []string {
+	keptSynonyms, keptAbbreviations := synonyms, abbreviations
+	defer func() { synonyms, abbreviations = keptSynonyms, keptAbbreviations }()
+	synonyms, abbreviations = nil, nil
+	return tr.search(text, DefaultLimit)
 }
