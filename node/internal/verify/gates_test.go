@@ -172,9 +172,9 @@ func TestIndependent(t *testing.T) {
 
 func TestSuspects(t *testing.T) {
 	g := graphOf(goShop)
-	failure := Report{Steps: []Step{{Status: Failed, Required: true, Findings: []Finding{{Severity: "error", Path: "cart/cart_test.go"}}}}}
+	failure := Report{Steps: []Step{{Status: Failed, Required: true, Findings: []Finding{{Severity: "error", Path: "cart/cart_test.go", Line: 6}}}}}
 	// From the least likely cause to the most.
-	changes := [][]string{{"other/other.go"}, {"other/testdata/a.csv"}, {"go.mod"}, {"cart/testdata/a.csv"}, {"price/price.go"}}
+	changes := [][]string{{"other/other.go"}, {"other/testdata/a.csv"}, {"price/unused.go"}, {"go.mod"}, {"cart/testdata/a.csv"}, {"price/price.go"}}
 	if got := Suspects(g, changes[:1], failure); len(got) != 0 {
 		t.Errorf("an unrelated change is suspected: %v", got)
 	}

@@ -11,8 +11,20 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/graph"
 )
 
+// How near a change is to a failure, from the farthest.
+const (
+	unrelated         = iota
+	untracedElsewhere // a file that the graph cannot follow, in another part of the tree
+	imported          // the failing file depends on it
+	untracedAbove     // such a file in a folder above the failing one; one more for each level down
+	used              = math.MaxInt
+)
+
+// maxUses bounds the walk from a failing test through what it uses.
+const maxUses = 2000
+
 // Suspects guesses which changes, each given by its paths, lie behind a failure.
-// For each file that the report blames, it returns the indexes of the changes nearest to that file.
+// For each place that the report blames, it returns the indexes of the changes nearest to it.
 // It is a guess, good for choosing what to try next and for a hint, and never for a verdict.
 func Suspects(g *graph.Graph, changes [][]string, report Report) [][]int {
 	reached := make([][]string, len(changes))
@@ -20,13 +32,17 @@ func Suspects(g *graph.Graph, changes [][]string, report Report) [][]int {
 		reached[i], _ = g.Dependents(slices.DeleteFunc(slices.Clone(paths), func(file string) bool { return !traceable(file) }))
 	}
 	var groups [][]int
-	for _, failing := range failingFiles(report) {
+	for _, failure := range placedErrors(report) {
+		uses := filesUsedAt(g, failure)
 		var nearest []int
-		best := 1
+		best := untracedElsewhere
 		for i, paths := range changes {
-			score := math.MaxInt
-			if _, ok := slices.BinarySearch(reached[i], failing); !ok {
-				score = untracedNearness(paths, failing)
+			score := untracedNearness(paths, failure.Path)
+			if _, ok := slices.BinarySearch(reached[i], failure.Path); ok {
+				score = max(score, imported)
+			}
+			if slices.ContainsFunc(paths, func(file string) bool { return uses[file] }) {
+				score = used
 			}
 			if score > best {
 				best, nearest = score, nil
@@ -42,22 +58,42 @@ func Suspects(g *graph.Graph, changes [][]string, report Report) [][]int {
 	return groups
 }
 
-func failingFiles(report Report) []string {
-	var files []string
+func placedErrors(report Report) []Finding {
+	var placed []Finding
 	for _, step := range report.Steps {
 		for _, f := range step.Findings {
-			if step.Blocks() && f.Severity == findings.Error && f.Path != "" && !slices.Contains(files, f.Path) {
-				files = append(files, f.Path)
+			if step.Blocks() && f.Severity == findings.Error && f.Path != "" {
+				placed = append(placed, f)
+			}
+		}
+	}
+	return placed
+}
+
+// filesUsedAt returns the failure's file, and those that declare what the code at its line uses, directly or not.
+func filesUsedAt(g *graph.Graph, failure Finding) map[string]bool {
+	files, seen := map[string]bool{failure.Path: true}, map[string]bool{}
+	var queue []graph.Symbol
+	if file, ok := g.File(failure.Path); ok && file.Facts != nil {
+		for _, s := range file.Facts.Symbols {
+			if s.Line <= failure.Line && failure.Line <= s.EndLine {
+				queue = append(queue, graph.Symbol{ID: graph.SymbolID(file.Path, s.QualifiedName), Path: file.Path, Symbol: s})
+			}
+		}
+	}
+	for ; len(queue) > 0 && len(seen) < maxUses; queue = queue[1:] {
+		for _, edge := range g.Outgoing(queue[0]) {
+			if !seen[edge.To.ID] {
+				seen[edge.To.ID], files[edge.To.Path] = true, true
+				queue = append(queue, edge.To)
 			}
 		}
 	}
 	return files
 }
 
-// untracedNearness scores the paths that the graph cannot follow: 0 if there are none,
-// 1 for one elsewhere in the tree, and more the nearer one lies above the failing file.
 func untracedNearness(paths []string, failing string) int {
-	score := 0
+	score := unrelated
 	for _, file := range paths {
 		if traceable(file) {
 			continue
@@ -67,11 +103,11 @@ func untracedNearness(paths []string, failing string) int {
 		}
 		switch owner := path.Dir(file); {
 		case owner == ".":
-			score = max(score, 2)
+			score = max(score, untracedAbove)
 		case strings.HasPrefix(failing, owner+"/"):
-			score = max(score, 3+strings.Count(owner, "/"))
+			score = max(score, untracedAbove+1+strings.Count(owner, "/"))
 		default:
-			score = max(score, 1)
+			score = max(score, untracedElsewhere)
 		}
 	}
 	return score
