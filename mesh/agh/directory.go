@@ -193,7 +193,9 @@ func (n *Node) Peers() []Presence {
 	n.mu.RLock()
 	for _, c := range n.channels {
 		for _, p := range c.peers {
-			peers = append(peers, Presence{Channel: c.name, Card: p.Card(), Node: n.id, Local: true, Trust: p.trust(), LastSeen: now})
+			if !p.hidden {
+				peers = append(peers, p.Presence())
+			}
 		}
 	}
 	n.mu.RUnlock()

@@ -40,7 +40,7 @@ func (n *Node) greetPeers() {
 		}
 		for _, p := range n.greeter.take() {
 			p.greetDue.Store(false)
-			if n.ctx.Err() != nil || n.peer(p.address) != p {
+			if p.hidden || n.ctx.Err() != nil || n.peer(p.address) != p {
 				continue
 			}
 			p.greetTimer.Reset(n.config.greetInterval)

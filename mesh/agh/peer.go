@@ -34,6 +34,7 @@ type Peer struct {
 	in        *channel
 	name      string // as it was asked for; a signing peer's ID is a handle instead
 	principal string // empty unless it is registered
+	hidden    bool   // it came by Visit
 	signer    *envelope.Signer
 	profile   atomic.Pointer[profile]
 
@@ -61,6 +62,20 @@ func (n *Node) Join(channel string, card envelope.PeerCard) (*Peer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := n.add(p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Visit adds a peer under a made-up name, for a broadcast or a question. It
+// neither greets nor answers, and the caller makes it leave.
+func (n *Node) Visit(channel string) (*Peer, error) {
+	p, err := n.newPeer(Registration{Channel: channel, Card: envelope.PeerCard{PeerID: "visitor-" + envelope.NewID()[:12]}})
+	if err != nil {
+		return nil, err
+	}
+	p.hidden = true
 	if err := n.add(p); err != nil {
 		return nil, err
 	}
@@ -233,6 +248,11 @@ func (p *Peer) Principal() string { return p.principal }
 
 // Card returns the card that the peer greets with.
 func (p *Peer) Card() envelope.PeerCard { return p.profile.Load().card }
+
+// Presence returns the peer as Node.Peers lists it.
+func (p *Peer) Presence() Presence {
+	return Presence{Channel: p.channel, Card: p.Card(), Node: p.node.id, Local: true, Trust: p.trust(), LastSeen: p.node.config.now()}
+}
 
 // Catalog returns the peer's capability records, with their digests.
 func (p *Peer) Catalog() []envelope.Capability { return slices.Clone(p.profile.Load().catalog) }

@@ -155,7 +155,7 @@ func (n *Node) answer(request *arrival, query string) {
 	for _, p := range n.peersIn(request.Channel) {
 		profile := p.profile.Load()
 		asked := p.peer == request.To || request.To == "" && profile.card.Matches(query)
-		if !asked || p.peer == request.From {
+		if !asked || p.hidden || p.peer == request.From {
 			continue
 		}
 		response, err := p.seal(request.Answer(profile.card, profile.catalog, now))
