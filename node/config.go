@@ -69,6 +69,8 @@ type Config struct {
 	MinFreeMiB uint32
 	// Import, if it has a source, is imported unless that codebase exists.
 	Import Import
+	// Network holds the settings of AGH Network.
+	Network Network
 	// Logger defaults to silence.
 	Logger *slog.Logger
 }
@@ -116,6 +118,8 @@ func (c *Config) complete() error {
 		return fmt.Errorf("--leader-timeout %s is out of range: use 100ms to 3s", c.LeaderTimeout)
 	case c.Import.Name != "" && c.Import.Source == "":
 		return errors.New("--name names the codebase to import, and there is none: give a repository or folder too")
+	case c.Network.check() != nil:
+		return c.Network.check()
 	case c.Join != "":
 		return admin.CheckInvite(c.Join)
 	}

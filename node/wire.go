@@ -210,6 +210,7 @@ func (p *parts) startWork(context.Context) error {
 	})
 	if err == nil {
 		p.loop(p.sessions.Expire)
+		p.loop(p.sessions.FollowDelegations)
 	}
 	return err
 }

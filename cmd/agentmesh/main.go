@@ -115,7 +115,16 @@ func newRootCommand() *cobra.Command {
 		newPullCommand(),
 		newUpstreamCommand(),
 	)
-	addGroup(root, "Talk to peers:")
+	addGroup(root, "Talk to peers:",
+		newPeersCommand(),
+		newWhoisCommand(),
+		newSayCommand(),
+		newSendCommand(),
+		newInboxCommand(),
+		newInteractionsCommand(),
+		newCapabilityCommand(),
+		newEnvelopeCommand(),
+	)
 	addGroup(root, "Look after a cluster:",
 		newMembersCommand(),
 		newRemoveCommand(),

@@ -54,6 +54,7 @@ func newUpCommand() *cobra.Command {
 	flags.DurationVar(&cfg.SessionTimeout, "session-timeout", 0, "how long an unused session stays active (default 30m)")
 	flags.DurationVar(&cfg.LeaderTimeout, "leader-timeout", 0, "how long a leader may be silent; use 2s on all members over slow links (default 500ms)")
 	flags.Uint32Var(&cfg.MinFreeMiB, "min-free-mib", node.DefaultMinFreeMiB, "refuse writes when the disk has less free space than this")
+	addNetworkFlags(cmd, &cfg.Network)
 	flags.BoolVarP(&verbose, "verbose", "v", false, "log details")
 	return cmd
 }

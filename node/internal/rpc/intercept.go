@@ -66,6 +66,7 @@ func (s *Server) conclude(ctx context.Context, method string, err error, panicke
 	if _, isStatus := status.FromError(err); isStatus {
 		return err
 	}
+	err = networkFault(err)
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		// This fails only if the call is over, and then nobody reads it.
 		_ = grpc.SetTrailer(ctx, metadata.New(refusal.Details))

@@ -74,6 +74,7 @@ func New(cfg Config) *Server {
 	)
 	dkodv1.RegisterAgentServiceServer(s.grpc, agentService{Server: s})
 	agentmeshv1.RegisterCodebaseServiceServer(s.grpc, codebaseService{Server: s})
+	agentmeshv1.RegisterNetworkServiceServer(s.grpc, networkService{Server: s})
 	agentmeshv1.RegisterNodeServiceServer(s.grpc, nodeService{Server: s})
 	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
 	agentmeshv1.RegisterQueueServiceServer(s.grpc, queueService{Server: s})

@@ -97,6 +97,7 @@ type Warning struct {
 
 // Write applies whole-file writes, all or none.
 func (m *Manager) Write(id string, writes []Write) (results []Written, err error) {
+	defer func() { m.afterWrite(id, results, err) }()
 	err = m.with(id, writing, func(s *session) error {
 		var events []feed.Event
 		err := s.edit(func(e *edit) error {

@@ -108,6 +108,7 @@ func (s *session) delete() error {
 		return err
 	}
 	s.deleted = true
+	s.leaveChannel()
 	s.deactivate(errClosed)
 	s.m.unregister(s.owners())
 	return nil
@@ -150,6 +151,7 @@ func (s *session) abandon(ctx context.Context, reason string, now time.Time) err
 		return err
 	}
 	s.header = h
+	s.leaveChannel()
 	return nil
 }
 
@@ -193,6 +195,7 @@ func (s *session) age(ctx context.Context, started, now time.Time) error {
 			e.Status, e.Reason, e.Since = stranded, "idle_ttl", now
 			return nil
 		})
+		s.reportLapse()
 		s.deactivate(nil)
 		return err
 	case s.Status == stranded && hasWork && now.Sub(s.Since) > keepWork:

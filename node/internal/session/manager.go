@@ -58,6 +58,8 @@ type Manager struct {
 	// sessions holds each session under its id's hash, and under the hashes of
 	// the ids that it had before it was resumed.
 	sessions map[ownerHash]*session
+	// delegated holds the sessions that have taken delegated work.
+	delegated map[request]*session
 }
 
 // ownerHash stands for a session's id wherever it is stored. The id itself is a
@@ -68,10 +70,13 @@ func hashOf(id string) ownerHash { return sha256.Sum256([]byte(id)) }
 
 // Open loads the sessions that this node had when it last ran.
 func Open(cfg Config) (*Manager, error) {
-	m := &Manager{Config: cfg, sessions: map[ownerHash]*session{}}
+	m := &Manager{Config: cfg, sessions: map[ownerHash]*session{}, delegated: map[request]*session{}}
 	loaded, err := m.loadSessions()
 	for _, s := range loaded {
 		m.register(s)
+		if s.Delegation != nil {
+			m.claimRequest(s.Delegation.request, s)
+		}
 		if s.Status != active {
 			continue
 		}

@@ -24,12 +24,12 @@ type Merged struct {
 }
 
 // Merge lands the session's submission. Asked again, it gives the same version.
-func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (Merged, error) {
-	err := errors.Join(
+func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (result Merged, err error) {
+	defer func() { m.afterMerge(id, result, err) }()
+	err = errors.Join(
 		checkText("commit message", req.Message, maxMessage),
 		checkText("author's name", req.AuthorName, maxAgentName),
 		checkText("author's email", req.AuthorEmail, maxAgentName))
-	var result Merged
 	// A second round is needed only if a conflict that the leader saw has gone
 	// by the time that this node looks.
 	for err == nil && result.Version == nil && len(result.Conflicts) == 0 {

@@ -52,12 +52,17 @@ func (s *session) unlist() {
 // deactivate takes the session out of sight and ends its watches with a reason.
 func (s *session) deactivate(why error) {
 	s.unlist()
-	if s.peer != nil {
-		s.peer.Leave()
-		s.peer = nil
-	}
+	s.suspendPeer()
 	for w := range s.watches {
 		w.end(why)
+	}
+}
+
+// suspendPeer keeps the session's inbox and interactions, for when it is resumed.
+func (s *session) suspendPeer() {
+	if s.peer != nil {
+		s.peer.Suspend()
+		s.peer = nil
 	}
 }
 

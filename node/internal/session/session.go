@@ -47,6 +47,8 @@ type header struct {
 	Reason  string    `json:"reason,omitempty"`
 	Since   time.Time `json:"since"`
 	Resumed []resumed `json:"resumed,omitempty"`
+	// Delegation is the AGH interaction that the session reports to, if any.
+	Delegation *delegation `json:"delegation,omitempty"`
 }
 
 // Caller is whose token opened a session.

@@ -54,6 +54,7 @@ type Rejection struct {
 
 // Submit replicates the session's edits as its changeset's next submission.
 func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result Submitted, err error) {
+	defer func() { m.afterSubmit(id, result, err) }()
 	if err := checkText("intent", sub.Intent, maxIntent); err != nil {
 		return result, err
 	}

@@ -16,13 +16,16 @@ import (
 // Verify runs the gates on the session's submission, merged onto the head, and
 // records the evidence. With nothing to merge it checks the head and records
 // nothing. started is called once the call is known to be valid.
-func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) error {
+func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) (err error) {
+	var failed []string
+	each = noteFailures(&failed, each)
+	defer func() { m.afterVerify(id, failed, err) }()
 	var subject landing.Subject
 	var submission uint64
 	var event feed.Event
 	release := func() {}
 	defer func() { release() }()
-	err := m.with(id, writing, func(s *session) (err error) {
+	err = m.with(id, writing, func(s *session) (err error) {
 		if err := s.checkChangeset(changeset); err != nil {
 			return err
 		}

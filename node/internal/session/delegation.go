@@ -1,0 +1,212 @@
+package session
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// A delegation is work that an AGH direct asked for and that a session has
+// taken on. It changes whom the session reports to, and never what it may do.
+type delegation struct {
+	request
+	// Own means that the direct went to the session's own peer.
+	Own bool `json:"own,omitempty"`
+	// Landed is the session's last landing before it took the work.
+	Landed uint64 `json:"landed,omitempty"`
+}
+
+// request names an interaction at the local peer that was asked.
+type request struct {
+	Channel     string `json:"channel"`
+	Peer        string `json:"peer"`
+	Interaction string `json:"interaction"`
+}
+
+// delegatedItem is the work item in a direct.
+type delegatedItem struct {
+	Codebase string `json:"codebase"`
+}
+
+// Peer returns the AGH peer that a session is.
+func (m *Manager) Peer(id string) (peer *agh.Peer, err error) {
+	err = m.with(id, writing, func(s *session) error {
+		if peer = s.peer; peer == nil {
+			return fault.New(fault.Precondition, "the session could not join its channel: the node's log says why")
+		}
+		return nil
+	})
+	return peer, err
+}
+
+// TakeDelegation accepts an interaction of which asked is the target. From then
+// on the session reports its progress there, until it lands or gives up.
+func (m *Manager) TakeDelegation(ctx context.Context, id string, asked *agh.Peer, interactionID string) error {
+	work, err := asked.Interaction(interactionID)
+	switch {
+	case err != nil:
+		return err
+	case work.Target != asked.ID():
+		return fault.New(fault.Precondition, "%s asked for this work: only %s can take it", asked.ID(), work.Target)
+	case work.State.Terminal():
+		return fault.New(fault.Precondition, "the interaction has ended as %s: there is nothing to take", work.State)
+	}
+	wanted := request{Channel: asked.Channel(), Peer: asked.ID(), Interaction: interactionID}
+	return m.with(id, writing, func(s *session) error {
+		if s.Delegation == nil || s.Delegation.request != wanted {
+			if err := s.assume(ctx, wanted, asked == s.peer, work); err != nil {
+				return err
+			}
+		}
+		// The IDs are the same each time, so a repeated call sends nothing new.
+		stem := s.Changeset + "-" + work.OpeningID[:min(len(work.OpeningID), 200)]
+		accepted := envelope.Receipt{Status: envelope.StatusAccepted}
+		if err := asked.Send(ctx, &envelope.Envelope{ID: "accepted-" + stem, InteractionID: interactionID, Body: accepted}); err != nil {
+			return err
+		}
+		started := s.trace(envelope.Working, progress{Step: "take"}, s.Agent+" has taken the work")
+		return asked.Send(ctx, &envelope.Envelope{ID: "working-" + stem, InteractionID: interactionID, Body: started})
+	})
+}
+
+func (s *session) assume(ctx context.Context, wanted request, own bool, work agh.Interaction) error {
+	if s.followDelegation(); s.Delegation != nil {
+		return fault.New(fault.Precondition, "the session is at work on the interaction %.80q: land that first, or open another session", s.Delegation.Interaction)
+	}
+	if !s.m.claimRequest(wanted, s) {
+		return fault.New(fault.Exists, "another session has taken this work: resume that one, or close it")
+	}
+	err := s.selectDelegatedItem(ctx, work)
+	if err == nil {
+		err = s.edit(func(e *edit) error {
+			e.Delegation = &delegation{request: wanted, Own: own, Landed: s.changeset.GetLandedVersion()}
+			return nil
+		})
+	}
+	if err != nil {
+		s.m.releaseRequest(wanted)
+	}
+	return err
+}
+
+func (s *session) selectDelegatedItem(_ context.Context, work agh.Interaction) error {
+	if work.WorkItem == nil {
+		return nil
+	}
+	var item delegatedItem
+	if err := json.Unmarshal(work.WorkItem, &item); err != nil {
+		return fault.New(fault.Invalid, "the direct's %s is not a work item (%v): reject it with a receipt", agh.WorkItemKey, err)
+	}
+	if item.Codebase == "" {
+		return nil
+	}
+	codebase, err := s.m.Store.FindCodebase(item.Codebase)
+	if err == nil && codebase.Name != s.Codebase {
+		return fault.New(fault.Precondition, "the work is in the codebase %q: take it with a session there", codebase.Name)
+	}
+	return err
+}
+
+func (m *Manager) claimRequest(r request, s *session) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.delegated[r] != nil {
+		return false
+	}
+	m.delegated[r] = s
+	return true
+}
+
+func (m *Manager) releaseRequest(r request) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.delegated, r)
+}
+
+// FollowDelegations reports the landings that no call of Merge saw through,
+// because the node crashed or the changeset moved to another, until ctx ends.
+func (m *Manager) FollowDelegations(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		m.mu.Lock()
+		sessions := slices.Collect(maps.Values(m.delegated))
+		m.mu.Unlock()
+		for _, s := range sessions {
+			// A call that has the lock will report for itself.
+			if s.mu.TryLock() {
+				s.followDelegation()
+				s.mu.Unlock()
+			}
+		}
+	}
+}
+
+// followDelegation ends the delegation if the replicated changeset, or the peer that asked, has ended it.
+func (s *session) followDelegation() {
+	if s.Delegation == nil {
+		return
+	}
+	c, err := s.m.Store.Changeset(s.Codebase, s.Changeset)
+	switch {
+	case err != nil:
+	case c.GetLandedVersion() > s.Delegation.Landed:
+		err = s.reportLanding(c.LandedVersion)
+	case c != nil && c.State == state.Closed:
+		s.report(envelope.Failed, progress{Step: "close"}, "the session was closed before its change landed")
+	case s.interactionHasEnded():
+		s.endDelegation()
+	}
+	if err != nil && !errors.Is(err, state.ErrClosed) {
+		s.m.Logger.Warn("cannot follow delegated work", "changeset", s.Changeset, "error", err)
+	}
+}
+
+func (s *session) interactionHasEnded() bool {
+	asked, found := s.m.Network.Find(s.Delegation.Channel, s.Delegation.Peer)
+	if !found {
+		return !s.Delegation.Own
+	}
+	work, err := asked.Interaction(s.Delegation.Interaction)
+	return work.State.Terminal() || envelope.ReasonOf(err) == envelope.NotFound
+}
+
+func (s *session) endDelegation() {
+	s.m.releaseRequest(s.Delegation.request)
+	s.Delegation = nil
+	if s.deleted {
+		return
+	}
+	// If this fails the delegation comes back at a restart, and ends again.
+	if err := s.save(s.header, nil, nil, nil); err != nil {
+		s.m.Logger.Warn("cannot record the end of delegated work", "changeset", s.Changeset, "error", err)
+	}
+}
+
+// leaveChannel is for a session that is over: its delegation fails unless it has landed, and its inbox goes.
+func (s *session) leaveChannel() {
+	s.joinChannel()
+	if s.followDelegation(); s.Delegation != nil {
+		s.report(envelope.Failed, progress{Step: "close"}, "the session ended before its change landed")
+	}
+	if s.Delegation != nil {
+		s.endDelegation()
+	}
+	if s.peer != nil {
+		s.peer.Leave()
+		s.peer = nil
+	}
+}
