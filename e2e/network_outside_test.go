@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"bufio"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+func startBroker(t testing.TB) *server.Server {
+	t.Helper()
+	broker, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true})
+	check(t, err)
+	broker.Start()
+	t.Cleanup(broker.Shutdown)
+	if !broker.ReadyForConnections(patience) {
+		t.Fatal("the broker did not start")
+	}
+	return broker
+}
+
+func dialBroker(t testing.TB, broker *server.Server) *nats.Conn {
+	t.Helper()
+	conn, err := nats.Connect(broker.ClientURL(), nats.Timeout(patience))
+	check(t, err)
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+// An outsider finds who can fix.go in the channel "project" and sends it the text
+// as work. It returns a function that waits for each envelope that follows.
+type outsider func(t *testing.T, text string) (next func() aghMessage)
+
+// plainNATSClient knows the protocol's subjects and fields, and no code of ours.
+func plainNATSClient(broker *server.Server) outsider {
+	type object = map[string]any
+	subjectOf := func(peer string) string {
+		sum := sha256.Sum256([]byte(peer))
+		return fmt.Sprintf("agh.network.v0.project.peer.%x", sum[:16])
+	}
+	return func(t *testing.T, text string) func() aghMessage {
+		conn, name := dialBroker(t, broker), "outsider."+strings.ToLower(rand.Text())
+		inbox, err := conn.SubscribeSync(subjectOf(name))
+		check(t, err)
+		publish := func(subject string, e object) {
+			e["protocol"], e["id"], e["channel"], e["from"], e["ts"] = "agh-network/v0", rand.Text(), "project", name, time.Now().Unix()
+			data, err := json.Marshal(e)
+			check(t, err)
+			check(t, conn.Publish(subject, data))
+		}
+		var answer *nats.Msg
+		eventually(t, "an agent answers the whois", func() bool {
+			publish("agh.network.v0.project.broadcast", object{"kind": "whois", "body": object{"type": "request", "query": "fix.go"}})
+			answer, err = inbox.NextMsg(time.Second)
+			return err == nil
+		})
+		agent := decodeJSON[aghMessage](t, string(answer.Data)).From
+		publish(subjectOf(agent), object{
+			"kind": "direct", "to": agent, "interaction_id": name, "body": object{"text": text},
+			"ext": object{"agentmesh.work_item": object{"title": text, "paths": []string{text}}},
+		})
+		seen := map[string]bool{}
+		return func() aghMessage {
+			for {
+				message, err := inbox.NextMsg(patience)
+				check(t, err)
+				// A node that is killed just after it publishes will publish again.
+				if m := decodeJSON[aghMessage](t, string(message.Data)); m.Kind != "whois" && !seen[m.ID] {
+					seen[m.ID] = true
+					return m
+				}
+			}
+		}
+	}
+}
+
+// exampleGuest runs the example peer, which gets its invite from the node.
+func exampleGuest(t *testing.T, inviter *process) outsider {
+	program := filepath.Join(t.TempDir(), "guest")
+	if out, err := exec.Command("go", "build", "-o", program, "-ldflags=-w", "../docs/examples/guest").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return func(t *testing.T, text string) func() aghMessage {
+		cmd := exec.CommandContext(t.Context(), program, "-invite", inviter.invite("--guest"), "-timeout", patience.String(),
+			"-channel", "project", "-capability", "fix.go", "-text", text, "-path", text)
+		cmd.Stderr = os.Stderr
+		stdout, err := cmd.StdoutPipe()
+		check(t, err)
+		check(t, cmd.Start())
+		t.Cleanup(func() { _ = cmd.Wait() })
+		lines := bufio.NewScanner(stdout)
+		next := func() aghMessage {
+			if !lines.Scan() {
+				t.Fatalf("the guest has ended: %v", cmd.Wait())
+			}
+			return decodeJSON[aghMessage](t, lines.Text())
+		}
+		if found := next(); !slices.Contains(found.Body.Card.Capabilities, "fix.go") {
+			t.Fatalf("the guest found %+v", found)
+		}
+		return next
+	}
+}
+
+func TestOutsidersDelegateAChange(t *testing.T) {
+	broker := startBroker(t)
+	edge := startNode(t, writeProject(t, map[string]string{policyPath: structural}), "--nats", broker.ClientURL())
+	home := startNode(t, "--join", edge.invite(), "--role", "replica")
+	home.run("peers", "join", "fixer", "--capability", "fix.go").ok(t)
+	edge.awaitPeer("fixer")
+	outsiders := map[string]outsider{"nats": plainNATSClient(broker), "guest": exampleGuest(t, edge)}
+
+	for _, halfway := range []string{"steady", "restarted"} {
+		t.Run(halfway, func(t *testing.T) {
+			reports, sessions := map[string]func() aghMessage{}, map[string]string{}
+			for name, ask := range outsiders {
+				reports[name] = ask(t, halfway+"-"+name+".txt")
+				fixer := home.client.Peer("", "fixer")
+				request, worker := nextMessage(t, fixer), home.agentOn(t, "", "fixer")
+				_, err := worker.TakeDelegation(t.Context(), fixer, request.Interaction)
+				check(t, err)
+				worker.write(request.Body.Text, "fixed\n")
+				worker.submit(dkodv1.SubmitStatus_ACCEPTED)
+				sessions[name] = worker.ID
+			}
+			if halfway == "restarted" {
+				home.kill()
+				home.start()
+			}
+			for name, next := range reports {
+				worker := agent{home.client.Attach(sessions[name]), t}
+				_, err := worker.Verify(t.Context(), nil)
+				check(t, err)
+				landed := worker.merge()
+				last := wantReports(t, next, "accepted working:take working:submit working:verify completed:merge")
+				if last.Body.Result.Commit != landed.CommitHash {
+					t.Errorf("%s was told of the commit %q, not %s", name, last.Body.Result.Commit, landed.CommitHash)
+				}
+			}
+		})
+	}
+
+	t.Run("a node as a guest", func(t *testing.T) {
+		guest := startNode(t, "--join", edge.invite("--guest"))
+		visitor := guest.client.Peer("project", "visitor")
+		_, err := visitor.Join(t.Context(), nil)
+		check(t, err)
+		guest.awaitPeer("fixer")
+		sent, err := visitor.Send(t.Context(), &agentmeshv1.SendEnvelopeRequest{Kind: "direct", To: "fixer", Body: `{"text":"hello"}`}, nil)
+		check(t, err)
+		nextMessage(t, home.client.Peer("", "fixer"))
+		home.run("interactions", "reply", sent.InteractionId, "completed", "--as", "fixer").ok(t)
+		wantReports(t, func() aghMessage { return nextMessage(t, visitor) }, "completed")
+		if codebases := guest.status().Codebases; len(codebases) > 0 {
+			t.Errorf("the guest has code: %v", codebases)
+		}
+	})
+}
