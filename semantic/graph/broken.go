@@ -47,7 +47,7 @@ func Mismatched(before, after *Graph, changed []string) []Dangling {
 	})
 }
 
-// affectedUses shows judge both versions of each use that the change may have broken.
+// affectedUses shows judge both versions of each faulty use that the change may have caused.
 func affectedUses(before, after *Graph, changed []string, judge func(was, now call) (Dangling, bool)) []Dangling {
 	lost := losses(before, after, changed)
 	if len(lost) == 0 || unread(after, changed) {
@@ -69,17 +69,30 @@ func affectedUses(before, after *Graph, changed []string, judge func(was, now ca
 			if !all && !names[f.text(f.Exprs[u.Expr].Name)] {
 				continue
 			}
+			now := present.call(f, u)
+			if !now.suspect() {
+				continue
+			}
 			old, ok := earlier.of(i, false)
 			if !ok {
 				continue
 			}
-			d, broken := judge(past.call(earlier.to, old), present.call(f, u))
+			d, broken := judge(past.call(earlier.to, old), now)
 			if repeated := len(found) > 0 && found[len(found)-1].Path == p && found[len(found)-1].Line == d.Line; broken && !repeated {
 				found = append(found, d)
 			}
 		}
 	}
 	return found
+}
+
+// suspect reports whether anything is wrong with a use, whoever caused it.
+func (c call) suspect() bool {
+	if c.target.state != declared {
+		return c.target.state == missing
+	}
+	_, why := c.fitting()
+	return why != "" || c.hidden()
 }
 
 // exposure says where losses can be felt: in the uses of some names in the files

@@ -30,15 +30,19 @@ type side struct {
 }
 
 // Clashes finds where two changes contradict each other: one removed, renamed
-// or changed the signature of what the other newly uses, both declared one name
+// or changed the signature of what the other newly uses or implements, both declared one name
 // in one package, or together they make Go packages import each other.
 //
 // ours is base with oursPaths changed, head is base with theirsPaths changed,
 // and merged has both. Only what is sure is reported.
 func Clashes(base, ours, head, merged *Graph, oursPaths, theirsPaths []string) []Clash {
 	us, them := side{ours, oursPaths, thisChange}, side{head, theirsPaths, otherChange}
-	clashes := staleUses(base, merged, us, them)
-	for _, c := range staleUses(base, merged, them, us) {
+	clashes := append(staleUses(base, merged, us, them), unmetContracts(base, base, merged, us, them)...)
+	theirs := staleUses(base, merged, them, us)
+	if us.adds(base, isAbstract) { // or else their many files need no look
+		theirs = append(theirs, unmetContracts(base, base, merged, them, us)...)
+	}
+	for _, c := range theirs {
 		clashes = append(clashes, c.swapped())
 	}
 	for _, r := range newRivalries(base, merged, us) {
@@ -149,12 +153,16 @@ func blame(lost []loss, use call) (path, symbol string) {
 	return path, symbol
 }
 
-// symbolName is the qualified name of the declaration's symbol, or for an import its own name.
+// symbolName is the qualified name of the declaration's symbol. With none, it is
+// an import's own name, or that of the type which has the member.
 func (d decl) symbolName() string {
-	if d.place().index < 0 {
+	switch {
+	case d.place().index >= 0:
+		return d.place().qualifiedName()
+	case d.forwards() || d.owner() == "":
 		return d.name()
 	}
-	return d.place().qualifiedName()
+	return d.owner()
 }
 
 // rivalry is two declarations that cannot both exist.

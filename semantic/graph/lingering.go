@@ -12,7 +12,7 @@ import (
 // merged that the earlier tree would not have had, so mending it ends the clash.
 //
 // merged is head with oursPaths changed. earlier gives the earlier tree and the
-// paths in which head differs from it; it is called only if merged has a fault.
+// paths in which head differs from it; it is called only if merged may have a fault.
 func Lingering(head, merged *Graph, oursPaths []string, earlier func() (*Graph, []string, error)) ([]Clash, error) {
 	us := side{merged, oursPaths, thisChange}
 	uses, calls := faultyUses(head, us), outdatedCalls(head, us)
@@ -20,7 +20,8 @@ func Lingering(head, merged *Graph, oursPaths []string, earlier func() (*Graph, 
 	hasCycle := slices.ContainsFunc(newHops(head, merged, oursPaths), func(h hop) bool {
 		return h.file.family == golang && merged.route(h.to, h.file.dir, golang) != nil
 	})
-	if len(uses)+len(calls)+len(rivalries) == 0 && !hasCycle {
+	unmet := us.adds(head, isHeritage) || us.adds(head, isAbstract)
+	if len(uses)+len(calls)+len(rivalries) == 0 && !hasCycle && !unmet {
 		return nil, nil
 	}
 	origin, theirsPaths, err := earlier()
@@ -50,6 +51,13 @@ func Lingering(head, merged *Graph, oursPaths []string, earlier func() (*Graph, 
 	for _, r := range rivalries {
 		if them.declares(r.theirs) && !(side{Graph: origin}).declares(r.theirs) {
 			clashes = append(clashes, r.clash())
+		}
+	}
+	if unmet {
+		// Each side is taken as what it adds to the earlier tree, or to the head.
+		clashes = append(clashes, unmetContracts(head, origin, merged, us, them)...)
+		for _, c := range unmetContracts(origin, head, merged, them, us) {
+			clashes = append(clashes, c.swapped())
 		}
 	}
 	if hasCycle {

@@ -43,6 +43,8 @@ func guess(kind, hints, pattern string) detector {
 const secretNames = `(?i:password|passwd|secret|token|api_?key|access_?key|private_?key)`
 
 var detectors = []detector{
+	detect("an agentmesh token", "amt_", `\bamt_[A-Z2-7]{26}\b`),
+	detect("an agentmesh invite", "agentmesh1-", `\bagentmesh1-[\w-]{60,}`),
 	detect("an AWS access key", "akia asia", `\b(?:AKIA|ASIA)[A-Z0-9]{16}\b`),
 	detect("an AWS secret key", "secret", `(?i:aws_?secret_?(?:access_?)?key)["']?\s*(?::=|[:=])\s*["']?([A-Za-z0-9/+]{40})(?:[^A-Za-z0-9/+]|$)`),
 	detect("a GitHub token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", `\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{60,})`),

@@ -63,10 +63,46 @@ func TestHistory(t *testing.T) {
 	}
 }
 
+// TestMergeHistory looks for clashes in real merges. What was committed is
+// taken to be sound, so nearly every clash would be a false one.
+func TestMergeHistory(t *testing.T) {
+	if *historyRepo == "" {
+		t.Skip("needs -repo")
+	}
+	repo := openRepository(t, *historyRepo)
+	g, at := graph.New(nil), strings.TrimSpace(repo.git("hash-object", "-t", "tree", "--stdin"))
+	merges, clashing := 0, 0
+	for line := range strings.Lines(repo.git("log", "--first-parent", "--min-parents=2", "--max-parents=2", "--format=%H %P")) {
+		ids := strings.Fields(line)
+		fork := strings.TrimSpace(repo.git("merge-base", ids[1], ids[2]))
+		if fork == ids[1] {
+			continue // only one side changed
+		}
+		head, _ := repo.advance(g, at, ids[1])
+		g, at = head, ids[1]
+		base, theirsPaths := repo.advance(head, ids[1], fork)
+		ours, oursPaths := repo.advance(base, fork, ids[2])
+		merged, _ := repo.advance(head, ids[1], ids[0])
+		clashes := graph.Clashes(base, ours, head, merged, oursPaths, theirsPaths)
+		if len(clashes) > 0 {
+			clashing++
+			t.Logf("%.9s: %+v", ids[0], clashes)
+		}
+		if merges++; merges == *historyCommits {
+			break
+		}
+	}
+	t.Logf("%d merges of two changed sides, %d with a clash", merges, clashing)
+	if clashing*20 > merges {
+		t.Error("more than 5% of the merges have a clash")
+	}
+}
+
 type repository struct {
 	t       *testing.T
 	dir     string
 	blobs   blobs
+	files   map[string]graph.File // by hash and path
 	request io.Writer
 	reply   *bufio.Reader
 }
@@ -79,7 +115,7 @@ func openRepository(t *testing.T, dir string) *repository {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = reader.Wait() }) // the test's context has ended it
-	return &repository{t, dir, blobs{}, request, bufio.NewReader(reply)}
+	return &repository{t, dir, blobs{}, map[string]graph.File{}, request, bufio.NewReader(reply)}
 }
 
 func (r *repository) git(args ...string) string {
@@ -117,9 +153,12 @@ func (r *repository) advance(g *graph.Graph, from, to string) (*graph.Graph, []s
 		entry, path := strings.Fields(fields[i]), fields[i+1]
 		if paths = append(paths, path); entry[4] == "D" {
 			remove = append(remove, path)
-		} else {
-			put = append(put, r.blobs.file(path, r.blob(entry[3])))
+			continue
 		}
+		if _, known := r.files[entry[3]+path]; !known {
+			r.files[entry[3]+path] = r.blobs.file(path, r.blob(entry[3]))
+		}
+		put = append(put, r.files[entry[3]+path])
 	}
 	return g.With(put, remove), paths
 }

@@ -140,6 +140,7 @@ func TestCredentials(t *testing.T) {
 		{"a.go", `var token = "` + githubToken + `"`, sure},
 		{"a.env", "\ufeffKEY=" + awsKey + "\r\n", sure},
 		{"id_rsa", keyBlock, sure},
+		{"run.sh", "AGENTMESH_TOKEN=amt" + "_K5ZQ7XW2LJ3MN4PBV6CD2FGH7R", sure},
 		{"key.json", `{"private_key": "` + strings.ReplaceAll(keyBlock, "\n", `\n`) + `"}`, sure},
 		{"a.py", `aws_secret_access_key = "` + "k9Lm2Qx7Vb4Nz8Rt1Yw5" + `Hc3Jd6Fg0Sa/PeUoI+Xq"`, sure},
 		{"testdata/id_rsa", keyBlock, doubtful},

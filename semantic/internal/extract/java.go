@@ -87,6 +87,9 @@ func (j *javaReader) importDeclaration(n *node) {
 
 func (j *javaReader) modifiers(n *node) (flags refs.DeclFlags) {
 	modifiers := n.find("modifiers")
+	if modifiers.has("abstract") {
+		flags |= refs.Abstract
+	}
 	if modifiers.has("private") {
 		flags |= refs.Private
 	}
@@ -123,6 +126,8 @@ func (j *javaReader) class(n *node) {
 	d := refs.Decl{Kind: refs.Type, Flags: j.modifiers(n)}
 	if n.is("interface_declaration", "annotation_type_declaration") {
 		d.Kind = refs.Interface
+	} else if n.is("enum_declaration") { // each constant may implement the methods itself
+		d.Flags |= refs.Abstract
 	}
 	var bases []refs.Decl
 	var super refs.ExprID
@@ -207,7 +212,7 @@ func (j *javaReader) method(n *node) {
 	j.closeScope(mark)
 
 	name := n.get("name")
-	if n.get("body") == nil {
+	if n.get("body") == nil && !n.find("modifiers").has("native") {
 		d.Flags |= refs.Abstract
 	}
 	if strings.HasPrefix(name.text(), "test") && len(signature.Params) == 0 && j.super != 0 && n.get("type").is("void_type") {

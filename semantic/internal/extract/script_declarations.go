@@ -2,6 +2,7 @@ package extract
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
@@ -108,6 +109,10 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 	case topLevel && name.is("identifier") && value.is("class"):
 		declare(name, s.class(value, name.text()))
 		return
+	case s.topLevel() && name.is("identifier") && annotation == nil && hasMethods(value):
+		declare(name, refs.Decl{Kind: refs.Value, Type: s.Named(refs.OpScope, 0, refs.Join(s.owner, name.text()))})
+		s.object(value, name.text())
+		return
 	}
 	v := s.expr(value)
 	if annotation != nil {
@@ -124,6 +129,33 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 			s.reassign(name.text(), v)
 		default:
 			s.reassign(name.text(), s.value(v))
+		}
+	})
+}
+
+func hasMethods(n *node) bool {
+	return n.is("object") && slices.ContainsFunc(n.all(), func(item *node) bool { return item.is("method_definition") || isFunction(item.get("value")) })
+}
+
+// object declares the members of a variable's object literal, as those of a class with the variable's name.
+func (s *scriptReader) object(n *node, name string) {
+	s.Decls = append(s.Decls, refs.Decl{Owner: s.Intern(s.owner), Name: s.Intern(name), Kind: refs.Type, Symbol: -1})
+	s.inside(name, func() {
+		this := s.value(s.Named(refs.OpScope, 0, s.owner))
+		for _, item := range n.all() {
+			key, value := cmp.Or(item.get("key"), item.get("name"), item), cmp.Or(item.get("value"), item)
+			switch {
+			case !key.is("property_identifier", "shorthand_property_identifier", "string"):
+				s.children(item)
+				s.declare("", 0, refs.Decl{Kind: refs.Base})
+			case isFunction(value) || item.is("method_definition") && !item.has("get") && !item.has("set"):
+				s.declare(unquoted(key), key.at(), s.function(value, this, 0))
+			default:
+				s.declare(unquoted(key), key.at(), refs.Decl{Kind: refs.Value, Type: s.expr(value)})
+			}
+		}
+		if !s.typed { // anybody may add to it
+			s.declare("", 0, refs.Decl{Kind: refs.Base})
 		}
 	})
 }
@@ -151,6 +183,9 @@ func (s *scriptReader) class(n *node, name string) refs.Decl {
 	defer s.closeScope(s.openScope())
 	s.typeParameters(n)
 	d := refs.Decl{Kind: refs.Type}
+	if !n.is("class_declaration", "class") || n.get("body").find("method_signature") != nil { // or only declared
+		d.Flags |= refs.Abstract
+	}
 	var bases []refs.Decl
 	for _, part := range n.all() {
 		if part.is("decorator") {
@@ -239,7 +274,7 @@ func (s *scriptReader) classMember(n *node, this refs.ExprID) (d refs.Decl) {
 	case n.get("parameters") != nil:
 		if d = s.function(n, this, 0); n.has("get") || n.has("set") {
 			d = refs.Decl{Kind: refs.Value, Type: d.Type, Branches: d.Branches}
-		} else if n.get("body") == nil {
+		} else if n.get("body") == nil && !n.has("?") {
 			d.Flags |= refs.Abstract
 		}
 	case n.is("class_static_block"):
