@@ -30,9 +30,7 @@ func (ix *Index) Lookup(g *graph.Graph, text string, limit int) []graph.Symbol {
 	}
 	var found []graph.Symbol
 	for _, h := range hits[:min(len(hits), limit)] {
-		if s, ok := h.resolve(g); ok {
-			found = append(found, s)
-		}
+		found = append(found, h.result())
 	}
 	return found
 }
@@ -47,7 +45,7 @@ func (ix *Index) atPath(g *graph.Graph, text string, limit int) []hit {
 	for _, name := range ix.filesCalled(g, file) {
 		if f, ok := g.File(name); ok && f.Facts != nil && len(hits) < limit {
 			for _, symbol := range symbolsAt(f.Facts.Symbols, strings.TrimPrefix(within, ":")) {
-				hits = append(hits, hit{path: name, symbol: symbol})
+				hits = append(hits, hit{path: name, symbol: symbol, declared: &f.Facts.Symbols[symbol]})
 			}
 		}
 	}
@@ -109,22 +107,28 @@ func symbolsAt(symbols []syntax.Symbol, within string) []int {
 	return picked
 }
 
+// maxRepeats is how many namesakes are read to find the one that "#2" means.
+const maxRepeats = 1000
+
 // named finds symbols by name. Those in the same case come first.
 func (ix *Index) named(g *graph.Graph, text string, limit int) []hit {
-	// A heading, a test's title or a key may hold anything.
-	if hits := ix.withName(g, text, nil, limit); len(hits) > 0 && !strings.Contains(text, " ") {
-		return hits
-	}
 	if strings.Contains(text, " ") && !strings.HasPrefix(text, "impl ") {
 		return nil
+	}
+	// A key, an operator or a Rust impl has more than letters in its name.
+	if hits := ix.withName(g, text, nil, limit); len(hits) > 0 {
+		return hits
 	}
 	text, repeat := cutRepeat(text)
 	parts := nameParts(text)
 	if len(parts) == 0 || strings.HasSuffix(text, "?") {
 		return nil
 	}
+	if repeat != "" {
+		limit = max(limit, maxRepeats)
+	}
 	hits := ix.withName(g, parts[len(parts)-1], parts[:len(parts)-1], limit)
-	return slices.DeleteFunc(hits, func(h hit) bool { return !strings.HasSuffix(h.declaration(g).QualifiedName, repeat) })
+	return slices.DeleteFunc(hits, func(h hit) bool { return !strings.HasSuffix(h.declared.QualifiedName, repeat) })
 }
 
 // cutRepeat splits off the "#2" that tells namesakes of one file apart.
@@ -151,12 +155,11 @@ func (ix *Index) withName(g *graph.Graph, name string, qualifiers []string, limi
 				continue
 			}
 			h := p.hit(post.symbol(), standing[p.traits[post.symbol()]])
-			s := h.declaration(g)
-			if s == nil || !strings.EqualFold(s.Name, name) {
+			if !h.declare(g) || !strings.EqualFold(h.declared.Name, name) {
 				continue
 			}
-			h.score *= fit(qualifiers, h.path, s) * shallowness(h.path)
-			if s.Name != name {
+			h.score *= fit(qualifiers, h.path, h.declared) * shallowness(h.path)
+			if h.declared.Name != name {
 				h.score /= 8
 			}
 			if h.score > 0 && h.score >= top.floor {

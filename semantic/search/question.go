@@ -31,8 +31,9 @@ type concept struct {
 type spelling struct {
 	term     term
 	likeness float32
-	weight   float32 // likeness times rarity
-	nameOnly bool    // it counts in names and paths, not in text
+	weight   float32     // likeness times rarity
+	nameOnly bool        // it counts in names and paths, not in text
+	postings [][]posting // by part of the index
 }
 
 type question struct {
@@ -163,8 +164,10 @@ func (ix *Index) weigh(q *question) {
 		found := c.spellings[:0]
 		for j, s := range c.spellings {
 			count := 0
-			for _, p := range ix.parts {
-				count += p.liveCount(p.postingsOf(s.term))
+			s.postings = make([][]posting, len(ix.parts))
+			for n, p := range ix.parts {
+				s.postings[n] = p.postingsOf(s.term)
+				count += p.liveCount(s.postings[n])
 			}
 			rarity := float32(math.Pow(float64(inverseFrequency(count, symbols)), rarityPower))
 			if j == 0 {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // coverageWeight is the share of a score that depends on having all the question's words.
@@ -33,9 +35,10 @@ var presenceWeights = func() (table [1 << presenceBits]float32) {
 
 // hit is a symbol that matches, by its file and its position in the file's facts.
 type hit struct {
-	path   string
-	symbol int
-	score  float32
+	path     string
+	symbol   int
+	score    float32
+	declared *syntax.Symbol // nil until it is looked up
 }
 
 func bestFirst(a, b hit) int {
@@ -89,13 +92,13 @@ var scoreboards = sync.Pool{New: func() any { return new(scoreboard) }}
 func (ix *Index) match(q *question, limit int) []hit {
 	board := scoreboards.Get().(*scoreboard)
 	top := leaders{limit: limit}
-	for _, p := range ix.parts {
+	for n, p := range ix.parts {
 		if len(board.bySymbol) < len(p.traits) {
 			board.bySymbol = make([]progress, len(p.traits))
 		}
 		for i, c := range q.concepts {
 			for _, s := range c.spellings {
-				board.add(p.postingsOf(s.term), uint32(i+1), s)
+				board.add(s.postings[n], uint32(i+1), s)
 			}
 		}
 		for _, symbol := range board.touched {

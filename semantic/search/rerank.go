@@ -31,43 +31,43 @@ const (
 	variantFactor  = 0.85
 )
 
-func (h hit) declaration(g *graph.Graph) *syntax.Symbol {
+// declare looks the hit up in the graph, and reports whether it is there.
+func (h *hit) declare(g *graph.Graph) bool {
 	file, ok := g.File(h.path)
-	if !ok || file.Facts == nil || h.symbol >= len(file.Facts.Symbols) {
-		return nil
+	if ok = ok && file.Facts != nil && h.symbol < len(file.Facts.Symbols); ok {
+		h.declared = &file.Facts.Symbols[h.symbol]
 	}
-	return &file.Facts.Symbols[h.symbol]
+	return ok
 }
 
-func (h hit) resolve(g *graph.Graph) (graph.Symbol, bool) {
-	s := h.declaration(g)
-	if s == nil {
-		return graph.Symbol{}, false
-	}
-	return graph.Symbol{ID: graph.SymbolID(h.path, s.QualifiedName), Path: h.path, Symbol: *s}, true
+// result is for a hit that is declared.
+func (h hit) result() graph.Symbol {
+	return graph.Symbol{ID: graph.SymbolID(h.path, h.declared.QualifiedName), Path: h.path, Symbol: *h.declared}
 }
 
 // rerank weighs what the postings do not hold: how much of a name the question
 // explains, the order of words, a symbol's substance, and the call graph.
-func rerank(g *graph.Graph, q *question, hits []hit) []hit {
+func rerank(g *graph.Graph, q *question, matches []hit) []hit {
+	hits := matches[:0]
+	for _, h := range matches {
+		if h.declare(g) {
+			hits = append(hits, h)
+		}
+	}
 	meanings := q.meanings()
 	top := hits[:min(len(hits), rerankDepth)]
+	names := make(map[string]bool, len(top))
 	for i, h := range top {
-		s := h.declaration(g)
-		if s == nil {
-			continue
-		}
+		s := h.declared
+		names[s.Name] = true
 		top[i].score *= 1 + wholeNameBonus*meanings.share(s.Name)
 		top[i].score *= 1 + phraseBonus*float32(meanings.phrases(s.Name+" "+summaryOf(s.Doc)))
 	}
 	slices.SortFunc(top, bestFirst)
 
-	called := callsAmong(g, top[:min(len(top), voters)])
+	called := callsAmong(g, top[:min(len(top), voters)], names)
 	for i, h := range top {
-		s := h.declaration(g)
-		if s == nil {
-			continue
-		}
+		s := h.declared
 		top[i].score *= 1 + callBonus*log2(1+called[symbolName{h.path, s.QualifiedName}])
 		top[i].score *= 1 + sizeBonus*log2(float32(min(1+s.EndLine-s.Line, largeSymbol)))
 		if s.Kind == syntax.Function {
@@ -75,24 +75,21 @@ func rerank(g *graph.Graph, q *question, hits []hit) []hit {
 		}
 	}
 	slices.SortFunc(top, bestFirst)
-	demoteRepeats(g, top)
+	demoteRepeats(top)
 	return hits
 }
 
 type symbolName struct{ path, qualified string }
 
-// callsAmong gives each symbol a vote from every hit that calls it, worth the
-// hit's share of the best score. Wrappers and tests often describe in plain
-// words what the function that they call really does.
-func callsAmong(g *graph.Graph, hits []hit) map[symbolName]float32 {
+// callsAmong gives each symbol with one of the names a vote from every hit that
+// calls it, worth the hit's share of the best score. Wrappers and tests often
+// describe in plain words what the function that they call really does.
+func callsAmong(g *graph.Graph, hits []hit, names map[string]bool) map[symbolName]float32 {
 	votes := make(map[symbolName]float32)
 	for _, h := range hits {
-		caller, ok := h.resolve(g)
-		if !ok {
-			continue
-		}
-		for _, edge := range g.Outgoing(caller) {
-			if edge.Kind.IsCall() && edge.To.ID != caller.ID {
+		caller := h.result()
+		for _, edge := range g.CallsNamed(caller, names) {
+			if edge.To.ID != caller.ID {
 				votes[symbolName{edge.To.Path, edge.To.QualifiedName}] += h.score / hits[0].score
 			}
 		}
@@ -102,15 +99,12 @@ func callsAmong(g *graph.Graph, hits []hit) map[symbolName]float32 {
 
 // demoteRepeats keeps overloads, one function's copy for each platform, and one
 // method's copy in each class from filling the first page.
-func demoteRepeats(g *graph.Graph, hits []hit) {
+func demoteRepeats(hits []hit) {
 	type variant struct{ folder, name string }
 	seen := make(map[string]bool, len(hits))
 	variants := make(map[variant]int, len(hits))
 	for i, h := range hits {
-		s := h.declaration(g)
-		if s == nil {
-			continue
-		}
+		s := h.declared
 		if seen[s.Name] {
 			hits[i].score *= namesakeFactor
 		}

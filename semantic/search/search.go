@@ -41,8 +41,8 @@ func (ix *Index) Search(g *graph.Graph, q Query) []graph.Symbol {
 		if len(found) == limit {
 			break
 		}
-		s, ok := h.resolve(g)
-		if ok && !slices.ContainsFunc(found[:named], func(other graph.Symbol) bool { return other.ID == s.ID }) {
+		s := h.result()
+		if !slices.ContainsFunc(found[:named], func(other graph.Symbol) bool { return other.ID == s.ID }) {
 			found = append(found, s)
 		}
 	}

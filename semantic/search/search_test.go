@@ -147,6 +147,25 @@ func TestLookups(t *testing.T) {
 	}
 }
 
+func TestLookupsOfUnusualNames(t *testing.T) {
+	tr := newTree(t, map[string]string{
+		"Cart.java":    "class Cart {\n  void add(int n) {}\n  void add(String s) {}\n}\n",
+		"cart.rs":      "struct Basket;\nimpl Clone for Basket {\n    fn clone(&self) -> Self { Basket }\n}\n",
+		"cart.rb":      "class Bag\n  def empty?\n    true\n  end\nend\n",
+		"package.json": `{"scripts": {"build:web": "tsc"}}`,
+	})
+	for _, file := range tr.files {
+		for _, s := range file.Facts.Symbols {
+			want := file.Path + "::" + s.QualifiedName
+			for _, text := range []string{want, s.QualifiedName} {
+				if got := tr.search(text, 1); !slices.Equal(got, []string{want}) {
+					t.Errorf("%q gave %q, want %s", text, got, want)
+				}
+			}
+		}
+	}
+}
+
 func TestOwnCodeOutranksItsCopies(t *testing.T) {
 	const code = "package zip\n\n// Inflate unpacks an archive.\nfunc Inflate() {}\n"
 	for _, c := range []struct{ path, header, askedFor string }{

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -63,6 +65,13 @@ func goQuestions(b *testing.B) []string {
 	return questions
 }
 
+// threadTime is the calling thread's CPU time, which other load on the machine hardly changes.
+func threadTime(b *testing.B) time.Duration {
+	var now unix.Timespec
+	check(b, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
+	return time.Duration(now.Nano())
+}
+
 func BenchmarkContext(b *testing.B) {
 	v, questions := largeView(b), goQuestions(b)
 	for _, c := range []struct {
@@ -75,17 +84,19 @@ func BenchmarkContext(b *testing.B) {
 		{"call_graph+tests", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_CALL_GRAPH, IncludeTests: true}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
 			var times []time.Duration
 			for i := 0; b.Loop(); i++ {
 				c.request.Query = questions[i%len(questions)]
-				start := time.Now()
+				start := threadTime(b)
 				_, err := Context(v, c.request)
-				times = append(times, time.Since(start))
+				times = append(times, threadTime(b)-start)
 				check(b, err)
 			}
 			slices.Sort(times)
-			b.ReportMetric(times[len(times)/2].Seconds()*1000, "p50-ms")
-			b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
+			b.ReportMetric(times[len(times)/2].Seconds()*1000, "p50-cpu-ms")
+			b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-cpu-ms")
 		})
 	}
 }

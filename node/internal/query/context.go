@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	tokensPerResult  = 100
-	linkedResultCost = 5 // in plain results
-	fewestResults    = 10
-	mostResults      = 200
+	tokensPerResult   = 100
+	linkedResultCost  = 5 // in plain results
+	fewestResults     = 10
+	unbudgetedSources = 20
+	mostResults       = 200
 
 	// For each result. Impact lists more.
 	mostCallers = 25
@@ -95,8 +96,11 @@ func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error
 // takes several times the work to find, and to read.
 func resultsFor(req *dkodv1.ContextRequest) int {
 	results := search.DefaultLimit
-	if req.GetMaxTokens() > 0 {
+	switch {
+	case req.GetMaxTokens() > 0:
 		results = int(req.GetMaxTokens() / tokensPerResult)
+	case req.GetDepth() != dkodv1.ContextDepth_SIGNATURES:
+		results = unbudgetedSources
 	}
 	if req.GetDepth() == dkodv1.ContextDepth_CALL_GRAPH || req.GetIncludeTests() {
 		results /= linkedResultCost
