@@ -48,7 +48,7 @@ func TestLoad(t *testing.T) {
 
 func TestLoadRefuses(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
-		{"parallel", "paralel", `:3: unknown key "paralel"; the nearest known key is "parallel"`},
+		{"parallel", "in_parallel", `:3: unknown key "in_parallel"; the nearest known key is "parallel"`},
 		{"name: ci", "timeout: 1m", "pipeline.name is missing"},
 		{sample, "pipeline: {name: ci}", "has no stages"},
 		{"pipeline:", "  - name: empty\npipeline:", `:13: the stage "empty" has no steps`},

@@ -130,7 +130,9 @@ func (s *Sandbox) arguments(c Command) []string {
 	}
 	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", c.Dir)
 	// With a shell as process 1, bubblewrap exits only when the kernel has emptied the namespace.
-	args = append(args, "--as-pid-1", "--", "/bin/sh", "-c", `"$@"; exit`, "sh")
+	// Linux may schedule a new session as a group, whose share ignores its members' niceness.
+	const script = `{ echo ` + niceness + ` >/proc/self/autogroup; } 2>/dev/null; "$@"; exit`
+	args = append(args, "--as-pid-1", "--", "/bin/sh", "-c", script, "sh")
 	return append(args, c.Args...)
 }
 

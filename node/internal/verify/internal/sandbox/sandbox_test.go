@@ -150,6 +150,14 @@ func eventually(t *testing.T, what string, done func() bool) {
 	}
 }
 
+func TestCommandsRunAtLowPriority(t *testing.T) {
+	own, _ := syscall.Getpriority(syscall.PRIO_PROCESS, 0) // the kernel gives 20 less the niceness
+	want := fmt.Sprintln(min(19, 20-own+5))
+	if result := run(t, newSandbox(t, Config{}), Command{Args: []string{"nice"}}); result.Output != want {
+		t.Errorf("niceness %q, want %q", result.Output, want)
+	}
+}
+
 func TestLimits(t *testing.T) {
 	s := newSandbox(t, Config{})
 	for want, c := range map[string]Command{
