@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 )
 
 const (
@@ -122,31 +123,27 @@ func TestLineIsFairAndBounded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	join := func(ctx context.Context, name string) (<-chan int, <-chan error) {
-		places, ended := make(chan int, 8), make(chan error, 1)
-		go func() {
-			_, _, err := l.enter(ctx, Job{Changeset: name, Waiting: func(place int) { places <- place }})
-			ended <- err
-		}()
-		return places, ended
+	await := func(want ...Run) {
+		t.Helper()
+		deadline := time.Now().Add(time.Minute)
+		for runs, _ := l.snapshot(); !slices.Equal(runs, want); runs, _ = l.snapshot() {
+			if time.Sleep(time.Millisecond); time.Now().After(deadline) {
+				t.Fatalf("the line is %v, want %v", runs, want)
+			}
+		}
 	}
 	ctx, giveUp := context.WithCancel(t.Context())
-	second, secondEnded := join(ctx, "second")
-	told := []int{<-second}
-	third, thirdEnded := join(t.Context(), "third")
-	told = append(told, <-third)
-	giveUp()
-	told = append(told, <-third)
+	defer giveUp()
+	join := func(ctx context.Context, name string) { _, _, _ = l.enter(ctx, Job{Changeset: name}) }
+	first, second := Run{Changeset: "first"}, Run{Changeset: "second", Place: 1}
+	go join(t.Context(), "second")
+	await(first, second)
+	go join(ctx, "third")
+	await(first, second, Run{Changeset: "third", Place: 2})
 	leave()
-	if told = append(told, <-third); !slices.Equal(told, []int{1, 2, 1, 0}) {
-		t.Errorf("places: %v", told)
-	}
-	if err2, err3 := <-secondEnded, <-thirdEnded; !errors.Is(err2, context.Canceled) || err3 != nil {
-		t.Errorf("got %v and %v", err2, err3)
-	}
-	if runs, free := l.snapshot(); free != 0 || !slices.Equal(runs, []Run{{Changeset: "third"}}) {
-		t.Errorf("line: %v, %d free", runs, free)
-	}
+	await(Run{Changeset: "second"}, Run{Changeset: "third", Place: 1})
+	giveUp()
+	await(Run{Changeset: "second"})
 }
 
 func TestIndependent(t *testing.T) {

@@ -35,12 +35,9 @@ func (l *line) enter(ctx context.Context, job Job) (slot int, leave func(), err 
 	run := &Run{Codebase: job.Codebase, Changeset: job.Changeset}
 	isRun := func(other *Run) bool { return other == run }
 	l.change(func() { l.waiting = append(l.waiting, run) })
-	for told := 0; ; {
-		slot, place, moved := l.try(run)
-		if place != told && job.Waiting != nil {
-			job.Waiting(place)
-		}
-		if told = place; place == 0 {
+	for {
+		slot, moved := l.try(run)
+		if moved == nil {
 			return slot, func() {
 				l.change(func() { l.running, l.free = slices.DeleteFunc(l.running, isRun), append(l.free, slot) })
 			}, nil
@@ -54,18 +51,18 @@ func (l *line) enter(ctx context.Context, job Job) (slot int, leave func(), err 
 	}
 }
 
-// try takes a slot if it is run's turn, and otherwise returns its place.
-func (l *line) try(run *Run) (slot, place int, moved <-chan struct{}) {
+// try takes a slot if it is run's turn, and otherwise returns a channel to wait on.
+func (l *line) try(run *Run) (slot int, moved <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ahead := slices.Index(l.waiting, run)
 	if ahead >= len(l.free) {
-		return 0, ahead - len(l.free) + 1, l.moved
+		return 0, l.moved
 	}
 	last := len(l.free) - 1
 	slot, l.free = l.free[last], l.free[:last]
 	l.waiting, l.running = slices.Delete(l.waiting, ahead, ahead+1), append(l.running, run)
-	return slot, 0, nil
+	return slot, nil
 }
 
 func (l *line) change(apply func()) {

@@ -20,8 +20,6 @@ type Job struct {
 	Base, Tree       state.Tree
 	Policy           policy.Policy
 	BaseGraph, Graph *graph.Graph
-	// Waiting, if set, is told the job's place in line (1 is next) while it waits for a free slot, and then 0.
-	Waiting func(place int)
 }
 
 // Status is how a step ended.

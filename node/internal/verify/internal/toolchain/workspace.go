@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
@@ -269,7 +270,7 @@ func (w *Workspace) reports(source findings.Source) []findings.Finding {
 	var found []findings.Finding
 	names := filterUnder(w.tree.Added(), source.Dir, withExtension(".xml"))
 	for _, name := range names[:min(len(names), maxReports)] {
-		if file, err := root.Open(name); err == nil {
+		if file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil { // a parallel step may have made it a pipe
 			report, _ := io.ReadAll(io.LimitReader(file, maxReportSize)) // a part still gives findings
 			file.Close()
 			found = append(found, source.JUnit(report)...)
