@@ -112,6 +112,15 @@ func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 	return nil
 }
 
+// idle reports whether the machine has nothing in hand just now.
+func (a *applier) idle() bool {
+	if !a.applying.TryLock() {
+		return false
+	}
+	a.applying.Unlock()
+	return true
+}
+
 func (a *applier) setNewest(p position) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

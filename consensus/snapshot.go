@@ -177,7 +177,7 @@ func (n *Node) takeSnapshots() {
 	for wait := n.config.Timeout; pause(n.ctx, wait, nil); {
 		wait = n.config.Timeout
 		written := n.store.Written()
-		quiet := written == previous
+		quiet := written == previous && n.applier.idle()
 		previous = written
 
 		due := max(n.config.snapshotBytes, newest.Size/2)

@@ -204,10 +204,14 @@ func (c *Cluster) handleTransfer(ctx context.Context, _ string, body []byte) ([]
 	if err != nil {
 		return nil, err
 	}
-	if err := term.TransferLeadership(ctx, wanted); err != nil && ctx.Err() == nil {
-		return []byte(err.Error()), nil
+	const tries = 3 // a busy successor may miss its turn
+	for range tries {
+		if err = term.TransferLeadership(ctx, wanted); err == nil || ctx.Err() != nil {
+			// Whoever leads next is asked in turn, and either is the one wanted or passes it on.
+			return nil, consensus.ErrNotLeader
+		}
 	}
-	return nil, nil
+	return []byte(err.Error()), nil
 }
 
 // await reports whether a condition came to hold within handoverPatience.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// SeatFile, in the data folder, says which cluster the node belongs to.
+	// SeatFile is the file in the data folder that says which cluster the node belongs to.
 	SeatFile   = "cluster.json"
 	seatFormat = 1
 )
