@@ -175,34 +175,39 @@ func (b *Bridge) Receive(messages [][]byte) {
 	active := b.awaitRole()
 	var batch, excess []*arrival
 	for _, data := range messages {
-		if throttle(n.ctx, n.limiter.broker, cost(data)) != nil {
-			return
-		}
 		a := n.inspect(data, route{Owner: ViaBroker, Hop: n.id}, byBroker)
-		if a.Envelope != nil && !n.follows(a.Channel) {
-			continue
-		}
-		if a.Envelope != nil {
+		wanted := a.Envelope == nil || n.follows(a.Channel)
+		if wanted && a.Envelope != nil {
 			b.heard.Add(a.sender(), struct{}{})
 		}
+		price := checkPrice
 		switch {
-		case !active:
-		case a.Envelope == nil || n.limiter.allow(ViaBroker+"/"+a.sender().String(), cost(data)):
-			batch = append(batch, a)
+		case !active || !wanted:
+		// With the trust state in the key, a forger cannot spend a signer's allowance.
+		case a.Envelope == nil || n.limiter.allow(ViaBroker+"/"+string(a.trust)+"/"+a.sender().String(), cost(data)):
+			batch, price = append(batch, a), fullPrice
 		default:
-			excess = append(excess, a)
+			n.refusals.note(n.config.Logger, ViaBroker, n.limiter.overLimit())
+			if a.earnsReceipt() {
+				excess, price = append(excess, a), fullPrice
+			}
+		}
+		if a.trust != envelope.Unverified {
+			price = fullPrice // it may have cost a signature check
+		}
+		if throttle(n.ctx, n.limiter.broker, price*cost(data)) != nil {
+			return
 		}
 	}
 	n.receive(batch)
-	b.refuseExcess(excess)
+	if len(excess) > 0 {
+		b.refuseExcess(excess)
+	}
 }
 
+// refuseExcess answers the directs of senders that are over their rate.
 func (b *Bridge) refuseExcess(excess []*arrival) {
 	n := b.node
-	if len(excess) == 0 {
-		return
-	}
-	n.refusals.note(n.config.Logger, ViaBroker, n.limiter.overLimit())
 	err := n.store.Update(func(tx *store.Tx) {
 		for _, a := range excess {
 			if now := n.config.now(); n.checkName(a, now) == nil {

@@ -190,7 +190,7 @@ func TestBrokerClientOverItsRateIsToldSo(t *testing.T) {
 	client := newNATSClient(t, broker)
 	spent := rate.NewLimiter(rate.Every(time.Hour), 1)
 	spent.Allow()
-	nodes[0].limiter.buckets.Add(ViaBroker+"/forge/visitor", spent)
+	nodes[0].limiter.buckets.Add(ViaBroker+"/unverified/forge/visitor", spent)
 	sent := client.publish(from("visitor", direct("builder", "job", "hello")))
 	if receipt := client.next().Body.(envelope.Receipt); receipt.ForID != sent.ID || receipt.Reason != envelope.Busy {
 		t.Errorf("got %+v", receipt)

@@ -22,6 +22,9 @@ const (
 	burstSeconds  = 10
 	// A broker's clients can call themselves anything, so together they get this many peers' rate.
 	brokerShares = 4
+	// Of that rate, an envelope that is only parsed and dropped takes less, so
+	// that one client's flood does not keep the others waiting behind it.
+	checkPrice, fullPrice = 1, 8
 
 	maxIDLength   = 4096
 	maxWorkSize   = 64 << 10
@@ -86,7 +89,7 @@ type limiter struct {
 
 func newLimiter(perSecond int) *limiter {
 	buckets, _ := lru.New[string, *rate.Limiter](maxBuckets) // fails only for a size below one
-	total := brokerShares * perSecond
+	total := brokerShares * fullPrice * perSecond
 	return &limiter{rate: perSecond, buckets: buckets, broker: rate.NewLimiter(rate.Limit(total), total)}
 }
 
