@@ -95,10 +95,18 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 	)
 	addGroup(root, "Work on code:",
+		newWorkCommand(),
+		newDiffCommand(),
+		newSyncCommand(),
+		newLandCommand(),
+		newResolveCommand(),
+		newRevertCommand(),
 		newQueueCommand(),
 		newMergeFileCommand(),
 	)
 	addGroup(root, "Read code:",
+		newCatCommand(),
+		newLsCommand(),
 		newContextCommand(),
 		newGrepCommand(),
 		newMapCommand(),
@@ -107,6 +115,12 @@ func newRootCommand() *cobra.Command {
 		newHistoryCommand(),
 		newImpactCommand(),
 		newWatchDependenciesCommand(),
+	)
+	addGroup(root, "Follow the work:",
+		newLogCommand(),
+		newShowCommand(),
+		newSessionsCommand(),
+		newWatchCommand(),
 	)
 	addGroup(root, "Work with git:",
 		newImportCommand(),

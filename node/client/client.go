@@ -66,6 +66,11 @@ func (c *Client) Invite(ctx context.Context, req *agentmeshv1.InviteRequest) (st
 	return reply.GetInvite(), err
 }
 
+// Activity lists versions and sessions.
+func (c *Client) Activity() agentmeshv1.ActivityServiceClient {
+	return agentmeshv1.NewActivityServiceClient(c.conn)
+}
+
 type bearer string
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {

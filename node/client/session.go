@@ -108,6 +108,13 @@ func (s *Session) Sync(ctx context.Context) (*agentmeshv1.SyncResponse, error) {
 	return s.extras.Sync(ctx, &agentmeshv1.SyncRequest{SessionId: s.ID})
 }
 
+// Revert writes the inverse of a landed version into the session, and returns
+// the conflicts with what has changed since.
+func (s *Session) Revert(ctx context.Context, version string) ([]*dkodv1.SubmitSymbolConflictDetail, error) {
+	reply, err := s.extras.Revert(ctx, &agentmeshv1.RevertRequest{SessionId: s.ID, Version: version})
+	return reply.GetConflicts(), err
+}
+
 // Watch returns other sessions' events that match a filter, such as
 // "changeset.merged" or "file.*". None that follows its return is missed. The
 // sequence ends with an error, at the latest when ctx does.

@@ -4,6 +4,8 @@
 package rebase
 
 import (
+	"bytes"
+
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -146,7 +148,8 @@ func (m Merged) wholeFile(choice Choice) File {
 // Markers is the merged text with git's conflict markers, or nil where the
 // conflict is not one of text.
 func (m Merged) Markers(oursLabel, theirsLabel string) []byte {
-	if m.text == nil {
+	binary := bytes.Contains(m.Ours.Content, []byte{0}) || bytes.Contains(m.Theirs.Content, []byte{0})
+	if m.text == nil || binary {
 		return nil
 	}
 	return m.text.Markers(oursLabel, theirsLabel)

@@ -43,7 +43,9 @@ var rules = map[string]credential{
 	"/agentmesh.v1.SessionService/": sessionID,
 	"/agentmesh.v1.QueryService/":   agentToken,
 
-	"/agentmesh.v1.NetworkService/": agentToken,
+	"/agentmesh.v1.NetworkService/":  agentToken,
+	"/agentmesh.v1.FolderService/":   sessionID,
+	"/agentmesh.v1.ActivityService/": agentToken,
 
 	"/agentmesh.v1.NodeService/Status": agentToken,
 	"/agentmesh.v1.NodeService/Invite": operatorToken,

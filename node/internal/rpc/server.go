@@ -79,6 +79,8 @@ func New(cfg Config) *Server {
 	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
 	agentmeshv1.RegisterQueueServiceServer(s.grpc, queueService{Server: s})
 	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})
+	agentmeshv1.RegisterFolderServiceServer(s.grpc, folderService{Server: s})
+	agentmeshv1.RegisterActivityServiceServer(s.grpc, activityService{Server: s})
 	agentmeshv1.RegisterQueryServiceServer(s.grpc, queryService{Server: s})
 
 	for name := range s.grpc.GetServiceInfo() {

@@ -25,11 +25,10 @@ var fileModes = map[agentmeshv1.FileMode]state.Mode{
 func (s sessionService) Edit(_ context.Context, req *agentmeshv1.EditRequest) (*agentmeshv1.EditResponse, error) {
 	writes := make([]session.Write, len(req.Edits))
 	for i, edit := range req.Edits {
-		mode, known := fileModes[edit.Mode]
-		if !known {
-			return nil, fault.New(fault.Invalid, "%d is not a file mode: use one of agentmesh.v1.FileMode", edit.Mode)
+		var err error
+		if writes[i], err = writeOf(edit); err != nil {
+			return nil, err
 		}
-		writes[i] = session.Write{Path: string(edit.Path), Content: edit.Content, Mode: mode, Delete: edit.Delete}
 	}
 	results, err := s.Sessions.Write(req.SessionId, writes)
 	if err != nil {
@@ -44,4 +43,20 @@ func (s sessionService) Sync(ctx context.Context, req *agentmeshv1.SyncRequest) 
 		return nil, err
 	}
 	return &agentmeshv1.SyncResponse{Version: state.VersionName(synced.Version), Conflicts: symbolConflicts(synced.Conflicts)}, nil
+}
+
+func (s sessionService) Revert(ctx context.Context, req *agentmeshv1.RevertRequest) (*agentmeshv1.RevertResponse, error) {
+	conflicts, err := s.Sessions.Revert(ctx, req.SessionId, req.Version)
+	if err != nil {
+		return nil, err
+	}
+	return &agentmeshv1.RevertResponse{Conflicts: symbolConflicts(conflicts)}, nil
+}
+
+func writeOf(edit *agentmeshv1.FileEdit) (session.Write, error) {
+	mode, known := fileModes[edit.GetMode()]
+	if !known {
+		return session.Write{}, fault.New(fault.Invalid, "%d is not a file mode: use one of agentmesh.v1.FileMode", edit.GetMode())
+	}
+	return session.Write{Path: string(edit.GetPath()), Content: edit.GetContent(), Mode: mode, Delete: edit.GetDelete()}, nil
 }

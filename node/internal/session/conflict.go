@@ -185,10 +185,10 @@ func (e *edit) attribute(c *Conflict, upTo uint64) error {
 		path, symbol = c.OtherPath, c.OtherSymbol
 	}
 	// The versions that the session is moving over come first; a write from
-	// memory can meet any since the origin.
+	// memory or a revert can meet an earlier one.
 	version, err := e.s.m.Store.LastChange(e.Codebase, e.Base, upTo, path, symbol)
 	if version == nil && err == nil {
-		version, err = e.s.m.Store.LastChange(e.Codebase, e.Origin, e.Base, path, symbol)
+		version, err = e.s.m.Store.LastChange(e.Codebase, 0, e.Base, path, symbol)
 	}
 	if version == nil {
 		c.Agent, c.Intent = "another agent", "landed by "+state.VersionName(upTo)

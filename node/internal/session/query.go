@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
 )
@@ -17,10 +18,16 @@ type Head struct {
 	Search   *search.Index
 }
 
+// Codebase finds a codebase by a name as users give it, with all that the
+// cluster has acknowledged if the leader can be asked.
+func (m *Manager) Codebase(ctx context.Context, name string) (*record.Codebase, error) {
+	m.catchUp(ctx)
+	return m.Store.FindCodebase(name)
+}
+
 // Head finds a codebase as Connect does, and returns what a new session would see.
 func (m *Manager) Head(ctx context.Context, name string) (Head, error) {
-	m.catchUp(ctx)
-	codebase, err := m.Store.FindCodebase(name)
+	codebase, err := m.Codebase(ctx, name)
 	if err != nil {
 		return Head{}, err
 	}

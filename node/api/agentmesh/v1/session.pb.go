@@ -337,6 +337,103 @@ func (x *SyncResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
 	return nil
 }
 
+type RevertRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// A version or a commit.
+	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertRequest) Reset() {
+	*x = RevertRequest{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertRequest) ProtoMessage() {}
+
+func (x *RevertRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
+func (*RevertRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RevertRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *RevertRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+type RevertResponse struct {
+	state         protoimpl.MessageState           `protogen:"open.v1"`
+	Conflicts     []*v1.SubmitSymbolConflictDetail `protobuf:"bytes,1,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertResponse) Reset() {
+	*x = RevertResponse{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertResponse) ProtoMessage() {}
+
+func (x *RevertResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertResponse.ProtoReflect.Descriptor instead.
+func (*RevertResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RevertResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
+	if x != nil {
+		return x.Conflicts
+	}
+	return nil
+}
+
 type EventsRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -350,7 +447,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -362,7 +459,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -375,7 +472,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{5}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *EventsRequest) GetSessionId() string {
@@ -412,7 +509,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +521,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +534,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{6}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EventsResponse) GetEvent() *v1.WatchEvent {
@@ -482,7 +579,13 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"k\n" +
 	"\fSyncResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12A\n" +
-	"\tconflicts\x18\x02 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"k\n" +
+	"\tconflicts\x18\x02 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"H\n" +
+	"\rRevertRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"S\n" +
+	"\x0eRevertResponse\x12A\n" +
+	"\tconflicts\x18\x01 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"k\n" +
 	"\rEventsRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
@@ -497,10 +600,11 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x15FILE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_MODE_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_MODE_EXECUTABLE\x10\x02\x12\x15\n" +
-	"\x11FILE_MODE_SYMLINK\x10\x032\xd5\x01\n" +
+	"\x11FILE_MODE_SYMLINK\x10\x032\x9a\x02\n" +
 	"\x0eSessionService\x12=\n" +
 	"\x04Edit\x12\x19.agentmesh.v1.EditRequest\x1a\x1a.agentmesh.v1.EditResponse\x12=\n" +
-	"\x04Sync\x12\x19.agentmesh.v1.SyncRequest\x1a\x1a.agentmesh.v1.SyncResponse\x12E\n" +
+	"\x04Sync\x12\x19.agentmesh.v1.SyncRequest\x1a\x1a.agentmesh.v1.SyncResponse\x12C\n" +
+	"\x06Revert\x12\x1b.agentmesh.v1.RevertRequest\x1a\x1c.agentmesh.v1.RevertResponse\x12E\n" +
 	"\x06Events\x12\x1b.agentmesh.v1.EventsRequest\x1a\x1c.agentmesh.v1.EventsResponse0\x01BFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
 var (
@@ -516,7 +620,7 @@ func file_agentmesh_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_agentmesh_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_agentmesh_v1_session_proto_goTypes = []any{
 	(FileMode)(0),                         // 0: agentmesh.v1.FileMode
 	(*FileEdit)(nil),                      // 1: agentmesh.v1.FileEdit
@@ -524,29 +628,34 @@ var file_agentmesh_v1_session_proto_goTypes = []any{
 	(*EditResponse)(nil),                  // 3: agentmesh.v1.EditResponse
 	(*SyncRequest)(nil),                   // 4: agentmesh.v1.SyncRequest
 	(*SyncResponse)(nil),                  // 5: agentmesh.v1.SyncResponse
-	(*EventsRequest)(nil),                 // 6: agentmesh.v1.EventsRequest
-	(*EventsResponse)(nil),                // 7: agentmesh.v1.EventsResponse
-	(*v1.ConflictWarning)(nil),            // 8: dkod.v1.ConflictWarning
-	(*v1.SubmitSymbolConflictDetail)(nil), // 9: dkod.v1.SubmitSymbolConflictDetail
-	(*v1.WatchEvent)(nil),                 // 10: dkod.v1.WatchEvent
+	(*RevertRequest)(nil),                 // 6: agentmesh.v1.RevertRequest
+	(*RevertResponse)(nil),                // 7: agentmesh.v1.RevertResponse
+	(*EventsRequest)(nil),                 // 8: agentmesh.v1.EventsRequest
+	(*EventsResponse)(nil),                // 9: agentmesh.v1.EventsResponse
+	(*v1.ConflictWarning)(nil),            // 10: dkod.v1.ConflictWarning
+	(*v1.SubmitSymbolConflictDetail)(nil), // 11: dkod.v1.SubmitSymbolConflictDetail
+	(*v1.WatchEvent)(nil),                 // 12: dkod.v1.WatchEvent
 }
 var file_agentmesh_v1_session_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.v1.FileEdit.mode:type_name -> agentmesh.v1.FileMode
 	1,  // 1: agentmesh.v1.EditRequest.edits:type_name -> agentmesh.v1.FileEdit
-	8,  // 2: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	9,  // 3: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	10, // 4: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
-	2,  // 5: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
-	4,  // 6: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
-	6,  // 7: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
-	3,  // 8: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
-	5,  // 9: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
-	7,  // 10: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
-	8,  // [8:11] is the sub-list for method output_type
-	5,  // [5:8] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	10, // 2: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	11, // 3: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	11, // 4: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	12, // 5: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
+	2,  // 6: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
+	4,  // 7: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
+	6,  // 8: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
+	8,  // 9: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
+	3,  // 10: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
+	5,  // 11: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
+	7,  // 12: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
+	9,  // 13: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
+	10, // [10:14] is the sub-list for method output_type
+	6,  // [6:10] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_session_proto_init() }
@@ -554,14 +663,14 @@ func file_agentmesh_v1_session_proto_init() {
 	if File_agentmesh_v1_session_proto != nil {
 		return
 	}
-	file_agentmesh_v1_session_proto_msgTypes[5].OneofWrappers = []any{}
+	file_agentmesh_v1_session_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_session_proto_rawDesc), len(file_agentmesh_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	SessionService_Edit_FullMethodName   = "/agentmesh.v1.SessionService/Edit"
 	SessionService_Sync_FullMethodName   = "/agentmesh.v1.SessionService/Sync"
+	SessionService_Revert_FullMethodName = "/agentmesh.v1.SessionService/Revert"
 	SessionService_Events_FullMethodName = "/agentmesh.v1.SessionService/Events"
 )
 
@@ -36,6 +37,9 @@ type SessionServiceClient interface {
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
 	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
+	// Writes the inverse of a landed version into the session, to be landed like
+	// any other edit. What has changed since is a conflict.
+	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error)
 	// Watch, with a cursor that resumes on any node. The first message has no
 	// event, and gives the cursor that the stream starts after.
 	Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventsResponse], error)
@@ -63,6 +67,16 @@ func (c *sessionServiceClient) Sync(ctx context.Context, in *SyncRequest, opts .
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SyncResponse)
 	err := c.cc.Invoke(ctx, SessionService_Sync_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevertResponse)
+	err := c.cc.Invoke(ctx, SessionService_Revert_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +114,9 @@ type SessionServiceServer interface {
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
+	// Writes the inverse of a landed version into the session, to be landed like
+	// any other edit. What has changed since is a conflict.
+	Revert(context.Context, *RevertRequest) (*RevertResponse, error)
 	// Watch, with a cursor that resumes on any node. The first message has no
 	// event, and gives the cursor that the stream starts after.
 	Events(*EventsRequest, grpc.ServerStreamingServer[EventsResponse]) error
@@ -118,6 +135,9 @@ func (UnimplementedSessionServiceServer) Edit(context.Context, *EditRequest) (*E
 }
 func (UnimplementedSessionServiceServer) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Sync not implemented")
+}
+func (UnimplementedSessionServiceServer) Revert(context.Context, *RevertRequest) (*RevertResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revert not implemented")
 }
 func (UnimplementedSessionServiceServer) Events(*EventsRequest, grpc.ServerStreamingServer[EventsResponse]) error {
 	return status.Error(codes.Unimplemented, "method Events not implemented")
@@ -179,6 +199,24 @@ func _SessionService_Sync_Handler(srv interface{}, ctx context.Context, dec func
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_Revert_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevertRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).Revert(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_Revert_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).Revert(ctx, req.(*RevertRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_Events_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(EventsRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -204,6 +242,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Sync",
 			Handler:    _SessionService_Sync_Handler,
+		},
+		{
+			MethodName: "Revert",
+			Handler:    _SessionService_Revert_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

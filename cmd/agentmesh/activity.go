@@ -1,0 +1,152 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+// printJSONList prints messages as an array, with the schema's field names.
+func printJSONList[M proto.Message](cmd *cobra.Command, messages []M) (err error) {
+	list := make([]json.RawMessage, len(messages))
+	for i, message := range messages {
+		if list[i], err = queryJSON(message); err != nil {
+			return err
+		}
+	}
+	return printJSON(cmd, list)
+}
+
+func newLogCommand() *cobra.Command {
+	var request agentmeshv1.ListVersionsRequest
+	var count uint32
+	cmd := &cobra.Command{Use: "log", Short: "List what has landed, newest first", Example: "  agentmesh log -n 5", Args: cobra.NoArgs}
+	addCodebaseFlag(cmd, &request.Codebase)
+	cmd.Flags().Uint32VarP(&count, "limit", "n", 50, "how many versions to list; 0 for all")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
+		var versions []*agentmeshv1.VersionInfo
+		for request.Before != "v1" && (count == 0 || len(versions) < int(count)) {
+			request.Limit = max(count, uint32(len(versions))) - uint32(len(versions))
+			page, err := c.Activity().ListVersions(cmd.Context(), &request)
+			if err != nil {
+				return err
+			}
+			versions = append(versions, page.Versions...)
+			request.Before = versions[len(versions)-1].Version
+		}
+		if *asJSON {
+			return printJSONList(cmd, versions)
+		}
+		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		for _, v := range versions {
+			fmt.Fprintf(w, "%s\t%.10s\t%s\t%s\t%s\n", v.Version, v.Commit, v.Time, peerText(v.Agent), peerText(v.Subject))
+		}
+		return w.Flush()
+	})
+	return cmd
+}
+
+func newShowCommand() *cobra.Command {
+	var codebase string
+	cmd := &cobra.Command{Use: "show [VERSION]", Short: "Show a version's message and patch", Example: "  agentmesh show v42", Args: cobra.MaximumNArgs(1)}
+	addCodebaseFlag(cmd, &codebase)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, with the patch in base64")
+	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+		shown, err := c.Activity().GetVersion(cmd.Context(), &agentmeshv1.GetVersionRequest{Codebase: codebase, Version: strings.Join(args, "")})
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printQueryReply(cmd, shown)
+		}
+		out, info := cmd.OutOrStdout(), shown.Info
+		fmt.Fprintf(out, "%s, commit %s, %s\n\n", info.Version, info.Commit, info.Time)
+		for line := range strings.Lines(peerLines(shown.Message)) {
+			fmt.Fprintln(out, strings.TrimRight("    "+line, " \n"))
+		}
+		if shown.PatchTruncated {
+			fmt.Fprintln(cmd.ErrOrStderr(), "The patch is cut: `git clone` the codebase to see all of it.")
+		}
+		_, err = fmt.Fprintf(out, "\n%s", shown.Patch)
+		return err
+	})
+	return cmd
+}
+
+func newSessionsCommand() *cobra.Command {
+	var codebase string
+	cmd := &cobra.Command{Use: "sessions", Short: "List who is working on what, on every node", Args: cobra.NoArgs}
+	addCodebaseFlag(cmd, &codebase)
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
+		const shown = 3
+		reply, err := c.Activity().ListSessions(cmd.Context(), &agentmeshv1.ListSessionsRequest{Codebase: codebase})
+		if err != nil {
+			return err
+		}
+		if int(reply.Total) > len(reply.Sessions) {
+			fmt.Fprintf(cmd.ErrOrStderr(), "These are the %d most recent of %d sessions.\n", len(reply.Sessions), reply.Total)
+		}
+		if *asJSON {
+			return printJSONList(cmd, reply.Sessions)
+		}
+		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		fmt.Fprintln(w, "AGENT\tALIAS\tINTENT\tCHANGING")
+		for _, s := range reply.Sessions {
+			changing := strings.Join(s.Changing[:min(len(s.Changing), shown)], ", ")
+			if len(s.Changing) > shown {
+				changing += ", …"
+			}
+			fmt.Fprintf(w, "%s\t%s\t%.60s\t%s\n", peerText(s.Agent), s.Alias, peerText(s.Intent), peerText(changing))
+		}
+		return w.Flush()
+	})
+	return cmd
+}
+
+func newWatchCommand() *cobra.Command {
+	opt := client.Options{Agent: "watcher", Intent: "agentmesh watch"}
+	cmd := &cobra.Command{
+		Use:     "watch [FILTER]",
+		Short:   "Print events as they happen",
+		Long:    "Print every node's events until interrupted. FILTER is a type, a pattern such as changeset.*, files or symbols.",
+		Example: "  agentmesh watch changeset.merged",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	addCodebaseFlag(cmd, &opt.Codebase)
+	asJSON := cmd.Flags().Bool("json", false, "print one JSON object a line")
+	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+		return withSession(cmd, c, opt, func(s *client.Session) error {
+			events, err := s.Watch(cmd.Context(), strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.ErrOrStderr(), "Watching from", s.Info.CodebaseVersion)
+			out := cmd.OutOrStdout()
+			for event, err := range events {
+				if err == nil && *asJSON {
+					var encoded json.RawMessage
+					if encoded, err = queryJSON(event); err == nil {
+						err = json.NewEncoder(out).Encode(encoded)
+					}
+				} else if err == nil {
+					_, err = fmt.Fprintf(out, "%s\t%s\t%s\t%s\n", event.EventType, peerText(event.AgentId), peerText(event.Details), peerText(strings.Join(event.AffectedSymbols, ", ")))
+				}
+				if err != nil && cmd.Context().Err() == nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+	return cmd
+}

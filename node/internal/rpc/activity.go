@@ -1,0 +1,139 @@
+package rpc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/patch"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+type activityService struct {
+	agentmeshv1.UnimplementedActivityServiceServer
+	*Server
+}
+
+func (s activityService) ListVersions(ctx context.Context, req *agentmeshv1.ListVersionsRequest) (*agentmeshv1.ListVersionsResponse, error) {
+	const most = 200
+	codebase, err := s.Sessions.Codebase(ctx, req.Codebase)
+	if err != nil {
+		return nil, err
+	}
+	number := codebase.Version
+	if req.Before != "" {
+		before, err := s.Store.FindVersion(codebase.Name, req.Before)
+		if err != nil {
+			return nil, err
+		}
+		number = before.Number - 1
+	}
+	reply := &agentmeshv1.ListVersionsResponse{Codebase: codebase.Name}
+	for limit := min(cmp.Or(req.Limit, most), most); number > 0 && limit > 0; number, limit = number-1, limit-1 {
+		version, err := s.Store.Version(codebase.Name, number)
+		if err != nil {
+			return nil, err
+		}
+		info, _, err := s.describeVersion(codebase.Name, version)
+		if err != nil {
+			return nil, err
+		}
+		reply.Versions = append(reply.Versions, info)
+	}
+	return reply, nil
+}
+
+func (s activityService) describeVersion(codebase string, v *record.Version) (info *agentmeshv1.VersionInfo, message string, err error) {
+	const maxSubject = 500
+	commit, err := s.Store.EmptyTree(codebase).Object(state.HashFrom(v.Commit))
+	_, message, _ = strings.Cut(string(commit.Data), "\n\n")
+	subject, _, _ := strings.Cut(message, "\n")
+	return &agentmeshv1.VersionInfo{
+		Version:     state.VersionName(v.Number),
+		Commit:      state.HashFrom(v.Commit).String(),
+		Time:        time.UnixMilli(v.Time).UTC().Format(time.RFC3339),
+		Agent:       v.Agent,
+		Intent:      v.Intent,
+		ChangesetId: v.ChangesetId,
+		Subject:     text(subject, maxSubject),
+		Verified:    v.Evidence.GetPassed() && bytes.Equal(v.Evidence.Tree, v.Tree),
+	}, text(message, maxQuotedText), err
+}
+
+func (s activityService) GetVersion(ctx context.Context, req *agentmeshv1.GetVersionRequest) (*agentmeshv1.GetVersionResponse, error) {
+	codebase, err := s.Sessions.Codebase(ctx, req.Codebase)
+	if err != nil {
+		return nil, err
+	}
+	version, err := s.Store.FindVersion(codebase.Name, cmp.Or(req.Version, state.VersionName(codebase.Version)))
+	if err != nil {
+		return nil, err
+	}
+	reply := &agentmeshv1.GetVersionResponse{}
+	if reply.Info, reply.Message, err = s.describeVersion(codebase.Name, version); err != nil || version.Number == 1 {
+		return reply, err
+	}
+	parent, err := s.Store.VersionTree(codebase.Name, version.Number-1)
+	if err != nil {
+		return nil, err
+	}
+	reply.Patch, reply.PatchTruncated, err = patchBetween(ctx, parent, s.Store.Tree(codebase.Name, state.HashFrom(version.Tree)))
+	return reply, err
+}
+
+func patchBetween(ctx context.Context, from, to state.Tree) (text []byte, truncated bool, err error) {
+	const maxCompared = 128 << 20
+	changes, err := from.Diff(to)
+	if err != nil {
+		return nil, false, err
+	}
+	var sides [2][]patch.File
+	size := 0
+	for _, c := range changes {
+		if truncated = size > maxCompared; truncated {
+			break
+		}
+		for side, entry := range []state.Entry{c.Before, c.After} {
+			if !entry.HasBlob() {
+				continue
+			}
+			content, err := to.Blob(entry.Hash)
+			if err != nil {
+				return nil, false, err
+			}
+			size += len(content)
+			sides[side] = append(sides[side], patch.File{Path: c.Path, Mode: uint32(entry.Mode), Content: content})
+		}
+	}
+	var out bytes.Buffer
+	err = patch.Write(ctx, &out, sides[0], sides[1])
+	return out.Bytes()[:min(out.Len(), maxReplyText)], truncated || out.Len() > maxReplyText, err
+}
+
+func (s activityService) ListSessions(ctx context.Context, req *agentmeshv1.ListSessionsRequest) (*agentmeshv1.ListSessionsResponse, error) {
+	const most, mostSymbols = 1000, 100
+	codebase, err := s.Sessions.Codebase(ctx, req.Codebase)
+	if err != nil {
+		return nil, err
+	}
+	reply := &agentmeshv1.ListSessionsResponse{Total: uint32(s.Sessions.Presence.Count(codebase.Name))}
+	for _, other := range s.Sessions.Presence.Recent(codebase.Name, "", most) {
+		var changing []string
+		for _, path := range slices.Sorted(maps.Keys(other.Files)) {
+			for _, symbol := range other.Files[path] {
+				changing = append(changing, clean(path+"::"+symbol))
+			}
+		}
+		reply.Sessions = append(reply.Sessions, &agentmeshv1.SessionInfo{
+			Alias: other.Alias, Agent: other.Agent, Intent: other.Intent, NodeId: other.Node, Changing: changing[:min(len(changing), mostSymbols)],
+		})
+	}
+	return reply, nil
+}

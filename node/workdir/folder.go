@@ -1,0 +1,143 @@
+// Package workdir keeps a plain folder in step with a session, so that any
+// editor, agent or test runner can work on a codebase.
+//
+// The folder holds the work, and remembers for each file the landed content that
+// it was made from. Every command tells the session afresh what the folder holds,
+// so losing the session, or a command halfway, loses nothing.
+package workdir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"syscall"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/agentmesh/agentmesh/node/client"
+)
+
+// metaDir holds the folder's own files. It is never part of the codebase.
+const metaDir = ".agentmesh-work"
+
+// ErrNoFolder means that a path is not inside a work folder.
+var ErrNoFolder = errors.New("this is not a work folder: make one with `agentmesh work DIR --intent TEXT`, and run the command inside it")
+
+// Node says how a folder's node was named when the folder was made. It holds no token.
+type Node struct {
+	DataDir string `json:"data_dir,omitempty"`
+	Addr    string `json:"addr,omitempty"`
+}
+
+// Folder is an open work folder. Only one process has it open at a time.
+type Folder struct {
+	dir   string
+	root  *os.Root
+	lock  *os.File
+	state state
+}
+
+// Create opens a session and writes its files into a folder that is new or empty.
+func Create(ctx context.Context, c *client.Client, dir string, node Node, opt client.Options) (*Folder, Report, error) {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, Report{}, fmt.Errorf("%s exists and is not an empty folder: name a new one", dir)
+	}
+	session, err := c.Connect(ctx, opt)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	err = os.MkdirAll(filepath.Join(dir, metaDir), 0o777)
+	var f *Folder
+	if err == nil {
+		f, err = open(dir)
+	}
+	if err != nil {
+		return nil, Report{}, errors.Join(err, session.Close(ctx))
+	}
+	f.state = newState(node, opt, session)
+	var report Report
+	// The .gitignore keeps the session's id out of any repository around or in the folder.
+	if err = errors.Join(f.root.WriteFile(path.Join(metaDir, ".gitignore"), []byte("*\n"), 0o666), f.save()); err == nil {
+		report, err = f.update(ctx, session, nil)
+	}
+	if err != nil {
+		return nil, report, errors.Join(fmt.Errorf("%w (`agentmesh sync` in the folder finishes it)", err), f.Close())
+	}
+	return f, report, nil
+}
+
+// Find opens the work folder that holds a path.
+func Find(inside string) (*Folder, error) {
+	dir, err := filepath.Abs(inside)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		if info, err := os.Lstat(filepath.Join(dir, metaDir)); err == nil && info.IsDir() {
+			break
+		}
+		if dir == filepath.Dir(dir) {
+			return nil, ErrNoFolder
+		}
+		dir = filepath.Dir(dir)
+	}
+	f, err := open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.load(); err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func open(dir string) (f *Folder, err error) {
+	f = &Folder{}
+	if f.dir, err = filepath.Abs(dir); err != nil {
+		return nil, err
+	}
+	if f.root, err = os.OpenRoot(f.dir); err != nil {
+		return nil, err
+	}
+	if f.lock, err = f.root.OpenFile(path.Join(metaDir, "lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+		return nil, errors.Join(err, f.root.Close())
+	}
+	if syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		return nil, errors.Join(fmt.Errorf("another agentmesh command is at work in %s: wait for it to end", f.dir), f.Close())
+	}
+	return f, nil
+}
+
+// Close lets other commands use the folder. The session stays open.
+func (f *Folder) Close() error { return errors.Join(f.lock.Close(), f.root.Close()) }
+
+// Dir is the folder's absolute path.
+func (f *Folder) Dir() string { return f.dir }
+
+// Node is how the folder's node was named.
+func (f *Folder) Node() Node { return f.state.Node }
+
+// session returns the folder's session, resuming or replacing one that is gone.
+func (f *Folder) session(ctx context.Context, c *client.Client) (*client.Session, error) {
+	session := c.Attach(f.state.Session)
+	_, err := session.Status(ctx)
+	if code := status.Code(err); code != codes.NotFound && code != codes.FailedPrecondition {
+		return session, err
+	}
+	opt := client.Options{Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Resume: f.state.Session}
+	if session, err = c.Connect(ctx, opt); err != nil {
+		opt.Resume, f.state.Submitted = "", ""
+		// Starting from the folder's commit proves that this is still its codebase.
+		opt.Base = f.state.Commit
+		if session, err = c.Connect(ctx, opt); err != nil {
+			return nil, err
+		}
+	}
+	f.state.Session = session.ID
+	return session, f.save()
+}

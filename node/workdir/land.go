@@ -1,0 +1,167 @@
+package workdir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/patch"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+// begin finds the folder's edits and its session.
+func (f *Folder) begin(ctx context.Context, c *client.Client) (*client.Session, changes, error) {
+	edits, err := f.scan(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := f.requireSettled(edits); err != nil {
+		return nil, nil, err
+	}
+	s, err := f.session(ctx, c)
+	return s, edits, err
+}
+
+// Sync brings in the head and keeps the folder's edits. Conflicts that it finds
+// are in the report; earlier ones that are still open are an *Unsettled.
+func (f *Folder) Sync(ctx context.Context, c *client.Client) (Report, error) {
+	s, edits, err := f.begin(ctx, c)
+	if err != nil {
+		return Report{}, err
+	}
+	if _, err := f.sendAndSync(ctx, s, edits); err != nil {
+		return Report{}, err
+	}
+	return f.update(ctx, s, edits)
+}
+
+// sendAndSync reports whether the session is then on the head with no conflict.
+func (f *Folder) sendAndSync(ctx context.Context, s *client.Session, edits changes) (clean bool, err error) {
+	if f.state.Submitted != "" {
+		f.state.Submitted = ""
+		if err := f.save(); err != nil {
+			return false, err
+		}
+	}
+	if err := f.send(ctx, s, edits); err != nil {
+		return false, err
+	}
+	synced, err := s.Sync(ctx)
+	return err == nil && len(synced.Conflicts) == 0, err
+}
+
+// Landed is the outcome of Land.
+type Landed struct {
+	// Merge is nil if there was nothing to land, or if it did not land.
+	Merge *dkodv1.MergeSuccess
+	Report
+}
+
+// Land submits what has changed, verifies it, merges it, and brings the folder
+// to the new head. each, unless nil, hears of every gate as it ends. If the answer
+// is no, the error is an *Unsettled or a *client.NotLanded, and the edits stay.
+func (f *Folder) Land(ctx context.Context, c *client.Client, message string, each func(*dkodv1.VerifyStepResult)) (landed Landed, err error) {
+	s, edits, err := f.begin(ctx, c)
+	if err != nil {
+		return landed, err
+	}
+	// Asking again for the same submission keeps any approval that it has, and
+	// tells the outcome of a Land that was interrupted.
+	if f.state.Submitted == edits.id() {
+		landed.Merge, err = merge(ctx, s, message)
+	}
+	if f.state.Submitted != edits.id() || needsGates(err) {
+		landed.Merge, err = f.submitAndMerge(ctx, s, edits, message, each)
+	}
+	if refusal, answered := errors.AsType[*client.NotLanded](err); err != nil && !needsGates(err) && (!answered || refusal.Submit.GetStatus() == dkodv1.SubmitStatus_REJECTED) {
+		return landed, err
+	}
+	var updateErr error
+	if landed.Report, updateErr = f.update(ctx, s, edits); updateErr != nil {
+		return landed, errors.Join(err, fmt.Errorf("the folder was not brought to the head: run `agentmesh sync`: %w", updateErr))
+	}
+	if len(landed.Conflicts) > 0 {
+		return landed, &Unsettled{landed.Conflicts}
+	}
+	return landed, err
+}
+
+// needsGates recognises the stops, by their codes, that a new Verify can lift.
+func needsGates(err error) bool {
+	code, _, _ := strings.Cut(status.Convert(err).Message(), ":")
+	return status.Code(err) == codes.FailedPrecondition && (code == "not_ready" || code == "validation_failed" || code == "stale_evidence")
+}
+
+func (f *Folder) submitAndMerge(ctx context.Context, s *client.Session, edits changes, message string, each func(*dkodv1.VerifyStepResult)) (*dkodv1.MergeSuccess, error) {
+	if clean, err := f.sendAndSync(ctx, s, edits); !clean {
+		return nil, err
+	}
+	if remaining, err := s.Status(ctx); err != nil || len(remaining.FilesModified) == 0 {
+		return nil, err
+	}
+	submitted, err := s.Submit(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	if submitted.Status != dkodv1.SubmitStatus_ACCEPTED {
+		return nil, &client.NotLanded{Submit: submitted}
+	}
+	f.state.Submitted = edits.id()
+	if err := f.save(); err != nil {
+		return nil, err
+	}
+	steps, err := s.Verify(ctx, each)
+	if err != nil {
+		return nil, err
+	}
+	if failed := steps.Failed(); len(failed) > 0 {
+		return nil, &client.NotLanded{Failed: failed}
+	}
+	return merge(ctx, s, message)
+}
+
+func merge(ctx context.Context, s *client.Session, message string) (*dkodv1.MergeSuccess, error) {
+	merged, err := s.Merge(ctx, message)
+	if conflict := merged.GetConflict(); conflict != nil {
+		return nil, &client.NotLanded{Conflict: conflict}
+	}
+	return merged.GetSuccess(), err
+}
+
+// Diff prints the folder's edits as a git patch.
+func (f *Folder) Diff(ctx context.Context, c *client.Client, out io.Writer) error {
+	edits, err := f.scan(ctx)
+	if err != nil {
+		return err
+	}
+	s, err := f.session(ctx, c)
+	if err != nil {
+		return err
+	}
+	var before, after []patch.File
+	var bases []entry
+	for _, n := range edits.names() {
+		edit := edits[n]
+		if edit.base.exists() {
+			before, bases = append(before, patch.File{Path: string(n), Mode: edit.base.Mode}), append(bases, edit.base)
+		}
+		if edit.disk.exists() {
+			after = append(after, patch.File{Path: string(n), Mode: edit.disk.Mode, Content: edit.content})
+		}
+	}
+	err = readBlobs(ctx, s, bases, func(i int, content []byte) error {
+		before[i].Content = content
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return patch.Write(ctx, out, before, after)
+}

@@ -1,0 +1,261 @@
+package workdir
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+// Report says what bringing a folder up to date did.
+type Report struct {
+	Version string
+	// Updated counts the files that were written or removed.
+	Updated int
+	// Skipped lists the files that were left as they are, with why. A later Sync
+	// tries them again.
+	Skipped []Note
+	// Conflicts lists those that now keep the folder from landing.
+	Conflicts []Note
+}
+
+// Note is something to know about one path.
+type Note struct{ Path, Text string }
+
+// updater brings a folder to what its session holds. It replaces a file only if
+// that still is what the session was told.
+type updater struct {
+	*Folder
+	sent   changes
+	listed map[name]*agentmeshv1.TreePath
+	report Report
+}
+
+func (f *Folder) update(ctx context.Context, s *client.Session, sent changes) (Report, error) {
+	status, err := s.Status(ctx)
+	if err != nil {
+		return Report{}, err
+	}
+	u := updater{Folder: f, sent: sent}
+	if u.report.Version, u.listed, err = listTree(ctx, s); err != nil {
+		return Report{}, err
+	}
+	// Each file has its own base, so the new version holds however far this gets.
+	f.state.Version, f.state.Commit, f.state.Submitted = u.report.Version, status.BaseCommit, ""
+	f.state.Updating = u.plan()
+	if err := f.save(); err != nil {
+		return Report{}, err
+	}
+	err = u.apply(ctx, s)
+	f.state.Updating = nil
+	if err == nil {
+		err = f.markEdits(ctx)
+	}
+	u.report.Conflicts = f.conflictNotes()
+	return u.report, errors.Join(err, f.save())
+}
+
+// told is what the session believes to be on disk.
+func (u *updater) told(n name) entry {
+	if c, edited := u.sent[n]; edited {
+		return c.disk
+	}
+	return u.state.Files[n].entry
+}
+
+// plan records the files that are as they should be, and returns the rest.
+func (u *updater) plan() map[name]step {
+	names := slices.Concat(slices.Collect(maps.Keys(u.listed)), slices.Collect(maps.Keys(u.state.Files)), u.sent.names())
+	slices.Sort(names)
+	steps := map[name]step{}
+	for _, n := range slices.Compact(names) {
+		switch next := u.target(n); {
+		case n.isMeta():
+			u.skip(n, "the name is the work folder's own")
+		case next.Disk == u.told(n):
+			u.state.record(n, next)
+		default:
+			steps[n] = next
+		}
+	}
+	return steps
+}
+
+func (u *updater) target(n name) step {
+	p, ours := u.listed[n], u.told(n)
+	next := step{Disk: fileOnly(p.GetCurrent()), Base: fileOnly(p.GetBase())}
+	c := p.GetConflict()
+	switch {
+	case c == nil:
+	case c.AcrossFiles:
+		next.Conflict = &conflict{Reasons: c.Reasons, Kind: acrossFiles}
+	case c.Markers != nil:
+		next.Disk, next.Conflict = entryFor(next.Disk.Mode, c.Markers), &conflict{Reasons: c.Reasons, Kind: inText}
+	default:
+		// Ours may be the only copy, and theirs has landed, so ours stays on disk.
+		if next.Conflict = (&conflict{Reasons: c.Reasons, Kind: wholeFile}); ours.exists() {
+			next.Disk = ours
+		}
+	}
+	return next
+}
+
+// fileOnly drops a submodule, which a folder neither holds nor changes.
+func fileOnly(e *agentmeshv1.TreeEntry) entry {
+	if e.GetMode() == modeSubmodule {
+		return entry{}
+	}
+	return entryOf(e)
+}
+
+func (u *updater) skip(n name, why string) {
+	u.report.Skipped = append(u.report.Skipped, Note{string(n), why})
+}
+
+// apply writes before it removes, where it can, so that an edit which follows a
+// rename is on disk at its new path before its old one goes.
+func (u *updater) apply(ctx context.Context, s *client.Session) error {
+	var removals, early, late []name
+	steps := u.state.Updating
+	for _, n := range slices.Sorted(maps.Keys(steps)) {
+		if !steps[n].Disk.exists() {
+			removals = append(removals, n)
+		} else if blocked, err := u.isBlocked(n); err != nil {
+			return err
+		} else if blocked {
+			late = append(late, n)
+		} else {
+			early = append(early, n)
+		}
+	}
+	if err := u.writeAll(ctx, s, early); err != nil {
+		return err
+	}
+	// An edited file may have moved to a path that could not be written.
+	keepEdited := len(u.report.Skipped) > 0 || len(late) > 0
+	for _, n := range removals {
+		if _, edited := u.sent[n]; edited && keepEdited {
+			u.skip(n, "it was renamed, and a file that your edit may belong in could not be written")
+		} else if err := u.replace(n, nil); err != nil {
+			return err
+		}
+	}
+	return u.writeAll(ctx, s, late)
+}
+
+func (u *updater) writeAll(ctx context.Context, s *client.Session, names []name) error {
+	var fetched []name
+	var entries []entry
+	for _, n := range names {
+		if markers := u.listed[n].GetConflict().GetMarkers(); markers == nil {
+			fetched, entries = append(fetched, n), append(entries, u.state.Updating[n].Disk)
+		} else if err := u.replace(n, markers); err != nil {
+			return err
+		}
+	}
+	return readBlobs(ctx, s, entries, func(i int, content []byte) error { return u.replace(fetched[i], content) })
+}
+
+// isBlocked reports a folder at a path, or anything but folders above it.
+func (f *Folder) isBlocked(n name) (bool, error) {
+	for at := string(n); at != "."; at = path.Dir(at) {
+		info, err := f.lstat(name(at), realFolders{})
+		if err != nil || info != nil {
+			return err == nil && info.IsDir() == (at == string(n)), err
+		}
+	}
+	return false, nil
+}
+
+// replace carries out one step, unless that would overwrite what the session was
+// not told of.
+func (u *updater) replace(n name, content []byte) error {
+	next := u.state.Updating[n]
+	onDisk, _, err := u.read(n)
+	if err != nil {
+		return err
+	}
+	blocked, err := u.isBlocked(n)
+	switch {
+	case err != nil:
+		return err
+	case onDisk == next.Disk:
+	case onDisk != u.told(n):
+		u.skip(n, u.whyOccupied(n))
+		return nil
+	case !next.Disk.exists():
+		err = u.remove(n)
+	case blocked:
+		u.skip(n, "a file, folder or link of yours is in its way: move that")
+		return nil
+	default:
+		_, edited := u.sent[n]
+		err = u.write(n, next.Disk.Mode, content, edited || next.Disk != next.Base)
+	}
+	if err == nil {
+		u.state.record(n, next)
+		u.report.Updated++
+	}
+	return err
+}
+
+func (u *updater) whyOccupied(n name) string {
+	if u.told(n).exists() {
+		return "it was edited while the command ran"
+	}
+	for other := range u.state.Files {
+		if u.foldsCase() && strings.EqualFold(string(other), string(n)) {
+			return "this file system takes it for " + string(other) + ", which differs only in case"
+		}
+	}
+	return "a new or ignored file of yours has that name: move it"
+}
+
+func (f *Folder) remove(n name) error {
+	if err := f.root.Remove(string(n)); err != nil {
+		return err
+	}
+	// Removing a folder fails while anything is left in it.
+	for dir := path.Dir(string(n)); dir != "." && f.root.Remove(dir) == nil; {
+		dir = path.Dir(dir)
+	}
+	return nil
+}
+
+// write replaces a file atomically. One that holds the user's edits is synced
+// first; any other can be fetched again.
+func (f *Folder) write(n name, mode uint32, content []byte, precious bool) error {
+	const temporary = metaDir + "/incoming"
+	if err := errors.Join(f.root.RemoveAll(temporary), f.root.MkdirAll(path.Dir(string(n)), 0o777)); err != nil {
+		return err
+	}
+	if mode == modeSymlink {
+		if err := f.root.Symlink(string(content), temporary); err != nil {
+			return err
+		}
+		return f.root.Rename(temporary, string(n))
+	}
+	permissions := fs.FileMode(0o666)
+	if mode == modeExecutable {
+		permissions = 0o777
+	}
+	file, err := f.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, permissions)
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(content); err == nil && precious {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return f.root.Rename(temporary, string(n))
+}
