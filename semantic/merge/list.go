@@ -78,7 +78,11 @@ func (l *list) add(e *member) {
 	if l.code[e] == nil {
 		return
 	}
-	l.items = append(l.items, item{first: e, last: e, code: l.code[e], trail: l.mergeFrame(e, e.excerpt(trailOf))})
+	trail := l.mergeFrame(e, e.excerpt(trailOf))
+	if c, ok := trail.(*clash); ok {
+		c.Symbol, c.Kind, c.fit = "comment after "+c.Symbol, "", nil
+	}
+	l.items = append(l.items, item{first: e, last: e, code: l.code[e], trail: trail})
 }
 
 func (l *list) isEmpty() bool {
@@ -111,7 +115,7 @@ func (l *list) appendTo(out []byte, choose func(*clash) []byte) []byte {
 	for _, it := range l.items {
 		r := renderedItem{it, rendered(it.code, choose), rendered(it.trail, choose)}
 		if _, chosen := it.code.(*clash); chosen {
-			r.text = bytes.TrimSpace(r.text)
+			r.text = bytes.Trim(r.text, " \t\r\n")
 		}
 		if len(r.text) == 0 {
 			continue

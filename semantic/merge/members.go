@@ -259,6 +259,7 @@ func (m *merger) clashOver(e *member, reason string) *clash {
 	c.Kind = syntax.Kind(named.Kind)
 	switch {
 	case named.Qualified != "":
+		c.fit = m.fitter(e)
 	case e.added():
 		c.Symbol = named.Key
 	default:
@@ -266,6 +267,21 @@ func (m *merger) clashOver(e *member, reason string) *clash {
 		c.Symbol = placeName(first, first+bytes.Count(texts[base], []byte{'\n'}))
 	}
 	return c
+}
+
+func (m *merger) fitter(e *member) func(text []byte) []byte {
+	side := ours
+	if e.node[ours] == nil {
+		side = theirs
+	}
+	file, n := m.files[side], e.node[side]
+	return func(text []byte) []byte {
+		fitted := []byte(file.Fit(text, file.IndentAt(n.Decl)))
+		if n.Listed {
+			return bytes.TrimSuffix(fitted, []byte{','})
+		}
+		return fitted
+	}
 }
 
 // baseLine is the line of the base, counted from 1, that holds an offset.

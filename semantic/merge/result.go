@@ -3,6 +3,7 @@ package merge
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -36,9 +37,17 @@ func (r Result) Clean() bool { return len(r.Conflicts) == 0 }
 
 // Render gives the merged text, with what choose returns in the place of each
 // conflict. An empty choice leaves a symbol out, with its separator and blank
-// lines. choose may be nil for a clean result.
+// lines; new text for a symbol gets the file's indentation and line endings.
+// choose may be nil for a clean result.
 func (r Result) Render(choose func(Conflict) []byte) []byte {
-	return render(r.text, func(c *clash) []byte { return choose(c.Conflict) })
+	return render(r.text, func(c *clash) []byte {
+		text := choose(c.Conflict)
+		offered := slices.ContainsFunc([][]byte{c.Base, c.Ours, c.Theirs, c.Proposal}, func(t []byte) bool { return bytes.Equal(t, text) })
+		if offered || c.fit == nil || isBlank(text) {
+			return text
+		}
+		return c.fit(text)
+	})
 }
 
 // Markers gives the merged text with git's markers around the lines in conflict.
@@ -112,6 +121,8 @@ type clash struct {
 	Conflict
 	// narrow holds each side's text with those of the other's edits that fit.
 	narrow trio[[]byte]
+	// fit prepares new text for this place. It is nil where text is taken as it is.
+	fit func(text []byte) []byte
 	// firm says that a clean line merge would not prove this conflict wrong.
 	firm bool
 }

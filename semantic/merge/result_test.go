@@ -38,6 +38,12 @@ func TestConflictCarriesAllVersionsAndAProposal(t *testing.T) {
 	wantText(t, result.Render(func(Conflict) []byte { return []byte("func F() {}\n") }), "package a\n\nfunc F() {}\n\nvar V = 4\n")
 }
 
+func TestNewTextForAMethodIsIndented(t *testing.T) {
+	const file = "class A:\r\n    def f(self):\r\n        return %d\r\n"
+	result := files("a.py", fmt.Sprintf(file, 1), fmt.Sprintf(file, 2), fmt.Sprintf(file, 3), Options{})
+	wantText(t, result.Render(func(Conflict) []byte { return []byte("def f(self):\n    return 5\n") }), fmt.Sprintf(file, 5))
+}
+
 func TestChoosingARemovalTakesTheCommaAndComment(t *testing.T) {
 	result := files("a.jsonc", "{\n  \"a\": 1,\n  \"b\": 1 // bee\n}\n", "{\n  \"a\": 2\n}\n", "{\n  \"a\": 1,\n  \"b\": 3 // bee\n}\n", Options{})
 	if len(result.Conflicts) != 1 || result.Conflicts[0].Ours != nil {
@@ -100,6 +106,7 @@ func TestInputPastTheLimitsGetsALineMerge(t *testing.T) {
 	for name, middle := range map[string]string{
 		"deep.js":   "x = " + strings.Repeat("[", 100_000) + strings.Repeat("]", 100_000) + ";\n",
 		"deep.json": strings.Repeat(`{"a":`, 50_000) + "1" + strings.Repeat("}", 50_000) + "\n",
+		"deep.rb":   strings.Repeat("if x\n", 5000) + strings.Repeat("end\n", 5000),
 		"huge.py":   strings.Repeat("value = compute(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)\n", 35_000),
 	} {
 		if syntax.Extract(name, []byte(middle)) != nil {

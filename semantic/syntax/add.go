@@ -135,8 +135,8 @@ func (e editor) appendTo(container *outline.Node, text []byte) []byte {
 		return e.fillEmpty(container, text)
 	}
 	last := e.lastBeforeEpilogue(list.Nodes)
-	indent := e.indentAt(list.Nodes[0].Start)
-	fitted := e.fit(text, indent)
+	indent := e.IndentAt(list.Nodes[0].Start)
+	fitted := e.Fit(text, indent)
 	gap := newline
 	if container == e.Root && e.Language.Name == "python" {
 		gap += newline + newline
@@ -173,12 +173,12 @@ func (e editor) lastBeforeEpilogue(nodes []*outline.Node) *outline.Node {
 func (e editor) fillEmpty(container *outline.Node, text []byte) []byte {
 	list, newline := container.Members, outline.Newline(e.Source)
 	if container == e.Root {
-		return e.splice(list.Start, list.End, e.fit(text, "")+newline)
+		return e.splice(list.Start, list.End, e.Fit(text, "")+newline)
 	}
-	outer := e.indentAt(container.Decl)
+	outer := e.IndentAt(container.Decl)
 	if list.Open == list.Start {
-		return e.splice(list.Start, list.Start, newline+outer+e.fit(text, outer))
+		return e.splice(list.Start, list.Start, newline+outer+e.Fit(text, outer))
 	}
-	indent := outer + e.indentUnit()
-	return e.splice(list.Start, list.End, newline+indent+e.fit(text, indent)+newline+outer)
+	indent := outer + e.IndentUnit()
+	return e.splice(list.Start, list.End, newline+indent+e.Fit(text, indent)+newline+outer)
 }

@@ -86,7 +86,7 @@ func ReplaceSymbol(path string, src []byte, qualifiedName string, text []byte) (
 	if e.Language.Name == "go" && container != e.Root && container.Role == outline.Group {
 		text = goKeyword.ReplaceAll(text, []byte("$1$2"))
 	}
-	fitted := e.fit(text, e.indentAt(node.Decl))
+	fitted := e.Fit(text, e.IndentAt(node.Decl))
 	if node.Listed {
 		fitted = strings.TrimSuffix(fitted, ",")
 	}

@@ -108,7 +108,7 @@ func (e editor) addStatement(statement []byte) []byte {
 			after = n
 		}
 	}
-	text := e.fit(statement, "")
+	text := e.Fit(statement, "")
 	switch {
 	case after == nil:
 		return e.splice(nodes[0].Start, nodes[0].Start, text+newline+newline)

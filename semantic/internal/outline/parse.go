@@ -15,7 +15,7 @@ const (
 	// MaxGoSize is the largest Go file that is parsed; MaxSize holds for all others.
 	MaxGoSize = 8 << 20
 	MaxSize   = 2 << 20
-	// MaxNesting is the deepest nesting of brackets that is given to tree-sitter.
+	// MaxNesting is the deepest nesting, of brackets or of syntax, in any language but Go.
 	MaxNesting = 1000
 	// maxParseTime ends error recovery that has run away. No ordinary file comes near it.
 	maxParseTime = 5 * time.Second

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	sitter "github.com/smacker/go-tree-sitter"
@@ -27,6 +28,9 @@ func readTree(o *Outline, trees Trees) bool {
 	}
 	defer tree.Close()
 	root := tree.RootNode()
+	if isDeeperThan(root, MaxNesting) {
+		return false
+	}
 
 	r := treeReader{Outline: o, captures: o.Language.query().run(root, o.Source)}
 	r.findErrors(root)
@@ -40,6 +44,15 @@ func readTree(o *Outline, trees Trees) bool {
 		trees.Sitter(o, grammar, root)
 	}
 	return true
+}
+
+// isDeeperThan guards the queries, whose time grows with the square of a tree's
+// depth. It does not look into nodes that are too short to go that deep.
+func isDeeperThan(n *sitter.Node, limit int) bool {
+	if span := spanOf(n); span.End-span.Start < MaxNesting {
+		return false
+	}
+	return limit == 0 || slices.ContainsFunc(children(n), func(child *sitter.Node) bool { return isDeeperThan(child, limit-1) })
 }
 
 type treeReader struct {
