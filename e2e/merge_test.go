@@ -168,7 +168,7 @@ func testSameSymbolPolicy(t *testing.T, strict shop) {
 	}
 	right, _ := disjointEdits(strict)
 	reply := right.submit(conflicted)
-	wantText(t, reply.ConflictBlock.Message+reply.Errors[0].Message, "workers := 4\n\tbatch := 64")
+	wantText(t, reply.ConflictBlock.ConflictingSymbols[0].YourChange.Description, "proposal", "workers := 4\n\tbatch := 64")
 
 	lenient := shop{startNode(t, writeProject(t, map[string]string{policyPath: structural + "same_symbol: merge\n"}))}
 	right, path := disjointEdits(lenient)

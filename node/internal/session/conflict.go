@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -183,6 +184,14 @@ func (e *edit) attribute(c *Conflict, upTo uint64) error {
 	path, symbol := c.Path, c.Symbol
 	if c.OtherPath != "" {
 		path, symbol = c.OtherPath, c.OtherSymbol
+	}
+	// Where our folder met their file, it is that file that they changed.
+	if head, err := e.s.m.Store.VersionTree(e.Codebase, upTo); err == nil {
+		for end := strings.LastIndexByte(path, '/'); end > 0; end = strings.LastIndexByte(path[:end], '/') {
+			if entry, err := head.File(path[:end]); err == nil && entry.Exists() {
+				path = path[:end]
+			}
+		}
 	}
 	// The versions that the session is moving over come first; a write from
 	// memory or a revert can meet an earlier one.

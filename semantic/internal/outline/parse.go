@@ -12,11 +12,13 @@ import (
 
 // The limits past which a file has no outline.
 const (
-	// MaxGoSize is the largest Go file that is parsed; MaxSize holds for all others.
-	MaxGoSize = 8 << 20
-	MaxSize   = 2 << 20
-	// MaxNesting is the deepest nesting, of brackets or of syntax, in any language but Go.
-	MaxNesting = 1000
+	maxGoSize   = 8 << 20
+	maxDataSize = 2 << 20
+	maxTreeSize = 1 << 20 // for tree-sitter, whose trees take the most memory
+	// maxNesting is the deepest nesting, of brackets or of syntax, in any language but Go.
+	maxNesting = 1000
+	// maxChildren is the longest list in a tree-sitter tree.
+	maxChildren = 20_000
 	// maxParseTime ends error recovery that has run away. No ordinary file comes near it.
 	maxParseTime = 5 * time.Second
 	// maxDepth is the depth below which containers are leaves.
@@ -49,10 +51,13 @@ func Parse(language *Language, src []byte, trees Trees) *Outline {
 }
 
 func (l *Language) maxSize() int {
-	if l.Name == "go" {
-		return MaxGoSize
+	switch {
+	case l.grammar != nil:
+		return maxTreeSize
+	case l.Data:
+		return maxDataSize
 	}
-	return MaxSize
+	return maxGoSize
 }
 
 func nestsTooDeep(src []byte) bool {
@@ -60,7 +65,7 @@ func nestsTooDeep(src []byte) bool {
 	for _, b := range src {
 		switch b {
 		case '(', '[', '{':
-			if depth++; depth > MaxNesting {
+			if depth++; depth > maxNesting {
 				return true
 			}
 		case ')', ']', '}':

@@ -28,7 +28,7 @@ func readTree(o *Outline, trees Trees) bool {
 	}
 	defer tree.Close()
 	root := tree.RootNode()
-	if isDeeperThan(root, MaxNesting) {
+	if exceedsLimits(root, maxNesting) {
 		return false
 	}
 
@@ -46,14 +46,18 @@ func readTree(o *Outline, trees Trees) bool {
 	return true
 }
 
-// isDeeperThan guards the queries, whose time grows with the square of a tree's
-// depth. It does not look into nodes that are too short to go that deep.
-func isDeeperThan(n *sitter.Node, limit int) bool {
-	if span := spanOf(n); span.End-span.Start < MaxNesting {
+// exceedsLimits guards the queries, whose time grows with the square of a tree's
+// depth and width. It does not look into nodes that are too short for either.
+func exceedsLimits(n *sitter.Node, depthLeft int) bool {
+	if span := spanOf(n); span.End-span.Start < maxNesting {
 		return false
 	}
-	return limit == 0 || slices.ContainsFunc(children(n), func(child *sitter.Node) bool { return isDeeperThan(child, limit-1) })
+	return depthLeft == 0 || n.ChildCount() > maxChildren ||
+		slices.ContainsFunc(children(n), func(child *sitter.Node) bool { return exceedsLimits(child, depthLeft-1) })
 }
+
+// importSpelling evens out the ways to write one import.
+var importSpelling = strings.NewReplacer("'", `"`, ";", "")
 
 type treeReader struct {
 	*Outline
@@ -165,7 +169,7 @@ func (r treeReader) member(n *sitter.Node, span Span, container string, depth in
 	}
 	if node.Role == Import && node.Members == nil {
 		// Without a list of names, only the whole text tells one import from another.
-		node.Key = strings.NewReplacer("'", `"`, ";", "").Replace(squeeze(r.text(span)))
+		node.Key = importSpelling.Replace(squeeze(r.text(span)))
 	}
 	return node
 }

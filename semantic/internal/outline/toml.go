@@ -6,7 +6,10 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
 )
+
+var tomlName = strings.NewReplacer(" ", "", "\t", "", "[", "", "]", "", `"`, "")
 
 // readTOML outlines tables and their keys; an array or an inline table is one value.
 func readTOML(o *Outline, _ Trees) bool {
@@ -14,7 +17,7 @@ func readTOML(o *Outline, _ Trees) bool {
 		return false
 	}
 	src := o.Source
-	if err := toml.Unmarshal(src[bomLength(src):], new(map[string]any)); err != nil {
+	if err := checkTOML(src[bomLength(src):]); err != nil {
 		line := 1
 		if located := new(toml.DecodeError); errors.As(err, &located) {
 			line, _ = located.Position()
@@ -45,7 +48,7 @@ func readTOML(o *Outline, _ Trees) bool {
 			continue
 		}
 		end, nameEnd := tomlStatement(o, at, &literals)
-		name := strings.NewReplacer(" ", "", "\t", "", "[", "", "]", "", `"`, "").Replace(string(src[at:nameEnd]))
+		name := tomlName.Replace(string(src[at:nameEnd]))
 		switch src[at] {
 		case '#':
 		case '[':
@@ -65,6 +68,21 @@ func readTOML(o *Outline, _ Trees) bool {
 	o.qualify()
 	o.literals = func() []Span { return literals }
 	return true
+}
+
+// checkTOML leaves a long file with the check of its syntax alone: the search for
+// keys that clash takes time with the square of their number.
+func checkTOML(src []byte) error {
+	const maxKeys = 10_000
+	if bytes.Count(src, []byte{'='}) <= maxKeys {
+		return toml.Unmarshal(src, new(map[string]any))
+	}
+	var parser unstable.Parser
+	parser.Reset(src)
+	for more := true; more; {
+		more = parser.NextExpression()
+	}
+	return parser.Error()
 }
 
 // nameArrayTables settles what position means around [[tables]]. A table that
