@@ -124,6 +124,13 @@ func TestGit(t *testing.T) {
 		wantText(t, output.String(), "as v15")
 	})
 
+	t.Run("a pull that fails its checks lands nothing", func(t *testing.T) {
+		person.Commit("Break", map[string]string{"broken.go": "package app\n\nfunc {"})
+		person.Git("push", "origin", "main")
+		second.run("pull").fails(t, 1, "agentmesh: validation_failed", "broken.go")
+		cluster{first, second}.agreeOn("v16")
+	})
+
 	t.Run("import and export keep every byte", func(t *testing.T) {
 		source := gittest.At(t, writeProject(t, map[string]string{
 			"empty": "", "crlf.txt": "a\r\nb", "caf\xe9/日本語": "\xff\x00", "run.sh": "#!/bin/sh\n", ".gitignore": "*.log\n", "x.log": "",

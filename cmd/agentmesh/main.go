@@ -30,6 +30,8 @@ type refusal struct{ error }
 
 func (refusal) Is(target error) bool { return target == errRefused }
 
+func (r refusal) Unwrap() error { return r.error }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
