@@ -186,7 +186,7 @@ func FuzzTextFilesMissesNothing(f *testing.F) {
 	f.Add(`(abc){0,2}(def)+|xyz`, "def")
 	f.Fuzz(func(t *testing.T, pattern, text string) {
 		re, err := regexp.Compile(pattern)
-		if err != nil || text == "" || !IsText([]byte(text)) || !re.MatchString(text) {
+		if err != nil || len(Text([]byte(text))) == 0 || !re.Match(Text([]byte(text))) {
 			return
 		}
 		if len(textFiles(t, newTree(t, map[string]string{"notes": text}).index, pattern)) == 0 {

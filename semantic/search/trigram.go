@@ -1,7 +1,6 @@
 package search
 
 import (
-	"bytes"
 	"math/bits"
 	"regexp/syntax"
 	"slices"
@@ -9,20 +8,11 @@ import (
 	"unicode/utf8"
 )
 
-// MaxTextSize is the size in bytes above which a file is left out of text search.
-const MaxTextSize = 16 << 20
-
 // trigramFilter is a Bloom filter of a file's three-byte runs, with ASCII case
 // ignored. Its length is a power of two, or zero for a file that is not text.
 type trigramFilter bitset
 
 var anyTrigram = trigramFilter{^uint64(0)}
-
-// IsText reports whether content takes part in text search. As in git, a NUL
-// near the start marks a file as binary.
-func IsText(content []byte) bool {
-	return len(content) <= MaxTextSize && bytes.IndexByte(content[:min(len(content), 8000)], 0) < 0
-}
 
 func trigramBit(run uint32, filter bitset) uint32 {
 	// Setting bit 5 of each byte folds case. That it folds some punctuation too costs little.
@@ -31,11 +21,10 @@ func trigramBit(run uint32, filter bitset) uint32 {
 }
 
 func (b *builder) trigramsOf(content []byte) trigramFilter {
-	if len(content) == 0 || !IsText(content) {
+	if content = Text(content); len(content) == 0 {
 		return nil
 	}
-	// The Kelvin sign and the long s match k and s when case is ignored.
-	if bytes.Contains(content, []byte("\u212a")) || bytes.Contains(content, []byte("\u017f")) {
+	if FoldsToASCII(content) {
 		return anyTrigram
 	}
 	size := min(1<<bits.Len(uint(len(content)/32)), 1<<12)

@@ -67,7 +67,7 @@ func SearchText(ctx context.Context, v View, req *agentmeshv1.SearchTextRequest)
 	return response, nil
 }
 
-// readText gives no content for what is not a text file, and drops a byte order mark.
+// readText gives no content for what is not a text file.
 func (v View) readText(file search.TextFile) ([]byte, error) {
 	content, err := v.Tree.Blob(file.Blob)
 	if err != nil {
@@ -76,10 +76,7 @@ func (v View) readText(file search.TextFile) ([]byte, error) {
 		}
 		return nil, fmt.Errorf("read %s: %w", file.Path, err)
 	}
-	if !search.IsText(content) {
-		return nil, nil
-	}
-	return bytes.TrimPrefix(content, []byte("\ufeff")), nil
+	return search.Text(content), nil
 }
 
 func (v View) symbolAround(path string, line int) string {
@@ -155,8 +152,7 @@ func (p *linePattern) haystack(content []byte) (haystack, needle []byte) {
 	if !p.folded {
 		return content, p.needle
 	}
-	// The Kelvin sign and the long s are other cases of k and s.
-	if bytes.Contains(content, []byte("\u212a")) || bytes.Contains(content, []byte("\u017f")) {
+	if search.FoldsToASCII(content) {
 		return content, nil
 	}
 	lowered := slices.Clone(content)

@@ -28,6 +28,8 @@ func grep(t *testing.T, v View, req *textRequest) (*agentmeshv1.SearchTextRespon
 func TestSearchText(t *testing.T) {
 	tree, err := state.MemoryTree(shopWith(map[string]string{
 		"windows.txt":       "\ufeffone\r\ntwo\r\n",
+		"le.txt":            "\xff\xfe\n\x00c\x00a\x00f\x00\xe9\x00",
+		"be.txt":            "\xfe\xff\x00c\x00a\x00f\x00\xe9",
 		"logo.png":          "\x00two",
 		"app/[id]/page.txt": "two",
 	})).With([]state.Put{{Path: "library", Entry: state.Entry{Mode: state.ModeSubmodule, Hash: state.Hash{1}}}})
@@ -40,6 +42,7 @@ func TestSearchText(t *testing.T) {
 	}{
 		{&textRequest{Pattern: "Total("}, []string{"cart/cart.go:11", "price/price.go:6"}},
 		{&textRequest{Pattern: "total("}, nil},
+		{&textRequest{Pattern: "café"}, []string{"be.txt:1", "le.txt:2"}},
 		{&textRequest{Pattern: "TOTAL(items", IgnoreCase: true}, []string{"price/price.go:6"}},
 		{&textRequest{Pattern: `^(one|three)$`, Regex: true}, []string{"notes.txt:1", "notes.txt:3", "windows.txt:1"}},
 		{&textRequest{Pattern: `one\s+two`, Regex: true}, nil},
