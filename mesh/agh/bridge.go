@@ -184,7 +184,7 @@ func (b *Bridge) Receive(messages [][]byte) {
 		switch {
 		case !active || !wanted:
 		// With the trust state in the key, a forger cannot spend a signer's allowance.
-		case a.Envelope == nil || n.limiter.allow(ViaBroker+"/"+string(a.trust)+"/"+a.sender().String(), cost(data)):
+		case a.Envelope == nil || n.limiter.allow(ViaBroker+"/"+string(a.trust)+"/"+a.sender().key(), cost(data)):
 			batch, price = append(batch, a), fullPrice
 		default:
 			n.refusals.note(n.config.Logger, ViaBroker, n.limiter.overLimit())

@@ -45,7 +45,7 @@ func (n *Node) greetPeers() {
 			}
 			p.greetTimer.Reset(n.config.greetInterval)
 			if err := p.greet(); err != nil && n.ctx.Err() == nil {
-				n.config.Logger.Warn("cannot greet a channel", "peer", p.address, "error", err)
+				n.config.Logger.Warn("cannot greet a channel", "peer", p.key(), "error", err)
 			}
 		}
 	}

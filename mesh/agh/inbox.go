@@ -87,7 +87,7 @@ func (p *Peer) Read(after Cursor, limit int) (Page, error) {
 			return
 		}
 		mark := shared.extent.Tail // without a mark, nothing was broadcast since the peer joined
-		tx.Load(markKeys+p.address.String(), &mark)
+		tx.Load(markKeys+p.key(), &mark)
 		wanted := max(after.broadcast, mark)
 		own.next, shared.next = max(after.directed, own.extent.Head), max(wanted, shared.extent.Head)
 		page.Missed = shared.next - wanted
@@ -141,7 +141,7 @@ func (p *Peer) Acknowledge(through Cursor) error {
 		}
 		tx.Trim(p.inbox(), through.directed)
 		var mark uint64
-		if key := markKeys + p.address.String(); tx.Load(key, &mark) && mark < through.broadcast {
+		if key := markKeys + p.key(); tx.Load(key, &mark) && mark < through.broadcast {
 			tx.Save(key, through.broadcast, 0)
 		}
 		tx.OnCommit(func() { n.outboxes.nudge(p.outbox(n.id)) })
@@ -216,7 +216,7 @@ func (p *Peer) deposit(tx *store.Tx, a *arrival, undelivered *envelope.Error, s 
 // mark records where a peer starts to read its channel's broadcasts. That is
 // put off until the peer first has mail, so that joining costs no write.
 func (n *Node) mark(tx *store.Tx, name address) {
-	if key := markKeys + name.String(); !tx.Load(key, new(uint64)) {
+	if key := markKeys + name.key(); !tx.Load(key, new(uint64)) {
 		tx.Save(key, tx.Extent(broadcasts(name.channel)).Tail, 0)
 	}
 }
@@ -251,11 +251,11 @@ func (n *Node) appendBroadcast(tx *store.Tx, a *arrival, now time.Time) {
 
 func dropMailbox(tx *store.Tx, name address) {
 	tx.Drop(name.inbox())
-	participations := participationKeys + name.String() + "/"
+	participations := participationKeys + name.key() + "/"
 	for _, key := range tx.Keys(participations) {
 		tx.Delete(participations + key)
 		tx.Checkpoint()
 	}
-	tx.Delete(profileKeys + name.String())
-	tx.Delete(markKeys + name.String())
+	tx.Delete(profileKeys + name.key())
+	tx.Delete(markKeys + name.key())
 }

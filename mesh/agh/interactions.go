@@ -77,7 +77,7 @@ func (c change) save(tx *store.Tx) {
 	}
 	c.record.save(tx, lifetime)
 	for _, name := range c.local {
-		tx.Save(participationKeys+name.String()+"/"+digest(c.record.ID), nil, lifetime)
+		tx.Save(participationKeys+name.key()+"/"+digest(c.record.ID), nil, lifetime)
 	}
 }
 
@@ -180,7 +180,7 @@ func (p *Peer) Interactions() ([]Interaction, error) {
 
 func (p *Peer) interactions(tx *store.Tx) []interactionRecord {
 	var records []interactionRecord
-	for _, idDigest := range tx.Keys(participationKeys + p.address.String() + "/") {
+	for _, idDigest := range tx.Keys(participationKeys + p.key() + "/") {
 		var record interactionRecord
 		if tx.Load(interactionKey(p.channel, idDigest), &record) && record.Counterparty(p.peer) != "" {
 			records = append(records, record)
@@ -201,7 +201,7 @@ func (p *Peer) failOpenWork(tx *store.Tx) {
 			err = p.post(tx, a, p.node.config.now())
 		}
 		if err != nil {
-			p.node.config.Logger.Debug("cannot end a leaving peer's interaction", "peer", p.address, "error", err)
+			p.node.config.Logger.Debug("cannot end a leaving peer's interaction", "peer", p.key(), "error", err)
 		}
 		tx.Checkpoint()
 	}

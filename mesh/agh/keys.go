@@ -28,7 +28,7 @@ type address struct {
 	channel, peer string
 }
 
-func (a address) String() string {
+func (a address) key() string {
 	return a.channel + "/" + a.peer
 }
 
@@ -38,11 +38,11 @@ func parseAddress(s string) address {
 }
 
 func (a address) inbox() store.Queue {
-	return store.Queue{Kind: inboxQueues, Name: a.String()}
+	return store.Queue{Kind: inboxQueues, Name: a.key()}
 }
 
 func (a address) outbox(owner string) store.Queue {
-	return store.Queue{Kind: outboxQueues, Name: a.String() + "/" + owner}
+	return store.Queue{Kind: outboxQueues, Name: a.key() + "/" + owner}
 }
 
 func parseOutbox(q store.Queue) (to address, owner string) {

@@ -184,7 +184,7 @@ func (n *Node) restorePeers() error {
 	for key, r := range registrations {
 		// The node's settings may have changed so as to refuse a peer. Its inbox waits for them to change back.
 		p, err := n.newPeer(r)
-		if err == nil && p.address.String() != key {
+		if err == nil && p.key() != key {
 			err = errors.New("its channel now takes only signing peers; join again")
 		}
 		if err == nil {
@@ -207,7 +207,7 @@ func (p *Peer) Leave() {
 			return
 		}
 		var mark uint64
-		if tx.Load(markKeys+p.address.String(), &mark) {
+		if tx.Load(markKeys+p.key(), &mark) {
 			p.failOpenWork(tx)
 			dropMailbox(tx, p.address)
 		}
@@ -217,7 +217,7 @@ func (p *Peer) Leave() {
 		p.Suspend()
 	})
 	if err != nil && !errors.Is(err, ErrClosed) {
-		n.config.Logger.Warn("cannot remove a peer's inbox", "peer", p.address, "error", err)
+		n.config.Logger.Warn("cannot remove a peer's inbox", "peer", p.key(), "error", err)
 	}
 }
 

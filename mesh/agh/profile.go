@@ -48,9 +48,9 @@ func (p *Peer) Describe(card envelope.PeerCard, catalog []envelope.Capability) e
 
 func (p *Peer) profileKey() string {
 	if p.principal != "" {
-		return registrationKeys + p.address.String()
+		return registrationKeys + p.key()
 	}
-	return profileKeys + p.address.String()
+	return profileKeys + p.key()
 }
 
 func (p *Peer) newProfile(card envelope.PeerCard, catalog []envelope.Capability) (*profile, error) {

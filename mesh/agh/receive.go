@@ -229,7 +229,7 @@ func (n *Node) sendReceipt(tx *store.Tx, a *arrival, now time.Time) {
 	}
 	receipt, err := recipient.seal(a.Reply(recipient.peer, body, now))
 	if err != nil {
-		n.config.Logger.Warn("cannot write a receipt", "peer", recipient.address, "error", err)
+		n.config.Logger.Warn("cannot write a receipt", "peer", recipient.key(), "error", err)
 		return
 	}
 	if sender := n.peer(a.sender()); sender != nil {

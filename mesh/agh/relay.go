@@ -29,7 +29,11 @@ func (n *Node) relay(a *arrival, now time.Time) {
 	}
 	if a.Kind == envelope.KindWhois {
 		a.accept()
-		n.spawnDiscovery(func() { n.sendOnce(a.recipient(), onward, fromMember, []*arrival{a}) })
+		n.spawnDiscovery(func() {
+			if err := n.sendOnce(a.recipient(), onward, fromMember, []*arrival{a}); err != nil {
+				n.config.Logger.Debug("cannot pass on a whois", "peer", a.recipient().key(), "error", err)
+			}
+		})
 		return
 	}
 	a.commit = func(tx *store.Tx, now time.Time) {

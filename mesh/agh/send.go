@@ -34,7 +34,7 @@ func (p *Peer) Send(ctx context.Context, e *envelope.Envelope) error {
 	if err != nil {
 		return err
 	}
-	if err := throttle(ctx, n.limiter.bucket(p.address.String()), cost(a.data)); err != nil {
+	if err := throttle(ctx, n.limiter.bucket(p.key()), cost(a.data)); err != nil {
 		return cmp.Or[error](ctx.Err(), n.limiter.overLimit())
 	}
 	if _, hasCard := e.Card(); hasCard || e.Kind == envelope.KindWhois || e.To == "" {

@@ -177,7 +177,7 @@ func (n *Node) answer(request *arrival, query string) {
 		back.Owner = ViaBroker // that member delivers to its own peer if it has one, and else to its broker
 	}
 	if err := n.sendOnce(request.sender(), back, false, responses); err != nil {
-		n.config.Logger.Debug("cannot answer a whois", "peer", request.sender(), "error", err)
+		n.config.Logger.Debug("cannot answer a whois", "peer", request.sender().key(), "error", err)
 	}
 }
 
