@@ -97,6 +97,7 @@ func testQueryRefusals(t *testing.T, p *process) {
 	p.run("grep", "zyzzyva").fails(t, 1)
 	p.run("context", "zyzzyva").fails(t, 1, "No symbol matches")
 	p.run("grep", "-E", "(").fails(t, 2, "missing closing )")
+	p.run("grep", "caf\xe9").fails(t, 2, "is not UTF-8")
 	p.run("lines", "cart/cart.go", "x").fails(t, 2, "not a range of lines")
 	p.run("history", "BasketTotal").fails(t, 2, "the nearest are price/price.go::Total")
 	p.run("map", "--codebase", "other").fails(t, 2, "there is no codebase")

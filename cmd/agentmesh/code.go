@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -29,6 +30,11 @@ func codeCommand[Reply proto.Message](
 	addSessionFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("codebase", "session")
 	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+		for _, arg := range args {
+			if !utf8.ValidString(arg) {
+				return fmt.Errorf("the argument %q is not UTF-8: set your terminal's encoding to UTF-8", arg)
+			}
+		}
 		code := c.Code(*codebase)
 		if id := sessionFlag(cmd); id != "" && *codebase == "" {
 			code = c.Attach(id).Code()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -89,6 +90,7 @@ func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error
 		reply.addDependencies()
 	}
 	reply.response.EstimatedTokens = uint32(budget - reply.tokensLeft)
+	reply.fitDocs()
 	return reply, nil
 }
 
@@ -155,6 +157,27 @@ func (r *contextReply) add(s graph.Symbol) (bool, error) {
 	r.symbols = append(r.symbols, s)
 	r.response.Symbols = append(r.response.Symbols, result)
 	return true, nil
+}
+
+// fitDocs gives the doc comments what is left of the budget. The protocol does
+// not count them, but whoever reads the reply pays for them. Each gets its first
+// line before any gets the rest.
+func (r *contextReply) fitDocs() {
+	room := 4 * int64(r.tokensLeft)
+	docs := make([]string, len(r.response.Symbols))
+	for i, result := range r.response.Symbols {
+		docs[i], result.Symbol.DocComment = result.Symbol.GetDocComment(), nil
+		if first, _, _ := strings.Cut(docs[i], "\n"); first != "" && int64(len(first)) <= room {
+			result.Symbol.DocComment = &first
+			room -= int64(len(first))
+		}
+	}
+	for i, result := range r.response.Symbols {
+		if rest := int64(len(docs[i]) - len(result.Symbol.GetDocComment())); rest > 0 && rest <= room {
+			result.Symbol.DocComment = &docs[i]
+			room -= rest
+		}
+	}
 }
 
 func (r *contextReply) addEdges(s graph.Symbol, result *dkodv1.SymbolResult) {

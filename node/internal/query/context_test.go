@@ -90,6 +90,18 @@ func TestBudgetHoldsAndSourcesStayWhole(t *testing.T) {
 	}
 }
 
+func TestDocCommentsFitTheBudgetToo(t *testing.T) {
+	const summary = "Refund gives money back."
+	details := strings.Repeat("It has many rules. ", 20) + "Read them."
+	v := newView(t, map[string]string{"a.go": "package a\n\n// " + summary + "\n// " + details + "\nfunc Refund() {}\n"})
+	for budget, want := range map[uint32]string{8: "", 20: summary, 200: summary + "\n" + details, 0: summary + "\n" + details} {
+		got := ask(t, v, &dkodv1.ContextRequest{Query: "Refund", MaxTokens: budget}).Symbols[0].Symbol.GetDocComment()
+		if got != want {
+			t.Errorf("budget %d: the doc comment is %q, want %q", budget, got, want)
+		}
+	}
+}
+
 func TestContextFitsTheWire(t *testing.T) {
 	files := map[string]string{"caf\xe9.py": "def refund():\n    '''caf\xe9'''\n"}
 	for i := range 12 {

@@ -127,7 +127,7 @@ func (w *impactWalk) spread(ctx context.Context, frontier []reached, distance in
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		for _, edge := range used.graph.Incoming(used.Symbol, everyEdge) {
+		for _, edge := range importsLast(used.graph.Incoming(used.Symbol, everyEdge)) {
 			if w.seen[edge.From.ID] || used.graph.InTestCode(edge.From) {
 				continue
 			}
@@ -149,6 +149,19 @@ func (w *impactWalk) spread(ctx context.Context, frontier []reached, distance in
 		}
 	}
 	return next, nil
+}
+
+// importsLast keeps a list that is cut from being spent on import lines.
+func importsLast(edges []graph.Edge) []graph.Edge {
+	var uses, imports []graph.Edge
+	for _, edge := range edges {
+		if edge.Kind == graph.Import {
+			imports = append(imports, edge)
+		} else {
+			uses = append(uses, edge)
+		}
+	}
+	return append(uses, imports...)
 }
 
 // current finds, in the view, a symbol that came from the graph given.

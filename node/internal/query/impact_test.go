@@ -43,6 +43,11 @@ func TestImpactOfTargets(t *testing.T) {
 		"changed Total", "changed tax", "1 Cart.Checkout", "test TestCheckout")
 }
 
+func TestImpactListsUsesBeforeImports(t *testing.T) {
+	v := newView(t, map[string]string{"a.py": "def tax():\n    pass\n", "b.py": "from a import tax\n\ndef total():\n    tax()\n"})
+	wantEqual(t, "impact", impactOf(t, v, nil, &agentmeshv1.ImpactRequest{Targets: []string{"a.py::tax"}}), "changed tax", "1 total", "1 <file>")
+}
+
 func TestImpactOfADeletion(t *testing.T) {
 	edits := &Edits{Base: newView(t, shop).Graph, Paths: []string{"price/price.go"}}
 	kept, _, _ := strings.Cut(shop["price/price.go"], "// tax rounds")

@@ -8,6 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 const maxPathFilters = 100
@@ -15,7 +16,7 @@ const maxPathFilters = 100
 // pathFilter holds the files, folders and globs to search in, and those to leave out.
 type pathFilter struct{ include, exclude []string }
 
-func newPathFilter(patterns []string) (pathFilter, error) {
+func (v View) pathFilter(patterns []string) (pathFilter, error) {
 	var f pathFilter
 	if len(patterns) > maxPathFilters {
 		return f, fault.New(fault.Invalid, "there are %d paths, and can be at most %d: name their folder, or use a glob", len(patterns), maxPathFilters)
@@ -31,19 +32,31 @@ func newPathFilter(patterns []string) (pathFilter, error) {
 		}
 		if excluded {
 			f.exclude = append(f.exclude, pattern)
-		} else {
-			f.include = append(f.include, pattern)
+			continue
 		}
+		// A mistyped path must not read as "no matches".
+		if pattern != "." && !isGlob(pattern) {
+			entry, err := v.Tree.Entry(pattern)
+			if err != nil {
+				return f, err
+			}
+			if entry == (state.Entry{}) {
+				return f, fault.New(fault.NotFound, "there is no file or folder %.200q: paths start at the codebase's root", given)
+			}
+		}
+		f.include = append(f.include, pattern)
 	}
 	return f, nil
 }
+
+func isGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[{\`) }
 
 func (f pathFilter) admits(file string) bool {
 	matches := func(pattern string) bool {
 		if pattern == "." || pattern == file || strings.HasPrefix(file, pattern+"/") {
 			return true
 		}
-		if !strings.ContainsAny(pattern, `*?[{\`) {
+		if !isGlob(pattern) {
 			return false
 		}
 		if !strings.Contains(pattern, "/") {

@@ -36,7 +36,7 @@ func SearchText(ctx context.Context, v View, req *agentmeshv1.SearchTextRequest)
 	if err != nil {
 		return nil, err
 	}
-	filter, err := newPathFilter(req.GetPaths())
+	filter, err := v.pathFilter(req.GetPaths())
 	if err != nil {
 		return nil, err
 	}

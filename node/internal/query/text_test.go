@@ -93,6 +93,8 @@ func TestSearchTextLimits(t *testing.T) {
 		_, err := SearchText(t.Context(), v, request)
 		wantRefusal(t, err, fault.Invalid, text)
 	}
+	_, err := SearchText(t.Context(), v, &textRequest{Pattern: "x", Paths: []string{"b.txt"}})
+	wantRefusal(t, err, fault.NotFound, "no file or folder")
 }
 
 func FuzzLinePatternAgreesWithRegexp(f *testing.F) {
