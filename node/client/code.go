@@ -87,9 +87,5 @@ func (s *Session) WatchDependencies(ctx context.Context) (iter.Seq2[*agentmeshv1
 	if err != nil {
 		return nil, err
 	}
-	if header, _ := stream.Header(); header == nil {
-		_, err := stream.Recv()
-		return nil, err
-	}
-	return received(stream), nil
+	return watching(stream)
 }

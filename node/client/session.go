@@ -123,7 +123,12 @@ func (s *Session) Watch(ctx context.Context, filter string) (iter.Seq2[*dkodv1.W
 	if err != nil {
 		return nil, err
 	}
-	// The node sends headers once it is watching. With none, the call has failed.
+	return watching(stream)
+}
+
+// watching waits for the headers that the node sends once it is watching. With
+// none, the call has failed.
+func watching[T any](stream grpc.ServerStreamingClient[T]) (iter.Seq2[*T, error], error) {
 	if header, _ := stream.Header(); header == nil {
 		_, err := stream.Recv()
 		return nil, err

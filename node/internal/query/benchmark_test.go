@@ -2,7 +2,6 @@ package query
 
 import (
 	"flag"
-	"fmt"
 	"io/fs"
 	"os"
 	"runtime"
@@ -72,6 +71,16 @@ func threadTime(b *testing.B) time.Duration {
 	return time.Duration(now.Nano())
 }
 
+// measureCPU starts a clock. The function that it returns reports the CPU time of one iteration.
+func measureCPU(b *testing.B) (report func()) {
+	runtime.LockOSThread()
+	start := threadTime(b)
+	return func() {
+		b.ReportMetric((threadTime(b)-start).Seconds()*1000/float64(b.N), "cpu-ms/op")
+		runtime.UnlockOSThread()
+	}
+}
+
 func BenchmarkContext(b *testing.B) {
 	v, questions := largeView(b), goQuestions(b)
 	for _, c := range []struct {
@@ -84,8 +93,7 @@ func BenchmarkContext(b *testing.B) {
 		{"call_graph+tests", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_CALL_GRAPH, IncludeTests: true}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
+			defer measureCPU(b)()
 			var times []time.Duration
 			for i := 0; b.Loop(); i++ {
 				c.request.Query = questions[i%len(questions)]
@@ -107,16 +115,19 @@ func BenchmarkIndex(b *testing.B) {
 	b.Run("whole_tree", func(b *testing.B) {
 		var index *search.Index
 		before := liveHeap()
+		report := measureCPU(b)
 		for b.Loop() {
 			var err error
 			index, err = search.New(files, contentOf(v.Tree))
 			check(b, err)
 		}
+		report()
 		b.ReportMetric((liveHeap()-before)/1e6, "MB")
 		runtime.KeepAlive(index)
 	})
 	b.Run("one_file", func(b *testing.B) {
 		index := v.Index
+		defer measureCPU(b)()
 		for i := 0; b.Loop(); i++ {
 			var err error
 			index, err = index.With([]graph.File{files[i*7919%len(files)]}, nil, contentOf(v.Tree))
@@ -128,22 +139,35 @@ func BenchmarkIndex(b *testing.B) {
 func liveHeap() float64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // the second empties sync.Pools
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
 }
 
 func BenchmarkSearchText(b *testing.B) {
 	v := largeView(b)
-	for i, request := range []*agentmeshv1.SearchTextRequest{
+	for _, request := range []*agentmeshv1.SearchTextRequest{
 		{Pattern: "MaxIdleConnsPerHost"},
 		{Pattern: "too many open files", IgnoreCase: true},
 		{Pattern: `func \(.*\) Shutdown\(`, Regex: true},
-		{Pattern: `\d{4}-\d\d-\d\d`, Regex: true, Limit: 10_000},
 	} {
-		b.Run(fmt.Sprint(i), func(b *testing.B) {
+		b.Run(request.Pattern+"/indexed", func(b *testing.B) {
+			defer measureCPU(b)()
 			for b.Loop() {
 				_, err := SearchText(b.Context(), v, request)
 				check(b, err)
+			}
+		})
+		b.Run(request.Pattern+"/every_file", func(b *testing.B) {
+			pattern, err := compilePattern(request)
+			check(b, err)
+			defer measureCPU(b)()
+			for b.Loop() {
+				for file := range v.Graph.Files() {
+					content, err := v.Tree.Blob(file.Blob)
+					check(b, err)
+					_ = slices.Collect(pattern.lines(search.Text(content)))
+				}
 			}
 		})
 	}
@@ -151,6 +175,7 @@ func BenchmarkSearchText(b *testing.B) {
 
 func BenchmarkCodeMap(b *testing.B) {
 	v := largeView(b)
+	defer measureCPU(b)()
 	for b.Loop() {
 		_, err := CodeMap(b.Context(), v, &agentmeshv1.CodeMapRequest{})
 		check(b, err)
