@@ -240,6 +240,24 @@ func TestMemberTopicsExcludeGuests(t *testing.T) {
 	}
 }
 
+func TestNodesThatOnlyDialOutHearEachOtherThroughAThird(t *testing.T) {
+	server, a, b := newHost(t), newHost(t), newHost(t)
+	for _, h := range []*Host{server, a, b} {
+		h.SetPeers([]Peer{as(Member, server), {ID: a.ID(), Access: Member}, {ID: b.ID(), Access: Member}})
+	}
+	subscribe(server, Member)
+	atB := subscribe(b, Member)
+	for deadline := time.Now().Add(patience); len(atB.messages) == 0; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("nothing was passed on")
+		}
+		publish(t, a, Member, "hello")
+	}
+	if a.Reachable(b.ID()) {
+		t.Error("the two have a connection of their own")
+	}
+}
+
 func TestRestartedNodeIsFoundAgain(t *testing.T) {
 	dir := t.TempDir()
 	a, b := newHost(t), start(t, configIn(dir))

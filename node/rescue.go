@@ -58,7 +58,7 @@ func Restore(root, file string) error {
 	if err := (disk.Floor{Dir: dir.root, Bytes: DefaultMinFreeMiB << 20}).Check(2 * backup.Size()); err != nil {
 		return err
 	}
-	return admin.Restore(file, dir.path(stateDir), slog.New(slog.DiscardHandler))
+	return admin.Restore(file, dir.root, dir.path(stateDir), slog.New(slog.DiscardHandler))
 }
 
 // Recover makes a stopped member a cluster of one, after a majority of the voters

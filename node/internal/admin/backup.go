@@ -56,9 +56,9 @@ func CheckBackup(file string) error {
 // DraftSuffix marks the folder that Restore works in.
 const DraftSuffix = ".restoring"
 
-// Restore builds a state folder from a backup. The folder appears whole or not at all.
+// Restore builds the state folder of the data folder dir from a backup. It appears whole or not at all.
 // A node that starts on it founds a new cluster.
-func Restore(file, stateDir string, logger *slog.Logger) error {
+func Restore(file, dir, stateDir string, logger *slog.Logger) error {
 	backup, err := os.Open(file)
 	if err != nil {
 		return err
@@ -76,5 +76,9 @@ func Restore(file, stateDir string, logger *slog.Logger) error {
 	if err := errors.Join(store.Restore(backup), store.Close()); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	return os.Rename(draft, stateDir)
+	if err := os.Rename(draft, stateDir); err != nil {
+		return err
+	}
+	// With a seat the node refuses to join a cluster, whose log would not fit this state.
+	return seat{Founding: true}.save(dir)
 }

@@ -40,7 +40,10 @@ func TestRestoreFoundsANewClusterWithOldInvitesVoid(t *testing.T) {
 	check(t, CheckBackup(file))
 
 	restored := newNode(t, "")
-	check(t, Restore(file, filepath.Join(restored.dir, "state"), quiet))
+	check(t, Restore(file, restored.dir, filepath.Join(restored.dir, "state"), quiet))
+	restored.join = unspent.String()
+	wantError(t, restored.up(), "join with an empty data folder")
+	restored.join = ""
 	check(t, restored.up())
 	restored.awaitRoles(Voter)
 	fresh := must(parseInvite(restored.invite(false)))
