@@ -12,6 +12,7 @@ import (
 const (
 	likeNamesake  = 0.3  // they have one name
 	likeInPlace   = 0.5  // they stand in the same place
+	likeSameForm  = 0.65 // two imports in the same place, which always share their keyword
 	likeElsewhere = 0.85 // renamed and moved
 	// maxCandidates bounds the pairs of nodes that are compared at once.
 	maxCandidates = 40_000
@@ -152,8 +153,11 @@ func (x *matching) byLikeness(hunks []hunk) {
 	})
 	for _, h := range hunks {
 		x.pairBest(x.leftOver(h), func(old, _ *outline.Node) float64 {
-			if old.Role == outline.Import && old.Members == nil || old.Sorted {
+			if old.Members == nil && (old.Binds != "" || old.Role == outline.Import && old.Listed) || old.Sorted {
 				return never // these are replaced, never renamed
+			}
+			if old.Role == outline.Import && old.Members == nil {
+				return likeSameForm
 			}
 			return likeInPlace
 		})
@@ -203,7 +207,7 @@ func (x *matching) pairBest(c candidates, needed func(old, changed *outline.Node
 
 // likeness compares text, except for imports and groups, which are what their members are.
 func (x *matching) likeness(old, changed *outline.Node, bags map[*outline.Node]bag) float64 {
-	byMembers := old.Role == outline.Import || old.Role == outline.Group
+	byMembers := (old.Role == outline.Import || old.Role == outline.Group) && old.Members != nil
 	cached := func(v version, n *outline.Node) bag {
 		b, ok := bags[n]
 		if !ok {

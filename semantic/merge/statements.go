@@ -110,10 +110,21 @@ func (m *merger) pairLines(old, changed lines, h hunk) []hunk {
 			j++
 		default:
 			pair := hunk{stretch{h.base.start + i, h.base.start + i + 1}, stretch{h.side.start + j, h.side.start + j + 1}}
+			if m.hasRival(bagOf(old.text(pair.base)), bags[max(j-1, rest.side.start-h.side.start):j], bags[j]) {
+				i, j = i+1, j+1
+				continue
+			}
 			edits = append(edits, hunk{stretch{rest.base.start, pair.base.start}, stretch{rest.side.start, pair.side.start}}, pair)
 			rest.base.start, rest.side.start = pair.base.end, pair.side.end
 			i, j = i+1, j+1
 		}
 	}
 	return slices.DeleteFunc(append(edits, rest), func(e hunk) bool { return bytes.Equal(old.text(e.base), changed.text(e.side)) })
+}
+
+// hasRival reports whether an unpaired new line is about as like an old line as
+// the one chosen for it, so that it is open which of the two was added.
+func (m *merger) hasRival(old bag, unpaired []bag, chosen bag) bool {
+	const margin = 0.1
+	return slices.ContainsFunc(unpaired, func(rival bag) bool { return m.compare(old, rival) > m.compare(old, chosen)-margin })
 }

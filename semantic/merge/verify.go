@@ -28,8 +28,8 @@ func (m *merger) fault(text []byte) string {
 	if !m.parsed() {
 		return ""
 	}
-	if line := m.doubledLine(text); line != nil {
-		return fmt.Sprintf("both sides moved %.60q, to different places", line)
+	if fault := m.movedLine(text); fault != "" {
+		return fault
 	}
 	if m.stillUsed = m.removedButUsed(merged); len(m.stillUsed) > 0 {
 		return "one side removed " + strings.Join(slices.Sorted(maps.Keys(m.stillUsed)), ", ") + ", which the other began to use"
@@ -45,40 +45,63 @@ func (m *merger) errorsExpected() int {
 	return 2 * (m.files[ours].Errors + m.files[theirs].Errors)
 }
 
-// doubledLine finds a line of some substance that every version has once and
-// the merge has twice, which happens when both sides move the same code.
-func (m *merger) doubledLine(text []byte) []byte {
-	const substance = 12
-	seen := make(map[string]bool, len(text)/64)
-	var repeated [][]byte
-	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) >= substance {
-			if seen[string(line)] {
-				repeated = append(repeated, line)
-			}
-			seen[string(line)] = true
-		}
+// movedLine finds a line of some substance whose move a merge can get wrong
+// without noticing: it is doubled if both sides moved it, and it comes back if
+// one side moved it and the other removed it.
+func (m *merger) movedLine(text []byte) string {
+	type tally struct {
+		in     trio[uint8]
+		merged uint8
 	}
-	if len(repeated) == 0 {
-		return nil
-	}
-	counts := make(map[string]*trio[int], len(repeated))
-	for _, line := range repeated {
-		counts[string(line)] = new(trio[int])
-	}
+	tallies := make(map[uint64]tally, len(text)/32)
 	for v, source := range m.texts {
 		for line := range bytes.Lines(source) {
-			if count := counts[string(bytes.TrimSpace(line))]; count != nil {
-				count[v]++
+			if id, ok := lineIdentity(line); ok {
+				t := tallies[id]
+				t.in[v] = min(t.in[v]+1, 2)
+				tallies[id] = t
 			}
 		}
 	}
-	for _, line := range repeated {
-		if *counts[string(line)] == (trio[int]{1, 1, 1}) {
-			return line
+	var squeezed trio[[]byte]
+	// A line that was only wrapped, or joined to another, is still there.
+	bothHave := func(line []byte) bool {
+		if squeezed[ours] == nil {
+			squeezed[ours], squeezed[theirs] = squeeze(m.texts[ours]), squeeze(m.texts[theirs])
+		}
+		line = bytes.TrimRight(squeeze(line), ",;")
+		return bytes.Contains(squeezed[ours], line) && bytes.Contains(squeezed[theirs], line)
+	}
+	for line := range bytes.Lines(text) {
+		id, ok := lineIdentity(line)
+		t := tallies[id]
+		if !ok || t.in[base] != 1 {
+			continue
+		}
+		t.merged++
+		tallies[id] = t
+		switch line = bytes.TrimSpace(line); {
+		case t.in[ours] == 1 && t.in[theirs] == 1 && t.merged > 1:
+			return fmt.Sprintf("both sides moved %.60q, to different places", line)
+		case t.in[ours]+t.in[theirs] == 1 && !bothHave(line):
+			return fmt.Sprintf("one side moved %.60q, which the other removed or changed", line)
 		}
 	}
-	return nil
+	return ""
+}
+
+func squeeze(text []byte) []byte { return bytes.Join(bytes.Fields(text), nil) }
+
+// lineIdentity hashes a line without its spacing and separators. It fails for a line too short to be one of a kind.
+func lineIdentity(line []byte) (id uint64, ok bool) {
+	const substance, prime = 16, 1099511628211
+	length := 0
+	for _, b := range line {
+		if !outline.IsSpace(b) && b != ',' && b != ';' {
+			id, length = (id^uint64(b))*prime, length+1
+		}
+	}
+	return id, length >= substance
 }
 
 // removedButUsed finds the names that one side took out of the file's scope,
