@@ -28,7 +28,7 @@ func (c *Client) patiently(ctx context.Context, attempt func() error) error {
 		if err == nil || ctx.Err() != nil || fault.KindOf(err) != fault.Internal {
 			return err
 		}
-		response, message := unpack(err)
+		response, message := unpack(err) //nolint:bodyclose // go-github has closed it
 		wait, limited := rateLimit(response, message, tried)
 		deadline, bounded := ctx.Deadline()
 		switch {
