@@ -133,6 +133,18 @@ func TestPeersTalk(t *testing.T) {
 		n.run("peers", "leave", "linter").ok(t)
 	})
 
+	t.Run("about work in a folder", func(t *testing.T) {
+		n.run("peers", "join", "fixer").ok(t)
+		job := strings.TrimSpace(n.run("send", "fixer", "Fix the notes", "--path", "notes.txt", "--as", "boss").ok(t))
+		dir := filepath.Join(t.TempDir(), "job")
+		inFolder := func(cmd *exec.Cmd) { cmd.Dir = dir }
+		n.run("work", dir, "--intent", "Fix the notes").ok(t)
+		run(t, inFolder, "interactions", "take", job, "--as", "fixer").ok(t)
+		writeFiles(t, dir, map[string]string{"notes.txt": "fixed\n"})
+		run(t, inFolder, "land").ok(t)
+		wantText(t, n.run("inbox", "--as", "boss").ok(t), "completed landed as v2, commit "+n.status().Codebases[0].Commit)
+	})
+
 	t.Run("only as themselves", func(t *testing.T) {
 		_, err := n.dial(client.AdminToken).Peer("", "overseer").Join(t.Context(), nil)
 		check(t, err)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"text/tabwriter"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/workdir"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -127,18 +127,19 @@ func replyBody(answer, text, reason, result string) (envelope.Body, error) {
 func newTakeCommand(as *peerFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "take ID",
-		Short: "Take on delegated work, and have the node report on it until it lands",
-		Long: "Accept an interaction for the session in $AGENTMESH_SESSION. The node reports that session's progress\n" +
-			"as traces, ending with the commit. Give --as unless the work was sent to the session itself.",
-		Args: cobra.ExactArgs(1),
-		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
-			id := os.Getenv("AGENTMESH_SESSION")
-			if id == "" {
-				return errors.New("there is no session to take the work: set $AGENTMESH_SESSION to its id")
-			}
-			taken, err := c.Attach(id).TakeDelegation(cmd.Context(), c.Peer(as.channel, as.name), args[0])
+		Short: "Take on delegated work in a work folder, and have the node report on it",
+		Long: "In a work folder: accept an interaction, and select its work item. The node reports the folder's progress\n" +
+			"as traces, ending with the commit of `agentmesh land`. Give --as unless the work was sent to the folder's own session.",
+		Example: "  agentmesh work ../job --intent \"Round prices\" && cd ../job\n  agentmesh interactions take job-1 --as fixer",
+		Args:    cobra.ExactArgs(1),
+		RunE: inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
+			session, err := folder.Session(cmd.Context(), c)
 			if err != nil {
-				return answerOf(err)
+				return err
+			}
+			taken, err := session.TakeDelegation(cmd.Context(), c.Peer(as.channel, as.name), cmd.Flags().Arg(0))
+			if err != nil {
+				return err
 			}
 			cmd.PrintErrf("Took the work from %s, which will hear of its progress.\n", taken.Initiator)
 			return nil

@@ -122,8 +122,8 @@ func (f *Folder) Dir() string { return f.dir }
 // Node is how the folder's node was named.
 func (f *Folder) Node() Node { return f.state.Node }
 
-// session returns the folder's session, resuming or replacing one that is gone.
-func (f *Folder) session(ctx context.Context, c *client.Client) (*client.Session, error) {
+// Session returns the folder's session, resuming or replacing one that is gone.
+func (f *Folder) Session(ctx context.Context, c *client.Client) (*client.Session, error) {
 	session := c.Attach(f.state.Session)
 	_, err := session.Status(ctx)
 	if code := status.Code(err); code != codes.NotFound && code != codes.FailedPrecondition {

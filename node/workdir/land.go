@@ -25,7 +25,7 @@ func (f *Folder) begin(ctx context.Context, c *client.Client) (*client.Session, 
 	if err := f.requireSettled(edits); err != nil {
 		return nil, nil, err
 	}
-	s, err := f.session(ctx, c)
+	s, err := f.Session(ctx, c)
 	return s, edits, err
 }
 
@@ -141,7 +141,7 @@ func (f *Folder) Diff(ctx context.Context, c *client.Client, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	s, err := f.session(ctx, c)
+	s, err := f.Session(ctx, c)
 	if err != nil {
 		return err
 	}

@@ -144,7 +144,10 @@ func (s *session) reportStop(message string) {
 }
 
 func (s *session) reportLapse() {
-	s.report(envelope.NeedsInput, progress{Step: "lapse"}, "the agent has gone quiet; its work is kept until it resumes")
+	// One with no peer goes on elsewhere.
+	if s.peer != nil {
+		s.report(envelope.NeedsInput, progress{Step: "lapse"}, "the agent has gone quiet; its work is kept until it resumes")
+	}
 }
 
 func (s *session) reportLanding(number uint64) error {

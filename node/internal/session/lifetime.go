@@ -184,6 +184,12 @@ func (m *Manager) sweep(ctx context.Context, started, now time.Time) {
 }
 
 func (s *session) age(ctx context.Context, started, now time.Time) error {
+	// A session that was resumed on another node gives its peer's name up to that one.
+	if s.peer != nil {
+		if err := s.readChangeset(); err != nil && !errors.Is(err, errFenced) {
+			return err
+		}
+	}
 	lastUsed, hasWork := s.lastUsed, len(s.modified()) > 0
 	if lastUsed.IsZero() {
 		lastUsed = started

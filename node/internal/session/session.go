@@ -227,10 +227,8 @@ var errFenced = &fault.Error{
 	Message: "this session's changeset was resumed or closed on another node: go on there. Its files can still be read here",
 }
 
-// reconcile reads the replicated changeset. If a submission has landed, perhaps
-// after its caller gave up, the session moves to the head and keeps only what
-// was written since.
-func (s *session) reconcile() (err error) {
+// readChangeset reads the replicated changeset, and deactivates a session that no longer owns it.
+func (s *session) readChangeset() (err error) {
 	if s.changeset, err = s.m.Store.Changeset(s.Codebase, s.Changeset); err != nil || s.changeset == nil {
 		return err
 	}
@@ -239,6 +237,17 @@ func (s *session) reconcile() (err error) {
 		s.deactivate(errFenced)
 		return errFenced
 	}
+	return nil
+}
+
+// reconcile reads the replicated changeset. If a submission has landed, perhaps
+// after its caller gave up, the session moves to the head and keeps only what
+// was written since.
+func (s *session) reconcile() (err error) {
+	if err := s.readChangeset(); err != nil || s.changeset == nil {
+		return err
+	}
+	c := s.changeset
 	// Open conflicts are against the current base, so they are settled first.
 	if c.LandedVersion <= s.Landed || s.hasConflicts() {
 		return nil
