@@ -81,7 +81,12 @@ func (r *resolver) scopeMember(f *file, owner, name string, w want) value {
 			return value{state: external}
 		}
 		if candidates := at.file.named(at.owner, name); len(candidates) > 0 {
-			return r.choose(candidates, w)
+			// Rust keeps functions apart from modules, so a module hides none.
+			v := r.choose(candidates, w)
+			isModule := v.state == inModule || v.state == declared && v.decls[0].kind() == refs.Namespace
+			if f.family != rust || w != wantCallee || !isModule {
+				return v
+			}
 		}
 		if at.file.Partial {
 			result.state = external

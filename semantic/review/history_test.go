@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -38,12 +39,12 @@ func TestHistory(t *testing.T) {
 		before, _ := repo.advance(g, at, commit+"^")
 		after, paths := repo.advance(before, commit+"^", commit)
 		g, at = after, commit
-		start := time.Now()
+		start := cpuTime(t)
 		report, err := Local(Change{before, after, paths, repo.blobs.read})
 		if err != nil {
 			t.Fatal(err)
 		}
-		times = append(times, time.Since(start))
+		times = append(times, cpuTime(t)-start)
 		scores[report.Score()]++
 		if report.TopSeverity() == Error {
 			withErrors++
@@ -56,11 +57,19 @@ func TestHistory(t *testing.T) {
 		}
 	}
 	slices.Sort(times)
-	t.Logf("%d commits up to %.9s, %d with an error; scores %v; findings %v; median %v, slowest %v",
+	t.Logf("%d commits up to %.9s, %d with an error; scores %v; findings %v; CPU time: median %v, most %v",
 		len(commits), at, withErrors, scores, findings, times[len(times)/2], times[len(times)-1])
 	if withErrors*20 > len(commits) {
 		t.Error("more than 5% of the commits have an error")
 	}
+}
+
+func cpuTime(t *testing.T) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		t.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // TestMergeHistory looks for clashes in real merges. What was committed is
