@@ -95,55 +95,6 @@ func (c call) suspect() bool {
 	return why != "" || c.hidden()
 }
 
-// exposure says where losses can be felt: in the uses of some names in the files
-// that mention them, and in every use of some other files.
-func (r *resolver) exposure(lost []loss) (names map[string]bool, mentioning, everyUse []string) {
-	names = map[string]bool{}
-	for _, l := range lost {
-		indirect := l.whole
-		for _, d := range l.decls {
-			name := d.name()
-			if name == refs.Constructor {
-				_, name = splitPath(d.owner())
-			}
-			indirect = indirect || name == "" // a base type or a wildcard brought in other names
-			// An import in Go, Java or JavaScript serves only its own file.
-			local := d.forwards() && d.owner() != refs.Exports && d.file.family != python && d.file.family != rust
-			if name != "" && !local {
-				names[name] = true
-				mentioning = append(mentioning, r.mayUse(d, name)...)
-			}
-			// Imports and exports may have given a function other names.
-			if family := d.file.family; d.kind() == refs.Func && d.owner() == "" && d.place().index >= 0 && family != golang {
-				r.users(d.place(), func(l link) bool {
-					everyUse = append(everyUse, l.from.file.Path)
-					return true
-				})
-			}
-		}
-		if indirect {
-			everyUse = append(everyUse, r.directImporters(l.path)...)
-		}
-	}
-	return names, mentioning, everyUse
-}
-
-// directImporters returns the files that import a file, or its package.
-func (g *Graph) directImporters(p string) []string {
-	f := g.file(p)
-	if f.family == golang || f.family == "" && IsManifest(p) {
-		importPath, _ := g.goImportPath(f.dir)
-		return append(g.index.paths(mentionKey(importPath)), g.index.paths(declaredKey(goScope(f.dir), ""))...)
-	}
-	var paths []string
-	for _, u := range g.partOf(p, f.family) {
-		if u.kind != familyUnit {
-			paths = append(paths, g.importers()[u]...)
-		}
-	}
-	return paths
-}
-
 // Unresolved returns the references that a change added and that lead nowhere:
 // to a name that a module or type of the codebase lacks, or with arguments that
 // the function does not take. Code that is generated at build time may supply them.

@@ -38,12 +38,16 @@ func TestChecksOfOneChange(t *testing.T) {
 		{"python", "renamed", change{{"src/shop/prices.py", "def total", "def add"}}, "broken src/shop/cart.py:20, broken tests/test_cart.py:9"},
 		{"python", "dependency dropped", change{{"pyproject.toml", `, "PyYAML"`, ""}, {"src/shop/cart.py", "return 1", "return 2"}}, ""},
 		{"python", "supplied at run time", change{{"src/shop/prices.py", "def total", "def __getattr__"}}, ""},
+		{"python", "method attached afterwards", change{{"src/shop/base.py", "def save", "def store"}, {"src/shop/base.py", "", "Base.save = Base.store"}}, ""},
+		{"python", "method supplied by a decorator", change{{"src/shop/base.py", "class Base:\n    def save", "@total\nclass Base:\n    def store"}}, ""},
 		{"python", "cycle", change{{"src/shop/base.py", "", "from .cart import Item"}}, "cycle src/shop/base.py:11"},
 		{"python", "import inside a function", change{{"src/shop/base.py", "", "def f():\n    from .cart import Item"}}, ""},
 		{"typescript", "barrel no longer passes on", change{{"src/model/index.ts", "export * from \"./user.js\";", ""}}, "broken src/view.tsx:12"},
 		{"typescript", "file deleted", change{{"lib/math.js", "", deleted}}, "broken lib/use.js:1, broken lib/use.js:2, broken lib/use.js:5, broken lib/use.js:9"},
 		{"typescript", "left half written", change{{"src/model/user.ts", "export async function load(", "export async ((("}}, ""},
 		{"rust", "re-export dropped", change{{"src/lib.rs", "pub use cart::Cart as Basket;", ""}}, "broken tests/api.rs:1, broken tests/api.rs:5"},
+		{"rust", "module's file deleted", change{{"src/shape/mod.rs", "", deleted}}, "broken src/cart.rs:1, broken src/cart.rs:3, broken src/lib.rs:2"},
+		{"typescript", "no longer inherited", change{{"src/model/user.ts", " extends Entity", ""}}, "broken src/model/user.ts:15"},
 		{"java", "renamed", change{{javaMain + "Cart.java", "total()", "sum()"}}, "broken src/test/java/check/CartTest.java:10"},
 	} {
 		t.Run(c.language+"/"+c.name, func(t *testing.T) {

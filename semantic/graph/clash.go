@@ -64,6 +64,9 @@ func distinct(clashes []Clash) []Clash {
 	})
 }
 
+// maxStaleUses is more than anybody reads before mending the first.
+const maxStaleUses = 200
+
 // staleUses finds the uses that user added and that changer broke. They are returned from user's side.
 func staleUses(base, merged *Graph, user, changer side) []Clash {
 	var clashes []Clash
@@ -103,7 +106,9 @@ func staleUses(base, merged *Graph, user, changer side) []Clash {
 			if len(lost) == 0 || unread(merged, changer.paths) {
 				return nil
 			}
-			clashes = append(clashes, staleUse(lost, before, after, user, changer, reason))
+			if clashes = append(clashes, staleUse(lost, before, after, user, changer, reason)); len(clashes) == maxStaleUses {
+				return clashes
+			}
 		}
 	}
 	return clashes
@@ -185,7 +190,8 @@ func newRivalries(base, merged *Graph, us side) []rivalry {
 		if landed == nil || IsFixture(p) {
 			continue
 		}
-		for _, added := range declsOnlyIn(us.file(p), base.file(p)) {
+		sameName := func(a, b decl) bool { return a.get().Owner == b.get().Owner && a.get().Name == b.get().Name }
+		for _, added := range slices.CompactFunc(declsOnlyIn(us.file(p), base.file(p)), sameName) {
 			for _, ours := range landed.named(added.owner(), added.name()) {
 				for _, rival := range r.rivals(ours) {
 					if rival.file.Path != p && !(side{Graph: base}).declares(ours) {

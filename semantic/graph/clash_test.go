@@ -243,7 +243,7 @@ var clashCases = map[string][]clashCase{
 			change{{javaMain + "Cart.java", "total()", "sum()"}},
 			javaMain + "New.java:New.f / " + javaMain + "Cart.java:Cart.total", "removed or renamed"},
 		{"class deleted", nil,
-			change{{javaMain + "New.java", "", "package shop;\nclass New { Cart cart; }"}},
+			change{{javaMain + "New.java", "", "package shop;\nimport java.util.*;\nimport static org.junit.Assert.*;\nclass New { Cart cart; }"}},
 			change{{javaMain + "Cart.java", "", deleted}},
 			javaMain + "New.java:New.cart / " + javaMain + "Cart.java:Cart", "removed or renamed"},
 		{"default constructor replaced", nil,

@@ -84,7 +84,7 @@ func (r *resolver) implementers(d decl, yield func(link) bool) bool {
 	owner, isMember := r.ownerOf(d)
 	switch {
 	case family == golang && d.kind() == refs.Interface:
-		// A type that has all the methods has the rarest, unless it embeds that one.
+		// A type may get some of the methods by embedding, so any one of them makes it a candidate.
 		var tried []decl
 		for _, method := range r.goMethods(d) {
 			r.membersNamed(golang, memberKey(golang, method.name()), method.name(), func(candidate decl) bool {

@@ -3,6 +3,8 @@ package graph
 import (
 	"slices"
 	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
 type javaRules struct{}
@@ -41,11 +43,31 @@ func (rules javaRules) name(r *resolver, from *file, scope, name string, w want)
 	v := r.scopeMember(from, "", name, w)
 	// Outside classes rarely hand down a nested type, and java.lang has few that projects declare too.
 	isType := name[0] >= 'A' && name[0] <= 'Z' && strings.ToUpper(name) != name
+	if v.state == external && isType && !from.Partial && !javaStandard[name] && !from.hasForeignWildcard(r) {
+		return value{state: missing}
+	}
 	if v.state == missing && (inherited && !isType || javaLang[name]) {
 		return value{state: external}
 	}
 	return v
 }
+
+// hasForeignWildcard reports whether the file imports all classes of a package
+// that is neither the codebase's nor the platform's.
+func (f *file) hasForeignWildcard(r *resolver) bool {
+	return slices.ContainsFunc(f.named("", ""), func(d decl) bool {
+		e := f.Exprs[d.get().Type]
+		return e.Op == refs.OpModule && !strings.HasPrefix(f.text(e.Name), "java.") && r.locate(f, f.text(e.Name)).state != inModule
+	})
+}
+
+// javaStandard has the classes of the platform's other packages that projects also declare.
+var javaStandard = setOf(`List ArrayList LinkedList Map HashMap Entry Set HashSet Queue Deque Stack Vector Collection Collections Arrays
+	Objects Optional Iterator Comparator Random Date Calendar Timer Locale Currency Base64 Properties Scanner Formatter Observer
+	Function BiFunction Supplier Consumer Predicate Stream Collectors Callable Future Executor Flow Lock Condition Semaphore
+	File Files Path Paths Reader Writer Closeable Console Buffer Channel Socket Proxy Duration Instant Period Clock Pattern Matcher
+	Logger Level Handler Filter Connection Statement Driver Time Timestamp Array Field Method Type Parameter Modifier Annotation
+	Point Color Image Event Component Container Key Signature Principal Permission Provider`)
 
 var javaLang = setOf(`Object String StringBuilder Boolean Byte Character Short Integer Long Float Double Number Void Math System Thread
 	Runnable Iterable Comparable Cloneable AutoCloseable CharSequence Class ClassLoader Enum Record Module Package Process Runtime

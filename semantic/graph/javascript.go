@@ -28,7 +28,8 @@ func (javascriptRules) locate(g *Graph, from *file, spec string) module {
 		}
 	}
 	name, rest := npmPackage(spec)
-	for _, project := range g.projects(javascript, name) {
+	if projects := g.projects(javascript, name); len(projects) > 0 {
+		project := projects[0]
 		m := moduleAt(g.packageEntry(project, rest))
 		if m.state == missing {
 			m.state = external // it may be built from any of the package's files

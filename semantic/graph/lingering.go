@@ -33,6 +33,9 @@ func Lingering(head, merged *Graph, oursPaths []string, earlier func() (*Graph, 
 	var clashes []Clash
 	lost, remembered := losses(origin, head, theirsPaths), origin.resolver()
 	for _, now := range uses {
+		if len(clashes) == maxStaleUses {
+			break
+		}
 		was := remembered.call(now.file, now.use)
 		if _, why := was.fitting(); len(lost) > 0 && (was.sure() && why == "" || now.lostInOwnFile(lost)) {
 			reason := removedIt

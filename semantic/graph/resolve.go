@@ -92,9 +92,9 @@ const (
 // resolver answers one question about a graph. It is not safe for concurrent use.
 type resolver struct {
 	*Graph
-	memo         map[question]*value // nil while being worked out
+	memo         map[question]answer
 	depth, steps int
-	cutShort     int // how often a cycle or a bound ended an evaluation
+	waitsOn      int // the least depth of an unfinished question that the current one ran into; 0 for a bound
 	scanned      int // files searched for users
 	budget       int // the most files to search, if positive
 }
@@ -105,7 +105,12 @@ type question struct {
 	want want
 }
 
-func (g *Graph) resolver() *resolver { return &resolver{Graph: g, memo: map[question]*value{}} }
+type answer struct {
+	value
+	pendingAt int // the depth at which it is being worked out, or 0 once it is known
+}
+
+func (g *Graph) resolver() *resolver { return &resolver{Graph: g, memo: map[question]answer{}} }
 
 // eval works out what an expression of a file stands for.
 func (r *resolver) eval(f *file, id refs.ExprID, w want) value {
@@ -113,23 +118,26 @@ func (r *resolver) eval(f *file, id refs.ExprID, w want) value {
 		return value{}
 	}
 	q := question{f, id, w}
-	known, asked := r.memo[q]
-	if known != nil {
-		return *known
+	if known, asked := r.memo[q]; asked {
+		if known.pendingAt > 0 {
+			r.waitsOn = min(r.waitsOn, known.pendingAt)
+		}
+		return known.value
 	}
-	if asked || !r.descend() {
-		r.cutShort++
+	if !r.descend() {
 		return value{}
 	}
 	defer r.ascend()
-	r.memo[q] = nil
-	before := r.cutShort
+	r.memo[q] = answer{pendingAt: r.depth}
+	outer := r.waitsOn
+	r.waitsOn = r.depth
 	v := r.compute(f, id, w)
-	if r.cutShort == before {
-		r.memo[q] = &v
+	if r.waitsOn >= r.depth {
+		r.memo[q] = answer{value: v}
 	} else {
 		delete(r.memo, q) // it may come out better when asked from elsewhere
 	}
+	r.waitsOn = min(outer, r.waitsOn)
 	return v
 }
 
@@ -138,7 +146,7 @@ func (r *resolver) descend() bool {
 		r.steps = 0
 	}
 	if r.steps++; r.steps > maxSteps || r.depth >= maxDepth {
-		r.cutShort++
+		r.waitsOn = 0
 		return false
 	}
 	r.depth++

@@ -110,8 +110,8 @@ func (g *Graph) crateNamed(from *file, name string) *manifest {
 		return own
 	}
 	if required, ok := own.dependency(name); ok && required.local {
-		for _, project := range g.projects(rust, crateName(required.name)) {
-			return project
+		if projects := g.projects(rust, crateName(required.name)); len(projects) > 0 {
+			return projects[0]
 		}
 	}
 	return nil

@@ -144,7 +144,7 @@ func (g *Graph) Untested(symbols []Symbol) []Symbol {
 	r := g.resolver()
 	reached := map[place]bool{}
 	for _, s := range symbols {
-		if r.scanned >= untestedBudget {
+		if r.scanned++; r.scanned >= untestedBudget {
 			break
 		}
 		start, ok := g.placeOf(s)

@@ -13,7 +13,7 @@ import (
 // already moved past. A three-way comparison no longer sees those, yet the
 // agent may still write from its memory of the origin.
 func (s *session) lingering(h head, plan rebase.Plan) ([]graph.Clash, error) {
-	if s.Base == s.Origin || len(plan.Changes) == 0 {
+	if h.version == s.Origin || len(plan.Changes) == 0 {
 		return nil, nil
 	}
 	headGraph, headErr := s.m.Indexes.Graph(s.Codebase, h.tree)

@@ -254,6 +254,8 @@ func (p *pythonReader) assign(target *node, v refs.ExprID) {
 	case target.is("attribute"):
 		if of := p.expr(target.get("object")); of != 0 && p.value(of) == p.self {
 			p.field(target.get("attribute").text(), v)
+		} else if class := target.get("object"); p.bodies == 0 && class.is("identifier") && capitalised(class.text()) {
+			p.inside(class.text(), func() { p.field(target.get("attribute").text(), v) })
 		}
 	case target.is("subscript"):
 		p.expr(target)

@@ -57,6 +57,12 @@ func (p *pythonReader) class(n *node, decorators map[string]bool) refs.Decl {
 			bases = append(bases, 0) // a metaclass may add anything
 		}
 	}
+	for name := range decorators {
+		if name != "dataclass" && name != "final" { // and so may a decorator
+			bases = append(bases, 0)
+			break
+		}
+	}
 	if p.bodies > 0 { // a class inside a function: its members are locals
 		p.hoist(n.get("body"), p.openScope())
 		p.expr(n.get("body"))
@@ -72,7 +78,7 @@ func (p *pythonReader) class(n *node, decorators map[string]bool) refs.Decl {
 		for _, member := range n.get("body").all() {
 			name := cmp.Or(member.get("definition"), member).get("name").text()
 			written = written || name == "__init__"
-			if name == "__getattr__" || name == "__getattribute__" {
+			if name == "__getattr__" || name == "__getattribute__" || strings.Contains(member.text(), "self.__dict__") {
 				p.declare("", 0, refs.Decl{Kind: refs.Base})
 			}
 		}

@@ -249,6 +249,9 @@ func (s *scriptReader) assignment(n *node) refs.ExprID {
 		s.field(left.get("property").text(), v)
 	} else {
 		// Assigning to a member may create it.
+		if class := strings.TrimSuffix(left.get("object").text(), ".prototype"); !s.typed && s.bodies == 0 && capitalised(class) {
+			s.inside(class, func() { s.field(left.get("property").text(), v) })
+		}
 		s.guard(!s.typed, func() { s.expr(left) })
 	}
 	return v
