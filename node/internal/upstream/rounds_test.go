@@ -17,17 +17,21 @@ var long = flag.Bool("long", false, "run many more random histories")
 // conflict, and each must leave every file as its owner last wrote it. There are
 // few contents, so that changes are often taken back and made again.
 func TestRandomRounds(t *testing.T) {
-	seeds, steps := 1, 30
+	seeds, count := 1, 5
 	if *long {
-		seeds, steps = 30, 60
+		seeds, count = 20, 6
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rounds{team: newTeam(t, files{"mesh/keep": "", "mesh/a": "0", "people": "0"}), random: rand.New(rand.NewPCG(uint64(seed), 0))}
 			r.want, r.taken = files{"mesh/a": "0", "people": "0"}, hex(r.head().Commit)
-			moves := []func(){r.landOne, r.landOne, r.landOne, r.pushAll, r.pushAll, r.takeUpstream, r.takeUpstream, r.commitOutside, r.pullAll}
-			for range steps {
-				moves[r.random.IntN(len(moves))]()
+			moves := []func(){r.landOne, r.pushAll, r.takeUpstream, r.commitOutside, r.pullAll, r.pullAll}
+			for range count {
+				// Every round has the order that needs care; the rest falls between.
+				for _, move := range []func(){r.landOne, r.pushAll, r.landOne, r.takeUpstream} {
+					move()
+					moves[r.random.IntN(len(moves))]()
+				}
 			}
 			r.pullAll()
 		})
