@@ -283,3 +283,10 @@ func (j *judge) approval() {
 
 // SubmissionSubject is what ties an approval to one submission.
 func SubmissionSubject(number uint64) string { return "submission " + strconv.FormatUint(number, 10) }
+
+// DecideApproval judges only whether a submission still needs a reviewer.
+func DecideApproval(c Case) Verdict {
+	j := judge{Case: c}
+	j.approval()
+	return j.Verdict
+}

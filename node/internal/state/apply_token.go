@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -14,6 +15,27 @@ func TokenID(hash []byte) string { return hex.EncodeToString(hash[:min(len(hash)
 // RoleName is a role as users write it.
 func RoleName(role record.Role) string {
 	return strings.ToLower(strings.TrimPrefix(role.String(), "ROLE_"))
+}
+
+// TokenStatus says whether a token holds.
+type TokenStatus string
+
+// The statuses.
+const (
+	TokenActive  TokenStatus = "active"
+	TokenExpired TokenStatus = "expired"
+	TokenRevoked TokenStatus = "revoked"
+)
+
+// TokenStatusAt counts a token that is not stored as revoked.
+func TokenStatusAt(token *record.Token, now time.Time) TokenStatus {
+	switch {
+	case token == nil || token.RevokedAt != 0:
+		return TokenRevoked
+	case token.ExpiresAt != 0 && now.UnixMilli() >= token.ExpiresAt:
+		return TokenExpired
+	}
+	return TokenActive
 }
 
 // Tokens lists every token, revoked and expired ones too.

@@ -1,0 +1,185 @@
+package oversight
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// Decision is a person's answer to an escalation.
+type Decision struct {
+	Escalation string
+	Grant      bool
+	Note       string
+	// Work is the choice that grants a priority decision.
+	Work string
+}
+
+// Decide grants or denies exactly what an escalation asks for.
+func (o Office) Decide(ctx context.Context, codebase string, by Actor, d Decision) (*record.Escalation, error) {
+	if err := checkText("note", d.Note); err != nil {
+		return nil, err
+	}
+	e, err := o.Store.Escalation(codebase, d.Escalation)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.mayDecide(by, e.Decider, e.Paths); err != nil {
+		return nil, err
+	}
+	switch {
+	case !d.Grant:
+	case !e.Grantable:
+		return nil, fault.New(fault.Precondition, "no grant lifts escalation %s. Needed: %s", e.Id, e.Needed)
+	case len(e.Choices) > 0 && !slices.Contains(e.Choices, d.Work):
+		return nil, fault.New(fault.Invalid, "escalation %s asks for a choice: give --item with one of %s", e.Id, strings.Join(e.Choices, ", "))
+	case len(e.Choices) == 0 && d.Work != "":
+		return nil, fault.New(fault.Invalid, "escalation %s asks for no choice of work: leave out --item", e.Id)
+	case len(e.Choices) == 0 && e.Identity == by.Identity:
+		return nil, errOwn(by)
+	}
+	decide := &record.Decide{Id: e.Id, Grant: d.Grant, Identity: by.Identity, Note: d.Note, WorkId: d.Work}
+	if err := o.do(ctx, codebase, &record.Command{Action: &record.Command_Decide{Decide: decide}}); err != nil {
+		return nil, err
+	}
+	return o.Store.Escalation(codebase, e.Id)
+}
+
+func errOwn(by Actor) error {
+	return fault.New(fault.Denied, "%s is the author, and nobody may approve their own work: use a reviewer's token with another identity", by.Identity)
+}
+
+// mayDecide keeps people from giving what their own token does not have.
+func (o Office) mayDecide(by Actor, least record.Role, paths []string) error {
+	token, err := o.Token(by)
+	if err != nil {
+		return err
+	}
+	if token.Role < least {
+		return fault.New(fault.Denied, "this takes the %s role, and the token has the %s role", state.RoleName(least), state.RoleName(token.Role))
+	}
+	for _, path := range paths {
+		if !policy.Within(token.Paths, path) {
+			return fault.New(fault.Denied, "%s is outside the token's paths (%s): ask someone whose token covers it", path, policy.List(token.Paths))
+		}
+	}
+	return nil
+}
+
+// Submitted is a changeset's latest submission, as an attempt from its base.
+type Submitted struct {
+	Attempt
+	Record  *record.Changeset
+	Receipt string
+}
+
+// Submission finds a submission that waits to be merged.
+func (o Office) Submission(codebase, changeset string) (Submitted, error) {
+	stored, err := o.Store.Changeset(codebase, cut(changeset, 100))
+	switch {
+	case err != nil:
+		return Submitted{}, err
+	case stored == nil:
+		return Submitted{}, fault.New(fault.NotFound, "changeset %.60q has no submission: `agentmesh escalations list` shows those that wait", changeset)
+	case stored.State == state.Merged || stored.State == state.Closed:
+		return Submitted{}, fault.New(fault.Precondition, "the last submission of changeset %s is already merged or closed", stored.Id)
+	}
+	s := Submitted{Record: stored, Attempt: Attempt{
+		Codebase:  codebase,
+		Changeset: stored.Id,
+		Agent:     stored.Agent,
+		Intent:    stored.Intent,
+		By:        Actor{Identity: stored.Identity},
+		Version:   stored.BaseVersion,
+		Content:   o.Store.Tree(codebase, state.HashFrom(stored.Tree)),
+	}}
+	base, err := o.Store.VersionTree(codebase, stored.BaseVersion)
+	if err != nil {
+		return s, err
+	}
+	if s.Changes, err = base.Diff(s.Content); err != nil {
+		return s, err
+	}
+	if s.Rules, _, err = o.HeadRules(codebase); err != nil {
+		return s, err
+	}
+	evidence := stored.Evidence
+	s.Receipt, err = receipt(s.Rules, stored.Id, stored.Submission, stored.Tree, evidence.GetTree(), evidence.GetPassed(), evidence.GetProfile())
+	return s, err
+}
+
+// Patch shows the whole submission, up to a size in bytes.
+func (s Submitted) Patch(limit int) (string, error) { return patch(s.Content, s.Changes, limit) }
+
+// HeadRules reads the policy of a codebase's latest version on this node.
+func (o Office) HeadRules(codebase string) (rules Rules, version uint64, err error) {
+	stored, err := o.Store.Codebase(codebase)
+	if err != nil {
+		return rules, 0, err
+	}
+	rules, err = RulesOf(o.Store.Head(stored))
+	return rules, stored.Version, err
+}
+
+// ApprovalStops is what keeps a submission waiting for a reviewer, if anything.
+func (o Office) ApprovalStops(s Submitted) ([]policy.Stop, error) {
+	c, err := o.gather(s.Attempt)
+	c.Landing = &policy.Landing{Submission: s.Record.Submission}
+	return policy.DecideApproval(c).Stops, err
+}
+
+// Approve approves the submission that a receipt names.
+func (o Office) Approve(ctx context.Context, by Actor, s Submitted, receipt, note string) (*record.Escalation, error) {
+	if s.Record.Identity == by.Identity {
+		return nil, errOwn(by)
+	}
+	if err := checkReceipt(receipt, s.Receipt, "agentmesh approve "+s.Changeset); err != nil {
+		return nil, err
+	}
+	stops, err := o.ApprovalStops(s)
+	if err != nil {
+		return nil, err
+	}
+	if len(stops) == 0 {
+		return nil, fault.New(fault.Precondition, "submission %d is approved already, or changes nothing under approval_paths", s.Record.Submission)
+	}
+	if err := errors.Join(o.mayDecide(by, record.Role_ROLE_REVIEWER, stops[0].Paths), checkText("note", note)); err != nil {
+		return nil, err
+	}
+	e, err := o.file(ctx, s.Attempt, "Merge", stops[0], "")
+	if err != nil {
+		return nil, err
+	}
+	return o.Decide(ctx, s.Codebase, by, Decision{Escalation: e.Id, Grant: true, Note: note})
+}
+
+// receipt is a hash of what a person has looked at, and of the policy.
+func receipt(rules Rules, parts ...any) (string, error) {
+	files, err := policyFiles(rules.tree)
+	digest := sha256.New()
+	for _, part := range append(parts, files[0].Hash, files[1].Hash) {
+		fmt.Fprintf(digest, "%q\n", fmt.Sprint(part))
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:12]), err
+}
+
+// checkReceipt does not give the current receipt away: it comes with what it covers.
+func checkReceipt(given, current, show string) error {
+	conflict := "the work, its evidence or the policy has changed since that receipt"
+	switch strings.ToLower(strings.TrimSpace(given)) {
+	case current:
+		return nil
+	case "":
+		conflict = "the call has no receipt"
+	}
+	return Stop(policy.ReceiptRequired, conflict, "look at it with `"+show+"`, then repeat this with the receipt shown there")
+}

@@ -1,0 +1,240 @@
+package oversight
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
+)
+
+// Rules is a tree's policy, or why its file cannot be read.
+type Rules struct {
+	Policy policy.Policy
+	Broken error
+	tree   state.Tree
+}
+
+// RulesOf reads a tree's policy. A fault in the file is not an error.
+func RulesOf(tree state.Tree) (Rules, error) {
+	loaded, err := policy.Load(tree.Read)
+	if _, broken := errors.AsType[*strictyaml.Error](err); broken {
+		return Rules{Broken: err, tree: tree}, nil
+	}
+	return Rules{Policy: loaded, tree: tree}, err
+}
+
+// PolicyFor is the policy under which a change from base to tree is verified:
+// the base's, with a profile no lower than least. If that is broken and the
+// change mends it, it is the mended one; only an operator can land such a change.
+func PolicyFor(base, tree state.Tree, least policy.Profile) (policy.Policy, error) {
+	rules, err := RulesOf(base)
+	if err != nil {
+		return policy.Policy{}, err
+	}
+	return rules.For(tree, least)
+}
+
+// For is PolicyFor, where the base's rules are at hand.
+func (r Rules) For(tree state.Tree, least policy.Profile) (loaded policy.Policy, err error) {
+	if loaded = r.Policy; r.Broken != nil {
+		if loaded, err = policy.Load(tree.Read); err != nil {
+			return loaded, err
+		}
+	}
+	loaded.EvidenceProfile, _ = loaded.Profile(policy.Work{EvidenceProfile: least})
+	return loaded, nil
+}
+
+// Attempt is a changeset's try at changing a codebase.
+type Attempt struct {
+	Codebase, Changeset string
+	Agent, Intent       string
+	By                  Actor
+	// Rules are the head's.
+	Rules Rules
+	// Changes start from Version. Content can read the blobs on both their sides.
+	Version uint64
+	Changes []state.Change
+	Content state.Tree
+}
+
+// Ruling is a verdict, with the work item that it was given under.
+type Ruling struct {
+	policy.Verdict
+	Work policy.Work
+}
+
+// Err is nil, or a *Stopped whose escalations are not filed yet.
+func (r Ruling) Err() error {
+	if len(r.Stops) == 0 {
+		return nil
+	}
+	return &Stopped{Stops: r.Stops}
+}
+
+// Judge decides on an attempt. submission is nil until it is about to land.
+func (o Office) Judge(a Attempt, submission *record.Changeset) (Ruling, error) {
+	c, err := o.gather(a)
+	if err != nil {
+		return Ruling{}, err
+	}
+	if submission != nil {
+		if c.Landing, err = o.landingOf(a, submission); err != nil {
+			return Ruling{}, err
+		}
+	}
+	return Ruling{policy.Decide(c), c.Work}, nil
+}
+
+func (o Office) gather(a Attempt) (policy.Case, error) {
+	token, err := o.Token(a.By)
+	if err != nil {
+		return policy.Case{}, err
+	}
+	m, err := o.mandate(a.Codebase, a.Changeset)
+	if err != nil {
+		return policy.Case{}, err
+	}
+	c := policy.Case{
+		Policy:     a.Rules.Policy,
+		Broken:     a.Rules.Broken,
+		Operator:   token.Role == record.Role_ROLE_OPERATOR,
+		TokenPaths: token.Paths,
+		Work:       workOf(m.work),
+		Grants:     m.grants(),
+	}
+	if c.Policy.ProtectedPaths, err = throughLinks(a.Rules.tree, c.Policy.ProtectedPaths); err != nil {
+		return c, err
+	}
+	if c.Policy.ApprovalPaths, err = throughLinks(a.Rules.tree, c.Policy.ApprovalPaths); err != nil {
+		return c, err
+	}
+	if c.Changes, err = describe(a, len(c.Work.Symbols) > 0); err != nil {
+		return c, err
+	}
+	return c, o.findDiscards(a, c.Changes)
+}
+
+func describe(a Attempt, withSymbols bool) ([]policy.Change, error) {
+	arrived := map[state.Hash]int{}
+	for _, c := range a.Changes {
+		if !c.Before.Exists() {
+			arrived[c.After.Hash]++
+		}
+	}
+	isLink := func(e state.Entry) bool { return e.Exists() && !e.Mode.IsRegular() }
+	changes := make([]policy.Change, len(a.Changes))
+	for i, c := range a.Changes {
+		change := policy.Change{Path: c.Path, Link: isLink(c.Before) || isLink(c.After)}
+		if c.Before.Exists() && !c.After.Exists() {
+			change.Deleted = arrived[c.Before.Hash] <= 0
+			arrived[c.Before.Hash]--
+		}
+		var err error
+		if c.After.Mode == state.ModeSymlink {
+			change.Target, err = targetOf(a.Content, c.Path, c.After)
+		} else if withSymbols {
+			change.Symbols, err = changedSymbols(a.Content, c)
+		}
+		if err != nil {
+			return nil, err
+		}
+		changes[i] = change
+	}
+	return changes, nil
+}
+
+func changedSymbols(content state.Tree, c state.Change) ([]string, error) {
+	before, beforeErr := content.Facts(c.Path, c.Before)
+	after, afterErr := content.Facts(c.Path, c.After)
+	var names []string
+	for _, change := range syntax.Diff(before, after) {
+		names = append(names, change.QualifiedName)
+	}
+	return names, errors.Join(beforeErr, afterErr)
+}
+
+// targetOf is where a symlink points, or "" if that is outside the codebase.
+func targetOf(content state.Tree, link string, entry state.Entry) (string, error) {
+	text, err := content.Blob(entry.Hash)
+	target := path.Join(path.Dir(link), string(text))
+	if path.IsAbs(string(text)) || strings.HasPrefix(target+"/", "../") {
+		return "", err
+	}
+	return target, err
+}
+
+// throughLinks adds, for each pattern that starts with a symlink's path, the
+// pattern for where that really leads.
+func throughLinks(tree state.Tree, patterns []string) ([]string, error) {
+	const linksPerPattern = 8
+	limit := len(patterns) * linksPerPattern
+	patterns = slices.Clip(patterns)
+	for i := 0; i < len(patterns) && len(patterns) < limit; i++ {
+		for link := policy.Root(patterns[i]); link != "" && link != "."; link = path.Dir(link) {
+			entry, err := tree.Entry(link)
+			if err != nil {
+				return nil, err
+			}
+			if !entry.Exists() {
+				continue
+			}
+			if entry.Mode == state.ModeSymlink {
+				target, err := targetOf(tree, link, entry)
+				if err != nil {
+					return nil, err
+				}
+				if target != "" {
+					patterns = append(patterns, path.Join(target, patterns[i][len(link):]))
+				}
+			}
+			break
+		}
+	}
+	return patterns, nil
+}
+
+func (o Office) landingOf(a Attempt, submission *record.Changeset) (*policy.Landing, error) {
+	evidence := submission.Evidence
+	landing := &policy.Landing{Submission: submission.Submission, Profile: policy.Profile(evidence.GetProfile())}
+	if evidence == nil || evidence.BaseVersion == a.Version {
+		return landing, nil
+	}
+	verifiedOn, err := o.Store.VersionTree(a.Codebase, evidence.BaseVersion)
+	if err != nil {
+		return nil, err
+	}
+	then, thenErr := policyFiles(verifiedOn)
+	now, nowErr := policyFiles(a.Rules.tree)
+	landing.PolicyChanged = then != now
+	return landing, errors.Join(thenErr, nowErr)
+}
+
+// policyFiles identifies a tree's policy, under both of its names.
+func policyFiles(tree state.Tree) ([2]state.Entry, error) {
+	long, longErr := tree.File(policy.Path)
+	short, shortErr := tree.File(policy.Folder + "/policy.yml")
+	return [2]state.Entry{long, short}, errors.Join(longErr, shortErr)
+}
+
+func workOf(work *record.Work) policy.Work {
+	if work == nil {
+		return policy.Work{}
+	}
+	return policy.Work{
+		ID:              work.Id,
+		Paths:           work.Paths,
+		Symbols:         work.Symbols,
+		AgentMode:       policy.Mode(work.AgentMode),
+		EvidenceProfile: policy.Profile(work.EvidenceProfile),
+		LacksLink:       work.NeedsLink && work.Link == "",
+		LacksReadiness:  work.NeedsReadiness && work.AuthorizedBy == "",
+		Finished:        state.Finished(work),
+	}
+}
