@@ -70,6 +70,14 @@ func TestGit(t *testing.T) {
 			a.write(fmt.Sprintf("round%d.txt", round), "done\n")
 			a.land()
 			pushed, err := a.Push(t.Context(), "agentmesh/work", "Count higher", "")
+			if err != nil { // An operator made the branch, so the agent needs a grant.
+				wantCode(t, err, codes.PermissionDenied, "external_action")
+				stopped, _ := a.Orient(t.Context(), "")
+				_, err = first.dial(client.AdminToken).Oversight().Decide(t.Context(),
+					&agentmeshv1.DecideRequest{Codebase: stopped.Codebase, Id: stopped.Escalations[0].Id, Grant: true})
+				check(t, err)
+				pushed, err = a.Push(t.Context(), "agentmesh/work", "Count higher", "")
+			}
 			check(t, err)
 			pull := github.Pulls()[round-1]
 			wantSame(t, "pull requests and title", fmt.Sprint(len(github.Pulls()), pull.Title), fmt.Sprint(round, "Count higher"))

@@ -211,6 +211,7 @@ func (p *parts) startWork(context.Context) error {
 	if err == nil {
 		p.loop(p.sessions.Expire)
 		p.loop(p.sessions.FollowDelegations)
+		p.loop(p.sessions.EndRevoked)
 	}
 	return err
 }

@@ -4,16 +4,11 @@ package auth
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
-	"errors"
-	"fmt"
-	"io/fs"
-	"os"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -31,9 +26,22 @@ const (
 
 // Principal is the holder of a valid token.
 type Principal struct {
-	Identity  string
-	Role      Role
+	Identity string
+	Role     Role
+	// TokenHash is empty for the shared secret and for a JWT.
 	TokenHash []byte
+	// Codebases and Paths narrow the token, unless they are empty.
+	Codebases, Paths []string
+	// Expires is in Unix milliseconds; zero is never.
+	Expires int64
+}
+
+// Scoped reports that the token does not cover the whole cluster.
+func (p Principal) Scoped() bool { return len(p.Codebases)+len(p.Paths) > 0 }
+
+// Sees reports whether the token covers the codebase of exactly that name.
+func (p Principal) Sees(codebase string) bool {
+	return len(p.Codebases) == 0 || slices.Contains(p.Codebases, codebase)
 }
 
 // Authority checks and issues tokens.
@@ -42,24 +50,24 @@ type Authority struct {
 	Log   state.Log
 	// CatchUp brings Store up to all that the cluster has acknowledged.
 	CatchUp func(context.Context) error
+	Secrets Secrets
 }
 
-// Authenticate finds a token's holder. The lookup is by hash, so its timing
-// tells nothing about any token.
+// Authenticate finds a token's holder. Secrets are compared by their hashes, so
+// its timing tells nothing about any of them.
 func (a *Authority) Authenticate(ctx context.Context, token string) (Principal, error) {
 	const where = "send the content of agent.token, from the node's data folder, as a Bearer token"
 	if token = strings.TrimSpace(token); token == "" {
 		return Principal{}, fault.New(fault.Unauthenticated, "the call has no token: %s", where)
 	}
+	if principal, known, err := a.Secrets.authenticate(token); known {
+		return principal, err
+	}
 	hash := sha256.Sum256([]byte(token))
 	held, err := a.Store.Token(hash[:])
-	if held == nil && err == nil {
-		// It may have been made on another node a moment ago.
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		if a.CatchUp(ctx) == nil {
-			held, err = a.Store.Token(hash[:])
-		}
+	// It may have been made on another node a moment ago.
+	if held == nil && err == nil && a.catchUp(ctx) {
+		held, err = a.Store.Token(hash[:])
 	}
 	if err != nil {
 		return Principal{}, err
@@ -67,27 +75,33 @@ func (a *Authority) Authenticate(ctx context.Context, token string) (Principal, 
 	if held == nil {
 		return Principal{}, fault.New(fault.Unauthenticated, "this cluster did not issue that token: %s", where)
 	}
-	return Principal{held.Identity, held.Role, held.Hash}, nil
+	if status := state.TokenStatusAt(held, time.Now()); status != state.TokenActive {
+		return Principal{}, fault.New(fault.Unauthenticated, "the token is %s: ask an operator for a new one (`agentmesh token create`)", status)
+	}
+	return Principal{held.Identity, held.Role, held.Hash, held.Codebases, held.Paths, held.ExpiresAt}, nil
 }
 
-// EnsureTokenFile makes a token file unless there is one, and has the cluster
-// honour it. It needs a quorum only the first time.
-func (a *Authority) EnsureTokenFile(ctx context.Context, file, identity string, role Role) error {
-	text, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && strings.TrimSpace(string(text)) == "" {
-		text = []byte("amt_" + rand.Text() + "\n")
-		err = disk.WriteFile(file, text, 0o600)
+func (a *Authority) catchUp(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	return a.CatchUp(ctx) == nil
+}
+
+// Confine checks a codebase's name, as a user gave it, against a token's scope.
+// It returns the name to go on with, and never tells of other codebases.
+func (a *Authority) Confine(p Principal, name string) (string, error) {
+	switch {
+	case p.Sees(name):
+		return name, nil
+	case name == "" && len(p.Codebases) == 1:
+		return p.Codebases[0], nil
 	}
-	if err != nil {
-		return err
+	codebase, err := a.Store.FindCodebase(name)
+	if err != nil && fault.KindOf(err) == fault.Internal {
+		return "", err
 	}
-	hash := sha256.Sum256([]byte(strings.TrimSpace(string(text))))
-	if held, err := a.Store.Token(hash[:]); held != nil || err != nil {
-		return err
+	if err != nil || !p.Sees(codebase.Name) {
+		return "", fault.New(fault.Denied, "the token covers only %s: name that, or use another token", strings.Join(p.Codebases, " or "))
 	}
-	token := &record.Token{Hash: hash[:], Identity: identity, Role: role, CreatedAt: time.Now().UnixMilli()}
-	if err := a.Log.Do(ctx, &record.Command{Action: &record.Command_AddToken{AddToken: &record.AddToken{Token: token}}}); err != nil {
-		return fmt.Errorf("register %s: %w", file, err)
-	}
-	return nil
+	return codebase.Name, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -54,6 +55,7 @@ type candidate struct {
 	onto      point
 	policy    policy.Policy // of onto, never of the submission
 	plan      rebase.Plan
+	grants    []string
 }
 
 func (l *lane) newChain() (*chain, error) {
@@ -80,7 +82,7 @@ func (c *chain) tickets() []*ticket {
 }
 
 func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error) {
-	rules, err := LoadPolicy(c.tip.tree)
+	rules, err := oversight.RulesOf(c.tip.tree)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +91,12 @@ func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error
 		return nil, err
 	}
 	ours := c.store.Tree(c.codebase, state.HashFrom(changeset.Tree))
-	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, merge.Options{WithinSymbols: rules.MergeSameSymbol})
-	return &candidate{ticket: t, changeset: changeset, onto: c.tip, policy: rules, plan: plan}, err
+	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, merge.Options{WithinSymbols: rules.Policy.MergeSameSymbol})
+	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, plan: plan}
+	if err != nil || !plan.Clean() {
+		return cand, err
+	}
+	return cand, c.oversee(cand, rules)
 }
 
 // LoadPolicy reads a head's policy. A broken one is a stop, never the defaults.
@@ -126,6 +132,7 @@ func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 		Symbols:      changeset.Symbols,
 		Rebased:      c.tip.number != changeset.BaseVersion,
 		Evidence:     evidence,
+		Grants:       cand.grants,
 		Pull:         changeset.Pull,
 	}
 	size := 0

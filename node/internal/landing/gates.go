@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -37,6 +38,8 @@ type Subject struct {
 	Codebase, Changeset string
 	BaseVersion         uint64
 	Base, Tree          state.Tree
+	// Least, if set, raises the policy's evidence profile.
+	Least policy.Profile
 }
 
 // verdict is a report, with what it is about. It crosses the wire as JSON.
@@ -61,7 +64,7 @@ func (g *Gates) Run(ctx context.Context, s Subject, each func(verify.Step)) (*re
 
 // runHere gives a failed step, not an error, for a policy that cannot be read.
 func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) (verdict, error) {
-	rules, err := policy.Load(s.Base.Read)
+	rules, err := oversight.PolicyFor(s.Base, s.Tree, s.Least)
 	if err != nil {
 		step := verify.Step{Name: "policy", Status: verify.Failed, Required: true, Output: err.Error()}
 		return g.verdict(s, rules, verify.Report{Steps: []verify.Step{step}}).tell(each), nil
@@ -76,7 +79,7 @@ func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) 
 
 // builtIn runs the checks that every landing must pass, which need no sandbox.
 func (g *Gates) builtIn(codebase string, cand *candidate) (verdict, error) {
-	s := Subject{codebase, cand.changeset.Id, cand.onto.number, cand.onto.tree, cand.plan.Tree}
+	s := Subject{codebase, cand.changeset.Id, cand.onto.number, cand.onto.tree, cand.plan.Tree, cand.policy.EvidenceProfile}
 	job, err := g.job(s, cand.policy)
 	if err != nil {
 		return verdict{}, err

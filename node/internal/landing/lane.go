@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -113,7 +114,9 @@ func (l *lane) answer(t *ticket, outcome Outcome, err error) {
 		return
 	}
 	t.reply.Outcome = outcome
-	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+	if stopped, ok := errors.AsType[*oversight.Stopped](err); ok {
+		t.reply.Stops = stopped.Stops
+	} else if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		t.reply.Fault = refusal
 	} else if errors.Is(err, consensus.ErrDiskFull) {
 		t.reply.Fault = &fault.Error{Kind: fault.Limit, Message: err.Error()}

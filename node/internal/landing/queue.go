@@ -16,6 +16,8 @@ import (
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
@@ -35,6 +37,8 @@ type Request struct {
 	Codebase   string `json:"codebase"`
 	Changeset  string `json:"changeset"`
 	Submission uint64 `json:"submission"`
+	// By is whose token asks.
+	By oversight.Actor `json:"by"`
 	// These three default to the changeset's intent and agent.
 	Message     string `json:"message,omitempty"`
 	AuthorName  string `json:"author_name,omitempty"`
@@ -52,7 +56,8 @@ type Outcome struct {
 
 type reply struct {
 	Outcome
-	Fault *fault.Error `json:"fault,omitempty"`
+	Fault *fault.Error  `json:"fault,omitempty"`
+	Stops []policy.Stop `json:"stops,omitempty"`
 }
 
 // Queue takes merges on every node, and lands them while its node leads.
@@ -98,6 +103,9 @@ func (q *Queue) Merge(ctx context.Context, req Request) (Outcome, error) {
 	var r reply
 	if err := json.Unmarshal(encoded, &r); err != nil {
 		return Outcome{}, fmt.Errorf("decode the leader's reply: %w", err)
+	}
+	if len(r.Stops) > 0 {
+		return Outcome{}, &oversight.Stopped{Stops: r.Stops}
 	}
 	if r.Fault != nil {
 		return Outcome{}, r.Fault

@@ -119,7 +119,7 @@ func (l *lane) launch(ctx context.Context, tickets []*ticket, size int) (started
 	}
 	started = &trial{chain: c}
 	l.trials.counts.Runs++
-	subject := Subject{l.codebase, c.links[len(c.links)-1].changeset.Id, c.head.number, c.head.tree, c.tip.tree}
+	subject := Subject{l.codebase, c.links[len(c.links)-1].changeset.Id, c.head.number, c.head.tree, c.tip.tree, c.leastProfile()}
 	l.trials.runs.Go(func() {
 		started.verdict, started.err = l.Gates.runAnywhere(ctx, subject)
 		l.trials.finished <- started
@@ -234,7 +234,7 @@ func (l *lane) stillHolds(passed *trial, c *chain) bool {
 		return true
 	}
 	moved, err := passed.head.tree.Diff(c.head.tree)
-	if err != nil || c.links[0].policy.EvidenceProfile == policy.Strict {
+	if err != nil || c.leastProfile() == policy.Strict {
 		return false
 	}
 	g, err := l.Indexes.GraphFrom(l.codebase, c.head.tree, c.tip.tree)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
@@ -36,10 +37,11 @@ type Load struct {
 
 // remoteJob is a subject as edits on a version, which every node has.
 type remoteJob struct {
-	Codebase    string       `json:"codebase"`
-	Changeset   string       `json:"changeset"`
-	BaseVersion uint64       `json:"base_version"`
-	Edits       []remoteEdit `json:"edits"`
+	Codebase    string         `json:"codebase"`
+	Changeset   string         `json:"changeset"`
+	BaseVersion uint64         `json:"base_version"`
+	Edits       []remoteEdit   `json:"edits"`
+	Least       policy.Profile `json:"least,omitempty"`
 }
 
 type remoteEdit struct {
@@ -194,7 +196,7 @@ func (g *Gates) encodeSubject(s Subject) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := remoteJob{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: s.BaseVersion}
+	job := remoteJob{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: s.BaseVersion, Least: s.Least}
 	replicated := g.store.EmptyTree(s.Codebase)
 	for _, change := range changes {
 		after := change.After
@@ -228,5 +230,5 @@ func (g *Gates) decodeSubject(ctx context.Context, request []byte) (Subject, err
 		puts[i] = state.Put{Path: string(edit.Path), Entry: state.Entry{Mode: edit.Mode, Hash: state.HashFrom(edit.Hash)}, Content: edit.Content}
 	}
 	tree, err := base.With(puts)
-	return Subject{job.Codebase, job.Changeset, job.BaseVersion, base, tree}, err
+	return Subject{job.Codebase, job.Changeset, job.BaseVersion, base, tree, job.Least}, err
 }

@@ -66,6 +66,9 @@ func (o Office) do(ctx context.Context, codebase string, command *record.Command
 
 // Note adds an entry to the audit record, and spends the grants that it names.
 func (o Office) Note(ctx context.Context, codebase string, note *record.Note) error {
+	if err := ScreenText("note", note.Entry.Detail); err != nil {
+		return err
+	}
 	note.Id, note.Entry.Detail = rand.Text(), cut(note.Entry.Detail, maxText)
 	return o.do(ctx, codebase, &record.Command{Action: &record.Command_Note{Note: note}})
 }

@@ -4,8 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/review"
 )
 
@@ -80,4 +83,17 @@ func FindSessionID(content []byte, isSession func(string) bool) int {
 		}
 	}
 	return -1
+}
+
+// KeepsPolicyReadable refuses changes that would leave a tree with a broken
+// policy file, which would stop every agent.
+func KeepsPolicyReadable(changes []state.Change, tree state.Tree) error {
+	if !slices.ContainsFunc(changes, func(c state.Change) bool { return strings.HasPrefix(c.Path, policy.Folder+"/policy.") }) {
+		return nil
+	}
+	rules, err := RulesOf(tree)
+	if rules.Broken != nil {
+		return Stop(policy.ValidationFailed, fmt.Sprintf("the new policy cannot be read: %v", rules.Broken), "correct it; `agentmesh policy check` tests a file")
+	}
+	return err
 }

@@ -66,7 +66,7 @@ func (o Office) SelectWork(ctx context.Context, a Attempt, id string) error {
 		return nil
 	}
 	if current && len(a.Changes) > 0 {
-		return fault.New(fault.Precondition, "the session has unmerged edits for the work item %s: merge or undo them before it takes other work", m.work.Id)
+		return ErrBusy(m.work.Id)
 	}
 	for _, e := range m.escalations {
 		if e.State == state.Asked && len(e.Choices) > 0 {
@@ -84,6 +84,11 @@ func (o Office) SelectWork(ctx context.Context, a Attempt, id string) error {
 		return err
 	}
 	return o.do(ctx, a.Codebase, &record.Command{Action: &record.Command_SelectWork{SelectWork: selection}})
+}
+
+// ErrBusy keeps edits from slipping out of the scope that they were made under.
+func ErrBusy(work string) error {
+	return fault.New(fault.Precondition, "the session has unmerged edits for the work item %s: merge or undo them before it takes other work", work)
 }
 
 func (o Office) onlyFit(ctx context.Context, a Attempt) (string, error) {

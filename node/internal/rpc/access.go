@@ -19,6 +19,7 @@ type credential int
 const (
 	// operatorToken is first, so that a method with no rule is closed to agents.
 	operatorToken credential = iota
+	reviewerToken
 	agentToken
 	// sessionID is checked by the session manager. Several of dkod's clients
 	// send no token after Connect.
@@ -47,8 +48,21 @@ var rules = map[string]credential{
 	"/agentmesh.v1.FolderService/":   sessionID,
 	"/agentmesh.v1.ActivityService/": agentToken,
 
+	"/agentmesh.v1.OrientationService/":             sessionID,
+	"/agentmesh.v1.OversightService/":               reviewerToken,
+	"/agentmesh.v1.OversightService/GetOrientation": agentToken,
+	"/agentmesh.v1.WorkService/":                    reviewerToken,
+	"/agentmesh.v1.WorkService/CreateWork":          agentToken,
+	"/agentmesh.v1.WorkService/ListWork":            agentToken,
+
 	"/agentmesh.v1.NodeService/Status": agentToken,
 	"/agentmesh.v1.NodeService/Invite": operatorToken,
+}
+
+// confinesItself reports a method that names no codebase, and whose handler
+// leaves out what a token does not cover.
+func confinesItself(method string) bool {
+	return method == "/agentmesh.v1.NodeService/Status" || strings.HasPrefix(method, "/agentmesh.v1.NetworkService/")
 }
 
 func ruleFor(method string) credential {
@@ -75,10 +89,15 @@ func (s *Server) authorise(ctx context.Context, method string, request any) (con
 	if err != nil {
 		return nil, err
 	}
-	if rule == operatorToken && principal.Role != auth.Operator {
+	switch {
+	case rule == operatorToken && principal.Role != auth.Operator:
 		return nil, fault.New(fault.Denied, "only an operator may do this: use admin.token from the node's data folder")
+	case rule == operatorToken && len(principal.Paths) > 0:
+		return nil, fault.New(fault.Denied, "this reaches beyond the token's paths: use an operator's token without them")
+	case rule == reviewerToken && principal.Role < auth.Reviewer:
+		return nil, fault.New(fault.Denied, "only a reviewer or an operator may do this: ask for such a token (`agentmesh token create`)")
 	}
-	return context.WithValue(ctx, principalKey{}, principal), nil
+	return context.WithValue(ctx, principalKey{}, principal), s.confine(principal, method, request)
 }
 
 func bearerToken(ctx context.Context) string {
@@ -97,5 +116,5 @@ func principalOf(ctx context.Context) auth.Principal {
 }
 
 func callerOf(p auth.Principal) session.Caller {
-	return session.Caller{Identity: p.Identity, TokenHash: p.TokenHash, Operator: p.Role == auth.Operator}
+	return session.Caller{Identity: p.Identity, TokenHash: p.TokenHash, Operator: p.Role == auth.Operator, Expires: p.Expires}
 }

@@ -52,7 +52,13 @@ func stepResult(order int32, step verify.Step) *dkodv1.VerifyStepResult {
 }
 
 func (s agentService) Approve(ctx context.Context, req *dkodv1.ApproveRequest) (*dkodv1.ApproveResponse, error) {
+	if err := s.approveAsReviewer(ctx, req); err != nil {
+		return nil, err
+	}
 	changeset, err := s.Sessions.Approve(ctx, req.SessionId)
+	if reason := req.GetOverrideReason(); err == nil && reason != "" {
+		err = s.Sessions.NoteOverride(ctx, req.SessionId, reason)
+	}
 	if err != nil {
 		return nil, err
 	}

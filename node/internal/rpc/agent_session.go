@@ -81,6 +81,7 @@ func (s agentService) Abandon(ctx context.Context, req *dkodv1.AbandonRequest) (
 			return nil, err
 		}
 		by = new(callerOf(principal))
+		by.Operator = by.Operator && !principal.Scoped()
 	}
 	abandoned, err := s.Sessions.Abandon(ctx, req.SessionId, by)
 	if err != nil {

@@ -31,18 +31,12 @@ func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *gr
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.stopping, cancel)()
-	return handler(service, streamWithContext{stream, ctx})
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer context.AfterFunc(s.stopping, func() { end(nil) })()
+	guarded := &guardedStream{ServerStream: stream, ctx: ctx, end: end, server: s, method: info.FullMethod}
+	return guarded.outcome(handler(service, guarded))
 }
-
-type streamWithContext struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s streamWithContext) Context() context.Context { return s.ctx }
 
 var faultCodes = map[fault.Kind]codes.Code{
 	fault.Internal:        codes.Internal,

@@ -11,6 +11,7 @@ import (
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -47,7 +48,11 @@ func networkFault(err error) error {
 }
 
 // channel returns the channel that a call names, or else that of the only codebase.
-func (s networkService) channel(_ context.Context, named string) (string, error) {
+func (s networkService) channel(ctx context.Context, named string) (string, error) {
+	caller := principalOf(ctx)
+	if named != "" && !seesChannel(caller, named) {
+		return "", fault.New(fault.Denied, "the token covers only the channels of its codebases: name one of those, or use another token")
+	}
 	if named != "" {
 		return named, nil
 	}
@@ -55,6 +60,7 @@ func (s networkService) channel(_ context.Context, named string) (string, error)
 	if err != nil {
 		return "", err
 	}
+	codebases = slices.DeleteFunc(codebases, func(c *record.Codebase) bool { return !caller.Sees(c.Name) })
 	if len(codebases) != 1 {
 		return "", fault.New(fault.Invalid, "the cluster has %d codebases, so no channel is the default: name one (--channel)", len(codebases))
 	}
@@ -149,10 +155,10 @@ func (s networkService) LeaveChannel(ctx context.Context, req *agentmeshv1.Leave
 	return &agentmeshv1.LeaveChannelResponse{}, nil
 }
 
-func (s networkService) ListPeers(_ context.Context, req *agentmeshv1.ListPeersRequest) (*agentmeshv1.ListPeersResponse, error) {
+func (s networkService) ListPeers(ctx context.Context, req *agentmeshv1.ListPeersRequest) (*agentmeshv1.ListPeersResponse, error) {
 	reply := &agentmeshv1.ListPeersResponse{}
 	for _, presence := range s.Network.Peers() {
-		if req.Channel == "" || req.Channel == presence.Channel {
+		if (req.Channel == "" || req.Channel == presence.Channel) && seesChannel(principalOf(ctx), presence.Channel) {
 			reply.Peers = append(reply.Peers, peerInfo(presence, nil))
 		}
 	}

@@ -17,7 +17,7 @@ type nodeService struct {
 	*Server
 }
 
-func (s nodeService) Status(context.Context, *agentmeshv1.StatusRequest) (*agentmeshv1.StatusResponse, error) {
+func (s nodeService) Status(ctx context.Context, _ *agentmeshv1.StatusRequest) (*agentmeshv1.StatusResponse, error) {
 	cluster, err := s.Store.Cluster()
 	if err != nil {
 		return nil, err
@@ -35,7 +35,9 @@ func (s nodeService) Status(context.Context, *agentmeshv1.StatusRequest) (*agent
 	}
 	codebases, err := s.Store.Codebases()
 	for _, codebase := range codebases {
-		reply.Codebases = append(reply.Codebases, codebaseStatus(codebase))
+		if principalOf(ctx).Sees(codebase.Name) {
+			reply.Codebases = append(reply.Codebases, codebaseStatus(codebase))
+		}
 	}
 	return reply, err
 }

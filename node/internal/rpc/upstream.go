@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
 
@@ -22,10 +22,8 @@ const (
 // Push sends the codebase's landed work, from any session on it.
 func (s agentService) Push(ctx context.Context, req *dkodv1.PushRequest) (*dkodv1.PushResponse, error) {
 	request := upstream.PushRequest{Branch: req.BranchName, PullRequest: req.Mode == dkodv1.PushMode_PUSH_MODE_PR, Title: req.PrTitle, Body: req.PrBody}
-	err := s.Sessions.Look(req.SessionId, func(view session.View) error {
-		request.Codebase = view.Codebase
-		return nil
-	})
+	attempt, err := s.Sessions.Attempt(ctx, req.SessionId)
+	request.Codebase = attempt.Codebase
 	switch {
 	case err != nil:
 		return nil, err
@@ -36,7 +34,7 @@ func (s agentService) Push(ctx context.Context, req *dkodv1.PushRequest) (*dkodv
 	case request.PullRequest && strings.TrimSpace(req.PrTitle) == "":
 		return nil, fault.New(fault.Invalid, "a pull request needs a pr_title")
 	}
-	result, err := s.Upstream.Push(ctx, request)
+	result, err := s.pushAs(ctx, attempt, request)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +67,7 @@ func (s codebaseService) SetUpstream(ctx context.Context, req *agentmeshv1.SetUp
 }
 
 func (s codebaseService) Push(ctx context.Context, req *agentmeshv1.PushRequest) (*agentmeshv1.PushResponse, error) {
-	result, err := s.Upstream.Push(ctx, upstream.PushRequest{
+	result, err := s.pushAs(ctx, oversight.Attempt{By: callerOf(principalOf(ctx))}, upstream.PushRequest{
 		Codebase: req.Codebase, Branch: req.Branch, Version: req.Version,
 		PullRequest: req.PullRequest, Title: req.Title, Body: req.Body, Preview: req.Preview,
 	})

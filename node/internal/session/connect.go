@@ -56,6 +56,9 @@ func (m *Manager) Connect(ctx context.Context, c Connection) (Connected, error) 
 	if err := errors.Join(checkText("agent's name", c.Agent, maxAgentName), checkText("intent", c.Intent, maxIntent)); err != nil {
 		return Connected{}, err
 	}
+	if err := m.screen("agent's name or intent", c.Agent, c.Intent); err != nil {
+		return Connected{}, err
+	}
 	m.catchUp(ctx)
 	codebase, err := m.Store.FindCodebase(c.Codebase)
 	if err != nil {

@@ -100,7 +100,8 @@ func (m *Manager) Write(id string, writes []Write) (results []Written, err error
 	defer func() { m.afterWrite(id, results, err) }()
 	err = m.with(id, writing, func(s *session) error {
 		var events []feed.Event
-		err := s.edit(func(e *edit) error {
+		var stops []Warning
+		err := s.edit(func(e *edit) (err error) {
 			for _, w := range writes {
 				result, event, err := e.apply(w)
 				if err != nil {
@@ -108,7 +109,8 @@ func (m *Manager) Write(id string, writes []Write) (results []Written, err error
 				}
 				results, events = append(results, result), append(events, event)
 			}
-			return nil
+			stops, err = e.overseeWrite()
+			return err
 		})
 		if err != nil {
 			return err
@@ -118,6 +120,7 @@ func (m *Manager) Write(id string, writes []Write) (results []Written, err error
 			if results[i].Warnings, err = s.warnings(results[i].Path); err != nil {
 				return err
 			}
+			results[i].Warnings, stops = append(stops, results[i].Warnings...), nil
 		}
 		return nil
 	})

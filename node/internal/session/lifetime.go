@@ -81,6 +81,9 @@ func (m *Manager) Close(ctx context.Context, id string) error {
 	if owner := hashOf(id); !bytes.Equal(s.Owner, owner[:]) {
 		return errReplaced
 	}
+	if err := s.requireToken(); err != nil {
+		return err
+	}
 	if err := s.withdraw(ctx); err != nil {
 		return err
 	}
@@ -89,10 +92,14 @@ func (m *Manager) Close(ctx context.Context, id string) error {
 
 // withdraw closes the session's unmerged submission, if it still owns one.
 func (s *session) withdraw(ctx context.Context) error {
-	if err := s.reconcile(); errors.Is(err, errFenced) || err == nil && !s.awaitsMerge() {
+	if err := s.reconcile(); errors.Is(err, errFenced) {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if !s.awaitsMerge() {
+		s.endMandate(ctx)
+		return nil
 	}
 	err := s.do(ctx, &record.Command{Action: &record.Command_EndChangeset{
 		EndChangeset: &record.EndChangeset{ChangesetId: s.Changeset, Owner: s.changeset.Owner},
@@ -125,6 +132,11 @@ func (m *Manager) Abandon(ctx context.Context, id string, by *Caller) (Abandoned
 		return Abandoned{}, err
 	}
 	defer s.mu.Unlock()
+	if by == nil {
+		if err := s.requireToken(); err != nil {
+			return Abandoned{}, err
+		}
+	}
 	owner, reason := hashOf(id), "explicit"
 	switch {
 	case !bytes.Equal(s.Owner, owner[:]):

@@ -154,6 +154,9 @@ func (m *Manager) with(id string, need access, call func(*session) error) error 
 	if err := s.usableAs(hashOf(id)); err != nil {
 		return err
 	}
+	if err := s.requireToken(); err != nil {
+		return err
+	}
 	if err := s.reconcile(); err != nil && (need == writing || !errors.Is(err, errFenced)) {
 		return err
 	}

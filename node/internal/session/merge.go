@@ -29,7 +29,8 @@ func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (resul
 	err = errors.Join(
 		checkText("commit message", req.Message, maxMessage),
 		checkText("author's name", req.AuthorName, maxAgentName),
-		checkText("author's email", req.AuthorEmail, maxAgentName))
+		checkText("author's email", req.AuthorEmail, maxAgentName),
+		m.screen("commit message or author", req.Message, req.AuthorName, req.AuthorEmail))
 	// A second round is needed only if a conflict that the leader saw has gone
 	// by the time that this node looks.
 	for err == nil && result.Version == nil && len(result.Conflicts) == 0 {
@@ -46,7 +47,7 @@ func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (resul
 			// The session stays usable while the queue runs the gates.
 			outcome, mergeErr := m.Queue.Merge(ctx, *request)
 			release()
-			err = m.concludeMerge(id, *request, outcome, mergeErr, &result)
+			err = m.concludeMerge(id, *request, outcome, m.escalateLanding(ctx, id, mergeErr), &result)
 		}
 	}
 	return result, err
@@ -80,6 +81,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		Codebase:    s.Codebase,
 		Changeset:   s.Changeset,
 		Submission:  c.Submission,
+		By:          s.Caller,
 		Message:     req.Message,
 		AuthorName:  req.AuthorName,
 		AuthorEmail: req.AuthorEmail,

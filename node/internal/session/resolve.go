@@ -47,7 +47,7 @@ func (m *Manager) Resolve(ctx context.Context, id string, r Resolution) (result 
 					return err
 				}
 			}
-			return nil
+			return s.noteResolved(ctx, chosen, r.Side)
 		})
 		if err != nil {
 			return err

@@ -10,6 +10,8 @@ import (
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -29,6 +31,8 @@ type header struct {
 	Agent     string `json:"agent"`
 	Intent    string `json:"intent"`
 	Caller    Caller `json:"caller"`
+	// Mode is the agent mode that the session declared, if any.
+	Mode policy.Mode `json:"mode,omitempty"`
 	// Origin is the version that the session began on, and so what the agent may
 	// know of a file that it never read. Base is the version that it is on now.
 	Origin uint64 `json:"origin"`
@@ -52,11 +56,7 @@ type header struct {
 }
 
 // Caller is whose token opened a session.
-type Caller struct {
-	Identity  string `json:"identity"`
-	TokenHash []byte `json:"token_hash"`
-	Operator  bool   `json:"operator,omitempty"`
-}
+type Caller = oversight.Actor
 
 // draft is what a session keeps for one path. A stored draft is never changed
 // in place.

@@ -64,7 +64,10 @@ func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result
 		if err := s.checkChangeset(sub.Changeset); err != nil {
 			return err
 		}
-		if result.Rejections, err = s.applyChanges(sub); err != nil || len(result.Rejections) > 0 {
+		if err := m.screen("intent or a rationale", sub.texts()...); err != nil {
+			return err
+		}
+		if result.Rejections, err = s.applyChanges(ctx, sub); err != nil || len(result.Rejections) > 0 {
 			return err
 		}
 		if len(s.modified()) == 0 && s.Draft <= s.changeset.GetSubmission() && !s.awaitsMerge() {
@@ -77,6 +80,9 @@ func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result
 		}
 		return err
 	})
+	if rejections := rejectionsOf(err); rejections != nil {
+		return Submitted{Changeset: result.Changeset, Rejections: rejections}, nil
+	}
 	return result, err
 }
 
@@ -97,7 +103,7 @@ func (s *session) checkChangeset(id string) error {
 func (s *session) awaitsMerge() bool { return s.changeset != nil && s.changeset.State != state.Merged }
 
 // applyChanges applies all of a submission's changes, or says why not.
-func (s *session) applyChanges(sub Submission) ([]Rejection, error) {
+func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection, error) {
 	const enough = 50
 	if len(sub.Changes) == 0 {
 		return nil, nil
@@ -121,6 +127,9 @@ func (s *session) applyChanges(sub Submission) ([]Rejection, error) {
 	}
 	if len(rejections) == 0 {
 		err = reject(Change{}, e.checkRationales())
+	}
+	if len(rejections) == 0 && err == nil {
+		err = e.overseeChanges(ctx)
 	}
 	if len(rejections) == 0 && err == nil {
 		err = reject(Change{}, e.commit())
@@ -148,6 +157,9 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) 
 		if !plan.Clean() {
 			conflicts, err := s.follow(h, plan)
 			return h.version, conflicts, err
+		}
+		if err := s.overseeSubmit(ctx, h, plan); err != nil {
+			return 0, nil, err
 		}
 		// Stale means that an earlier call, given up on, went through meanwhile.
 		if err := s.replicate(ctx, intent, gatesAtMerge); !state.Refused(err, record.Refusal_REFUSAL_STALE) {

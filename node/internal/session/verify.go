@@ -6,6 +6,8 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -75,6 +77,9 @@ func (s *session) requireSubmitted(call string) error {
 		return fault.New(fault.Precondition, "the session has open conflicts, which PreSubmitCheck lists: settle them and Submit before %s", call)
 	}
 	edited, err := s.unsubmitted()
+	if edited && s.changeset.GetEvidence().GetPassed() {
+		return oversight.Stop(policy.StaleEvidence, "the session has edits that were not submitted or verified", "Submit them, then Verify, then Merge")
+	}
 	if edited {
 		return fault.New(fault.Precondition, "not_ready: the session has edits that were not submitted: Submit them, then Verify, then Merge")
 	}
@@ -91,8 +96,8 @@ func (s *session) subject() (landing.Subject, error) {
 	}
 	head := store.Head(codebase)
 	subject := landing.Subject{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: codebase.Version, Base: head, Tree: head}
-	if !s.awaitsMerge() {
-		return subject, nil
+	if subject.Least, err = s.leastProfile(); err != nil || !s.awaitsMerge() {
+		return subject, err
 	}
 	base, err := store.VersionTree(s.Codebase, s.changeset.BaseVersion)
 	if err != nil {
@@ -110,9 +115,13 @@ func (s *session) subject() (landing.Subject, error) {
 // Approve lets a submission go to Merge, which runs the gates that it has not
 // passed yet. It returns the changeset's id.
 func (m *Manager) Approve(ctx context.Context, id string) (changeset string, err error) {
+	m.catchUp(ctx)
 	err = m.with(id, writing, func(s *session) error {
 		changeset = s.Changeset
 		if err := s.requireSubmitted("Approve"); err != nil {
+			return err
+		}
+		if err := s.overseeApprove(ctx); err != nil {
 			return err
 		}
 		switch {

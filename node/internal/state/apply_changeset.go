@@ -162,6 +162,9 @@ func (a *applier) endChangeset(c *record.EndChangeset) error {
 	if !bytes.Equal(changeset.Owner, c.GetOwner()) {
 		return fenced(changeset)
 	}
+	if err := a.endMandate(changeset.Id); err != nil {
+		return err
+	}
 	changeset.State, changeset.Symbols = Closed, nil
 	return a.putChangeset(changeset, nil)
 }

@@ -228,6 +228,9 @@ func noOthers(*record.Escalation) bool  { return false }
 func allOthers(*record.Escalation) bool { return true }
 
 func (a *applier) endMandate(changeset string) error {
+	if held, err := a.get(a.space.tagged(mandateTag, changeset)); held == nil {
+		return err
+	}
 	if err := a.retire(changeset, nil, allOthers); err != nil {
 		return err
 	}

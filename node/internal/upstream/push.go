@@ -28,6 +28,16 @@ type PushRequest struct {
 	Title, Body string
 	// Preview changes nothing upstream.
 	Preview bool
+	// Allow, if set, is asked just before the branch moves.
+	Allow func(PushTarget) error
+}
+
+// PushTarget is what a push is about to do.
+type PushTarget struct {
+	Codebase, Branch string
+	Version          uint64
+	// Default marks the upstream's default branch, and the one that the codebase follows.
+	Exists, Default bool
 }
 
 // PushResult describes a push, or with Preview what it would be.
@@ -90,7 +100,7 @@ func (l *link) push(ctx context.Context, request PushRequest) (result PushResult
 		return result, nil
 	}
 	if !request.PullRequest {
-		return result, l.send(ctx, result.Version, request.Branch)
+		return result, l.sendIfAllowed(ctx, result.Version, request)
 	}
 
 	// All that could stand in a pull request's way is checked before the branch moves.
@@ -107,7 +117,7 @@ func (l *link) push(ctx context.Context, request PushRequest) (result PushResult
 	if err != nil {
 		return result, err
 	}
-	if err := l.send(ctx, result.Version, request.Branch); err != nil {
+	if err := l.sendIfAllowed(ctx, result.Version, request); err != nil {
 		return result, err
 	}
 	result.PullRequestURL, err = client.Publish(ctx, forge.Proposal{
@@ -132,6 +142,22 @@ func (l *link) forgeClient(ctx context.Context) (*forge.Client, error) {
 		return nil, fault.New(fault.Precondition, "this node has no token for a pull request on %s: %s", repo.Site.Host, repo.TokenAdvice())
 	}
 	return forge.NewClient(repo, token)
+}
+
+func (l *link) sendIfAllowed(ctx context.Context, version *record.Version, request PushRequest) error {
+	branch := request.Branch
+	target := PushTarget{Codebase: l.codebase.Name, Branch: branch, Version: version.Number}
+	// An upstream on a file system that ignores letter case has one branch for every spelling.
+	target.Default = strings.EqualFold(branch, l.codebase.Upstream.Branch) || strings.EqualFold(branch, l.branches.Head)
+	for name := range l.branches.Tips {
+		target.Exists = target.Exists || strings.EqualFold(name, branch)
+	}
+	if request.Allow != nil {
+		if err := request.Allow(target); err != nil {
+			return err
+		}
+	}
+	return l.send(ctx, version, branch)
 }
 
 // send moves a branch forward, and explains the upstream's refusal.

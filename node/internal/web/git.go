@@ -70,7 +70,8 @@ var faultStatuses = map[fault.Kind]int{
 }
 
 func (h gitHandler) serve(reply *gitReply, r *http.Request) error {
-	if _, err := h.Authority.Authenticate(r.Context(), tokenOf(r)); fault.KindOf(err) == fault.Unauthenticated {
+	principal, err := h.Authority.Authenticate(r.Context(), tokenOf(r))
+	if fault.KindOf(err) == fault.Unauthenticated {
 		return fault.New(fault.Unauthenticated, "give the content of agent.token, from the node's data folder, as the password; the user's name does not matter")
 	} else if err != nil {
 		return err
@@ -79,7 +80,11 @@ func (h gitHandler) serve(reply *gitReply, r *http.Request) error {
 	if match == nil {
 		return fault.New(fault.NotFound, "this address is for git: run `git clone` on /git/CODEBASE.git")
 	}
-	exchange := upstream.Exchange{Codebase: match[1], Protocol: protocolHeader.FindString(r.Header.Get("Git-Protocol")), Reply: reply}
+	codebase, err := h.Authority.Confine(principal, match[1])
+	if err != nil {
+		return err
+	}
+	exchange := upstream.Exchange{Codebase: codebase, Protocol: protocolHeader.FindString(r.Header.Get("Git-Protocol")), Reply: reply}
 	switch endpoint, service := match[2], r.URL.Query().Get("service"); {
 	case endpoint == "git-receive-pack" || service == "git-receive-pack":
 		return fault.New(fault.Denied, "a node's git is read-only: land changes with `agentmesh land`, or push them upstream and run `agentmesh pull`")

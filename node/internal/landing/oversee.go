@@ -1,0 +1,54 @@
+package landing
+
+import (
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+)
+
+// oversee decides whether a clean candidate may land, on what it would really
+// change and under the policy of the tip. No check before this one is relied on.
+// If a token or a grant changes before the chain is applied, Apply refuses it.
+func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
+	changeset, plan := cand.changeset, cand.plan
+	var ruling oversight.Ruling
+	// A pull brings what people have committed upstream, where the policy has no say.
+	if changeset.Pull == nil {
+		var err error
+		ruling, err = oversight.Office{Store: c.store}.Judge(oversight.Attempt{
+			Codebase:  c.codebase,
+			Changeset: changeset.Id,
+			Agent:     changeset.Agent,
+			By:        cand.ticket.By,
+			Rules:     rules,
+			Version:   c.tip.number,
+			Changes:   plan.Changes,
+			Content:   plan.Tree,
+		}, changeset)
+		if err == nil {
+			err = ruling.Err()
+		}
+		if err == nil {
+			err = oversight.KeepsPolicyReadable(plan.Changes, plan.Tree)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	loaded, err := rules.For(plan.Tree, ruling.Work.EvidenceProfile)
+	if err != nil {
+		return fault.New(fault.Precondition, "%s: %v", policy.OrientationMissing, err)
+	}
+	cand.policy, cand.grants = loaded, ruling.Used
+	return nil
+}
+
+// leastProfile is the strictest profile that any link asks for.
+func (c *chain) leastProfile() (least policy.Profile) {
+	for _, link := range c.links {
+		if least.Below(link.policy.EvidenceProfile) {
+			least = link.policy.EvidenceProfile
+		}
+	}
+	return least
+}

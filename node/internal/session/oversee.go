@@ -1,0 +1,263 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// The checks here tell an agent early. The leader decides again at the landing.
+
+func (m *Manager) office() oversight.Office { return oversight.Office{Store: m.Store, Log: m.Log} }
+
+// attempt describes the session under the head's policy, with no changes.
+func (s *session) attempt() (oversight.Attempt, error) {
+	rules, _, err := s.m.office().HeadRules(s.Codebase)
+	return oversight.Attempt{
+		Codebase:  s.Codebase,
+		Changeset: s.Changeset,
+		Agent:     s.Agent,
+		Intent:    s.Intent,
+		By:        s.Caller,
+		Rules:     rules,
+		Version:   s.Base,
+	}, err
+}
+
+// attempt describes what some paths would be once the edit is committed.
+func (e *edit) attempt(paths []string) (oversight.Attempt, error) {
+	a, err := e.s.attempt()
+	if err != nil {
+		return a, err
+	}
+	a.Content = e.base.Over(func(h state.Hash) ([]byte, error) {
+		if content, ok := e.blobs[h]; ok {
+			return content, nil
+		}
+		return e.s.localBlob(h)
+	})
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		if d := e.draft(path); d.Edit != nil {
+			before, err := e.base.File(path)
+			if err != nil {
+				return a, err
+			}
+			a.Changes = append(a.Changes, state.Change{Path: path, Before: before, After: *d.Edit})
+		}
+	}
+	return a, nil
+}
+
+// stop escalates the stops that need a person. Every stop of a session's write,
+// Submit, Approve and Merge passes here.
+func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, stops []policy.Stop) error {
+	return s.m.office().Escalate(ctx, a, action, stops)
+}
+
+// overseeWrite refuses a write to work that is not ready. Any other stop is only
+// a warning, so that the write is kept until Submit, when a person is asked.
+func (e *edit) overseeWrite() (warnings []Warning, err error) {
+	// A write takes no context, and a proposal gives up by itself.
+	ctx := context.Background()
+	a, err := e.attempt(slices.Collect(maps.Keys(e.changed)))
+	if err != nil {
+		return nil, err
+	}
+	notReady := func(stop policy.Stop) bool { return stop.Code == policy.NotReady }
+	ruling, err := e.s.m.office().Judge(a, nil)
+	if slices.ContainsFunc(ruling.Stops, notReady) {
+		e.s.m.catchUp(ctx)
+		ruling, err = e.s.m.office().Judge(a, nil)
+	}
+	if i := slices.IndexFunc(ruling.Stops, notReady); i >= 0 {
+		a.Changes = nil
+		return nil, e.s.stop(ctx, a, "FileWrite", ruling.Stops[i:i+1])
+	}
+	for _, stop := range ruling.Stops {
+		warning := Warning{Symbol: entireFile, Agent: "policy", Message: stop.String() + ". The write is kept, and Submit will stop on it"}
+		if len(stop.Paths) > 0 {
+			warning.Path = stop.Paths[0]
+		}
+		warnings = append(warnings, warning)
+	}
+	return warnings, err
+}
+
+// overseeChanges judges a Submit's own changes before they are applied, since a
+// rejected Submit applies none.
+func (e *edit) overseeChanges(ctx context.Context) error {
+	a, err := e.attempt(slices.AppendSeq(e.s.modified(), maps.Keys(e.changed)))
+	if err != nil {
+		return err
+	}
+	if err := oversight.Screen(a, e.s.m.isSession); err != nil {
+		return err
+	}
+	return e.s.judgeSubmit(ctx, a)
+}
+
+// overseeSubmit judges what would be replicated, and what it would do to the head.
+func (s *session) overseeSubmit(ctx context.Context, h head, plan rebase.Plan) error {
+	a, err := s.attempt()
+	if err != nil {
+		return err
+	}
+	base, view, err := s.trees()
+	if err != nil {
+		return err
+	}
+	a.Content = view
+	if a.Changes, err = base.Diff(view); err != nil {
+		return err
+	}
+	if err := oversight.Screen(a, s.m.isSession); err != nil {
+		return err
+	}
+	if err := oversight.KeepsPolicyReadable(plan.Changes, plan.Tree); err != nil {
+		return err
+	}
+	a.Version, a.Changes, a.Content = h.version, plan.Changes, plan.Tree.Over(s.localBlob)
+	return s.judgeSubmit(ctx, a)
+}
+
+func (s *session) judgeSubmit(ctx context.Context, a oversight.Attempt) error {
+	ruling, err := s.m.office().Judge(a, nil)
+	if err != nil || len(ruling.Stops) == 0 {
+		return err
+	}
+	return s.stop(ctx, a, "Submit", ruling.Stops)
+}
+
+// rejectionsOf gives a stop the form of Submit's answer.
+func rejectionsOf(err error) []Rejection {
+	stopped, ok := errors.AsType[*oversight.Stopped](err)
+	if !ok {
+		return nil
+	}
+	rejections := make([]Rejection, len(stopped.Stops))
+	for i, stop := range stopped.Stops {
+		if rejections[i].Message = stopped.Message(i); len(stop.Paths) > 0 {
+			rejections[i].Path = stop.Paths[0]
+		}
+	}
+	return rejections
+}
+
+// escalateLanding files the stops that the leader found. Other errors pass.
+func (m *Manager) escalateLanding(ctx context.Context, id string, mergeErr error) error {
+	stopped, ok := errors.AsType[*oversight.Stopped](mergeErr)
+	if !ok {
+		return mergeErr
+	}
+	return m.with(id, writing, func(s *session) error {
+		submitted, err := m.office().Submission(s.Codebase, s.Changeset)
+		if err != nil {
+			return stopped
+		}
+		return s.stop(ctx, submitted.Attempt, "Merge", stopped.Stops)
+	})
+}
+
+// overseeApprove keeps an author from approving what needs a reviewer.
+func (s *session) overseeApprove(ctx context.Context) error {
+	if !s.awaitsMerge() || s.changeset.State == state.Rejected {
+		return nil
+	}
+	submitted, err := s.m.office().Submission(s.Codebase, s.Changeset)
+	if err != nil {
+		return err
+	}
+	stops, err := s.m.office().ApprovalStops(submitted)
+	if err != nil || len(stops) == 0 {
+		return err
+	}
+	return s.stop(ctx, submitted.Attempt, "Approve", stops)
+}
+
+// ApproveAs is a reviewer's approval of a session's submission, if it needs one.
+// dkod's Approve has no receipt: the session names the submission.
+func (m *Manager) ApproveAs(ctx context.Context, id string, by Caller, note string) error {
+	m.catchUp(ctx)
+	return m.with(id, writing, func(s *session) error {
+		if err := s.requireSubmitted("Approve"); err != nil || !s.awaitsMerge() || by.Identity == s.Caller.Identity {
+			return err
+		}
+		submitted, err := m.office().Submission(s.Codebase, s.Changeset)
+		if err != nil {
+			return err
+		}
+		if stops, err := m.office().ApprovalStops(submitted); err != nil || len(stops) == 0 {
+			return err
+		}
+		_, err = m.office().Approve(ctx, by, submitted, submitted.Receipt, note)
+		return err
+	})
+}
+
+// NoteOverride puts on record why an agent overrode its own review.
+func (m *Manager) NoteOverride(ctx context.Context, id, reason string) error {
+	return m.with(id, writing, func(s *session) error { return s.note(ctx, "overrode", reason) })
+}
+
+func (s *session) noteResolved(ctx context.Context, conflicts []Conflict, side rebase.Side) error {
+	choices := map[rebase.Side]string{rebase.Ours: "kept its own side of ", rebase.Theirs: "kept the other side of ", rebase.Manual: "rewrote "}
+	names := make([]string, len(conflicts))
+	for i, c := range conflicts {
+		names[i] = c.ID() + " against " + c.Agent
+	}
+	return s.note(ctx, "resolved", choices[side]+policy.List(names))
+}
+
+func (s *session) note(ctx context.Context, action, detail string) error {
+	entry := &record.AuditEntry{Action: action, Identity: s.Caller.Identity, Agent: s.Agent, ChangesetId: s.Changeset, Detail: detail}
+	return s.m.office().Note(ctx, s.Codebase, &record.Note{Entry: entry})
+}
+
+// leastProfile is what the selected work asks of Verify.
+func (s *session) leastProfile() (policy.Profile, error) {
+	work, err := s.m.office().SelectedWork(s.Codebase, s.Changeset)
+	return work.EvidenceProfile, err
+}
+
+// endMandate is best effort: a session that submitted nothing closes without a quorum.
+func (s *session) endMandate(ctx context.Context) {
+	if err := s.m.office().EndMandate(ctx, s.Codebase, s.Changeset); err != nil {
+		s.m.Logger.Warn("a closed session's escalations stay open", "changeset", s.Changeset, "error", err)
+	}
+}
+
+func (m *Manager) isSession(id string) bool {
+	hash := hashOf(id)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sessions[hash] != nil
+}
+
+// screen refuses a secret in texts that others will see.
+func (m *Manager) screen(what string, texts ...string) error {
+	for _, text := range texts {
+		if oversight.FindSessionID([]byte(text), m.isSession) >= 0 {
+			return oversight.Stop(policy.CredentialFound, "the "+what+" holds a session's id", "remove it")
+		}
+		if err := oversight.ScreenText(what, text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sub Submission) texts() []string {
+	texts := []string{sub.Intent}
+	for _, c := range sub.Changes {
+		texts = append(texts, c.Rationale)
+	}
+	return texts
+}
