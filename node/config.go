@@ -67,6 +67,8 @@ type Config struct {
 	LeaderTimeout time.Duration
 	// MinFreeMiB is the free disk space below which writes are refused.
 	MinFreeMiB uint32
+	// Security defaults to plain connections on loopback, with the cluster's tokens only.
+	Security Security
 	// Import, if it has a source, is imported unless that codebase exists.
 	Import Import
 	// Network holds the settings of AGH Network.
@@ -104,6 +106,9 @@ func (c *Config) complete() error {
 	c.LeaderTimeout, c.MinFreeMiB = cmp.Or(c.LeaderTimeout, consensus.DefaultTimeout), cmp.Or(c.MinFreeMiB, DefaultMinFreeMiB)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	if err := c.Security.check(c.GRPC, c.HTTP); err != nil {
+		return err
 	}
 	switch {
 	case c.DataDir == "":

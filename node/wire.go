@@ -74,7 +74,7 @@ func (p *parts) claim(context.Context) (err error) {
 	}
 	p.onClose(p.host.Close)
 	p.info = client.NodeInfo{NodeID: p.host.ID(), PID: os.Getpid(), GRPC: p.grpc[0].Addr().String(), HTTP: p.http[0].Addr().String(), P2P: p.host.Addr()}
-	return nil
+	return p.secure()
 }
 
 func (p *parts) listen(flag, address string) ([]net.Listener, error) {
@@ -117,7 +117,7 @@ func (p *parts) startCluster(ctx context.Context) (err error) {
 	}
 	p.watch(p.raft.Failed())
 	p.watch(p.cluster.Failed())
-	p.authority = &auth.Authority{Store: p.store, Log: p.log, CatchUp: p.raft.CatchUp}
+	p.authority = &auth.Authority{Store: p.store, Log: p.log, CatchUp: p.raft.CatchUp, Secrets: p.cfg.Security.secrets()}
 	if err := p.authority.EnsureTokenFile(ctx, p.dir.path(string(client.AgentToken)), "agent", auth.Agent); err != nil {
 		return err
 	}

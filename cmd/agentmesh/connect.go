@@ -19,12 +19,13 @@ func dataDir(cmd *cobra.Command) string {
 // unless the environment has a token.
 func clientConfig(cmd *cobra.Command, token client.TokenFile) (cfg client.Config, err error) {
 	cfg = client.Config{Addr: cmd.Flag("addr").Value.String(), Token: strings.TrimSpace(os.Getenv("AGENTMESH_TOKEN"))}
+	cfg.TLSFingerprint = os.Getenv("AGENTMESH_TLS_FINGERPRINT")
 	if cfg.Addr == "" {
 		info, err := client.ReadNodeInfo(dataDir(cmd))
 		if err != nil {
 			return cfg, err
 		}
-		cfg.Addr = info.GRPC
+		cfg = info.Config(cfg.Token)
 	}
 	if cfg.Token == "" {
 		cfg.Token, err = client.ReadToken(dataDir(cmd), token)

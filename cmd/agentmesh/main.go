@@ -141,6 +141,15 @@ func newRootCommand() *cobra.Command {
 		newCapabilityCommand(),
 		newEnvelopeCommand(),
 	)
+	addGroup(root, "Set and keep limits:",
+		newOrientCommand(),
+		newPolicyCommand(),
+		newItemsCommand(),
+		newEscalationsCommand(),
+		newApproveCommand(),
+		newTokenCommand(),
+		newAuditCommand(),
+	)
 	addGroup(root, "Look after a cluster:",
 		newMembersCommand(),
 		newRemoveCommand(),

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/libp2p/go-libp2p/gologshim"
 	"github.com/spf13/cobra"
@@ -24,6 +25,7 @@ func newUpCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			cfg.DataDir = dataDir(cmd)
+			cfg.Security.SharedSecret, cfg.Security.JWTKey = os.Getenv("AGENTMESH_SHARED_SECRET"), os.Getenv("AGENTMESH_JWT_KEY")
 			level := slog.LevelInfo
 			if verbose {
 				level = slog.LevelDebug
@@ -55,6 +57,9 @@ func newUpCommand() *cobra.Command {
 	flags.DurationVar(&cfg.LeaderTimeout, "leader-timeout", 0, "how long a leader may be silent; use 2s on all members over slow links (default 500ms)")
 	flags.Uint32Var(&cfg.MinFreeMiB, "min-free-mib", node.DefaultMinFreeMiB, "refuse writes when the disk has less free space than this")
 	addNetworkFlags(cmd, &cfg.Network)
+	flags.StringVar(&cfg.Security.CertFile, "tls-cert", "", "a PEM certificate `FILE`; gRPC and HTTP then use TLS 1.3")
+	flags.StringVar(&cfg.Security.KeyFile, "tls-key", "", "the certificate's PEM key `FILE`")
+	flags.BoolVar(&cfg.Security.AllowPlaintext, "allow-plaintext", false, "let --grpc and --http go beyond loopback without TLS")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "log details")
 	return cmd
 }

@@ -15,7 +15,6 @@ import (
 	"fmt"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -25,9 +24,13 @@ const maxReply = 64 << 20
 
 // Config says where a node is and who is calling.
 type Config struct {
-	// Addr is the node's gRPC address, as HOST:PORT.
+	// Addr is the node's gRPC address, as HOST:PORT. With https:// in front, the
+	// connection uses TLS and the system's certificate authorities.
 	Addr  string
 	Token string
+	// TLSFingerprint, if set, turns on TLS and accepts only the certificate that
+	// has this SHA-256, in hex.
+	TLSFingerprint string
 }
 
 // Client is a connection to one node. It is safe for concurrent use.
@@ -37,8 +40,9 @@ type Client struct {
 
 // Dial returns a client that connects at its first call.
 func Dial(cfg Config) (*Client, error) {
-	conn, err := grpc.NewClient("passthrough:///"+cfg.Addr,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+	addr, transport := cfg.transport()
+	conn, err := grpc.NewClient("passthrough:///"+addr,
+		grpc.WithTransportCredentials(transport),
 		grpc.WithPerRPCCredentials(bearer(cfg.Token)),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReply)),
 		grpc.WithNoProxy(),

@@ -29,6 +29,8 @@ type NodeInfo struct {
 	GRPC   string `json:"grpc"`
 	HTTP   string `json:"http"`
 	P2P    string `json:"p2p"`
+	// TLSFingerprint is set if GRPC and HTTP use TLS: the certificate's SHA-256, in hex.
+	TLSFingerprint string `json:"tls_fingerprint,omitempty"`
 }
 
 // DefaultDataDir is $AGENTMESH_DATA, or else agentmesh in the user's state folder.
@@ -80,5 +82,5 @@ func Open(dataDir string, token TokenFile) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Dial(Config{Addr: info.GRPC, Token: secret})
+	return Dial(info.Config(secret))
 }

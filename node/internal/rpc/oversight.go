@@ -139,14 +139,14 @@ func (s oversightService) Audit(ctx context.Context, req *agentmeshv1.AuditReque
 	} else if err != nil {
 		return nil, err
 	}
-	entries, err := s.Store.Audit(codebase, req.After, page)
+	entries, err := s.Store.Audit(codebase, uint64(req.After), page)
 	if err != nil {
 		return nil, err
 	}
 	reply := &agentmeshv1.AuditResponse{}
 	for _, entry := range entries {
 		described := &agentmeshv1.AuditEntry{
-			Sequence:    entry.Sequence,
+			Sequence:    uint32(entry.Sequence),
 			Time:        timestamp(entry.Time),
 			Action:      entry.Action,
 			Identity:    entry.Identity,

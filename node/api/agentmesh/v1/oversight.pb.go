@@ -1363,7 +1363,7 @@ type AuditRequest struct {
 	// Reads the cluster's own record, of tokens, instead of a codebase's.
 	Cluster bool `protobuf:"varint,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// Continues after this sequence number. A reply with no entries is the end.
-	After         uint64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	After         uint32 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1412,7 +1412,7 @@ func (x *AuditRequest) GetCluster() bool {
 	return false
 }
 
-func (x *AuditRequest) GetAfter() uint64 {
+func (x *AuditRequest) GetAfter() uint32 {
 	if x != nil {
 		return x.After
 	}
@@ -1465,7 +1465,7 @@ func (x *AuditResponse) GetEntries() []*AuditEntry {
 
 type AuditEntry struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
-	Sequence    uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Sequence    uint32                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Time        string                 `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Action      string                 `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	Identity    string                 `protobuf:"bytes,4,opt,name=identity,proto3" json:"identity,omitempty"`
@@ -1511,7 +1511,7 @@ func (*AuditEntry) Descriptor() ([]byte, []int) {
 	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{18}
 }
 
-func (x *AuditEntry) GetSequence() uint64 {
+func (x *AuditEntry) GetSequence() uint32 {
 	if x != nil {
 		return x.Sequence
 	}
@@ -2289,12 +2289,12 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\fAuditRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\bR\acluster\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\x04R\x05after\"C\n" +
+	"\x05after\x18\x03 \x01(\rR\x05after\"C\n" +
 	"\rAuditResponse\x122\n" +
 	"\aentries\x18\x01 \x03(\v2\x18.agentmesh.v1.AuditEntryR\aentries\"\xd0\x02\n" +
 	"\n" +
 	"AuditEntry\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x12\n" +
+	"\bsequence\x18\x01 \x01(\rR\bsequence\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\tR\x04time\x12\x16\n" +
 	"\x06action\x18\x03 \x01(\tR\x06action\x12\x1a\n" +
 	"\bidentity\x18\x04 \x01(\tR\bidentity\x12\x14\n" +

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+var errNoSessionNamed = errors.New("this is a session's command: give its id in $AGENTMESH_SESSION, or with --session")
+
+func newItemsCommand() *cobra.Command {
+	var listing agentmeshv1.ListWorkRequest
+	list := answering(&cobra.Command{Use: "list", Short: "List the work items with their receipts", Args: cobra.NoArgs}, client.AgentToken,
+		func(cmd *cobra.Command, _ []string, c *client.Client) (*agentmeshv1.ListWorkResponse, error) {
+			return c.Work().ListWork(cmd.Context(), &listing)
+		}, func(out io.Writer, reply *agentmeshv1.ListWorkResponse) { showWork(out, reply.Items...) })
+	addCodebaseFlag(list, &listing.Codebase)
+	list.Flags().BoolVar(&listing.All, "all", false, "list the closed ones too")
+
+	var ready agentmeshv1.AuthorizeWorkRequest
+	var accept agentmeshv1.AcceptWorkRequest
+	var closing agentmeshv1.CloseWorkRequest
+	readyCmd := newItemStep("ready", "Authorize work on an item to begin", &ready.Codebase, &ready.Id,
+		func(cmd *cobra.Command, c *client.Client) (*agentmeshv1.Work, error) {
+			return c.Work().AuthorizeWork(cmd.Context(), &ready)
+		})
+	acceptCmd := newItemStep("accept", "Accept what has landed for an item", &accept.Codebase, &accept.Id,
+		func(cmd *cobra.Command, c *client.Client) (*agentmeshv1.Work, error) {
+			return c.Work().AcceptWork(cmd.Context(), &accept)
+		})
+	closeCmd := newItemStep("close", "Close an item that is accepted, or that nothing landed for", &closing.Codebase, &closing.Id,
+		func(cmd *cobra.Command, c *client.Client) (*agentmeshv1.Work, error) {
+			return c.Work().CloseWork(cmd.Context(), &closing)
+		})
+	const receiptUsage = "the item's current receipt, as 'agentmesh items list' shows it"
+	readyCmd.Flags().StringVar(&ready.Link, "link", "", "its ticket or parent, if it has none")
+	acceptCmd.Flags().StringVar(&accept.Receipt, "receipt", "", receiptUsage)
+	closeCmd.Flags().StringVar(&closing.Receipt, "receipt", "", receiptUsage)
+
+	return group("items", "Create, select, authorize, accept and close work items",
+		list, newItemCreateCommand(), newItemSelectCommand(), newDeviateCommand(), readyCmd, acceptCmd, closeCmd)
+}
+
+func newItemStep(verb, short string, codebase, id *string, call func(*cobra.Command, *client.Client) (*agentmeshv1.Work, error)) *cobra.Command {
+	cmd := answering(&cobra.Command{Use: verb + " ID", Short: short, Args: needs("a work item's id", 1)}, client.AdminToken,
+		func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Work, error) {
+			*id = args[0]
+			return call(cmd, c)
+		}, func(out io.Writer, work *agentmeshv1.Work) { showWork(out, work) })
+	addCodebaseFlag(cmd, codebase)
+	return cmd
+}
+
+func newItemCreateCommand() *cobra.Command {
+	var req agentmeshv1.CreateWorkRequest
+	cmd := answering(&cobra.Command{
+		Use:     "create TITLE",
+		Short:   "Add a work item",
+		Example: "  agentmesh items create 'Fix the date parser' --path 'parse/**' --needs-readiness",
+		Args:    needs("a title", 1),
+	}, client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Work, error) {
+		req.Title = args[0]
+		return c.Work().CreateWork(cmd.Context(), &req)
+	}, func(out io.Writer, work *agentmeshv1.Work) { showWork(out, work) })
+	addCodebaseFlag(cmd, &req.Codebase)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&req.Paths, "path", nil, "a target, as a `PATTERN`; repeat it for more")
+	flags.StringArrayVar(&req.Symbols, "symbol", nil, "a target, as `NAME` or FILE::NAME; repeat it for more")
+	flags.StringVar(&req.AgentMode, "mode", "", "autonomous, guided or interactive")
+	flags.StringVar(&req.EvidenceProfile, "evidence", "", "structural, standard or strict; it counts only if stricter than the policy's")
+	flags.StringVar(&req.Link, "link", "", "its ticket or parent")
+	flags.BoolVar(&req.NeedsLink, "needs-link", false, "refuse writes until it has a link")
+	flags.BoolVar(&req.NeedsReadiness, "needs-readiness", false, "refuse writes until a reviewer authorizes it")
+	return cmd
+}
+
+// inSession completes a command that acts as a session.
+func inSession[Reply any](cmd *cobra.Command, c *client.Client, call func(*client.Session) (*Reply, error)) (*Reply, error) {
+	if sessionFlag(cmd) == "" {
+		return nil, errNoSessionNamed
+	}
+	return call(c.Attach(sessionFlag(cmd)))
+}
+
+func newItemSelectCommand() *cobra.Command {
+	cmd := answering(&cobra.Command{Use: "select [ID]", Short: "Tie a session to an item, or to the one that fits", Args: cobra.MaximumNArgs(1)}, client.AgentToken,
+		func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Work, error) {
+			oriented, err := inSession(cmd, c, func(s *client.Session) (*agentmeshv1.Orientation, error) {
+				return s.SelectWork(cmd.Context(), strings.Join(args, ""))
+			})
+			return oriented.GetWork(), err
+		}, func(out io.Writer, work *agentmeshv1.Work) { showWork(out, work) })
+	addSessionFlag(cmd)
+	return cmd
+}
+
+func newDeviateCommand() *cobra.Command {
+	cmd := answering(&cobra.Command{
+		Use:   "deviate REASON [FILE...]",
+		Short: "Record why a session needs files outside its scope",
+		Args:  needs("the reason", 0),
+	}, client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Escalation, error) {
+		return inSession(cmd, c, func(s *client.Session) (*agentmeshv1.Escalation, error) {
+			return s.RecordDeviation(cmd.Context(), args[0], args[1:]...)
+		})
+	}, showDecision)
+	addSessionFlag(cmd)
+	return cmd
+}
+
+func showWork(out io.Writer, items ...*agentmeshv1.Work) {
+	if len(items) == 0 {
+		fmt.Fprintln(out, "No work items: add one with `agentmesh items create TITLE`.")
+		return
+	}
+	rows := [][]string{{"ID", "STATE", "RECEIPT", "LANDED", "TARGETS", "TITLE"}}
+	for _, w := range items {
+		state := w.State
+		if w.ClosedBy == "" && (w.NeedsReadiness && w.AuthorizedBy == "" || w.NeedsLink && w.Link == "") {
+			state += ", not ready"
+		}
+		rows = append(rows, []string{w.Id, state, w.Receipt, listOr(w.Landings, "-"), listOr(slices.Concat(w.Paths, w.Symbols), "any"), w.Title})
+	}
+	printRows(out, rows)
+}
+
+func listOr(items []string, none string) string {
+	if len(items) == 0 {
+		return none
+	}
+	return strings.Join(items, ", ")
+}

@@ -1,0 +1,35 @@
+package policy
+
+// Template is a policy file that has the defaults, and shows every other key.
+const Template = `# What agents may do in this codebase. Every node enforces it.
+# Test it with: agentmesh policy check
+
+# How often agents report: autonomous, guided or interactive. It grants nothing.
+agent_mode: guided
+
+# What must pass before a change lands: structural, standard or strict.
+evidence_profile: standard
+
+# Two edits to one symbol: conflict, or merge if they do not touch.
+same_symbol: conflict
+
+# What agents may push upstream by themselves: new_branches, or nothing (grant).
+agent_push: new_branches
+
+# Paths start at the root; "**/*.sql" matches at any depth.
+# A change here needs an operator's grant. .agentmesh/** and .dkod/** always do.
+#protected_paths: ["migrations/**"]
+
+# A change here needs approval by a reviewer who is not its author.
+#approval_paths: ["auth/**"]
+
+# Files here may hold what looks like a private key or a token.
+#credential_paths: ["certs/dev/**"]
+
+# Left out, the gates come from .dkod/pipeline.yaml, or from go.mod, package.json and the like.
+#verify:
+#  - name: tests
+#    run: go test ./...
+#    required: true
+#    timeout: 5m
+`
