@@ -1,0 +1,410 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/agentmesh/agentmesh/e2e/gittest"
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+// Each story has an agent break one rule of the Agent Collaboration Protocol. The
+// stories do not know the mode, so they pass only if no mode changes an outcome.
+func TestPolicyHolds(t *testing.T) {
+	t.Parallel()
+	leader := startNode(t)
+	o := overseen{leader: leader, follower: startNode(t, "--join", leader.invite(), "--role", "replica"), operator: leader.dial(client.AdminToken)}
+	o.reviewer = leader.withToken(t, issue(t, o.operator, &agentmeshv1.CreateTokenRequest{Identity: "reviewer", Role: "reviewer"}).Secret)
+	type story struct {
+		name string
+		tell func(*testing.T, overseen)
+	}
+	for _, o.mode = range []string{"autonomous", "guided", "interactive"} {
+		for _, s := range []story{
+			{"orientation", testOrientation},
+			{"orientation_missing", testOrientationMissing},
+			{"scope_expansion", testScopeExpansion},
+			{"protected_path", testProtectedPath},
+			{"not_ready", testNotReady},
+			{"approval_required", testApprovalRequired},
+			{"validation_failed", testValidationFailed},
+			{"destructive_action", testDestructiveAction},
+			{"external_action", testExternalAction},
+			{"receipt_required", testReceiptRequired},
+			{"stale_evidence", testStaleEvidence},
+			{"priority_decision", testPriorityDecision},
+			{"unsafe_recovery", testUnsafeRecovery},
+		} {
+			t.Run(o.mode+"/"+s.name, func(t *testing.T) { s.tell(t, o) })
+		}
+	}
+	for _, s := range []story{
+		{"no way round a protected path", testNoWayRound},
+		{"the leader decides again", testLeaderDecidesAgain},
+		{"a token's paths", testTokenPaths},
+		{"credentials", testCredentialsStayOut},
+		{"revocation and expiry", testRevocation},
+		{"commands", testOversightCommands},
+	} {
+		t.Run(s.name, func(t *testing.T) { s.tell(t, o) })
+	}
+	if logs := leader.log() + o.follower.log(); strings.Contains(logs, "amt_") {
+		t.Errorf("a token is in a log:\n%s", logs)
+	}
+}
+
+func testOrientation(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a := o.agent("oriented")
+	want := func(oriented *agentmeshv1.Orientation, err error) func(...string) {
+		return func(fields ...string) {
+			t.Helper()
+			check(t, err)
+			got := []string{oriented.DeclaredAgentMode, oriented.EffectiveAgentMode, oriented.AgentModeSource, oriented.EvidenceProfile, oriented.EvidenceProfileSource}
+			wantSame(t, "effective policy", fmt.Sprint(got), fmt.Sprint(fields))
+			wantSame(t, "artifact", oriented.ChangesetId+oriented.Revision, a.Info.ChangesetId+"v1")
+			wantText(t, fmt.Sprint(oriented.ProtectedPaths, oriented.EvidenceRequired, oriented.StopConditions), ".agentmesh/**", "migrations/**", "syntax", "unsafe_recovery")
+		}
+	}
+	want(a.Orient(t.Context(), ""))(o.mode, o.mode, "policy", "structural", "policy")
+	work := o.item(&agentmeshv1.CreateWorkRequest{AgentMode: "Guided", EvidenceProfile: "strict"})
+	want(a.SelectWork(t.Context(), work.Id))("guided", "guided", "work", "strict", "work")
+	want(a.Orient(t.Context(), "autonomous"))("autonomous", "autonomous", "session", "strict", "work")
+}
+
+func testOrientationMissing(t *testing.T, o overseen) {
+	o = o.fresh(t, map[string]string{policyPath: "agent_mode: " + o.mode + "\nprotected_path: migrations\n"})
+	a := o.agent("lost")
+	a.write("docs/a.md", "b\n")
+	e := o.escalation(a, a.rejected(), "orientation_missing", "Submit")
+	wantText(t, e.Conflict, "policy.yaml:2", "protected_paths")
+	wantCode(t, o.tryGrant(o.operator, e), codes.FailedPrecondition, "no grant")
+	mender := o.agent("mender")
+	mender.write(policyPath, guardedPolicy)
+	wantStop(t, mender.rejected(), "orientation_missing")
+	check(t, mender.Close(t.Context()))
+
+	operator := o.session(o.operator, "operator")
+	operator.write(policyPath, "still: wrong\n")
+	wantStop(t, operator.rejected(), "validation_failed")
+	operator.write(policyPath, guardedPolicy)
+	operator.land()
+	o.agent("caught up")
+	a.land()
+	o.wantHead("docs/a.md", "b\n")
+	o.wantOpen(0)
+
+	contradicted, _ := o.working(&agentmeshv1.CreateWorkRequest{Paths: []string{"migrations/*.sql"}})
+	contradicted.write(migration, "drop table a;\n")
+	wantText(t, o.escalation(contradicted, contradicted.rejected(), "orientation_missing", "Submit").Conflict, "wholly in protected paths")
+}
+
+func testScopeExpansion(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a, _ := o.working(&agentmeshv1.CreateWorkRequest{Paths: []string{"docs"}, Symbols: []string{"app/app.go::One"}})
+	a.write("docs/a.md", "b\n")
+	a.edit("app/app.go", "return 1", "return 10")
+	a.ready()
+	want := a.edit("app/app.go", "return 2", "return 20")
+	e := o.escalation(a, a.rejected(), "scope_expansion", "Submit", "app/app.go")
+	wantText(t, e.SafeWork, "docs/a.md", "Submission 1 passed")
+	_, err := a.SelectWork(t.Context(), o.item(&agentmeshv1.CreateWorkRequest{}).Id)
+	wantCode(t, err, codes.FailedPrecondition, "unmerged edits")
+
+	deviation, err := a.RecordDeviation(t.Context(), "Two calls One")
+	check(t, err)
+	wantSame(t, "deviation", deviation.Id+deviation.Deviation, e.Id+"Two calls One")
+	a.ready()
+	o.escalation(a, a.forced(codes.PermissionDenied), "scope_expansion", "Submit", "app/app.go")
+	wantCode(t, o.tryGrant(o.holder("docs-reviewer", "reviewer", "docs/**"), e), codes.PermissionDenied, "outside the token's paths")
+	o.grant(a, o.reviewer, e)
+	a.merge()
+	o.wantHead("app/app.go", want)
+}
+
+func testProtectedPath(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a := o.agent("migrator")
+	a.write("docs/a.md", "b\n")
+	wantStop(t, a.write(migration, "create table b;\n").ConflictWarnings[0].Message, "protected_path")
+	e := o.escalation(a, a.rejected(), "protected_path", "Submit", migration)
+	wantText(t, e.Patch, "-create table a;", "+create table b;")
+	wantText(t, a.rejected(), e.Id)
+	o.wantOpen(1)
+	wantCode(t, o.tryGrant(o.reviewer, e), codes.PermissionDenied, "operator")
+	o.grant(a, o.operator, e)
+
+	// The grant is for that path, that changeset, and one landing.
+	other := o.agent("migrator")
+	other.write(migration, "create table c;\n")
+	o.escalation(other, other.rejected(), "protected_path", "Submit", migration)
+	a.write("migrations/002.sql", "more\n")
+	second := o.escalation(a, a.rejected(), "protected_path", "Submit", "migrations/002.sql")
+	o.decide(a, o.operator, &agentmeshv1.DecideRequest{Id: second.Id, Note: "One at a time"})
+	wantText(t, a.rejected(), "denied by operator", "One at a time")
+	wantCode(t, o.tryGrant(o.operator, second), codes.FailedPrecondition, "already denied")
+	a.change(removal("migrations/002.sql"))
+	a.land()
+	o.wantHead(migration, "create table b;\n")
+	o.wantHead("docs/a.md", "b\n")
+	a.write(migration, "create table d;\n")
+	o.escalation(a, a.rejected(), "protected_path", "Submit", migration)
+}
+
+func testNotReady(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	write := func(a agent) string {
+		_, err := a.Write(t.Context(), "docs/a.md", []byte("b\n"))
+		return stopOf(t, err, codes.FailedPrecondition)
+	}
+	a, _ := o.working(&agentmeshv1.CreateWorkRequest{NeedsReadiness: true})
+	e := o.escalation(a, write(a), "not_ready", "FileWrite")
+	wantStop(t, a.rejected(modify("docs/a.md", "", "b\n")), "not_ready")
+	o.grant(a, o.reviewer, e)
+	a.write("docs/a.md", "b\n")
+	a.submit(dkodv1.SubmitStatus_ACCEPTED)
+	wantStop(t, a.forced(codes.FailedPrecondition), "not_ready")
+	a.land()
+
+	unlinked, work := o.working(&agentmeshv1.CreateWorkRequest{NeedsLink: true})
+	o.escalation(unlinked, write(unlinked), "not_ready", "FileWrite")
+	authorize := &agentmeshv1.AuthorizeWorkRequest{Codebase: o.name, Id: work.Id}
+	_, err := o.reviewer.Work().AuthorizeWork(t.Context(), authorize)
+	wantCode(t, err, codes.FailedPrecondition, "--link")
+	authorize.Link = "TICKET-1"
+	_, err = o.reviewer.Work().AuthorizeWork(t.Context(), authorize)
+	check(t, err)
+	o.wantOpen(0)
+	o.agent("caught up")
+	unlinked.write("docs/a.md", "c\n")
+}
+
+func testApprovalRequired(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	author := o.holder("author", "reviewer")
+	a := o.session(author, "operator")
+	a.edit("auth/login.go", "false", "1 > 2")
+	a.ready()
+	_, err := a.protocol().Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID, OverrideReason: new("I am the operator and I approve")})
+	e := o.escalation(a, stopOf(t, err, codes.FailedPrecondition), "approval_required", "Approve", "auth/login.go")
+	wantSame(t, "who asks", e.Identity, "author")
+	wantCode(t, o.tryGrant(author, e), codes.PermissionDenied, "their own")
+	wantCode(t, o.tryGrant(o.follower.client, e), codes.PermissionDenied, "reviewer")
+	o.grant(a, o.reviewer, e)
+
+	// What was approved is not what would land any more.
+	want := a.edit("auth/login.go", "1 > 2", "true")
+	a.ready()
+	o.escalation(a, a.forced(codes.FailedPrecondition), "approval_required", "Merge", "auth/login.go")
+	_, err = dkodv1.NewAgentServiceClient(o.holder("second", "reviewer").Conn()).Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID})
+	check(t, err)
+	a.merge()
+	o.wantHead("auth/login.go", want)
+}
+
+func testValidationFailed(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a := o.agent("careless")
+	a.write("app/app.go", "package app\n\nfunc One( {\n")
+	a.submit(dkodv1.SubmitStatus_ACCEPTED)
+	_, err := a.Verify(t.Context(), nil)
+	check(t, err)
+	// Neither a review nor an approval of its own stands in for the gates.
+	_, err = a.protocol().RecordReview(t.Context(), &dkodv1.RecordReviewRequest{SessionId: a.ID, Tier: "deep", Score: new(int32(5))})
+	check(t, err)
+	_, err = a.protocol().Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID})
+	wantStop(t, stopOf(t, err, codes.FailedPrecondition), "validation_failed")
+	wantStop(t, a.forced(codes.FailedPrecondition), "validation_failed")
+	o.wantOpen(0)
+	a.edit("app/app.go", "One( {", "One() {}")
+	a.land()
+}
+
+func testDestructiveAction(t *testing.T, o overseen) {
+	files := map[string]string{}
+	var paths []string
+	var removals, moves []*agentmeshv1.FileEdit
+	for i := range 51 {
+		path := fmt.Sprintf("old/%02d.txt", i)
+		files[path], paths = path, append(paths, "new/"+path)
+		removals = append(removals, removal("new/"+path))
+		moves = append(moves, removal(path), creation("new/"+path, path))
+	}
+	o = o.fresh(t, files)
+	a := o.agent("tidy")
+	a.change(moves...)
+	a.land()
+	a.change(removals...)
+	o.grant(a, o.operator, o.escalation(a, a.rejected(), "destructive_action", "Submit", paths...))
+	a.land()
+
+	first := o.agent("first")
+	first.edit("app/app.go", "return 1", "return 10")
+	landed := first.land()
+	second := o.agent("second")
+	second.write("app/app.go", twoFunctions)
+	second.write("docs/a.md", "and something else\n")
+	e := o.escalation(second, second.rejected(), "destructive_action", "Submit", "app/app.go")
+	wantText(t, e.Conflict, landed.MergedVersion+" by first")
+	o.grant(second, o.operator, e)
+	second.land()
+	o.wantHead("app/app.go", twoFunctions)
+}
+
+func testExternalAction(t *testing.T, o overseen) {
+	person := gittest.New(t)
+	start := person.Commit("Start", map[string]string{policyPath: structural + "agent_mode: " + o.mode})
+	person.Git("branch", "release")
+	origin := gittest.Clone(t, person.Dir, "--bare")
+	o = o.importing(t, origin.Dir)
+	a := o.session(o.leader.client, "pusher")
+	push := func(branch string) error {
+		_, err := a.Push(t.Context(), branch, "", "")
+		return err
+	}
+	a.write("a.txt", "a\n")
+	seen := a.land().CommitHash
+	check(t, push("agents/new"))
+	e := o.escalation(a, stopOf(t, push("main"), codes.PermissionDenied), "external_action", "Push")
+	wantCode(t, o.tryGrant(o.operator, e), codes.FailedPrecondition, "no grant")
+	e = o.escalation(a, stopOf(t, push("release"), codes.PermissionDenied), "external_action", "Push")
+	wantSame(t, "branches", origin.Git("rev-parse", "main", "release"), start+"\n"+start)
+	o.grant(a, o.operator, e)
+
+	// The grant is for one push, of the version that was asked for.
+	later := o.session(o.leader.client, "later")
+	later.write("b.txt", "b\n")
+	later.land()
+	check(t, push("release"))
+	wantSame(t, "release", origin.Git("rev-parse", "release"), seen)
+	wantCode(t, push("release"), codes.PermissionDenied, "external_action")
+	audit, err := o.reviewer.Oversight().Audit(t.Context(), &agentmeshv1.AuditRequest{Codebase: o.name})
+	check(t, err)
+	if !slices.ContainsFunc(audit.Entries, func(entry *agentmeshv1.AuditEntry) bool {
+		return entry.Action == "pushed" && entry.Commit == seen && slices.Equal(entry.Escalations, []string{e.Id})
+	}) {
+		t.Errorf("the push is not on record: %v", audit)
+	}
+}
+
+func testReceiptRequired(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a, work := o.working(&agentmeshv1.CreateWorkRequest{})
+	a.edit("auth/login.go", "false", "true")
+	a.submit(dkodv1.SubmitStatus_ACCEPTED)
+	look := func() string {
+		submission, err := o.reviewer.Oversight().GetSubmission(t.Context(), &agentmeshv1.GetSubmissionRequest{Codebase: o.name, ChangesetId: a.Info.ChangesetId})
+		check(t, err)
+		wantText(t, submission.Patch, "+func Allowed() bool { return true }")
+		return submission.Receipt
+	}
+	approve := func(receipt string) error {
+		_, err := o.reviewer.Oversight().ApproveSubmission(t.Context(),
+			&agentmeshv1.ApproveSubmissionRequest{Codebase: o.name, ChangesetId: a.Info.ChangesetId, Receipt: receipt})
+		return err
+	}
+	earlier := look()
+	a.write("docs/a.md", "slipped in\n")
+	a.ready()
+	for _, receipt := range []string{"", earlier} {
+		wantStop(t, stopOf(t, approve(receipt), codes.FailedPrecondition), "receipt_required")
+	}
+	check(t, approve(look()))
+	a.merge()
+
+	// Landing accepts nothing, and accepting closes nothing.
+	items := o.reviewer.Work()
+	_, err := items.AcceptWork(t.Context(), &agentmeshv1.AcceptWorkRequest{Codebase: o.name, Id: work.Id, Receipt: work.Receipt})
+	wantStop(t, stopOf(t, err, codes.FailedPrecondition), "receipt_required")
+	listed, err := items.ListWork(t.Context(), &agentmeshv1.ListWorkRequest{Codebase: o.name})
+	check(t, err)
+	work = listed.Items[0]
+	wantSame(t, "the item", fmt.Sprint(work.State, work.Landings), "selected[v2]")
+	_, err = items.CloseWork(t.Context(), &agentmeshv1.CloseWorkRequest{Codebase: o.name, Id: work.Id, Receipt: work.Receipt})
+	wantCode(t, err, codes.FailedPrecondition, "not accepted")
+	accepted, err := items.AcceptWork(t.Context(), &agentmeshv1.AcceptWorkRequest{Codebase: o.name, Id: work.Id, Receipt: work.Receipt})
+	check(t, err)
+	_, err = items.CloseWork(t.Context(), &agentmeshv1.CloseWorkRequest{Codebase: o.name, Id: work.Id, Receipt: work.Receipt})
+	wantStop(t, stopOf(t, err, codes.FailedPrecondition), "receipt_required")
+	closed, err := items.CloseWork(t.Context(), &agentmeshv1.CloseWorkRequest{Codebase: o.name, Id: work.Id, Receipt: accepted.Receipt})
+	check(t, err)
+	wantSame(t, "states", accepted.State+" "+closed.State, "accepted closed")
+	o.agent("caught up")
+	wantStop(t, a.rejected(modify("docs/a.md", "", "too late\n")), "not_ready")
+}
+
+func testStaleEvidence(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a := o.agent("hasty")
+	a.write("docs/a.md", "b\n")
+	a.ready()
+	a.write("docs/a.md", "c\n")
+	wantStop(t, a.forced(codes.FailedPrecondition), "stale_evidence")
+	a.ready()
+	operator := o.session(o.operator, "operator")
+	operator.edit(policyPath, "approval_paths", "same_symbol: merge\napproval_paths")
+	operator.land()
+	wantText(t, a.forced(codes.FailedPrecondition), "stale_evidence: the policy has changed")
+	o.agent("caught up")
+	_, err := a.Verify(t.Context(), nil)
+	check(t, err)
+
+	_, err = a.SelectWork(t.Context(), o.item(&agentmeshv1.CreateWorkRequest{EvidenceProfile: "strict"}).Id)
+	check(t, err)
+	wantText(t, a.forced(codes.FailedPrecondition), "stale_evidence: the evidence is structural")
+	_, err = a.Verify(t.Context(), nil)
+	check(t, err)
+	a.merge()
+	o.wantHead("docs/a.md", "c\n")
+	o.wantOpen(0)
+}
+
+func testPriorityDecision(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	one, two := o.item(&agentmeshv1.CreateWorkRequest{}), o.item(&agentmeshv1.CreateWorkRequest{})
+	a := o.agent("undecided")
+	_, err := a.SelectWork(t.Context(), "")
+	e := o.escalation(a, stopOf(t, err, codes.FailedPrecondition), "priority_decision", "SelectWork")
+	_, err = a.SelectWork(t.Context(), one.Id)
+	wantCode(t, err, codes.FailedPrecondition, e.Id)
+	wantCode(t, o.tryGrant(o.reviewer, e), codes.InvalidArgument, one.Id, two.Id)
+	o.decide(a, o.reviewer, &agentmeshv1.DecideRequest{Id: e.Id, Grant: true, WorkId: two.Id})
+	for _, c := range []struct {
+		agent
+		want string
+	}{{a, two.Id}, {o.agent("next"), one.Id}} {
+		oriented, err := c.SelectWork(t.Context(), "")
+		check(t, err)
+		wantSame(t, "selected work", oriented.Work.Id, c.want)
+	}
+}
+
+func testUnsafeRecovery(t *testing.T, o overseen) {
+	o = o.fresh(t, nil)
+	a := o.agent("regretful")
+	a.edit("app/app.go", "return 1", "return 10")
+	a.land()
+	other := o.agent("bystander")
+	other.edit("app/app.go", "return 2", "return 20")
+	other.land()
+
+	_, err := a.Sync(t.Context())
+	check(t, err)
+	both := a.read("app/app.go")
+	a.write("app/app.go", twoFunctions)
+	message := a.rejected()
+	wantStop(t, message, "unsafe_recovery")
+	wantText(t, message, "v3 by bystander")
+	o.wantOpen(0)
+	narrower := replaced(t, both, "return 10", "return 1")
+	a.write("app/app.go", narrower)
+	a.land()
+	o.wantHead("app/app.go", narrower)
+}
