@@ -12,7 +12,7 @@ import (
 
 const (
 	// revertWindow is how long going back on a landing counts as reverting it.
-	// After that it is ordinary upkeep, such as removing an old file.
+	// After that it is ordinary upkeep.
 	revertWindow = 7 * 24 * time.Hour
 	// maxRollback bounds the versions that one judgement reads.
 	maxRollback = 1000
@@ -30,6 +30,12 @@ type landed struct {
 	// after is what it made of each file, and undone which of those are taken back.
 	after  map[string]state.Entry
 	undone []int
+}
+
+// changesOld is false for a landing that only added files. Deleting those is
+// everyday work, and falls under the limit on deletions alone.
+func (v *landed) changesOld() bool {
+	return slices.ContainsFunc(v.Edits, func(e *record.Edit) bool { return state.EntryFrom(e.Before).Exists() })
 }
 
 // findDiscards notes which landings each change takes back. For new content,
@@ -56,7 +62,7 @@ func (o Office) findDiscards(a Attempt, changes []policy.Change) error {
 				Version: state.VersionName(number),
 				Agent:   v.Agent,
 				Own:     v.Identity == a.By.Identity && (v.Agent == a.Agent || v.ChangesetId == a.Changeset),
-				Whole:   len(v.undone) == len(v.after),
+				Whole:   len(v.undone) == len(v.after) && v.changesOld(),
 			})
 		}
 	}
