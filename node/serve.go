@@ -9,8 +9,10 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/rpc"
 	"github.com/agentmesh/agentmesh/node/internal/web"
+	"github.com/agentmesh/agentmesh/node/mcp"
 )
 
 func (p *parts) startServers(context.Context) error {
@@ -50,5 +52,13 @@ func (p *parts) serve(accept func() error) {
 
 func (p *parts) routes() *http.ServeMux {
 	mux := web.New(web.Config{Authority: p.authority, Upstream: p.upstream, Stages: p.readiness(), Logger: p.cfg.Logger})
+	tools := mcp.NewHandler(p.dialSelf)
+	p.onClose(tools.Close)
+	mux.Handle("/mcp", tools)
 	return mux
+}
+
+// dialSelf gives MCP over HTTP the same API, and the same checks, as any client.
+func (p *parts) dialSelf(token string) (*client.Client, error) {
+	return client.Dial(client.Config{Addr: p.info.GRPC, Token: token})
 }

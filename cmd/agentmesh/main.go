@@ -97,6 +97,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 	)
 	addGroup(root, "Work on code:",
+		newMCPCommand(),
 		newWorkCommand(),
 		newDiffCommand(),
 		newSyncCommand(),

@@ -52,6 +52,13 @@ func (s *Session) Verify(ctx context.Context, each func(*dkodv1.VerifyStepResult
 	return steps, nil
 }
 
+// Approve lets the submission go to Merge, which runs the gates that it has not
+// passed. It sets the request's session id.
+func (s *Session) Approve(ctx context.Context, req *dkodv1.ApproveRequest) (*dkodv1.ApproveResponse, error) {
+	req.SessionId = s.ID
+	return s.agent.Approve(ctx, req)
+}
+
 // Merge lands the verified submission, or replies with its conflicts. It is safe
 // to call again after any error: a submission lands once.
 func (s *Session) Merge(ctx context.Context, message string) (*dkodv1.MergeResponse, error) {

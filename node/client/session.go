@@ -87,7 +87,7 @@ func (s *Session) Write(ctx context.Context, path string, content []byte) (*dkod
 	return s.agent.FileWrite(ctx, &dkodv1.FileWriteRequest{SessionId: s.ID, Path: path, Content: content})
 }
 
-// Edit writes and deletes several files, all or none.
+// Edit writes, edits, renames and deletes several files, all or none.
 func (s *Session) Edit(ctx context.Context, edits ...*agentmeshv1.FileEdit) (*agentmeshv1.EditResponse, error) {
 	return s.extras.Edit(ctx, &agentmeshv1.EditRequest{SessionId: s.ID, Edits: edits})
 }
@@ -134,6 +134,12 @@ func watching[T any](stream grpc.ServerStreamingClient[T]) (iter.Seq2[*T, error]
 		return nil, err
 	}
 	return received(stream), nil
+}
+
+// Abandon discards the work of a session that has lapsed.
+func (s *Session) Abandon(ctx context.Context) error {
+	_, err := s.agent.Abandon(ctx, &dkodv1.AbandonRequest{SessionId: s.ID})
+	return err
 }
 
 // Close ends the session and discards what it has not merged.

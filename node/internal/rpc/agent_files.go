@@ -31,12 +31,17 @@ func (s agentService) FileWrite(_ context.Context, req *dkodv1.FileWriteRequest)
 	if err != nil {
 		return nil, err
 	}
-	reply := &dkodv1.FileWriteResponse{NewHash: contentHash(req.Content), ConflictWarnings: warningsOf(results)}
-	symbols := results[0].Symbols
-	for _, symbol := range symbols[:min(len(symbols), maxListedSymbols)] {
-		reply.DetectedChanges = append(reply.DetectedChanges, &dkodv1.SymbolChange{SymbolName: clean(symbol.Name), ChangeType: string(symbol.Change)})
+	return &dkodv1.FileWriteResponse{NewHash: contentHash(req.Content), DetectedChanges: symbolChangesOf(results), ConflictWarnings: warningsOf(results)}, nil
+}
+
+func symbolChangesOf(results []session.Written) []*dkodv1.SymbolChange {
+	var changes []*dkodv1.SymbolChange
+	for _, result := range results {
+		for _, symbol := range result.Symbols {
+			changes = append(changes, &dkodv1.SymbolChange{SymbolName: clean(symbol.Name), ChangeType: string(symbol.Change)})
+		}
 	}
-	return reply, nil
+	return changes[:min(len(changes), maxListedSymbols)]
 }
 
 func warningsOf(results []session.Written) []*dkodv1.ConflictWarning {

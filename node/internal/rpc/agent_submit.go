@@ -19,21 +19,29 @@ var operations = map[dkodv1.ChangeType]session.Operation{
 	dkodv1.ChangeType_ADD_DEPENDENCY:  session.AddDependency,
 }
 
+func changeOf(c *dkodv1.Change) (session.Change, error) {
+	operation, known := operations[c.GetType()]
+	if !known {
+		return session.Change{}, fault.New(fault.Invalid, "%d is not a change type: use one of dkod.v1.ChangeType", c.GetType())
+	}
+	return session.Change{
+		Operation: operation,
+		Path:      c.GetFilePath(),
+		Symbol:    c.GetSymbolName(),
+		SymbolID:  c.GetOldSymbolId(),
+		Source:    c.GetNewSource(),
+		Rationale: c.GetRationale(),
+	}, nil
+}
+
 func (s agentService) Submit(ctx context.Context, req *dkodv1.SubmitRequest) (*dkodv1.SubmitResponse, error) {
 	submission := session.Submission{Changeset: req.ChangesetId, Intent: req.Intent}
 	for _, c := range req.Changes {
-		operation, known := operations[c.Type]
-		if !known {
-			return nil, fault.New(fault.Invalid, "%d is not a change type: use one of dkod.v1.ChangeType", c.Type)
+		change, err := changeOf(c)
+		if err != nil {
+			return nil, err
 		}
-		submission.Changes = append(submission.Changes, session.Change{
-			Operation: operation,
-			Path:      c.FilePath,
-			Symbol:    c.SymbolName,
-			SymbolID:  c.GetOldSymbolId(),
-			Source:    c.NewSource,
-			Rationale: c.Rationale,
-		})
+		submission.Changes = append(submission.Changes, change)
 	}
 	result, err := s.Sessions.Submit(ctx, req.SessionId, submission)
 	if err != nil {

@@ -34,7 +34,7 @@ func (s sessionService) Edit(_ context.Context, req *agentmeshv1.EditRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	return &agentmeshv1.EditResponse{Warnings: warningsOf(results)}, nil
+	return &agentmeshv1.EditResponse{Warnings: warningsOf(results), Changes: symbolChangesOf(results)}, nil
 }
 
 func (s sessionService) Sync(ctx context.Context, req *agentmeshv1.SyncRequest) (*agentmeshv1.SyncResponse, error) {
@@ -58,5 +58,18 @@ func writeOf(edit *agentmeshv1.FileEdit) (session.Write, error) {
 	if !known {
 		return session.Write{}, fault.New(fault.Invalid, "%d is not a file mode: use one of agentmesh.v1.FileMode", edit.GetMode())
 	}
-	return session.Write{Path: string(edit.GetPath()), Content: edit.GetContent(), Mode: mode, Delete: edit.GetDelete()}, nil
+	write := session.Write{Path: string(edit.GetPath()), Content: edit.GetContent(), Mode: mode, Delete: edit.GetDelete()}
+	switch part := edit.GetPart().(type) {
+	case *agentmeshv1.FileEdit_Replace:
+		write.Replace = &session.Replacement{Old: part.Replace.GetOldText(), New: part.Replace.GetNewText(), All: part.Replace.GetAll()}
+	case *agentmeshv1.FileEdit_Symbol:
+		change, err := changeOf(part.Symbol)
+		write.Symbol = &change
+		return write, err
+	case *agentmeshv1.FileEdit_RenameFrom:
+		if write.From = string(part.RenameFrom); write.From == "" {
+			return write, fault.New(fault.Invalid, "rename_from is empty: name the file to move")
+		}
+	}
+	return write, nil
 }

@@ -73,13 +73,18 @@ func (s *session) markRead(path string, entry state.Entry) error {
 	})
 }
 
-// Write replaces or deletes one whole file.
+// Write replaces or deletes one whole file, unless Replace, Symbol or From is set.
 type Write struct {
 	Path    string
 	Content []byte
 	// Mode, if zero, stays as it is.
 	Mode   state.Mode
 	Delete bool
+
+	Replace *Replacement
+	Symbol  *Change
+	// From is the file that moves to Path.
+	From string
 }
 
 // Written is the effect of one Write.
@@ -135,6 +140,14 @@ func (e *edit) apply(w Write) (Written, feed.Event, error) {
 	before, err := e.current(path)
 	switch {
 	case err != nil:
+	case w.Replace != nil:
+		err = e.replace(path, before, *w.Replace)
+	case w.Symbol != nil:
+		change := *w.Symbol
+		change.Path = path
+		err = e.change(change)
+	case w.From != "":
+		err = e.rename(w.From, path, before)
 	case !w.Delete:
 		err = e.writeContent(path, w.Mode, w.Content)
 	case before.Exists() || e.draft(path).Clash != nil:

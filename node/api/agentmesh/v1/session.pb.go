@@ -79,10 +79,19 @@ func (FileMode) EnumDescriptor() ([]byte, []int) {
 type FileEdit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Bytes, because git does not require a path to be UTF-8.
-	Path          []byte   `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	Content       []byte   `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
-	Mode          FileMode `protobuf:"varint,3,opt,name=mode,proto3,enum=agentmesh.v1.FileMode" json:"mode,omitempty"`
-	Delete        bool     `protobuf:"varint,4,opt,name=delete,proto3" json:"delete,omitempty"`
+	Path    []byte   `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Content []byte   `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	Mode    FileMode `protobuf:"varint,3,opt,name=mode,proto3,enum=agentmesh.v1.FileMode" json:"mode,omitempty"`
+	Delete  bool     `protobuf:"varint,4,opt,name=delete,proto3" json:"delete,omitempty"`
+	// One of these changes part of the file, in place of content. The rest of the
+	// file does not count as read.
+	//
+	// Types that are valid to be assigned to Part:
+	//
+	//	*FileEdit_Replace
+	//	*FileEdit_Symbol
+	//	*FileEdit_RenameFrom
+	Part          isFileEdit_Part `protobuf_oneof:"part"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +154,125 @@ func (x *FileEdit) GetDelete() bool {
 	return false
 }
 
+func (x *FileEdit) GetPart() isFileEdit_Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
+func (x *FileEdit) GetReplace() *TextReplacement {
+	if x != nil {
+		if x, ok := x.Part.(*FileEdit_Replace); ok {
+			return x.Replace
+		}
+	}
+	return nil
+}
+
+func (x *FileEdit) GetSymbol() *v1.Change {
+	if x != nil {
+		if x, ok := x.Part.(*FileEdit_Symbol); ok {
+			return x.Symbol
+		}
+	}
+	return nil
+}
+
+func (x *FileEdit) GetRenameFrom() []byte {
+	if x != nil {
+		if x, ok := x.Part.(*FileEdit_RenameFrom); ok {
+			return x.RenameFrom
+		}
+	}
+	return nil
+}
+
+type isFileEdit_Part interface {
+	isFileEdit_Part()
+}
+
+type FileEdit_Replace struct {
+	Replace *TextReplacement `protobuf:"bytes,5,opt,name=replace,proto3,oneof"`
+}
+
+type FileEdit_Symbol struct {
+	// Its file_path is ignored.
+	Symbol *v1.Change `protobuf:"bytes,6,opt,name=symbol,proto3,oneof"`
+}
+
+type FileEdit_RenameFrom struct {
+	// The file that moves to path.
+	RenameFrom []byte `protobuf:"bytes,7,opt,name=rename_from,json=renameFrom,proto3,oneof"`
+}
+
+func (*FileEdit_Replace) isFileEdit_Part() {}
+
+func (*FileEdit_Symbol) isFileEdit_Part() {}
+
+func (*FileEdit_RenameFrom) isFileEdit_Part() {}
+
+type TextReplacement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Must occur exactly once, unless all is set. LF matches a file's CRLF.
+	OldText       []byte `protobuf:"bytes,1,opt,name=old_text,json=oldText,proto3" json:"old_text,omitempty"`
+	NewText       []byte `protobuf:"bytes,2,opt,name=new_text,json=newText,proto3" json:"new_text,omitempty"`
+	All           bool   `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TextReplacement) Reset() {
+	*x = TextReplacement{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TextReplacement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TextReplacement) ProtoMessage() {}
+
+func (x *TextReplacement) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TextReplacement.ProtoReflect.Descriptor instead.
+func (*TextReplacement) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *TextReplacement) GetOldText() []byte {
+	if x != nil {
+		return x.OldText
+	}
+	return nil
+}
+
+func (x *TextReplacement) GetNewText() []byte {
+	if x != nil {
+		return x.NewText
+	}
+	return nil
+}
+
+func (x *TextReplacement) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
 type EditRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -155,7 +283,7 @@ type EditRequest struct {
 
 func (x *EditRequest) Reset() {
 	*x = EditRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[1]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -167,7 +295,7 @@ func (x *EditRequest) String() string {
 func (*EditRequest) ProtoMessage() {}
 
 func (x *EditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[1]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -180,7 +308,7 @@ func (x *EditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditRequest.ProtoReflect.Descriptor instead.
 func (*EditRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{1}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *EditRequest) GetSessionId() string {
@@ -200,13 +328,14 @@ func (x *EditRequest) GetEdits() []*FileEdit {
 type EditResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Warnings      []*v1.ConflictWarning  `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Changes       []*v1.SymbolChange     `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EditResponse) Reset() {
 	*x = EditResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[2]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +347,7 @@ func (x *EditResponse) String() string {
 func (*EditResponse) ProtoMessage() {}
 
 func (x *EditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[2]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,12 +360,19 @@ func (x *EditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditResponse.ProtoReflect.Descriptor instead.
 func (*EditResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{2}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EditResponse) GetWarnings() []*v1.ConflictWarning {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *EditResponse) GetChanges() []*v1.SymbolChange {
+	if x != nil {
+		return x.Changes
 	}
 	return nil
 }
@@ -250,7 +386,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[3]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -262,7 +398,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[3]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -275,7 +411,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{3}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SyncRequest) GetSessionId() string {
@@ -295,7 +431,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +443,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +456,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{4}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SyncResponse) GetVersion() string {
@@ -348,7 +484,7 @@ type RevertRequest struct {
 
 func (x *RevertRequest) Reset() {
 	*x = RevertRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +496,7 @@ func (x *RevertRequest) String() string {
 func (*RevertRequest) ProtoMessage() {}
 
 func (x *RevertRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +509,7 @@ func (x *RevertRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
 func (*RevertRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{5}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RevertRequest) GetSessionId() string {
@@ -399,7 +535,7 @@ type RevertResponse struct {
 
 func (x *RevertResponse) Reset() {
 	*x = RevertResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +547,7 @@ func (x *RevertResponse) String() string {
 func (*RevertResponse) ProtoMessage() {}
 
 func (x *RevertResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +560,7 @@ func (x *RevertResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertResponse.ProtoReflect.Descriptor instead.
 func (*RevertResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{6}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RevertResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
@@ -447,7 +583,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -459,7 +595,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -472,7 +608,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *EventsRequest) GetSessionId() string {
@@ -509,7 +645,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +657,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +670,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EventsResponse) GetEvent() *v1.WatchEvent {
@@ -562,18 +698,28 @@ var File_agentmesh_v1_session_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x1aagentmesh/v1/session.proto\x12\fagentmesh.v1\x1a\x13dkod/v1/agent.proto\"|\n" +
+	"\x1aagentmesh/v1/session.proto\x12\fagentmesh.v1\x1a\x13dkod/v1/agent.proto\"\x8d\x02\n" +
 	"\bFileEdit\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
 	"\acontent\x18\x02 \x01(\fR\acontent\x12*\n" +
 	"\x04mode\x18\x03 \x01(\x0e2\x16.agentmesh.v1.FileModeR\x04mode\x12\x16\n" +
-	"\x06delete\x18\x04 \x01(\bR\x06delete\"Z\n" +
+	"\x06delete\x18\x04 \x01(\bR\x06delete\x129\n" +
+	"\areplace\x18\x05 \x01(\v2\x1d.agentmesh.v1.TextReplacementH\x00R\areplace\x12)\n" +
+	"\x06symbol\x18\x06 \x01(\v2\x0f.dkod.v1.ChangeH\x00R\x06symbol\x12!\n" +
+	"\vrename_from\x18\a \x01(\fH\x00R\n" +
+	"renameFromB\x06\n" +
+	"\x04part\"Y\n" +
+	"\x0fTextReplacement\x12\x19\n" +
+	"\bold_text\x18\x01 \x01(\fR\aoldText\x12\x19\n" +
+	"\bnew_text\x18\x02 \x01(\fR\anewText\x12\x10\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\"Z\n" +
 	"\vEditRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12,\n" +
-	"\x05edits\x18\x02 \x03(\v2\x16.agentmesh.v1.FileEditR\x05edits\"D\n" +
+	"\x05edits\x18\x02 \x03(\v2\x16.agentmesh.v1.FileEditR\x05edits\"u\n" +
 	"\fEditResponse\x124\n" +
-	"\bwarnings\x18\x01 \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\",\n" +
+	"\bwarnings\x18\x01 \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\x12/\n" +
+	"\achanges\x18\x02 \x03(\v2\x15.dkod.v1.SymbolChangeR\achanges\",\n" +
 	"\vSyncRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"k\n" +
@@ -620,42 +766,48 @@ func file_agentmesh_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_agentmesh_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_agentmesh_v1_session_proto_goTypes = []any{
 	(FileMode)(0),                         // 0: agentmesh.v1.FileMode
 	(*FileEdit)(nil),                      // 1: agentmesh.v1.FileEdit
-	(*EditRequest)(nil),                   // 2: agentmesh.v1.EditRequest
-	(*EditResponse)(nil),                  // 3: agentmesh.v1.EditResponse
-	(*SyncRequest)(nil),                   // 4: agentmesh.v1.SyncRequest
-	(*SyncResponse)(nil),                  // 5: agentmesh.v1.SyncResponse
-	(*RevertRequest)(nil),                 // 6: agentmesh.v1.RevertRequest
-	(*RevertResponse)(nil),                // 7: agentmesh.v1.RevertResponse
-	(*EventsRequest)(nil),                 // 8: agentmesh.v1.EventsRequest
-	(*EventsResponse)(nil),                // 9: agentmesh.v1.EventsResponse
-	(*v1.ConflictWarning)(nil),            // 10: dkod.v1.ConflictWarning
-	(*v1.SubmitSymbolConflictDetail)(nil), // 11: dkod.v1.SubmitSymbolConflictDetail
-	(*v1.WatchEvent)(nil),                 // 12: dkod.v1.WatchEvent
+	(*TextReplacement)(nil),               // 2: agentmesh.v1.TextReplacement
+	(*EditRequest)(nil),                   // 3: agentmesh.v1.EditRequest
+	(*EditResponse)(nil),                  // 4: agentmesh.v1.EditResponse
+	(*SyncRequest)(nil),                   // 5: agentmesh.v1.SyncRequest
+	(*SyncResponse)(nil),                  // 6: agentmesh.v1.SyncResponse
+	(*RevertRequest)(nil),                 // 7: agentmesh.v1.RevertRequest
+	(*RevertResponse)(nil),                // 8: agentmesh.v1.RevertResponse
+	(*EventsRequest)(nil),                 // 9: agentmesh.v1.EventsRequest
+	(*EventsResponse)(nil),                // 10: agentmesh.v1.EventsResponse
+	(*v1.Change)(nil),                     // 11: dkod.v1.Change
+	(*v1.ConflictWarning)(nil),            // 12: dkod.v1.ConflictWarning
+	(*v1.SymbolChange)(nil),               // 13: dkod.v1.SymbolChange
+	(*v1.SubmitSymbolConflictDetail)(nil), // 14: dkod.v1.SubmitSymbolConflictDetail
+	(*v1.WatchEvent)(nil),                 // 15: dkod.v1.WatchEvent
 }
 var file_agentmesh_v1_session_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.v1.FileEdit.mode:type_name -> agentmesh.v1.FileMode
-	1,  // 1: agentmesh.v1.EditRequest.edits:type_name -> agentmesh.v1.FileEdit
-	10, // 2: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	11, // 3: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	11, // 4: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	12, // 5: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
-	2,  // 6: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
-	4,  // 7: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
-	6,  // 8: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
-	8,  // 9: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
-	3,  // 10: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
-	5,  // 11: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
-	7,  // 12: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
-	9,  // 13: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	2,  // 1: agentmesh.v1.FileEdit.replace:type_name -> agentmesh.v1.TextReplacement
+	11, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
+	1,  // 3: agentmesh.v1.EditRequest.edits:type_name -> agentmesh.v1.FileEdit
+	12, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	13, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
+	14, // 6: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	14, // 7: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	15, // 8: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
+	3,  // 9: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
+	5,  // 10: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
+	7,  // 11: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
+	9,  // 12: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
+	4,  // 13: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
+	6,  // 14: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
+	8,  // 15: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
+	10, // 16: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_session_proto_init() }
@@ -663,14 +815,19 @@ func file_agentmesh_v1_session_proto_init() {
 	if File_agentmesh_v1_session_proto != nil {
 		return
 	}
-	file_agentmesh_v1_session_proto_msgTypes[7].OneofWrappers = []any{}
+	file_agentmesh_v1_session_proto_msgTypes[0].OneofWrappers = []any{
+		(*FileEdit_Replace)(nil),
+		(*FileEdit_Symbol)(nil),
+		(*FileEdit_RenameFrom)(nil),
+	}
+	file_agentmesh_v1_session_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_session_proto_rawDesc), len(file_agentmesh_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

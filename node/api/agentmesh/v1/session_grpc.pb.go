@@ -32,7 +32,7 @@ const (
 // SessionService does for a session what dkod.v1 has no call for. As there, the
 // session's id is the credential.
 type SessionServiceClient interface {
-	// Writes and deletes files, all or none.
+	// Writes, edits, renames and deletes files, all or none.
 	Edit(ctx context.Context, in *EditRequest, opts ...grpc.CallOption) (*EditResponse, error)
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
@@ -109,7 +109,7 @@ type SessionService_EventsClient = grpc.ServerStreamingClient[EventsResponse]
 // SessionService does for a session what dkod.v1 has no call for. As there, the
 // session's id is the credential.
 type SessionServiceServer interface {
-	// Writes and deletes files, all or none.
+	// Writes, edits, renames and deletes files, all or none.
 	Edit(context.Context, *EditRequest) (*EditResponse, error)
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.

@@ -1,0 +1,79 @@
+package session
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+)
+
+// Replacement swaps one text in a file for another.
+type Replacement struct {
+	Old, New []byte
+	// All allows more than one occurrence.
+	All bool
+}
+
+// replace needs no check of what the agent has seen: it has quoted all that it
+// overwrites.
+func (e *edit) replace(path string, current rebase.File, r Replacement) error {
+	switch {
+	case !current.Mode.IsRegular():
+		return errNoFile(path)
+	case len(r.Old) == 0:
+		return fault.New(fault.Invalid, "the text to replace is empty: quote what is in the file, or write the whole file")
+	case e.draft(path).Clash != nil && e.draft(path).Clash.Read:
+		// The agent quotes from what it has read, so this is a rewrite of that.
+		edited, err := textEdit(r.apply).on(current)
+		if err != nil {
+			return err
+		}
+		return e.write(path, edited)
+	}
+	return e.editText(path, "", r.apply)
+}
+
+func (r Replacement) apply(text []byte) ([]byte, error) {
+	old, replacement := r.Old, r.New
+	// Agents write LF whatever the file has.
+	if lf, crlf := []byte("\n"), []byte("\r\n"); bytes.Count(text, crlf) > bytes.Count(text, lf)/2 && !bytes.Contains(old, crlf) {
+		old = bytes.ReplaceAll(old, lf, crlf)
+		replacement = bytes.ReplaceAll(bytes.ReplaceAll(replacement, crlf, lf), lf, crlf)
+	}
+	switch count := bytes.Count(text, old); {
+	case count == 0:
+		return nil, errors.New("the file does not hold that text: read it, and quote it exactly, with its indentation")
+	case count > 1 && !r.All:
+		return nil, fmt.Errorf("the file holds that text %d times: quote more around it, or ask for all", count)
+	case len(text)+count*(len(replacement)-len(old)) > state.MaxFileSize:
+		return nil, errors.New("the file would be over the limit of 50 MiB")
+	}
+	return bytes.ReplaceAll(text, old, replacement), nil
+}
+
+// rename moves a file, and with it what the agent knows of its content.
+func (e *edit) rename(from, to string, occupant rebase.File) error {
+	from, err := state.CleanPath(from)
+	if err != nil {
+		return err
+	}
+	seen, seenErr := e.seen(from)
+	file, err := e.current(from)
+	switch err = errors.Join(seenErr, err); {
+	case err != nil:
+		return err
+	case !file.HasBlob():
+		return errNoFile(from)
+	case occupant.Exists():
+		return fault.New(fault.Exists, "%q exists: delete it first, or choose another name", to)
+	case e.draft(from).Clash != nil || e.draft(to).Clash != nil:
+		return fault.New(fault.Precondition, "the file has a conflict: settle it before you rename")
+	}
+	e.written(true)
+	e.update(from, func(d *draft) { d.Seen = &state.Entry{} })
+	e.update(to, func(d *draft) { d.Seen = e.keep(seen) })
+	return errors.Join(e.show(from, rebase.File{}), e.show(to, file))
+}

@@ -1,0 +1,211 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+const (
+	mostQuoted    = 4 << 10
+	afterConflict = "Next: dk_file_read shows their text; rewrite it with your change and call mesh_land. Or settle it with dk_resolve, then dk_merge."
+)
+
+type submitInput struct {
+	inSession
+	Intent string `json:"intent" jsonschema:"what the change does"`
+}
+
+type reviewInput struct {
+	inSession
+	Changeset string `json:"changeset_id,omitempty"`
+}
+
+type approveInput struct {
+	inSession
+	Force  bool   `json:"force,omitempty" jsonschema:"records override_reason; it skips no gate"`
+	Reason string `json:"override_reason,omitempty"`
+}
+
+type mergeInput struct {
+	inSession
+	Message string `json:"message,omitempty" jsonschema:"the commit message; the intent by default"`
+	Force   bool   `json:"force,omitempty" jsonschema:"has no effect: nothing overrides a conflict or a gate"`
+}
+
+type landInput struct {
+	inSession
+	Message string `json:"message,omitempty" jsonschema:"the commit message; the intent by default"`
+}
+
+type resolveInput struct {
+	inSession
+	Resolution string  `json:"resolution" jsonschema:"proceed (your side everywhere), keep_yours, keep_theirs or manual"`
+	Conflict   *string `json:"conflict_id,omitempty" jsonschema:"FILE::SYMBOL, for all but proceed"`
+	Content    *string `json:"content,omitempty" jsonschema:"the symbol's new text, for manual"`
+}
+
+type pushInput struct {
+	inSession
+	Mode   string `json:"mode" jsonschema:"branch, or pr for a pull request"`
+	Branch string `json:"branch_name"`
+	Title  string `json:"pr_title,omitempty"`
+	Body   string `json:"pr_body,omitempty"`
+}
+
+func (b *bridge) addLandTools() {
+	addInSession(b, "mesh_land", writes, "Submit, verify and merge the session's edits in one call.", func(ctx context.Context, s *session, in landInput) (string, error) {
+		return b.await(ctx, s, "mesh_land", func(ctx context.Context) (string, error) { return describeLanding(s.Land(ctx, in.Message)) })
+	})
+	addInSession(b, "dk_submit", writes, "Submit the session's edits as its changeset.", submit)
+	addInSession(b, "dk_verify", writes, "Run the checks and tests on the submission.", func(ctx context.Context, s *session, _ inSession) (string, error) {
+		return b.await(ctx, s, "dk_verify", s.verify)
+	})
+	addInSession(b, "dk_review", reads, "Show the review findings on the submission.", review)
+	addInSession(b, "dk_approve", writes, "Mark the submission as ready to merge. Not needed after a passing dk_verify.", approve)
+	addInSession(b, "dk_merge", writes, "Land the verified submission. Safe to call again.", func(ctx context.Context, s *session, in mergeInput) (string, error) {
+		return b.await(ctx, s, "dk_merge", func(ctx context.Context) (string, error) {
+			merged, err := s.Merge(ctx, in.Message)
+			if conflict := merged.GetConflict(); conflict != nil {
+				err = &client.NotLanded{Conflict: conflict}
+			}
+			return describeLanding(merged.GetSuccess(), err)
+		})
+	})
+	addInSession(b, "dk_resolve", writes, "Settle a conflict by choosing a side or giving the text.", resolve)
+	addInSession(b, "dk_push", writes, "Push the codebase's merged work upstream, as a branch or a pull request.", push)
+}
+
+func describeLanding(landed *dkodv1.MergeSuccess, err error) (string, error) {
+	var r report
+	if refusal, answered := errors.AsType[*client.NotLanded](err); answered {
+		describeRefusal(&r, refusal)
+		return r.refusal()
+	}
+	if err != nil {
+		return "", err
+	}
+	r.add("Landed as %s, commit %s.", landed.MergedVersion, landed.CommitHash)
+	list(&r, landed.AutoRebasedFiles, 10, func(path string) string { return "Merged with other agents' changes: " + path })
+	r.add("The session is on the head. Go on editing, or dk_close.")
+	return r.String(), nil
+}
+
+func describeRefusal(r *report, refusal *client.NotLanded) {
+	switch block := refusal.Submit.GetConflictBlock(); {
+	case block != nil:
+		list(r, block.ConflictingSymbols, 10, func(c *dkodv1.SubmitSymbolConflictDetail) string {
+			return fmt.Sprintf("%s\n--- base ---\n%s\n--- theirs ---\n%s",
+				clip(c.YourChange.Description, mostQuoted), clip(c.BaseVersion.Body, mostQuoted/2), clip(c.TheirChange.Body, mostQuoted/2))
+		})
+		r.add(afterConflict)
+	case refusal.Conflict != nil:
+		list(r, refusal.Conflict.Conflicts, 10, func(c *dkodv1.ConflictDetail) string { return clip(c.Description, 2*mostQuoted) })
+		r.add(afterConflict)
+	case refusal.Submit != nil:
+		list(r, refusal.Submit.Errors, 10, func(e *dkodv1.SubmitError) string { return "Rejected: " + e.Message })
+	default:
+		for _, step := range refusal.Failed {
+			r.add("%s failed.", step.StepName)
+			list(r, step.Findings, 20, func(f *dkodv1.Finding) string {
+				return fmt.Sprintf("%s:%d: %s %s", f.GetFilePath(), f.GetLine(), f.GetSymbol(), clip(f.Message, 600))
+			})
+			if len(step.Findings) == 0 {
+				r.add("%s", strings.ToValidUTF8(step.Output[max(0, len(step.Output)-mostQuoted):], ""))
+			}
+		}
+		r.add("Next: fix this, then mesh_land.")
+	}
+}
+
+func submit(ctx context.Context, s *session, in submitInput) (string, error) {
+	s.dropJob()
+	reply, err := s.Submit(ctx, in.Intent)
+	if err != nil {
+		return "", err
+	}
+	if reply.Status != dkodv1.SubmitStatus_ACCEPTED {
+		return describeLanding(nil, &client.NotLanded{Submit: reply})
+	}
+	var r report
+	r.add("Accepted as changeset %s.", reply.ChangesetId)
+	if summary := reply.ReviewSummary; summary.GetFindingsCount() > 0 {
+		r.add("The review has %d findings (worst: %s): dk_review shows them.", summary.FindingsCount, summary.TopSeverity)
+	}
+	r.add("Next: dk_verify.")
+	return r.String(), nil
+}
+
+func (s *session) verify(ctx context.Context) (string, error) {
+	steps, err := s.Verify(ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	if failed := steps.Failed(); len(failed) > 0 {
+		return describeLanding(nil, &client.NotLanded{Failed: failed})
+	}
+	var r report
+	list(&r, steps, 30, func(step *dkodv1.VerifyStepResult) string { return step.StepName + ": " + step.Status })
+	r.add("Next: dk_merge.")
+	return r.String(), nil
+}
+
+func review(ctx context.Context, s *session, in reviewInput) (string, error) {
+	reviews, err := s.Reviews(ctx, in.Changeset)
+	var r report
+	for _, result := range reviews[:min(len(reviews), 5)] {
+		score := "no score"
+		if result.Score != nil {
+			score = fmt.Sprintf("%d of 5", *result.Score)
+		}
+		r.add("%s review: %s. %s", result.Tier, score, clip(result.GetSummary(), 600))
+		list(&r, result.Findings, 20, func(f *dkodv1.ReviewFindingProto) string {
+			return clip(fmt.Sprintf("%s %s:%d: %s %s", f.Severity, f.FilePath, f.GetLineStart(), f.Message, f.GetSuggestion()), 600)
+		})
+	}
+	return cmp.Or(r.String(), "There is no review yet: dk_submit makes one."), err
+}
+
+func approve(ctx context.Context, s *session, in approveInput) (string, error) {
+	request := &dkodv1.ApproveRequest{}
+	if in.Force {
+		request.OverrideReason = &in.Reason
+	}
+	_, err := s.Approve(ctx, request)
+	return "Approved. Next: dk_merge.", err
+}
+
+func resolve(ctx context.Context, s *session, in resolveInput) (string, error) {
+	mode, known := dkodv1.ResolutionMode_value["RESOLUTION_MODE_"+strings.ToUpper(in.Resolution)]
+	if !known {
+		return "", fmt.Errorf("%q is not a resolution: use proceed, keep_yours, keep_theirs or manual", in.Resolution)
+	}
+	reply, err := s.Resolve(ctx, &dkodv1.ResolveRequest{Resolution: dkodv1.ResolutionMode(mode), ConflictId: in.Conflict, ManualContent: in.Content})
+	if err != nil {
+		return "", err
+	}
+	s.dropJob()
+	if !reply.Success {
+		return fmt.Sprintf("Settled %d. %s", reply.ConflictsResolved, reply.Message), nil
+	}
+	return "No conflict is left. Next: dk_merge, which runs the gates.", nil
+}
+
+func push(ctx context.Context, s *session, in pushInput) (string, error) {
+	switch {
+	case in.Mode == "branch":
+		in.Title = ""
+	case in.Mode != "pr":
+		return "", fmt.Errorf("%q is not a mode: use branch or pr", in.Mode)
+	case in.Title == "":
+		return "", errors.New("a pull request needs pr_title")
+	}
+	reply, err := s.Push(ctx, in.Branch, in.Title, in.Body)
+	return strings.TrimSpace(fmt.Sprintf("Pushed commit %s to %s. %s", reply.GetCommitHash(), reply.GetBranchName(), reply.GetPrUrl())), err
+}

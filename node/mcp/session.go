@@ -1,0 +1,171 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+const maxSessions = 64
+
+// session is a node's session with what the bridge runs for it in the background.
+type session struct {
+	*client.Session
+	codebase string
+	// life ends when the bridge lets go of the session.
+	life context.Context
+	end  context.CancelFunc
+
+	mu     sync.Mutex
+	job    *job
+	events eventBuffer
+}
+
+func (b *bridge) session(id string) (*session, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case id != "" && b.sessions[id] == nil:
+		return nil, errors.New("this connection has no such session: take it over with dk_connect and resume_session_id")
+	case id != "":
+		return b.sessions[id], nil
+	case len(b.sessions) == 0:
+		return nil, errors.New("there is no session yet: call dk_connect first")
+	case len(b.sessions) > 1:
+		return nil, errors.New("several sessions are open: pass the session_id that dk_connect gave you")
+	}
+	return slices.Collect(maps.Values(b.sessions))[0], nil
+}
+
+func (b *bridge) forget(id string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s := b.sessions[id]; s != nil {
+		s.end()
+		delete(b.sessions, id)
+	}
+}
+
+func (b *bridge) open() []*session {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Collect(maps.Values(b.sessions))
+}
+
+// release lets go of every session, and closes those that hold no work.
+func (b *bridge) release() {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	for _, s := range b.open() {
+		b.forget(s.ID)
+		if status, err := s.Status(ctx); err == nil && len(status.FilesModified) == 0 {
+			_ = s.Close(ctx) // if this fails, it lapses by itself
+		}
+	}
+}
+
+type connectInput struct {
+	Repo   string `json:"repo,omitempty" jsonschema:"the codebase, as owner/repo or repo; may be left out if there is only one"`
+	Intent string `json:"intent" jsonschema:"what you set out to do, in a sentence; other agents see it"`
+	Agent  string `json:"agent_name,omitempty" jsonschema:"the name that commits and conflicts show"`
+	Resume string `json:"resume_session_id,omitempty" jsonschema:"takes over an earlier session with its edits"`
+}
+
+type abandonInput struct {
+	SessionID string `json:"session_id" jsonschema:"a session that has lapsed"`
+}
+
+func (b *bridge) addSessionTools() {
+	add(b, "dk_connect", writes, "Open a private session on a codebase. Call this first.", b.connect)
+	addInSession(b, "dk_status", reads, "Show what this session has changed, and its conflicts with the head.", sessionStatus)
+	addInSession(b, "dk_watch", reads, "Show what other agents have done since the last call.", watch)
+	addInSession(b, "dk_close", writes, "End the session. Work that has not been merged is discarded.", func(ctx context.Context, s *session, _ inSession) (string, error) {
+		if err := s.Close(ctx); err != nil {
+			return "", err
+		}
+		b.forget(s.ID)
+		return "The session is closed.", nil
+	})
+	add(b, "dk_abandon", writes, "Discard a session that has lapsed, with its work.", func(ctx context.Context, in abandonInput) (string, error) {
+		if err := b.Client.Attach(in.SessionID).Abandon(ctx); err != nil {
+			return "", err
+		}
+		b.forget(in.SessionID)
+		return "The session is abandoned.", nil
+	})
+}
+
+func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
+	// dkod's agents connect anew after each merge, and never close.
+	for _, earlier := range b.open() {
+		if earlier.ID != in.Resume && earlier.isDone(ctx) {
+			b.forget(earlier.ID)
+			_ = earlier.Close(ctx) // if this fails, it lapses by itself
+		}
+	}
+	if len(b.open()) >= maxSessions {
+		return "", fmt.Errorf("this connection has %d sessions open, its limit: dk_close one first", maxSessions)
+	}
+	opened, err := b.Client.Connect(ctx, client.Options{Codebase: in.Repo, Agent: cmp.Or(in.Agent, b.Agent), Intent: in.Intent, Resume: in.Resume})
+	if err != nil {
+		return "", err
+	}
+	b.forget(in.Resume)
+	s := &session{Session: opened, codebase: in.Repo}
+	s.life, s.end = context.WithCancel(context.Background())
+	b.mu.Lock()
+	b.sessions[s.ID] = s
+	b.mu.Unlock()
+	_ = s.listen() // dk_watch tries again, and says why it cannot
+
+	var r report
+	info := opened.Info
+	r.add("session_id: %s\nchangeset_id: %s", s.ID, info.ChangesetId)
+	r.add("The codebase is at %s: %d files, %d symbols (%s).", info.CodebaseVersion, info.Summary.GetTotalFiles(), info.Summary.GetTotalSymbols(), strings.Join(info.Summary.GetLanguages(), ", "))
+	list(&r, info.Concurrency.GetOtherSessions(), 10, func(o *dkodv1.ActiveSessionSummary) string {
+		return fmt.Sprintf("Also at work: %s, %.120q %s", o.AgentId, o.Intent, strings.Join(o.ActiveFiles[:min(len(o.ActiveFiles), 5)], " "))
+	})
+	r.add("Next: dk_context to find code, or mesh_orient for the rules here.")
+	return r.String(), nil
+}
+
+// isDone reports that the session's last act was a merge, and that it holds nothing.
+func (s *session) isDone(ctx context.Context) bool {
+	s.mu.Lock()
+	landed := s.job != nil && s.job.landed()
+	s.mu.Unlock()
+	if !landed {
+		return false
+	}
+	status, err := s.Status(ctx)
+	return err == nil && len(status.FilesModified) == 0
+}
+
+func sessionStatus(ctx context.Context, s *session, _ inSession) (string, error) {
+	status, err := s.Status(ctx)
+	if err != nil {
+		return "", err
+	}
+	preview, err := s.Check(ctx)
+	if err != nil {
+		return "", err
+	}
+	var r report
+	r.add("Based on commit %.10s, with %d files changed. %d other sessions are at work.", status.BaseCommit, len(status.FilesModified), status.ActiveOtherSessions)
+	list(&r, status.FilesModified, 50, func(path string) string { return "file: " + path })
+	list(&r, status.SymbolsModified, 50, func(name string) string { return "symbol: " + name })
+	list(&r, preview.PotentialConflicts, 20, func(c *dkodv1.SemanticConflict) string {
+		return fmt.Sprintf("conflict %s::%s: you %s it, and they %s it", c.FilePath, c.SymbolName, c.OurChange, c.TheirChange)
+	})
+	return r.String(), nil
+}
