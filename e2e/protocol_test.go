@@ -106,6 +106,7 @@ func TestAgentProtocol(t *testing.T) {
 		"symbol_from_memory": testSymbolFromMemory,
 		"resolve":            testResolve,
 		"several_conflicts":  testSeveralConflicts,
+		"random_agents":      testRandomAgents,
 		"resume_takes_over":  testResumeTakesOver,
 		"close_drops_work":   testCloseDropsWork,
 		"watch_filters":      testWatchFilters,
