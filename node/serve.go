@@ -60,5 +60,5 @@ func (p *parts) routes() *http.ServeMux {
 
 // dialSelf gives MCP over HTTP the same API, and the same checks, as any client.
 func (p *parts) dialSelf(token string) (*client.Client, error) {
-	return client.Dial(client.Config{Addr: p.info.GRPC, Token: token})
+	return client.Dial(p.info.Config(token))
 }
