@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"testing"
 
 	"google.golang.org/grpc"
@@ -80,6 +81,10 @@ func TestSessionsOutliveTheirNode(t *testing.T) {
 	quitter.write("scrap.txt", "not wanted")
 
 	s.kill()
+	// Badger empties a log before it deletes it, and a kill can fall in between.
+	for _, store := range []string{"raft/log", "state/1", "local"} {
+		writeFiles(t, filepath.Join(s.dir, store), map[string]string{"00099.mem": "", "000099.vlog": ""})
+	}
 	s.start()
 	left.Session, right.Session = s.client.Attach(left.ID), s.client.Attach(right.ID)
 	if again := left.merge(); again.CommitHash != first.CommitHash || s.status().Codebases[0].Version != first.MergedVersion {

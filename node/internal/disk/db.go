@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -40,6 +42,7 @@ type DB struct {
 
 // Open opens the store in dir, creating it if needed.
 func Open(dir string, size Size, logger *slog.Logger) (*DB, error) {
+	removeEmptyLogs(dir)
 	inner, err := badger.Open(badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithMemTableSize(int64(size)).
@@ -136,3 +139,15 @@ func (l badgerLog) Warningf(format string, args ...any) {
 
 func (badgerLog) Infof(string, ...any)  {}
 func (badgerLog) Debugf(string, ...any) {}
+
+// removeEmptyLogs clears up after a process that was killed while Badger made or
+// deleted a log file. Such a file has no bytes, and Badger refuses to open past it.
+func removeEmptyLogs(dir string) {
+	entries, _ := os.ReadDir(dir) // Badger reports a folder that cannot be read
+	for _, entry := range entries {
+		kind := filepath.Ext(entry.Name())
+		if info, err := entry.Info(); err == nil && info.Size() == 0 && (kind == ".mem" || kind == ".vlog") {
+			_ = os.Remove(filepath.Join(dir, entry.Name())) // and a file that is still there
+		}
+	}
+}
