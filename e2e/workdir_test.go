@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 // folder is a work folder, driven through the command line.
@@ -156,4 +158,42 @@ func TestWorkFolders(t *testing.T) {
 	}
 	node.run("work", left.dir, "--intent", "again").fails(t, 2, "not an empty folder")
 	folder{t, outside}.run("land").fails(t, 2, "not a work folder")
+}
+
+func TestAKilledLandLosesNothing(t *testing.T) {
+	t.Parallel()
+	const rounds, others = 12, 40
+	files := map[string]string{policyPath: structural, "price.go": priceSource}
+	node := startNode(t, writeProject(t, files))
+	victim, mover := node.workFolder(t, "victim"), node.agent("mover")
+	whole := time.Duration(0)
+	for round := range rounds {
+		for i := range others {
+			mover.write(fmt.Sprint("other/", i), fmt.Sprint(round))
+		}
+		mover.edit("price.go", "cents / 10", "cents / 10 + 1")
+		mover.land()
+		victim.edit("price.go", "cents / 5", "cents / 5 + 2")
+
+		// The first round times a whole land, and the others are killed ever later in one.
+		land, began := command(t.Context(), "land"), time.Now()
+		land.Dir = victim.dir
+		check(t, land.Start())
+		if round > 0 {
+			time.Sleep(whole * time.Duration(round) / rounds)
+			_ = land.Process.Kill()
+		}
+		if _ = land.Wait(); round == 0 {
+			whole = time.Since(began)
+		}
+
+		victim.run("land").ok(t)
+		want := strings.NewReplacer("/ 5", "/ 5"+strings.Repeat(" + 2", round+1), "/ 10", "/ 10"+strings.Repeat(" + 1", round+1)).Replace(priceSource)
+		if got := victim.read("price.go"); got != want || node.agent("reader").read("price.go") != want || victim.read("other/7") != fmt.Sprint(round) {
+			t.Fatalf("after round %d the folder holds:\n%s", round, got)
+		}
+	}
+	if head := node.status().Codebases[0].Version; head != fmt.Sprint("v", 1+2*rounds) {
+		t.Errorf("the head is %s: an edit landed twice", head)
+	}
 }

@@ -33,7 +33,11 @@ func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (resul
 		m.screen("commit message or author", req.Message, req.AuthorName, req.AuthorEmail))
 	// A second round is needed only if a conflict that the leader saw has gone
 	// by the time that this node looks.
-	for err == nil && result.Version == nil && len(result.Conflicts) == 0 {
+	const rounds = 5
+	for round := 0; err == nil && result.Version == nil && len(result.Conflicts) == 0; round++ {
+		if round == rounds {
+			return result, fault.New(fault.Precondition, "the leader finds a conflict that this node does not: run the same version of agentmesh on both, then Merge again")
+		}
 		var request *landing.Request
 		var release func()
 		err = m.with(id, writing, func(s *session) (err error) {
