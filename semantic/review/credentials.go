@@ -68,8 +68,12 @@ var detectors = []detector{
 // privateKey needs the start of the key itself: code that handles keys has the header alone.
 var privateKey = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:[\s"'+,]|\\[rn]|[A-Z][\w-]+: [^\n]*\n)*([A-Za-z0-9/+]{20,})`)
 
-// maxScannedLine is how much of a line is scanned. Longer lines are minified code or data.
-const maxScannedLine = 16 << 10
+// A long line, which is minified code or data, is scanned in windows, so that a
+// pattern runs only near its hints.
+const (
+	window        = 4 << 10
+	windowOverlap = 512
+)
 
 // Credentials finds the secrets that a file has after a change and did not have
 // before it. before is nil for a new file.
@@ -88,35 +92,53 @@ func newCredentials(file string, before, after []byte, known func(secret []byte)
 	sample := graph.IsTest(file) || graph.IsFixture(file) || slices.Contains([]string{".md", ".rst", ".adoc", ".example", ".sample"}, extension)
 	var found []Credential
 	if bytes.Contains(after, []byte("PRIVATE KEY")) {
-		for _, match := range privateKey.FindAllSubmatchIndex(after, maxCredentials) {
+		for _, match := range privateKey.FindAllSubmatchIndex(after, maxCredentials/4) {
 			if !known(after[match[2]:match[3]]) {
 				found = append(found, Credential{1 + bytes.Count(after[:match[0]], []byte{'\n'}), "a private key", !sample})
 			}
 		}
 	}
+	doubtful := 0
 	for number, line := range addedLines(before, after) {
-		line = line[:min(len(line), maxScannedLine)]
-		lower := string(bytes.ToLower(line))
-		for _, d := range detectors {
-			if d.guess && sample || !slices.ContainsFunc(d.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
-				continue
-			}
-			match := d.pattern.FindSubmatch(line)
-			if match == nil {
-				continue
-			}
-			secret := match[len(match)-1]
-			if d.guess && (isPlaceholder(secret) || !looksRandom(secret)) || known(secret) {
-				continue
-			}
-			found = append(found, Credential{number, d.kind, !d.guess && !sample && !isPlaceholder(secret)})
-			break
+		c, ok := credentialIn(line, sample, known)
+		if ok && !c.Sure {
+			doubtful++
+		}
+		// Doubtful ones must not crowd out one that is sure.
+		if ok && (c.Sure || doubtful <= maxCredentials/2) {
+			c.Line = number
+			found = append(found, c)
 		}
 		if len(found) >= maxCredentials {
 			break
 		}
 	}
 	return found
+}
+
+// credentialIn returns the surest credential in a line.
+func credentialIn(line []byte, sample bool, known func(secret []byte) bool) (best Credential, ok bool) {
+	for start := 0; start < len(line); start += window - windowOverlap {
+		text := line[start:min(len(line), start+window)]
+		lower := string(bytes.ToLower(text))
+		for _, d := range detectors {
+			if d.guess && (sample || len(line) > window) || !slices.ContainsFunc(d.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+				continue
+			}
+			for _, match := range d.pattern.FindAllSubmatch(text, -1) {
+				secret := match[len(match)-1]
+				if d.guess && (isPlaceholder(secret) || !looksRandom(secret)) || known(secret) {
+					continue
+				}
+				if !d.guess && !sample && !isPlaceholder(secret) {
+					return Credential{Kind: d.kind, Sure: true}, true
+				} else if !ok {
+					best, ok = Credential{Kind: d.kind}, true
+				}
+			}
+		}
+	}
+	return best, ok
 }
 
 // addedLines yields, with their numbers, the lines of after that before does not have.

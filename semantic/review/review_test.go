@@ -143,6 +143,9 @@ func TestCredentials(t *testing.T) {
 		{"run.sh", "AGENTMESH_TOKEN=amt" + "_K5ZQ7XW2LJ3MN4PBV6CD2FGH7R", sure},
 		{"key.json", `{"private_key": "` + strings.ReplaceAll(keyBlock, "\n", `\n`) + `"}`, sure},
 		{"a.py", `aws_secret_access_key = "` + "k9Lm2Qx7Vb4Nz8Rt1Yw5" + `Hc3Jd6Fg0Sa/PeUoI+Xq"`, sure},
+		{"bundle.js", strings.Repeat("a=1;", 50_000) + `t="` + githubToken + `"`, sure},
+		{"keys.txt", "AKIA" + "IOSFODNN7EXAMPLE " + awsKey, sure},
+		{"keys.txt", strings.Repeat("AKIA"+"IOSFODNN7EXAMPLE\n", 100) + awsKey, sure},
 		{"testdata/id_rsa", keyBlock, doubtful},
 		{"a.go", `key := "AKIA` + `IOSFODNN7EXAMPLE"`, doubtful},
 		{"a.py", `DB_PASSWORD = "` + `q8Zr2mV7xL0pT4"`, doubtful},
@@ -155,7 +158,7 @@ func TestCredentials(t *testing.T) {
 		{"a.bin", "\x00" + githubToken, none},
 	} {
 		got := none
-		if found := Credentials(c.path, nil, []byte(c.text)); len(found) > 0 && found[0].Sure {
+		if found := Credentials(c.path, nil, []byte(c.text)); slices.ContainsFunc(found, func(c Credential) bool { return c.Sure }) {
 			got = sure
 		} else if len(found) > 0 {
 			got = doubtful
