@@ -6,7 +6,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
-	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
@@ -49,21 +47,6 @@ func largeView(b *testing.B) View {
 	return v
 }
 
-func goQuestions(b *testing.B) []string {
-	b.Helper()
-	var questions []string
-	for _, name := range []string{"questions.tsv", "tuning.tsv"} {
-		content, err := os.ReadFile("../../../semantic/search/testdata/" + name)
-		check(b, err)
-		for line := range strings.Lines(string(content)) {
-			if columns := strings.Split(line, "\t"); columns[0] == "go" {
-				questions = append(questions, columns[1])
-			}
-		}
-	}
-	return questions
-}
-
 // threadTime is the calling thread's CPU time, which other load on the machine hardly changes.
 func threadTime(b *testing.B) time.Duration {
 	var now unix.Timespec
@@ -78,34 +61,6 @@ func measureCPU(b *testing.B) (report func()) {
 	return func() {
 		b.ReportMetric((threadTime(b)-start).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		runtime.UnlockOSThread()
-	}
-}
-
-func BenchmarkContext(b *testing.B) {
-	v, questions := largeView(b), goQuestions(b)
-	for _, c := range []struct {
-		name    string
-		request *dkodv1.ContextRequest
-	}{
-		{"signatures", &dkodv1.ContextRequest{}},
-		{"full+dependencies", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_FULL, IncludeDependencies: true}},
-		{"call_graph", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_CALL_GRAPH}},
-		{"call_graph+tests", &dkodv1.ContextRequest{Depth: dkodv1.ContextDepth_CALL_GRAPH, IncludeTests: true}},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			defer measureCPU(b)()
-			var times []time.Duration
-			for i := 0; b.Loop(); i++ {
-				c.request.Query = questions[i%len(questions)]
-				start := threadTime(b)
-				_, err := Context(v, c.request)
-				times = append(times, threadTime(b)-start)
-				check(b, err)
-			}
-			slices.Sort(times)
-			b.ReportMetric(times[len(times)/2].Seconds()*1000, "p50-cpu-ms")
-			b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-cpu-ms")
-		})
 	}
 }
 
