@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// InfoFile, in a node's data folder, holds its NodeInfo while it serves.
+// InfoFile holds a serving node's NodeInfo, in its data folder.
 const InfoFile = "node.json"
 
 // TokenFile names a token in a node's data folder.

@@ -117,7 +117,7 @@ func (h *Handler) Close() error {
 	h.clients = nil
 	for b := range h.bridges {
 		for connection := range b.server.Sessions() {
-			go connection.Close() //nolint:errcheck // it may have ended already
+			go connection.Close()
 		}
 	}
 	return nil
