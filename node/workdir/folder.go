@@ -40,6 +40,8 @@ type Folder struct {
 	root  *os.Root
 	lock  *os.File
 	state state
+	// keepsModes is false on a file system that calls every file executable, such as exFAT.
+	keepsModes bool
 }
 
 // Create opens a session and writes its files into a folder that is new or empty.
@@ -110,6 +112,8 @@ func open(dir string) (f *Folder, err error) {
 	if syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 		return nil, errors.Join(fmt.Errorf("another agentmesh command is at work in %s: wait for it to end", f.dir), f.Close())
 	}
+	info, err := f.lock.Stat()
+	f.keepsModes = err == nil && info.Mode()&0o100 == 0
 	return f, nil
 }
 

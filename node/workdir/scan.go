@@ -171,7 +171,7 @@ func (f *Folder) readAs(n name, info fs.FileInfo) (entry, []byte, error) {
 		return entry{}, nil, fmt.Errorf("%q is over the limit of 50 MiB for one file: move it out of the folder, or add it to .gitignore", n)
 	case info.Mode().IsRegular():
 		content, err := f.root.ReadFile(string(n))
-		if info.Mode()&0o100 != 0 {
+		if f.keepsModes && info.Mode()&0o100 != 0 || !f.keepsModes && f.state.Files[n].Mode == modeExecutable {
 			return entryFor(modeExecutable, content), content, err
 		}
 		return entryFor(modeFile, content), content, err
