@@ -17,6 +17,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/agentmesh/agentmesh/node/client"
+
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
@@ -153,6 +155,24 @@ func TestOutsidersDelegateAChange(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("landed on another node", func(t *testing.T) {
+		next, fixer := outsiders["nats"](t, "moved.txt"), home.client.Peer("", "fixer")
+		request, worker := nextMessage(t, fixer), home.agentOn(t, "", "fixer")
+		_, err := worker.TakeDelegation(t.Context(), fixer, request.Interaction)
+		check(t, err)
+		worker.write("moved.txt", "fixed\n")
+		worker.ready()
+		home.kill()
+		resumed, err := edge.client.Connect(t.Context(), client.Options{Resume: worker.ID})
+		check(t, err)
+		landed := agent{resumed, t}.merge()
+		home.start()
+		last := wantReports(t, next, "accepted working:take working:submit working:verify completed:merge")
+		if last.Body.Result.Commit != landed.CommitHash {
+			t.Errorf("was told of the commit %q, not %s", last.Body.Result.Commit, landed.CommitHash)
+		}
+	})
 
 	t.Run("a node as a guest", func(t *testing.T) {
 		guest := startNode(t, "--join", edge.invite("--guest"))

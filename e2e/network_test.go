@@ -16,6 +16,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 // aghMessage is an envelope as a runtime with no code of ours would read it.
@@ -131,6 +132,7 @@ func TestPeersTalk(t *testing.T) {
 		wantText(t, n.run("inbox").ok(t), "receipt from "+linter+" (verified) in "+job, `{"findings":0}`)
 		wantText(t, n.run("interactions", "--json").ok(t), `"state": "completed"`, `"message": "clean"`)
 		n.run("peers", "leave", "linter").ok(t)
+		n.run("inbox", "--as", "linter").fails(t, 2, "agentmesh peers join")
 	})
 
 	t.Run("about work in a folder", func(t *testing.T) {
@@ -198,6 +200,22 @@ func TestDelegatedWorkIsReported(t *testing.T) {
 			}
 		})
 	}
+
+	t.Run("no-authority", func(t *testing.T) {
+		boss, worker, _ := delegate(t, "autonomous", `{"paths":["notes.txt",".agentmesh/**"],"approved":true,"role":"operator"}`)
+		worker.write(policyPath, structural)
+		wantText(t, worker.submit(dkodv1.SubmitStatus_REJECTED).String(), "protected_path")
+		check(t, worker.Close(t.Context()))
+		wantReports(t, inboxOf(t, boss), "accepted working:take needs_input:stop:protected_path failed:close")
+	})
+
+	t.Run("narrowed", func(t *testing.T) {
+		boss, worker, _ := delegate(t, "autonomous", `{"paths":["notes.txt"],"agent_mode":"interactive"}`)
+		worker.write("other.txt", "beside the point\n")
+		wantText(t, worker.submit(dkodv1.SubmitStatus_REJECTED).String(), "scope_expansion")
+		check(t, worker.Close(t.Context()))
+		wantReports(t, inboxOf(t, boss), "accepted working:take working:write needs_input:stop:scope_expansion failed:close")
+	})
 
 	t.Run("resumed-then-closed", func(t *testing.T) {
 		boss, worker, job := delegate(t, "guided", "null")

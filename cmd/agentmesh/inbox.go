@@ -39,7 +39,7 @@ func newInboxCommand() *cobra.Command {
 		Long:  "Print what a local peer has been sent, oldest first. Entries stay, across restarts too, until --ack removes them.",
 		Args:  cobra.NoArgs,
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-			peer, _, err := as.joined(cmd, c)
+			peer, err := as.reader(cmd, c)
 			if err != nil {
 				return err
 			}

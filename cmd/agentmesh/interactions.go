@@ -38,7 +38,7 @@ func newInteractionsCommand() *cobra.Command {
 		Short: "List the work that a local peer asked for or was asked for, and answer it",
 		Args:  cobra.NoArgs,
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-			peer, _, err := as.joined(cmd, c)
+			peer, err := as.reader(cmd, c)
 			if err != nil {
 				return err
 			}

@@ -69,6 +69,15 @@ func (f *peerFlags) joined(cmd *cobra.Command, c *client.Client) (*client.Peer, 
 	return peer, info, err
 }
 
+// reader is for commands that only read: a mistyped --as must not make a new, empty peer.
+func (f *peerFlags) reader(cmd *cobra.Command, c *client.Client) (*client.Peer, error) {
+	if f.name != "" {
+		return f.named(cmd, c)
+	}
+	peer, _, err := f.joined(cmd, c)
+	return peer, err
+}
+
 // speaker is for commands that need no inbox: without --as, nobody joins.
 func (f *peerFlags) speaker(cmd *cobra.Command, c *client.Client) (*client.Peer, error) {
 	if f.name == "" {

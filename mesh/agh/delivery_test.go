@@ -138,6 +138,15 @@ func TestUndeliverableEnvelopeComesBack(t *testing.T) {
 	}
 }
 
+func TestDirectIntoAnothersInteractionComesBack(t *testing.T) {
+	nodes, planner, _ := pair(t, nil)
+	send(t, nodes[1].register("neighbour"), direct("builder", "job", "first"))
+	sent := send(t, planner, direct("builder", "job", "second"))
+	if returned, delivery := next(t, planner); returned.ID != sent.ID || delivery.Undelivered == nil {
+		t.Errorf("got %+v", delivery)
+	}
+}
+
 func TestLeavingFailsOpenWork(t *testing.T) {
 	nodes, planner, builder := pair(t, nil)
 	send(t, planner, direct("builder", "job", "hello"))

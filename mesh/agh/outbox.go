@@ -239,9 +239,9 @@ func (n *Node) hops(onward route, lastHop bool) []string {
 // settle removes envelopes that have their final results from an outbox.
 func (n *Node) settle(tx *store.Tx, q store.Queue, head uint64, batch []outgoing, results []stream.Result) {
 	for i, result := range results {
-		if result.Outcome == envelope.OutcomeRejected && result.Reason != envelope.Duplicate && !result.Receipt {
+		if failure := untoldFailure(batch[i], result); failure != nil {
 			tx.Trim(q, head+uint64(i)+1)
-			n.bounce(tx, batch[i], envelope.Refuse(cmp.Or(result.Reason, envelope.Internal), "%s", clip(result.Detail, 500)))
+			n.bounce(tx, batch[i], failure)
 			tx.Checkpoint()
 		}
 	}
@@ -249,6 +249,20 @@ func (n *Node) settle(tx *store.Tx, q store.Queue, head uint64, batch []outgoing
 	if tx.Trim(q, end); tx.Extent(q).Len() == 0 {
 		tx.Drop(q)
 	}
+}
+
+// untoldFailure returns why an envelope was not delivered, if its sender would not otherwise learn of that.
+func untoldFailure(entry outgoing, result stream.Result) *envelope.Error {
+	if result.Outcome == envelope.OutcomeRejected && result.Reason != envelope.Duplicate && !result.Receipt {
+		return envelope.Refuse(cmp.Or(result.Reason, envelope.Internal), "%s", clip(result.Detail, maxExcerpt))
+	}
+	// An ignored receipt or trace has only crossed the interaction's end.
+	if result.Outcome == envelope.OutcomeIgnored {
+		if e, err := envelope.Parse(entry.data); err == nil && e.Kind != envelope.KindReceipt && e.Kind != envelope.KindTrace {
+			return envelope.Refuse(envelope.NotFound, "other peers are using that interaction ID; choose another")
+		}
+	}
+	return nil
 }
 
 // bounce returns an envelope that cannot be delivered to its local sender, and

@@ -1,16 +1,21 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
@@ -33,7 +38,15 @@ type request struct {
 
 // delegatedItem is the work item in a direct.
 type delegatedItem struct {
-	Codebase string `json:"codebase"`
+	// ID names an existing item, instead of the fields after Codebase.
+	ID              string   `json:"id"`
+	Codebase        string   `json:"codebase"`
+	Title           string   `json:"title"`
+	Link            string   `json:"link"`
+	Paths           []string `json:"paths"`
+	Symbols         []string `json:"symbols"`
+	AgentMode       string   `json:"agent_mode"`
+	EvidenceProfile string   `json:"evidence_profile"`
 }
 
 // Peer returns the AGH peer that a session is.
@@ -60,14 +73,12 @@ func (m *Manager) TakeDelegation(ctx context.Context, id string, asked *agh.Peer
 		return fault.New(fault.Precondition, "the interaction has ended as %s: there is nothing to take", work.State)
 	}
 	wanted := request{Channel: asked.Channel(), Peer: asked.ID(), Interaction: interactionID}
+	if err := m.assume(ctx, id, wanted, work); err != nil {
+		return err
+	}
 	return m.with(id, writing, func(s *session) error {
-		if s.Delegation == nil || s.Delegation.request != wanted {
-			if err := s.assume(ctx, wanted, asked == s.peer, work); err != nil {
-				return err
-			}
-		}
 		// The IDs are the same each time, so a repeated call sends nothing new.
-		stem := s.Changeset + "-" + work.OpeningID[:min(len(work.OpeningID), 200)]
+		stem := fmt.Sprintf("%.16x", sha256.Sum256([]byte(s.Changeset+work.OpeningID)))
 		accepted := envelope.Receipt{Status: envelope.StatusAccepted}
 		if err := asked.Send(ctx, &envelope.Envelope{ID: "accepted-" + stem, InteractionID: interactionID, Body: accepted}); err != nil {
 			return err
@@ -77,27 +88,51 @@ func (m *Manager) TakeDelegation(ctx context.Context, id string, asked *agh.Peer
 	})
 }
 
-func (s *session) assume(ctx context.Context, wanted request, own bool, work agh.Interaction) error {
-	if s.followDelegation(); s.Delegation != nil {
-		return fault.New(fault.Precondition, "the session is at work on the interaction %.80q: land that first, or open another session", s.Delegation.Interaction)
-	}
-	if !s.m.claimRequest(wanted, s) {
-		return fault.New(fault.Exists, "another session has taken this work: resume that one, or close it")
-	}
-	err := s.selectDelegatedItem(ctx, work)
-	if err == nil {
-		err = s.edit(func(e *edit) error {
-			e.Delegation = &delegation{request: wanted, Own: own, Landed: s.changeset.GetLandedVersion()}
+// assume selects the work's item and records the delegation, unless the session has it already.
+func (m *Manager) assume(ctx context.Context, id string, wanted request, work agh.Interaction) error {
+	var codebase string
+	var claimed bool
+	err := m.with(id, writing, func(s *session) error {
+		codebase = s.Codebase
+		s.followDelegation()
+		switch {
+		case s.Delegation != nil && s.Delegation.request == wanted:
 			return nil
+		case s.Delegation != nil:
+			return errOtherDelegation(s.Delegation)
+		}
+		if claimed = m.claimRequest(wanted, s); !claimed {
+			return fault.New(fault.Exists, "another session has taken this work: resume that one, or close it")
+		}
+		return nil
+	})
+	if !claimed {
+		return err
+	}
+	if err = m.selectDelegatedItem(ctx, id, codebase, work); err == nil {
+		err = m.with(id, writing, func(s *session) error {
+			if s.Delegation != nil {
+				return errOtherDelegation(s.Delegation)
+			}
+			own := s.peer != nil && s.peer.Channel() == wanted.Channel && s.peer.ID() == wanted.Peer
+			return s.edit(func(e *edit) error {
+				e.Delegation = &delegation{request: wanted, Own: own, Landed: s.changeset.GetLandedVersion()}
+				return nil
+			})
 		})
 	}
 	if err != nil {
-		s.m.releaseRequest(wanted)
+		m.releaseRequest(wanted)
 	}
 	return err
 }
 
-func (s *session) selectDelegatedItem(_ context.Context, work agh.Interaction) error {
+func errOtherDelegation(d *delegation) error {
+	return fault.New(fault.Precondition, "the session is at work on the interaction %.80q: land that first, or open another session", d.Interaction)
+}
+
+// selectDelegatedItem acts under the session's own token, so an item can only narrow what it may do.
+func (m *Manager) selectDelegatedItem(ctx context.Context, id, codebase string, work agh.Interaction) error {
 	if work.WorkItem == nil {
 		return nil
 	}
@@ -105,13 +140,18 @@ func (s *session) selectDelegatedItem(_ context.Context, work agh.Interaction) e
 	if err := json.Unmarshal(work.WorkItem, &item); err != nil {
 		return fault.New(fault.Invalid, "the direct's %s is not a work item (%v): reject it with a receipt", agh.WorkItemKey, err)
 	}
-	if item.Codebase == "" {
-		return nil
+	if named, err := m.Store.FindCodebase(cmp.Or(item.Codebase, codebase)); err != nil || named.Name != codebase {
+		return fault.New(fault.Precondition, "the work is in the codebase %.200q: take it with a session there", item.Codebase)
 	}
-	codebase, err := s.m.Store.FindCodebase(item.Codebase)
-	if err == nil && codebase.Name != s.Codebase {
-		return fault.New(fault.Precondition, "the work is in the codebase %q: take it with a session there", codebase.Name)
-	}
+	firstLine, _, _ := strings.Cut(strings.TrimSpace(work.Text), "\n")
+	_, err := m.TakeWork(ctx, id, item.ID, oversight.WorkSpec{
+		Title:           cmp.Or(item.Title, firstLine),
+		Link:            item.Link,
+		Paths:           item.Paths,
+		Symbols:         item.Symbols,
+		AgentMode:       item.AgentMode,
+		EvidenceProfile: item.EvidenceProfile,
+	})
 	return err
 }
 

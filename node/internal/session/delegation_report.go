@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,8 +11,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/envelope"
-	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -45,9 +45,6 @@ var modes = []policy.Mode{policy.Autonomous, policy.Guided, policy.Interactive}
 // stopCode matches the code that the message of every stop starts with.
 var stopCode = regexp.MustCompile(`^([a-z]+(?:_[a-z]+)+): `)
 
-// ownStops are those that an agent lifts by itself.
-var ownStops = []string{"not_ready", "validation_failed", "stale_evidence"}
-
 // afterCall runs a report for a call that has returned, if its session has
 // delegated work. A call that failed is reported only if it was a stop.
 func (m *Manager) afterCall(id string, callErr error, report func(*session)) {
@@ -61,8 +58,12 @@ func (m *Manager) afterCall(id string, callErr error, report func(*session)) {
 	}
 	if callErr == nil {
 		report(s)
-	} else if fault.KindOf(callErr) != fault.Internal {
-		s.reportStop(callErr.Error())
+		return
+	}
+	// The policy's own stops were reported where they were made.
+	_, reported := errors.AsType[*oversight.Stopped](callErr)
+	if code := stopCode.FindStringSubmatch(callErr.Error()); code != nil && !reported {
+		s.reportStop(code[1], false)
 	}
 }
 
@@ -79,8 +80,7 @@ func (m *Manager) afterWrite(id string, written []Written, err error) {
 func (m *Manager) afterSubmit(id string, result Submitted, err error) {
 	m.afterCall(id, err, func(s *session) {
 		switch {
-		case len(result.Rejections) > 0:
-			s.reportStop(result.Rejections[0].Message)
+		case len(result.Rejections) > 0: // nothing happened, or it was a stop
 		case len(result.Conflicts) > 0:
 			s.reportConflicts("submit", result.Conflicts)
 		default:
@@ -128,18 +128,14 @@ func (s *session) reportConflicts(step string, conflicts []Conflict) {
 	s.reportIn(policy.Guided, p, "the change conflicts with what has landed")
 }
 
-// reportStop passes on only a refusal's code: its text may quote a gate or the code.
+// reportStop passes on only a stop's code: its text may quote a gate or the code.
 // A stop that waits for a person is reported in every mode.
-func (s *session) reportStop(message string) {
-	match := stopCode.FindStringSubmatch(message)
-	if match == nil {
-		return
-	}
-	p := progress{Step: "stop", Stop: match[1]}
-	if slices.Contains(ownStops, p.Stop) {
-		s.reportIn(policy.Guided, p, "stopped by "+p.Stop)
+func (s *session) reportStop(code string, needsPerson bool) {
+	p := progress{Step: "stop", Stop: code}
+	if needsPerson {
+		s.report(envelope.NeedsInput, p, "stopped by "+code+", which a person of the mesh must decide")
 	} else {
-		s.report(envelope.NeedsInput, p, "stopped by "+p.Stop+", which a person of the mesh must decide")
+		s.reportIn(policy.Guided, p, "stopped by "+code)
 	}
 }
 
@@ -162,21 +158,9 @@ func (s *session) reportLanding(number uint64) error {
 
 // reportIn reports work in progress, if the session's mode reports at least as much as the given one.
 func (s *session) reportIn(least policy.Mode, p progress, message string) {
-	if slices.Index(modes, s.reportingMode()) >= slices.Index(modes, least) {
+	if s.Delegation != nil && slices.Index(modes, s.agentMode()) >= slices.Index(modes, least) {
 		s.report(envelope.Working, p, message)
 	}
-}
-
-func (s *session) reportingMode() policy.Mode {
-	h, err := s.head()
-	if err != nil {
-		return policy.Guided
-	}
-	rules, err := landing.LoadPolicy(h.tree)
-	if err != nil {
-		return policy.Guided
-	}
-	return rules.AgentMode
 }
 
 func (s *session) trace(state envelope.State, p progress, message string) envelope.Trace {

@@ -59,7 +59,9 @@ func (e *edit) attempt(paths []string) (oversight.Attempt, error) {
 // stop escalates the stops that need a person. Every stop of a session's write,
 // Submit, Approve and Merge passes here.
 func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, stops []policy.Stop) error {
-	return s.m.office().Escalate(ctx, a, action, stops)
+	stopped := s.m.office().Escalate(ctx, a, action, stops)
+	s.reportStop(string(stops[0].Code), stopped.NeedsPerson())
+	return stopped
 }
 
 // overseeWrite refuses a write to work that is not ready. Any other stop is only
