@@ -256,6 +256,19 @@ func testDestructiveAction(t *testing.T, o overseen) {
 	o.grant(second, o.operator, e)
 	second.land()
 	o.wantHead("app/app.go", twoFunctions)
+
+	// Revert counts even where the file has changed since.
+	third := o.agent("third")
+	third.edit("app/app.go", "return 1", "return 100")
+	landed = third.land()
+	third.edit("app/app.go", "return 2", "return 200")
+	third.land()
+	_, err := second.Revert(t.Context(), landed.MergedVersion)
+	check(t, err)
+	o.grant(second, o.operator, o.escalation(second, second.rejected(), "destructive_action", "Submit", "app/app.go"))
+	second.land()
+	second.edit("app/app.go", "return 1", "return 11")
+	second.land()
 }
 
 func testExternalAction(t *testing.T, o overseen) {

@@ -24,6 +24,7 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 			Version:   c.tip.number,
 			Changes:   plan.Changes,
 			Content:   plan.Tree,
+			Reverts:   changeset.Reverts,
 		}, changeset)
 		if err == nil {
 			err = ruling.Err()

@@ -67,6 +67,10 @@ func (o Office) mayDecide(by Actor, least record.Role, paths []string) error {
 	if token.Role < least {
 		return fault.New(fault.Denied, "this takes the %s role, and the token has the %s role", state.RoleName(least), state.RoleName(token.Role))
 	}
+	// What names no paths, such as a push, may concern any.
+	if len(paths) == 0 {
+		paths = []string{"**"}
+	}
 	for _, path := range paths {
 		if !policy.Within(token.Paths, path) {
 			return fault.New(fault.Denied, "%s is outside the token's paths (%s): ask someone whose token covers it", path, policy.List(token.Paths))

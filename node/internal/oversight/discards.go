@@ -30,6 +30,8 @@ type landed struct {
 	// after is what it made of each file, and undone which of those are taken back.
 	after  map[string]state.Entry
 	undone []int
+	// named means that the changeset is known to revert it, whatever the content.
+	named bool
 }
 
 // changesOld is false for a landing that only added files. Deleting those is
@@ -55,6 +57,17 @@ func (o Office) findDiscards(a Attempt, changes []policy.Change) error {
 			return err
 		}
 	}
+	for _, number := range a.Reverts {
+		v, err := h.version(number)
+		if err != nil {
+			return err
+		}
+		// Its files may have moved since, so the whole change counts.
+		v.named, v.undone = true, nil
+		for i := range changes {
+			v.undone = append(v.undone, i)
+		}
+	}
 	for _, number := range slices.Sorted(maps.Keys(h.versions)) {
 		v := h.versions[number]
 		for _, i := range v.undone {
@@ -62,7 +75,7 @@ func (o Office) findDiscards(a Attempt, changes []policy.Change) error {
 				Version: state.VersionName(number),
 				Agent:   v.Agent,
 				Own:     v.Identity == a.By.Identity && (v.Agent == a.Agent || v.ChangesetId == a.Changeset),
-				Whole:   len(v.undone) == len(v.after) && v.changesOld(),
+				Whole:   v.named || len(v.undone) == len(v.after) && v.changesOld(),
 			})
 		}
 	}

@@ -62,6 +62,8 @@ type Attempt struct {
 	Version uint64
 	Changes []state.Change
 	Content state.Tree
+	// Reverts are the versions that the changeset was made to revert.
+	Reverts []uint64
 }
 
 // Ruling is a verdict, with the work item that it was given under.

@@ -144,8 +144,8 @@ func (o Office) AdvanceWork(ctx context.Context, codebase string, by Actor, step
 		return nil, err
 	}
 	targets := work.Paths
-	if len(targets) == 0 || len(work.Symbols) > 0 {
-		targets = []string{"**"}
+	if len(work.Symbols) > 0 {
+		targets = nil
 	}
 	if err := errors.Join(o.mayDecide(by, record.Role_ROLE_REVIEWER, targets), checkText("link", step.Link)); err != nil {
 		return nil, err

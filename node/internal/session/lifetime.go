@@ -219,6 +219,9 @@ func (s *session) age(ctx context.Context, started, now time.Time) error {
 	case s.Status == stranded && hasWork && now.Sub(s.Since) > keepWork:
 		return s.abandon(ctx, "auto_ttl", now)
 	case s.Status != active && !hasWork && now.Sub(s.Since) > keepID:
+		if err := s.withdraw(ctx); err != nil {
+			return err
+		}
 		return s.delete()
 	}
 	return nil

@@ -28,6 +28,7 @@ func (s *session) attempt() (oversight.Attempt, error) {
 		By:        s.Caller,
 		Rules:     rules,
 		Version:   s.Base,
+		Reverts:   s.Reverts,
 	}, err
 }
 

@@ -133,7 +133,7 @@ func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, 
 	h.Changeset, h.Alias, h.Agent = changeset.Id, changeset.SessionAlias, changeset.Agent
 	h.Intent, h.Origin, h.Base = cmp.Or(c.Intent, changeset.Intent), changeset.OriginVersion, changeset.BaseVersion
 	if changeset.State != state.Merged {
-		h.Landed = changeset.LandedVersion
+		h.Landed, h.Reverts = changeset.LandedVersion, changeset.Reverts
 	}
 	return m.create(h, func(e *edit) error { return e.restore(changeset) })
 }

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
@@ -49,5 +50,8 @@ func (e *edit) revert(number uint64) error {
 		return fault.New(fault.Precondition, "nothing of %s is left to revert", state.VersionName(number))
 	}
 	e.written(true)
+	if !slices.Contains(e.Reverts, number) {
+		e.Reverts = append(slices.Clone(e.Reverts), number)
+	}
 	return e.moveTo(h, result)
 }

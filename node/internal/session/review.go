@@ -129,6 +129,9 @@ func (m *Manager) RecordReview(ctx context.Context, id, changeset string, r *rec
 	if err := checkReview(r); err != nil {
 		return "", err
 	}
+	if err := m.screen("review", r.String()); err != nil {
+		return "", err
+	}
 	m.catchUp(ctx)
 	return r.Id, m.with(id, writing, func(s *session) error {
 		c, err := s.reviewed(changeset)

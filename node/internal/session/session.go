@@ -33,6 +33,8 @@ type header struct {
 	Caller    Caller `json:"caller"`
 	// Mode is the agent mode that the session declared, if any.
 	Mode policy.Mode `json:"mode,omitempty"`
+	// Reverts are the versions that Revert has written into the unmerged edits.
+	Reverts []uint64 `json:"reverts,omitempty"`
 	// Origin is the version that the session began on, and so what the agent may
 	// know of a file that it never read. Base is the version that it is on now.
 	Origin uint64 `json:"origin"`
@@ -269,6 +271,7 @@ func (s *session) reconcile() (err error) {
 	}
 	return s.edit(func(e *edit) error {
 		e.Landed, e.Waived = c.LandedVersion, nil
+		e.Reverts = slices.DeleteFunc(slices.Clone(e.Reverts), func(number uint64) bool { return slices.Contains(c.Reverts, number) })
 		return e.moveTo(h, result)
 	})
 }

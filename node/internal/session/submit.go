@@ -207,6 +207,7 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 			Tree:          tree[:],
 			Symbols:       symbols,
 			GatesAtMerge:  gatesAtMerge,
+			Reverts:       s.Reverts,
 		},
 	}}})
 }

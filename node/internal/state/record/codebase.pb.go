@@ -773,7 +773,9 @@ type Changeset struct {
 	GatesAtMerge bool `protobuf:"varint,15,opt,name=gates_at_merge,json=gatesAtMerge,proto3" json:"gates_at_merge,omitempty"`
 	// The session's origin: what it knows of a file that it never read.
 	OriginVersion uint64 `protobuf:"varint,16,opt,name=origin_version,json=originVersion,proto3" json:"origin_version,omitempty"`
-	Pull          *Pull  `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
+	// The versions that its session was asked to revert.
+	Reverts       []uint64 `protobuf:"varint,20,rep,packed,name=reverts,proto3" json:"reverts,omitempty"`
+	Pull          *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -918,6 +920,13 @@ func (x *Changeset) GetOriginVersion() uint64 {
 		return x.OriginVersion
 	}
 	return 0
+}
+
+func (x *Changeset) GetReverts() []uint64 {
+	if x != nil {
+		return x.Reverts
+	}
+	return nil
 }
 
 func (x *Changeset) GetPull() *Pull {
@@ -1832,7 +1841,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\rrebased_paths\x18\x0e \x03(\fR\frebasedPaths\x126\n" +
 	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12\x16\n" +
 	"\x06grants\x18\x14 \x03(\tR\x06grants\x12*\n" +
-	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xe4\x04\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xfe\x04\n" +
 	"\tChangeset\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1852,7 +1861,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\bevidence\x18\r \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12%\n" +
 	"\x0elanded_version\x18\x0e \x01(\x04R\rlandedVersion\x12$\n" +
 	"\x0egates_at_merge\x18\x0f \x01(\bR\fgatesAtMerge\x12%\n" +
-	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\x12*\n" +
+	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\x12\x18\n" +
+	"\areverts\x18\x14 \x03(\x04R\areverts\x12*\n" +
 	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xf0\x01\n" +
 	"\bEvidence\x12!\n" +
 	"\fbase_version\x18\x01 \x01(\x04R\vbaseVersion\x12\x12\n" +
