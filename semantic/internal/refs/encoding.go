@@ -91,6 +91,7 @@ func Read(r *wire.Reader, symbols int) Table {
 		u := Use{Expr: expr()}
 		u.From = previous.From + int32(r.Below(symbols-int(previous.From)))
 		u.Line = uint32(int(previous.Line) + r.Int())
+		r.Require(u.Line <= math.MaxInt32)
 		u.Keywords = name()
 		how := r.Below(int(useKindCount) * (math.MaxUint8 + 1))
 		u.Kind, u.Flags = UseKind(how%uint32(useKindCount)), UseFlags(how/uint32(useKindCount))
