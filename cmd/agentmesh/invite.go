@@ -12,7 +12,7 @@ import (
 )
 
 func newInviteCommand() *cobra.Command {
-	const longest = 365 * 24 * time.Hour
+	const longest = 30 * 24 * time.Hour
 	var guest bool
 	var ttl time.Duration
 	cmd := &cobra.Command{
@@ -22,7 +22,7 @@ func newInviteCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
 			if ttl < time.Second || ttl > longest {
-				return fmt.Errorf("--ttl %s is out of range: use at least 1s and at most a year", ttl)
+				return fmt.Errorf("--ttl %s is out of range: use at least 1s and at most 720h", ttl)
 			}
 			invite, err := c.Invite(cmd.Context(), &agentmeshv1.InviteRequest{Guest: guest, TtlSeconds: uint32(ttl / time.Second)})
 			if err != nil {
