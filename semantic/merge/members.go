@@ -183,7 +183,8 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 			return settled(byLine[ours])
 		}
 	}
-	if c.firm = m.isOneSymbol(e); ok {
+	m.symbolInConflict = m.symbolInConflict || m.isOneSymbol(e)
+	if ok {
 		c.Proposal = merged[ours]
 	} else {
 		c.narrow = merged

@@ -54,9 +54,19 @@ func pick(texts trio[[]byte]) (version, bool) {
 // Files merges two versions of the file at path. A nil base means that both
 // sides added the file. The result depends on nothing but the arguments, and
 // may share memory with them.
-func Files(path string, baseText, ourText, theirText []byte, opt Options) Result {
+func Files(path string, baseText, ourText, theirText []byte, opt Options) (result Result) {
 	texts := trio[[]byte]{baseText, ourText, theirText}
-	if baseText == nil && !bytes.Equal(ourText, theirText) {
+	// A fault here must stop one merge, with both sides kept, and not the node.
+	defer func() {
+		if fault := recover(); fault != nil {
+			result = entireFile(fmt.Sprintf("a bug in agentmesh stopped the merge, so please report it: %v", fault), texts)
+		}
+	}()
+	return mergeFile(path, texts, opt)
+}
+
+func mergeFile(path string, texts trio[[]byte], opt Options) Result {
+	if texts[base] == nil && !bytes.Equal(texts[ours], texts[theirs]) {
 		return entireFile("both sides added the file, with different content", texts)
 	}
 	if side, ok := pick(texts); ok {
@@ -110,6 +120,8 @@ type merger struct {
 	files    trio[*outline.Outline] // each nil without an outline
 	// stillUsed holds the names that one side removed and the other began to use.
 	stillUsed map[string]bool
+	// symbolInConflict says that the policy has refused two edits to one symbol.
+	symbolInConflict bool
 	// comparisons counts the work spent on finding similar texts.
 	comparisons int
 	baseLines   lines // made when the first conflict needs a line number
@@ -130,11 +142,14 @@ func (m *merger) merge() Result {
 	}
 	tree := m.mergeRoot()
 	if tree == nil {
-		return m.mergeByLine()
+		if byLine := m.mergeByLine(); !byLine.Clean() || !m.symbolInConflict {
+			return byLine
+		}
+		return entireFile("both sides changed one symbol, and the order of the file", m.texts)
 	}
 	clashes, text := survey(tree)
 	if len(clashes) > 0 {
-		if !slices.ContainsFunc(clashes, func(c *clash) bool { return c.firm }) {
+		if !m.symbolInConflict && !slices.ContainsFunc(clashes, func(c *clash) bool { return c.firm }) {
 			if byLine := m.mergeByLine(); byLine.Clean() {
 				return byLine
 			}

@@ -135,7 +135,7 @@ func (l *list) joinRuns(ourRun, theirRun []placement) bool {
 			if both := p.node[side.other()] != nil; both && (p.added() && p.own().Ordered || l.placed[p.member] && !p.added()) {
 				return false
 			}
-			if !l.placed[p.member] {
+			if l.stillToPlace(p.member) {
 				run = append(run, p)
 			}
 		}
@@ -159,6 +159,12 @@ func (l *list) joinRuns(ourRun, theirRun []placement) bool {
 	}
 	l.addContested(within)
 	return l.interleave(after)
+}
+
+// stillToPlace is false for the second of two equal additions. A comment, such
+// as a dividing line, stays wherever a side put it.
+func (l *list) stillToPlace(e *member) bool {
+	return !l.placed[e] || e.added() && e.newest().Role == outline.Note
 }
 
 // contestedOrder finds in each run the members whose order matters and is not known.
@@ -214,7 +220,7 @@ func (l *list) interleave(runs trio[[]placement]) bool {
 		}
 		e := runs[side][0].member
 		runs[side] = runs[side][1:]
-		if !l.placed[e] {
+		if l.stillToPlace(e) {
 			l.add(e)
 		} else if !e.added() {
 			return false

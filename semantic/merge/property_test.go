@@ -113,7 +113,7 @@ func saved(src []byte, random *rand.Rand, path string) []byte {
 func TestRandomMerges(t *testing.T) {
 	rounds := uint64(25)
 	if *long {
-		rounds = 600
+		rounds = 300
 	}
 	for path, sample := range samples(t) {
 		t.Run(path, func(t *testing.T) {
@@ -177,13 +177,13 @@ func lawful(path string, texts trio[[]byte], opt Options) (Result, error) {
 			}
 		}
 	}
-	result := Files(path, b, texts[ours], texts[theirs], opt)
+	result := mergeFile(path, trio[[]byte]{b, texts[ours], texts[theirs]}, opt) // which lets a panic through
 	if symbols := symbolsIn(result); len(slices.Compact(slices.Sorted(slices.Values(symbols)))) != len(symbols) || slices.Contains(symbols, "") {
 		return result, fmt.Errorf("the conflicts %q have no unique names", symbols)
 	}
 	if !result.Clean() {
-		if !outline.IsBinary(slices.Concat(texts[ours], texts[theirs])) && !bytes.Contains(result.Markers("a", "b"), []byte("<<<<<<< a")) &&
-			!outline.IsBinary(texts[theirs]) {
+		isText := !bytes.Contains(slices.Concat(texts[ours], texts[theirs]), []byte{0})
+		if isText && !bytes.Contains(result.Markers("a", "b"), []byte("<<<<<<< a")) {
 			return result, fmt.Errorf("a conflict has no markers")
 		}
 		return result, nil

@@ -47,8 +47,9 @@ func isSelfContained(text []byte) bool {
 		return slices.ContainsFunc(prefixes, func(p string) bool { return bytes.HasPrefix(line, []byte(p)) })
 	}
 	continues := startsWithAny(first, ".", "?", ":", "&&", "||", "+", "else", "elif", "except", "catch", "finally", "rescue")
-	leads := startsWithAny(last, "@", "#", "//", "/*", "if ", "else", "for ", "while ") && !bytes.HasSuffix(last, []byte(";")) && !bytes.HasSuffix(last, []byte("}")) ||
-		bytes.ContainsAny(last[len(last)-1:], `:\=.+&|`)
+	ending := last[len(last)-1:]
+	isHeading := startsWithAny(last, "@", "#", "//", "/*", "if ", "else", "for ", "while ") && !bytes.ContainsAny(ending, ";}")
+	leads := isHeading || bytes.ContainsAny(ending, `:\=.+&|`)
 	depth := len(indentation(filled[0]))
 	return !continues && !leads && !slices.ContainsFunc(filled, func(line []byte) bool { return len(indentation(line)) < depth })
 }

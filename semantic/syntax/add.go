@@ -138,9 +138,10 @@ func (e editor) appendTo(container *outline.Node, text []byte) []byte {
 	indent := e.IndentAt(list.Nodes[0].Start)
 	fitted := e.Fit(text, indent)
 	gap := newline
+	standsApart := container == e.Root || strings.Contains(fitted, "\n") || last.Kind == string(Function)
 	if container == e.Root && e.Language.Name == "python" {
 		gap += newline + newline
-	} else if e.Language.Name == "markdown" || !e.Language.Data && (container == e.Root || strings.Contains(fitted, "\n") || last.Kind == string(Function)) {
+	} else if e.Language.Name == "markdown" || standsApart && !e.Language.Data {
 		gap += newline
 	}
 	if e.Language.Name == "python" && container != e.Root && len(list.Nodes) == 1 && string(e.Code(last)) == "pass" {

@@ -11,7 +11,9 @@ func (o *Outline) Declared() map[string]int {
 		for _, n := range nodes {
 			switch {
 			case n.Role == Import && !n.Conditional:
-				if n.Binds != "" && o.Language.Name != "python" {
+				if n.Binds != "" && o.Language.FileIsModule {
+					counts[join(scope, n.Binds)]++
+				} else if n.Binds != "" {
 					counts["the import of "+join(scope, n.Binds)]++
 				}
 				walk(n.Children(), scope)

@@ -8,6 +8,7 @@ import (
 	"go/scanner"
 	"go/token"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -89,6 +90,14 @@ func (r goReader) general(d *ast.GenDecl) *Node {
 	parts := make([]part, len(d.Specs))
 	for i, spec := range d.Specs {
 		parts[i] = r.part(spec.Pos(), spec.End(), r.spec(d.Tok, spec))
+	}
+	// Where one constant counts or repeats, any other can change its value.
+	if slices.ContainsFunc(parts, func(p part) bool { return p.node != nil && p.node.Ordered }) {
+		for _, p := range parts {
+			if p.node != nil {
+				p.node.Ordered = true
+			}
+		}
 	}
 	if d.Tok != token.IMPORT && !d.Lparen.IsValid() && len(parts) == 1 {
 		return parts[0].node

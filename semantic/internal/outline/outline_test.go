@@ -60,7 +60,7 @@ func TestOutlinesOfRealisticCode(t *testing.T) {
 		covered[LanguageOf(name).Name] = true
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			o := Parse(LanguageOf(name), src, Trees{})
+			o := parse(LanguageOf(name), src, Trees{})
 			if o.Problem != nil {
 				t.Errorf("does not parse: %+v", o.Problem)
 			}

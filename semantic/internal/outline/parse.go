@@ -34,7 +34,18 @@ type Trees struct {
 
 // Parse outlines a text, which it copies. It returns nil without a language,
 // for binary input and past the limits.
-func Parse(language *Language, src []byte, trees Trees) *Outline {
+func Parse(language *Language, src []byte, trees Trees) (o *Outline) {
+	// Any agent can send any bytes, and every next leader would read them again:
+	// a fault in a reader must cost that file its outline, and no more.
+	defer func() {
+		if recover() != nil {
+			o = nil
+		}
+	}()
+	return parse(language, src, trees)
+}
+
+func parse(language *Language, src []byte, trees Trees) *Outline {
 	if language == nil || len(src) > language.maxSize() || IsBinary(src) {
 		return nil
 	}

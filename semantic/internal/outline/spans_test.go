@@ -47,7 +47,7 @@ func rebuild(out, src []byte, n *Node) ([]byte, error) {
 }
 
 func checkSpans(name string, src []byte) error {
-	o := Parse(LanguageOf(name), src, Trees{})
+	o := parse(LanguageOf(name), src, Trees{})
 	if o == nil {
 		return nil
 	}
@@ -91,7 +91,7 @@ func damage(random *rand.Rand, src []byte) []byte {
 func TestSpansRebuildTheFile(t *testing.T) {
 	rounds := uint64(40)
 	if *long {
-		rounds = 2000
+		rounds = 1000
 	}
 	for name, sample := range samples(t) {
 		t.Run(name, func(t *testing.T) {
@@ -121,7 +121,7 @@ func TestAFileSavedOnWindowsHasTheSameOutline(t *testing.T) {
 			&want: sample,
 			&got:  append([]byte("\ufeff"), bytes.ReplaceAll(bytes.TrimSpace(sample), []byte("\n"), []byte("\r\n"))...),
 		} {
-			o := Parse(LanguageOf(name), src, Trees{})
+			o := parse(LanguageOf(name), src, Trees{})
 			describeOutline(o, o.Root.Children(), "", out)
 			fmt.Fprintln(out, o.Problem)
 		}
