@@ -226,6 +226,10 @@ func (s networkService) ReadInbox(ctx context.Context, req *agentmeshv1.ReadInbo
 	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 		return nil, err
 	}
+	// The token may have been revoked during the wait.
+	if _, err := s.authorise(context.WithoutCancel(ctx), agentmeshv1.NetworkService_ReadInbox_FullMethodName, req); err != nil {
+		return nil, err
+	}
 	reply := &agentmeshv1.ReadInboxResponse{Next: page.Next.String(), MissedBroadcasts: page.Missed}
 	for _, delivery := range page.Deliveries {
 		reply.Entries = append(reply.Entries, inboxEntry(delivery))
