@@ -195,10 +195,46 @@ func (h *homecoming) lacksChange(theirs, ours state.Tree, path string) (bool, er
 	return entries[1] != entries[0] && entries[2] == entries[0], nil
 }
 
+// startingBase is what the two sides share by ancestry. Where that is both a
+// pulled commit and a version that was merged upstream later, the commit may hold
+// earlier work of ours as a squash. So only the work since is replayed onto it.
+func (l *link) startingBase(ctx context.Context, st standing, tip state.Hash) (state.Tree, error) {
+	i := slices.IndexFunc(st.pending, func(v *record.Version) bool {
+		return v.Pull != nil && slices.Contains(st.bases, state.HashFrom(v.Pull.Commit))
+	})
+	if len(st.bases) != 2 || i < 0 {
+		return l.baseTree(ctx, st.bases)
+	}
+	pull := st.pending[i]
+	var since []*record.Version
+	for number := pull.Pull.Returned + 1; number <= st.returned; number++ {
+		version, err := l.config.Store.Version(l.codebase.Name, number)
+		if err != nil {
+			return state.Tree{}, err
+		}
+		since = append(since, version)
+	}
+	if len(since) == 0 || !slices.Contains(st.bases, state.HashFrom(since[len(since)-1].Commit)) {
+		return l.baseTree(ctx, st.bases)
+	}
+	pulled, err := l.treeOf(state.HashFrom(pull.Pull.Commit))
+	if err != nil {
+		return pulled, err
+	}
+	replayed, err := l.milestones(ctx, pulled, standing{pending: append(since, pull)}, tip)
+	if err != nil {
+		return pulled, err
+	}
+	if merged := replayed[len(since)-1]; merged.known {
+		return merged.tree, nil
+	}
+	return l.baseTree(ctx, st.bases)
+}
+
 // findBase gives the tree to merge a pull from, and the last version that the
 // upstream has taken. line is the upstream's new commits, oldest first.
 func (l *link) findBase(ctx context.Context, st standing, tip state.Hash, line []state.Hash) (state.Tree, uint64, error) {
-	base, err := l.baseTree(ctx, st.bases)
+	base, err := l.startingBase(ctx, st, tip)
 	if err != nil {
 		return base, 0, err
 	}

@@ -64,6 +64,21 @@ func TestOurWorkIsNotAppliedTwice(t *testing.T) {
 			})
 		}
 	}
+	t.Run("squashed, then merged after a pull", func(t *testing.T) {
+		m := newTeam(t, files{"keep": ""})
+		m.land("first", files{"a": "1"})
+		m.push()
+		squash(m, "--message", "no trailers")
+		m.commitUpstream(nil)
+		m.land("second", files{"a": "2"})
+		m.push()
+		m.land("third", files{"a": "3"})
+		m.pull(PullRequest{})
+		m.person.Git("merge", "--strategy-option=theirs", pushed)
+		m.commitUpstream(nil)
+		m.pull(PullRequest{})
+		m.holds(files{"a": "3"})
+	})
 	t.Run("amended by a reviewer", func(t *testing.T) {
 		m := newTeam(t, files{"app.go": program("1", "1")})
 		m.land("first", files{"app.go": program("2", "1")})
