@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/client"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -155,4 +157,82 @@ func (g *memoryGame) resolve(a *forgetful, c *dkodv1.SubmitSymbolConflictDetail)
 	_, err := a.Resolve(g.t.Context(), &dkodv1.ResolveRequest{Resolution: mode, ConflictId: new(g.path + "::" + c.QualifiedName)})
 	check(g.t, err)
 	g.tell("and settles %s: %v", c.QualifiedName, mode)
+}
+
+func testStaleQuote(t *testing.T, s shop) {
+	path := s.file(t, "p.go", values{"a", "b", "c"}.source())
+	left, right := s.pair(t)
+	catchUp := func() {
+		_, err := left.Sync(t.Context())
+		check(t, err)
+	}
+	right.land(modify(path, "F0", function(0, "bad")))
+	catchUp()
+	_, err := left.Context(t.Context(), &dkodv1.ContextRequest{Query: path, Depth: dkodv1.ContextDepth_FULL})
+	check(t, err)
+	right.land(modify(path, "F0", function(0, "a")), modify(path, "F1", function(1, "other")))
+	catchUp()
+	change := modify(path, "F0", function(0, "bad_and_more"))
+	wantText(t, left.submit(rejected, change).Errors[0].Message, "has changed since you last read it")
+	left.read(path)
+	left.land(change)
+}
+
+func testNamelessAgents(t *testing.T, s shop) {
+	path := s.file(t, "p.go", values{"a", "b", "c"}.source())
+	var twins [2]agent
+	for i := range twins {
+		connected, err := s.raw().Connect(t.Context(), &dkodv1.ConnectRequest{AgentId: "claude-code"})
+		check(t, err)
+		twins[i] = agent{s.client.Attach(connected.SessionId), t}
+	}
+	twins[0].land(modify(path, "F0", function(0, "first")))
+	_, err := twins[1].Sync(t.Context())
+	check(t, err)
+	twins[1].edit(path, "first", "a")
+	wantText(t, twins[1].submit(rejected).Errors[0].Message, "destructive_action", "claude-code-")
+}
+
+func testSecretInARationale(t *testing.T, s shop) {
+	path, a := s.file(t, "p.go", values{"a", "b", "c"}.source()), s.agentOn(t, "", "leaky")
+	change := modify(path, "F0", function(0, "x"))
+	change.Rationale = "session " + a.ID
+	if _, err := a.Edit(t.Context(), &agentmeshv1.FileEdit{Path: []byte(path), Part: &agentmeshv1.FileEdit_Symbol{Symbol: change}}); err == nil {
+		t.Error("a session's id went into a rationale")
+	}
+}
+
+func TestALandingThatNobodyWaitedForIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	const path = "p.go"
+	node := startNode(t, writeProject(t, map[string]string{policyPath: "verify:\n  - {name: slow, run: sleep 1}\n", path: values{"a", "b", "c"}.source()}))
+	ctx, hasty, other := t.Context(), node.agent("hasty"), node.agent("other")
+	landUnverified := func(a agent, changes ...*dkodv1.Change) {
+		a.submit(accepted, changes...)
+		_, err := a.Approve(ctx, &dkodv1.ApproveRequest{})
+		check(t, err)
+	}
+	landUnverified(hasty, modify(path, "F0", function(0, "hasty")))
+	landUnverified(other, modify(path, "F2", function(2, "early")))
+	other.merge()
+	_, err := hasty.Sync(ctx)
+	check(t, err)
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	go func() { _, _ = hasty.Merge(waiting, "") }()
+	eventually(t, "the merge is in the queue", func() bool {
+		queue, err := node.client.Queue(ctx, "")
+		return err == nil && len(queue.Merges) > 0 || node.status().Codebases[0].Version == "v3"
+	})
+	giveUp()
+	cluster{node}.agreeOn("v3")
+
+	_, err = other.Sync(ctx)
+	check(t, err)
+	other.read(path)
+	landUnverified(other, modify(path, "F0", function(0, "a")), modify(path, "F1", function(1, "late")))
+	other.merge()
+	if status, err := hasty.Status(ctx); err != nil || len(status.FilesModified) > 0 {
+		t.Errorf("what landed still counts as the session's edit: %v, %v", status, err)
+	}
 }

@@ -129,15 +129,20 @@ func testOneOrder(t *testing.T, nodes cluster) {
 
 func testResumeElsewhere(t *testing.T, nodes cluster) {
 	ctx, old := t.Context(), nodes[1].agentOn(t, "", "traveller")
+	landed := old.edit("price.go", "cents / 5", "cents / 2")
+	old.land()
 	submitted := old.edit("price.go", "cents / 10", "cents / 9")
 	old.ready()
 	old.write("late.txt", "never submitted")
 
 	resumed := nodes[2].resume(t, old)
+	// This node cannot tell that the write takes an edit back, so it must not guess.
+	_, err := resumed.Write(ctx, "price.go", []byte(landed))
+	wantCode(t, err, codes.FailedPrecondition, "read it")
 	if resumed.read("price.go") != submitted {
 		t.Error("the resumed session lacks the submitted edit")
 	}
-	_, err := old.Submit(ctx, "")
+	_, err = old.Submit(ctx, "")
 	wantCode(t, err, codes.FailedPrecondition, "resumed")
 	if old.read("late.txt") != "never submitted" {
 		t.Error("the fenced session lost its last edit")

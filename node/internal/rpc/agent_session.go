@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -22,7 +21,8 @@ func (s agentService) Connect(ctx context.Context, req *dkodv1.ConnectRequest) (
 	connected, err := s.Sessions.Connect(ctx, session.Connection{
 		Caller:   callerOf(principalOf(ctx)),
 		Codebase: req.Codebase,
-		Agent:    cmp.Or(req.AgentName, req.AgentId),
+		Agent:    req.AgentName,
+		AgentID:  req.AgentId,
 		Intent:   req.Intent,
 		Base:     req.WorkspaceConfig.GetBaseCommit(),
 		Resume:   req.WorkspaceConfig.GetResumeSessionId(),

@@ -95,7 +95,7 @@ func (e *edit) changeSymbol(path string, current rebase.File, c Change) (string,
 	case c.Operation != Delete && syntax.IsWholeFile(path, current.Content, name, source):
 		return name, e.writeContent(path, 0, source)
 	case c.Operation != Delete && len(bytes.TrimSpace(source)) == 0:
-		return "", fault.New(fault.Invalid, "the new source of %q is empty: give its text, or use DELETE_FUNCTION", name)
+		return "", fault.New(fault.Invalid, "the new source of %q is empty: give its text, or ask to delete it", name)
 	case c.Operation == Add:
 		return c.Symbol, e.editText(path, "", func(old []byte) ([]byte, error) { return syntax.AddSymbol(path, old, c.Symbol, source) })
 	case missing != nil:
@@ -152,7 +152,9 @@ func (e *edit) editText(path, symbol string, change textEdit) error {
 	if err != nil {
 		return err
 	}
-	unseen := fault.New(fault.Precondition, "%s in %q has changed since you last read it: read it, then submit again", symbol, path)
+	if symbol != "" {
+		e.unquote(path, symbol)
+	}
 	remembered, rememberErr := change.on(seen)
 	open := e.draft(path).Clash
 	switch {
@@ -165,12 +167,12 @@ func (e *edit) editText(path, symbol string, change textEdit) error {
 			err = e.show(path, edited)
 		}
 	case rememberErr != nil:
-		return unseen
+		return errUnseen(path, symbol)
 	default:
 		return e.write(path, remembered)
 	}
 	// The agent's picture of the file now holds its edit, and no more than that.
-	if err == nil && rememberErr == nil {
+	if err == nil && rememberErr == nil && (!e.unknown(path) || seen.Entry == current.Entry) {
 		e.update(path, func(d *draft) { d.Seen = e.keep(remembered) })
 	}
 	return err
@@ -202,26 +204,37 @@ func (e *edit) keepRead(path string, earlier clash) {
 	}
 }
 
-// hasSeen reports whether the agent knows a symbol's current text, from the
-// file or from Context.
+// hasSeen reports whether the agent knows a symbol's current text. A quote from
+// Context is later than anything that it has read of the file.
 func (e *edit) hasSeen(path, symbol string, seen, current rebase.File) (bool, error) {
-	if open := e.draft(path).Clash; symbol == "" || seen.Entry == current.Entry || open != nil && open.Read {
+	if open := e.draft(path).Clash; symbol == "" || open != nil && open.Read {
 		return true, nil
 	}
-	known := []rebase.File{seen}
-	if blob, ok := e.s.shown[path][symbol]; ok {
-		// The session may have dropped that version of the file since.
-		if quoted, err := e.load(state.Entry{Mode: state.ModeFile, Hash: blob}); err == nil {
-			known = append(known, quoted)
-		}
+	_, text, textErr := e.symbolText(path, current, symbol)
+	_, inFile, err := e.symbolText(path, seen, symbol)
+	if err = errors.Join(textErr, err); err != nil {
+		return false, err
 	}
-	_, text, err := e.symbolText(path, current, symbol)
-	for _, file := range known {
-		if _, old, err := e.symbolText(path, file, symbol); err != nil || old != nil && bytes.Equal(old, text) {
-			return err == nil, err
-		}
+	fileAgrees := bytes.Equal(inFile, text)
+	blob, quoted := e.s.shown[path][symbol]
+	if !quoted {
+		return fileAgrees, nil
 	}
-	return false, err
+	source, err := e.load(state.Entry{Mode: state.ModeFile, Hash: blob})
+	if err != nil {
+		// It was a draft of the session's own, dropped since.
+		return fileAgrees, nil
+	}
+	_, quote, err := e.symbolText(path, source, symbol)
+	if err == nil && fileAgrees && !bytes.Equal(quote, text) {
+		// A merge from the file would not notice what the agent took from the quote.
+		err = errUnseen(path, symbol)
+	}
+	return bytes.Equal(quote, text), err
+}
+
+func errUnseen(path, symbol string) error {
+	return fault.New(fault.Precondition, "%s in %q has changed since you last read it: read it, then submit again", symbol, path)
 }
 
 // symbolText gives no text if the file has no such symbol.

@@ -25,8 +25,10 @@ const (
 type Connection struct {
 	Caller   Caller
 	Codebase string
-	Agent    string
-	Intent   string
+	// Agent is the agent's name. Without one, the session gets a name of its own
+	// from AgentID, which many agents share.
+	Agent, AgentID string
+	Intent         string
 	// Base, if set, is the version or commit to start from instead of the head.
 	Base string
 	// Resume, if set, is the id of the session whose work to take over.
@@ -53,7 +55,7 @@ type Other struct {
 
 // Connect opens a session, which copies nothing, or resumes one.
 func (m *Manager) Connect(ctx context.Context, c Connection) (Connected, error) {
-	if err := errors.Join(checkText("agent's name", c.Agent, maxAgentName), checkText("intent", c.Intent, maxIntent)); err != nil {
+	if err := errors.Join(checkText("agent's name", cmp.Or(c.Agent, c.AgentID), maxAgentName), checkText("intent", c.Intent, maxIntent)); err != nil {
 		return Connected{}, err
 	}
 	if err := m.screen("agent's name or intent", c.Agent, c.Intent); err != nil {
@@ -101,7 +103,7 @@ func (m *Manager) open(c Connection, codebase *record.Codebase, id string) error
 	alias := randomHex(6)
 	h := newHeader(c, codebase.Name, id)
 	h.Changeset, h.Alias, h.Origin, h.Base = uuid.NewString(), alias, version, version
-	h.Agent = cmp.Or(strings.Join(strings.Fields(c.Agent), " "), "agent-"+alias)
+	h.Agent = cmp.Or(strings.Join(strings.Fields(c.Agent), " "), cmp.Or(strings.Join(strings.Fields(c.AgentID), "-"), "agent")+"-"+alias)
 	return m.create(h, func(*edit) error { return nil })
 }
 

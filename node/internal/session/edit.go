@@ -23,6 +23,8 @@ type edit struct {
 	base    state.Tree
 	changed map[string]draft
 	blobs   map[state.Hash][]byte
+	// outdated lists, as path and symbol, the quotes that this edit supersedes.
+	outdated [][2]string
 }
 
 // begin starts an edit, which changes nothing until it is committed.
@@ -55,6 +57,10 @@ func (e *edit) update(path string, change func(*draft)) {
 	change(&d)
 	e.changed[path] = d
 }
+
+// unquote forgets, once the edit holds, what Context gave of a symbol or, if
+// that is empty, of a whole file.
+func (e *edit) unquote(path, symbol string) { e.outdated = append(e.outdated, [2]string{path, symbol}) }
 
 func (e *edit) load(entry state.Entry) (rebase.File, error) {
 	if content, ok := e.blobs[entry.Hash]; ok && entry.HasBlob() {
@@ -214,6 +220,11 @@ func (e *edit) commit() error {
 		return err
 	}
 	s.header, s.drafts, s.sizes, s.base, s.view = e.header, drafts, sizes, &e.base, &view
+	for _, quote := range e.outdated {
+		if delete(s.shown[quote[0]], quote[1]); quote[1] == "" {
+			delete(s.shown, quote[0])
+		}
+	}
 	if s.listed {
 		s.announce()
 	}

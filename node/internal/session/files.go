@@ -57,6 +57,7 @@ func errNoFile(path string) error {
 }
 
 func (s *session) markRead(path string, entry state.Entry) error {
+	delete(s.shown, path)
 	d := s.drafts[path]
 	seen, err := s.seenEntry(path, d)
 	if err != nil || seen == entry && (d.Clash == nil || d.Clash.Read) {
@@ -145,7 +146,9 @@ func (e *edit) apply(w Write) (Written, feed.Event, error) {
 	case w.Symbol != nil:
 		change := *w.Symbol
 		change.Path = path
-		err = e.change(change)
+		if err = errors.Join(e.s.m.screen("rationale", change.Rationale), e.change(change)); err == nil {
+			err = e.checkRationales()
+		}
 	case w.From != "":
 		err = e.rename(w.From, path, before)
 	case !w.Delete:

@@ -34,6 +34,7 @@ func (m *Manager) Replace(ctx context.Context, id, version string, writes []Base
 				return err
 			}
 			e.Origin, e.Base, e.Landed = found.Number, found.Number, s.changeset.GetLandedVersion()
+			e.Rebuilt = false
 			e.Across, e.Waived, e.Reverts = nil, nil, nil
 			for path := range s.drafts {
 				e.changed[path] = draft{}

@@ -130,6 +130,7 @@ func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, 
 	}
 	next := uuid.MustParse(newID)
 	h.Resumed = []resumed{{old[:], seal(c.Resume, next[:])}}
+	h.Rebuilt = true
 	h.Changeset, h.Alias, h.Agent = changeset.Id, changeset.SessionAlias, changeset.Agent
 	h.Intent, h.Origin, h.Base = cmp.Or(c.Intent, changeset.Intent), changeset.OriginVersion, changeset.BaseVersion
 	if changeset.State != state.Merged {

@@ -39,6 +39,9 @@ type header struct {
 	// know of a file that it never read. Base is the version that it is on now.
 	Origin uint64 `json:"origin"`
 	Base   uint64 `json:"base"`
+	// Rebuilt means that the session was resumed from another node's, and so
+	// does not know what its agent has seen of a file with no Seen.
+	Rebuilt bool `json:"rebuilt,omitempty"`
 	// Landed is the latest landing of its own that the session has taken in.
 	Landed uint64 `json:"landed,omitempty"`
 	// Draft is the number of the submission that would carry the last write.
@@ -262,10 +265,16 @@ func (s *session) reconcile() (err error) {
 	if err != nil {
 		return err
 	}
-	if c.BaseVersion == s.Base {
-		from = s.m.Store.Tree(s.Codebase, state.HashFrom(c.Tree))
+	// What landed is no longer the session's edit, also if it has moved since it submitted.
+	submittedOn, err := s.versionTree(c.BaseVersion)
+	if err != nil {
+		return err
 	}
-	result, err := rebase.Trees(from, view, h.tree, h.options)
+	landed, err := rebase.Trees(submittedOn, s.m.Store.Tree(s.Codebase, state.HashFrom(c.Tree)), from, h.options)
+	if err != nil {
+		return err
+	}
+	result, err := rebase.Trees(landed.Tree, view, h.tree, h.options)
 	if err != nil {
 		return err
 	}

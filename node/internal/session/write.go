@@ -58,6 +58,10 @@ func (e *edit) write(path string, file rebase.File) error {
 	if err = errors.Join(seenErr, err); err != nil {
 		return err
 	}
+	if e.unknown(path) && seen.Entry != current.Entry && file.Entry != current.Entry {
+		return fault.New(fault.Precondition, "%q has changed since this work began on another node: read it, then write it again", path)
+	}
+	e.unquote(path, "")
 	e.written(file.Entry != current.Entry)
 	open := e.draft(path).Clash
 	e.update(path, func(d *draft) { d.Seen = e.keep(file) })
@@ -76,6 +80,9 @@ func (e *edit) write(path string, file rebase.File) error {
 	options := mergeOptions(e.base)
 	return e.settle(path, rebase.Merge(path, sides, options), options, nil)
 }
+
+// unknown reports that the session cannot tell what the agent has seen of a file.
+func (e *edit) unknown(path string) bool { return e.Rebuilt && e.draft(path).Seen == nil }
 
 // rewriteInformed takes a rewrite by an agent that has read the other side. It
 // settles each conflict, apart from those where it repeats its earlier text:
