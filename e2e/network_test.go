@@ -72,12 +72,15 @@ func wantReports(t testing.TB, next func() aghMessage, want string) (last aghMes
 	return last
 }
 
+// awaitPeer takes a whole id, or a session's name with the dot before its alias.
 func (p *process) awaitPeer(id string) {
 	p.t.Helper()
 	eventually(p.t, id+" is in sight", func() bool {
 		peers, err := p.client.Peers(p.t.Context(), "")
 		check(p.t, err)
-		return slices.ContainsFunc(peers, func(peer *agentmeshv1.PeerInfo) bool { return strings.HasPrefix(peer.PeerId, id) })
+		return slices.ContainsFunc(peers, func(peer *agentmeshv1.PeerInfo) bool {
+			return peer.PeerId == id || strings.HasSuffix(id, ".") && strings.HasPrefix(peer.PeerId, id)
+		})
 	})
 }
 
