@@ -111,7 +111,7 @@ func TestGit(t *testing.T) {
 		person.Git("push", "origin", "main")
 		dir := filepath.Join(t.TempDir(), "conflicts")
 		second.run("pull", "--save-conflicts", dir).fails(t, 1, `"app.go", "Agents"`, `v12 by "counter"`, "--resolved")
-		second.run("pull", "--resolved", dir).fails(t, 2, "still has a conflict marker")
+		second.run("pull", "--resolved", dir).fails(t, 1, "still has a conflict marker")
 		writeFiles(t, dir, map[string]string{"app.go": counters(50, 3)})
 		wantText(t, second.run("pull", "--resolved", dir).ok(t), "as v14")
 		wantSame(t, "settled file", second.agentOn(t, "repo", "reader").read("app.go"), counters(50, 3))

@@ -84,10 +84,11 @@ func newItemCreateCommand() *cobra.Command {
 
 // inSession completes a command that acts as a session.
 func inSession[Reply any](cmd *cobra.Command, c *client.Client, call func(*client.Session) (*Reply, error)) (*Reply, error) {
-	if sessionFlag(cmd) == "" {
+	id := sessionOrFolder(cmd, c)
+	if id == "" {
 		return nil, errNoSessionNamed
 	}
-	return call(c.Attach(sessionFlag(cmd)))
+	return call(c.Attach(id))
 }
 
 func newItemSelectCommand() *cobra.Command {

@@ -63,7 +63,7 @@ func newOrientation(use, short string, show func(io.Writer, *agentmeshv1.Orienta
 	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
 	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) (err error) {
 		var o *agentmeshv1.Orientation
-		switch id := sessionFlag(cmd); {
+		switch id := sessionOrFolder(cmd, c); {
 		case id != "":
 			o, err = c.Attach(id).Orient(cmd.Context(), mode)
 		case mode != "":

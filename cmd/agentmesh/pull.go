@@ -72,7 +72,7 @@ func (opt *pullOptions) once(cmd *cobra.Command) (report string, err error) {
 		return err
 	})(cmd, nil)
 	switch answer := status.Convert(err); {
-	case answer.Code() == codes.FailedPrecondition && strings.HasPrefix(answer.Message(), "validation_failed"):
+	case answer.Code() == codes.FailedPrecondition && (strings.HasPrefix(answer.Message(), "validation_failed") || strings.Contains(answer.Message(), "conflict marker")):
 		return "", refusal{err}
 	case err != nil:
 		return "", err

@@ -4,17 +4,21 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 func newRevertCommand() *cobra.Command {
 	var codebase, message string
+	var wait bool
 	cmd := &cobra.Command{
 		Use:     "revert VERSION",
 		Short:   "Land the inverse of a version, through the same gates",
@@ -41,7 +45,7 @@ func newRevertCommand() *cobra.Command {
 					}
 					return refusal{errors.New(peerLines(strings.Join(lines, "\n")))}
 				}
-				landed, err := s.Land(ctx, cmp.Or(message, fmt.Sprintf("%s\n\nThis reverts commit %s.", intent, target.Commit)))
+				landed, err := landPastStops(cmd, s, cmp.Or(message, fmt.Sprintf("%s\n\nThis reverts commit %s.", intent, target.Commit)), wait)
 				if err != nil {
 					return asAnswer(err)
 				}
@@ -52,5 +56,29 @@ func newRevertCommand() *cobra.Command {
 	}
 	addCodebaseFlag(cmd, &codebase)
 	cmd.Flags().StringVarP(&message, "message", "m", "", "the commit message")
+	cmd.Flags().BoolVar(&wait, "wait", false, "if the policy wants a grant or an approval, wait for the decision")
 	return cmd
+}
+
+// landPastStops lands a session's edits. Its escalations are withdrawn when it
+// closes, so a decision can only be waited for here.
+func landPastStops(cmd *cobra.Command, s *client.Session, message string, wait bool) (*dkodv1.MergeSuccess, error) {
+	ctx := cmd.Context()
+	undecided := func() bool {
+		o, _ := s.Orient(ctx, "") // with no answer, the landing's own error is reported
+		return slices.ContainsFunc(o.GetEscalations(), func(e *agentmeshv1.Escalation) bool { return e.State == "open" })
+	}
+	for {
+		landed, err := s.LandAgain(ctx, message)
+		if err == nil || !undecided() {
+			return landed, err
+		}
+		if !wait {
+			return nil, refusal{fmt.Errorf("%s\nThat escalation ends with this command: run it with --wait", peerLines(explain(err)))}
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s\nWaiting for the decision.\n", peerLines(explain(err)))
+		for undecided() {
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
 }

@@ -147,3 +147,24 @@ func newDiffCommand() *cobra.Command {
 		}),
 	}
 }
+
+// sessionOrFolder is the session that the flags name or, failing that, the one of
+// the work folder around the current one, if that was made with this node.
+func sessionOrFolder(cmd *cobra.Command, c *client.Client) string {
+	if id := sessionFlag(cmd); id != "" {
+		return id
+	}
+	folder, err := workdir.Find(".")
+	if err != nil {
+		return ""
+	}
+	defer folder.Close()
+	if data, _ := filepath.Abs(dataDir(cmd)); folder.Node() != (workdir.Node{DataDir: data, Addr: cmd.Flag("addr").Value.String()}) {
+		return ""
+	}
+	s, err := folder.Session(cmd.Context(), c)
+	if err != nil {
+		return ""
+	}
+	return s.ID
+}

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -120,4 +123,23 @@ func (s *Session) Land(ctx context.Context, message string, changes ...*dkodv1.C
 		return nil, &NotLanded{Conflict: merged.GetConflict()}
 	}
 	return merged.GetSuccess(), nil
+}
+
+// LandAgain is Land for a call that may be a repeat. If the session's edits are
+// already submitted and verified it only merges, which keeps an approval.
+func (s *Session) LandAgain(ctx context.Context, message string) (*dkodv1.MergeSuccess, error) {
+	merged, err := s.Merge(ctx, message)
+	if NeedsGates(err) {
+		return s.Land(ctx, message)
+	}
+	if conflict := merged.GetConflict(); conflict != nil {
+		return nil, &NotLanded{Conflict: conflict}
+	}
+	return merged.GetSuccess(), err
+}
+
+// NeedsGates recognises the refusals of Merge that a new Submit and Verify can lift.
+func NeedsGates(err error) bool {
+	code, _, _ := strings.Cut(status.Convert(err).Message(), ":")
+	return status.Code(err) == codes.FailedPrecondition && (code == "not_ready" || code == "validation_failed" || code == "stale_evidence")
 }

@@ -61,7 +61,7 @@ type pushInput struct {
 
 func (b *bridge) addLandTools() {
 	addInSession(b, "mesh_land", writes, "Submit, verify and merge the session's edits in one call.", func(ctx context.Context, s *session, in landInput) (string, error) {
-		return b.await(ctx, s, "mesh_land", func(ctx context.Context) (string, error) { return describeLanding(s.Land(ctx, in.Message)) })
+		return b.await(ctx, s, "mesh_land", func(ctx context.Context) (string, error) { return describeLanding(s.LandAgain(ctx, in.Message)) })
 	})
 	addInSession(b, "dk_submit", writes, "Submit the session's edits as its changeset.", submit)
 	addInSession(b, "dk_verify", writes, "Run the checks and tests on the submission.", func(ctx context.Context, s *session, _ inSession) (string, error) {

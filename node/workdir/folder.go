@@ -130,11 +130,17 @@ func (f *Folder) Node() Node { return f.state.Node }
 func (f *Folder) Session(ctx context.Context, c *client.Client) (*client.Session, error) {
 	session := c.Attach(f.state.Session)
 	_, err := session.Status(ctx)
-	if code := status.Code(err); code != codes.NotFound && code != codes.FailedPrecondition {
+	code := status.Code(err)
+	if code != codes.NotFound && code != codes.FailedPrecondition && code != codes.Unauthenticated {
 		return session, err
 	}
 	opt := client.Options{Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Resume: f.state.Session}
-	if session, err = c.Connect(ctx, opt); err != nil {
+	session, err = c.Connect(ctx, opt)
+	if err != nil && code == codes.Unauthenticated {
+		// Only its own identity may go on with a folder whose token has ended.
+		return nil, fmt.Errorf("the folder's token has expired or was revoked: set AGENTMESH_TOKEN to a new one for the same identity: %w", err)
+	}
+	if err != nil {
 		opt.Resume, f.state.Submitted = "", ""
 		// Starting from the folder's commit proves that this is still its codebase.
 		opt.Base = f.state.Commit

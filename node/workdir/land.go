@@ -5,10 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/patch"
@@ -77,10 +73,10 @@ func (f *Folder) Land(ctx context.Context, c *client.Client, message string, eac
 	if f.state.Submitted == edits.id() {
 		landed.Merge, err = merge(ctx, s, message)
 	}
-	if f.state.Submitted != edits.id() || needsGates(err) {
+	if f.state.Submitted != edits.id() || client.NeedsGates(err) {
 		landed.Merge, err = f.submitAndMerge(ctx, s, edits, message, each)
 	}
-	if refusal, answered := errors.AsType[*client.NotLanded](err); err != nil && !needsGates(err) && (!answered || refusal.Submit.GetStatus() == dkodv1.SubmitStatus_REJECTED) {
+	if refusal, answered := errors.AsType[*client.NotLanded](err); err != nil && !client.NeedsGates(err) && (!answered || refusal.Submit.GetStatus() == dkodv1.SubmitStatus_REJECTED) {
 		return landed, err
 	}
 	var updateErr error
@@ -91,12 +87,6 @@ func (f *Folder) Land(ctx context.Context, c *client.Client, message string, eac
 		return landed, &Unsettled{landed.Conflicts}
 	}
 	return landed, err
-}
-
-// needsGates recognises the stops, by their codes, that a new Verify can lift.
-func needsGates(err error) bool {
-	code, _, _ := strings.Cut(status.Convert(err).Message(), ":")
-	return status.Code(err) == codes.FailedPrecondition && (code == "not_ready" || code == "validation_failed" || code == "stale_evidence")
 }
 
 func (f *Folder) submitAndMerge(ctx context.Context, s *client.Session, edits changes, message string, each func(*dkodv1.VerifyStepResult)) (*dkodv1.MergeSuccess, error) {

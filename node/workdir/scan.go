@@ -17,25 +17,30 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const maxFileSize = 50 << 20
 
-// stamp lets a scan skip reading a file.
+// stamp lets a scan skip reading a file. Neither a move nor a copy that keeps the
+// modification time can leave it the same.
 type stamp struct {
-	Size     int64       `json:"size"`
-	Modified int64       `json:"modified"`
-	Mode     fs.FileMode `json:"mode"`
+	Size     int64  `json:"size"`
+	Modified int64  `json:"modified"`
+	Changed  int64  `json:"changed"`
+	Inode    uint64 `json:"inode"`
 }
 
 // stampOf gives none for a file so fresh that a further write could leave the
-// same time on it.
-func stampOf(info fs.FileInfo) stamp {
+// same times on it.
+func (f *Folder) stampOf(n name) stamp {
 	const coarsestClock = 2 * time.Second
-	if time.Since(info.ModTime()) < coarsestClock {
+	var stat unix.Stat_t
+	if unix.Lstat(filepath.Join(f.dir, string(n)), &stat) != nil || time.Since(time.Unix(stat.Mtim.Unix())) < coarsestClock {
 		return stamp{}
 	}
-	return stamp{info.Size(), info.ModTime().UnixNano(), info.Mode()}
+	return stamp{stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), stat.Ino}
 }
 
 // change is a file on disk that differs from what it was made from.
@@ -73,7 +78,8 @@ func (f *Folder) scan(ctx context.Context) (changes, error) {
 		if err != nil {
 			return nil, err
 		}
-		if info != nil && known.Stamp != (stamp{}) && stampOf(info) == known.Stamp {
+		now := f.stampOf(n)
+		if info != nil && now != (stamp{}) && now == known.Stamp {
 			continue
 		}
 		onDisk, content, err := f.readAs(n, info)
@@ -83,7 +89,7 @@ func (f *Folder) scan(ctx context.Context) (changes, error) {
 		case onDisk != known.entry:
 			found[n] = change{known.entry, onDisk, content}
 		case info != nil && known.exists():
-			f.state.Files[n] = tracked{known.entry, stampOf(info)}
+			f.state.Files[n] = tracked{known.entry, now}
 		}
 	}
 	return found, nil

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 )
 
 func TestModesAreIgnoredWhereEveryFileLooksExecutable(t *testing.T) {
@@ -24,5 +25,27 @@ func TestModesAreIgnoredWhereEveryFileLooksExecutable(t *testing.T) {
 		if err = errors.Join(err, f.Close()); err != nil || len(found) != wantChanges {
 			t.Errorf("with a lock file of mode %o, the changes are %v, %v", lockMode, found, err)
 		}
+	}
+}
+
+func TestAFileMovedOverItsLookalikeIsSeen(t *testing.T) {
+	dir, old := t.TempDir(), time.Now().Add(-time.Hour)
+	err := os.Mkdir(filepath.Join(dir, metaDir), 0o777)
+	files := byName[tracked]{}
+	for _, n := range []string{"1", "2"} {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, n), []byte(n), 0o666), os.Chtimes(filepath.Join(dir, n), old, old))
+		files[name(n)] = tracked{entry: entryFor(modeFile, []byte(n))}
+	}
+	f, openErr := open(dir)
+	if err = errors.Join(err, openErr); err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	f.state.Files = files
+	_, err = f.scan(t.Context())
+	err = errors.Join(err, os.Rename(filepath.Join(dir, "1"), filepath.Join(dir, "2")))
+	found, scanErr := f.scan(t.Context())
+	if err = errors.Join(err, scanErr); err != nil || string(found["2"].content) != "1" {
+		t.Errorf("the changes are %v, %v", found, err)
 	}
 }

@@ -58,7 +58,7 @@ func checkResolutions(resolutions []Resolution) error {
 		files[i] = git.File{Path: r.Path, Size: int64(len(r.Content))}
 		if at := leftoverMarker.FindIndex(r.Content); at != nil {
 			line := 1 + bytes.Count(r.Content[:at[0]], []byte("\n"))
-			return fault.New(fault.Invalid, "%q still has a conflict marker on line %d: settle it, and pull again", r.Path, line)
+			return fault.New(fault.Precondition, "%q still has a conflict marker on line %d: settle it, and pull again", r.Path, line)
 		}
 	}
 	return checkFiles(files)

@@ -131,7 +131,7 @@ func TestPullConflictWaitsForAPerson(t *testing.T) {
 
 	request := PullRequest{Version: "v2", Commit: result.Commit, Resolutions: []Resolution{{Path: "app.go", Content: source.Text}}}
 	_, err = m.Pull(t.Context(), request)
-	refused(t, err, fault.Invalid, "conflict marker on line 3")
+	refused(t, err, fault.Precondition, "conflict marker on line 3")
 
 	// Both sides go on while the person works.
 	m.land("meanwhile", files{"app.go": program("2", "7")})

@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+)
+
+// Each way of landing in one call must get past an approval, and a folder past
+// the end of its token.
+func TestOneCallLandingsCanBeFinished(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, writeProject(t, map[string]string{policyPath: structural + "approval_paths: [auth/**]\n", "auth/a.txt": "old\n"}))
+	withToken := func(dir, token string) func(*exec.Cmd) {
+		return func(cmd *exec.Cmd) { cmd.Dir, cmd.Env = dir, append(cmd.Env, "AGENTMESH_TOKEN="+token) }
+	}
+	newToken := func(args ...string) string {
+		return strings.TrimSpace(node.run(append([]string{"token", "create"}, args...)...).ok(t))
+	}
+	reviewer, oversight := newToken("reviewer", "--role", "reviewer"), node.dial(client.AdminToken).Oversight()
+	grant := func() {
+		var open []*agentmeshv1.Escalation
+		eventually(t, "an escalation is open", func() bool {
+			listed, err := oversight.ListEscalations(t.Context(), &agentmeshv1.ListEscalationsRequest{})
+			check(t, err)
+			open = listed.Escalations
+			return len(open) > 0
+		})
+		run(t, withToken("", reviewer), "escalations", "grant", open[0].Id, "--data", node.dir).ok(t)
+	}
+
+	claude := stdioAgent(t, node)
+	claude.ok("dk_connect", mcpArgs{"intent": "Change auth"})
+	claude.ok("dk_file_write", mcpArgs{"path": "auth/a.txt", "content": "new\n"})
+	claude.refused("mesh_land", nil, "approval_required")
+	grant()
+	claude.ok("mesh_land", nil, "Landed as v2")
+
+	node.run("revert", "v2").fails(t, 1, "--wait")
+	revert := command(t.Context(), "revert", "v2", "--wait", "--data", node.dir)
+	check(t, revert.Start())
+	grant()
+	check(t, revert.Wait())
+	wantText(t, node.run("cat", "auth/a.txt").ok(t), "old")
+
+	f := folder{t, t.TempDir()}
+	run(t, withToken("", newToken("writer", "--path", "docs/**")), "work", f.dir, "--intent", "Write", "--data", node.dir).ok(t)
+	wantText(t, f.run("orient", "--data", node.dir).ok(t), "docs/**")
+	node.run("token", "revoke", "writer").ok(t)
+	f.write("docs/new.md", "text\n")
+	f.run("land").fails(t, 1, "same identity")
+	wantText(t, run(t, withToken(f.dir, newToken("writer")), "land").ok(t), "Landed v4")
+}
