@@ -53,7 +53,7 @@ func (l *list) arrange() bool {
 				if side == ours {
 					fixed = append(fixed, e)
 				}
-			case l.code[e] != nil && !(stays(e, side) && moves(e, side.other())):
+			case l.code[e] != nil && (!stays(e, side) || !moves(e, side.other())):
 				slots[side][last] = append(slots[side][last], p)
 				alone := p.own().Ordered && !stays(e, side) && (e.node[side.other()] == nil || stays(e, side.other()))
 				placed[side] = placed[side] || alone
