@@ -115,6 +115,11 @@ func (s *Session) Land(ctx context.Context, message string, changes ...*dkodv1.C
 	if failed := steps.Failed(); len(failed) > 0 {
 		return nil, &NotLanded{Failed: failed}
 	}
+	return s.LandSubmitted(ctx, message)
+}
+
+// LandSubmitted is Land's last step: Merge, with a conflict as a *NotLanded.
+func (s *Session) LandSubmitted(ctx context.Context, message string) (*dkodv1.MergeSuccess, error) {
 	merged, err := s.Merge(ctx, message)
 	if err != nil {
 		return nil, err
@@ -128,14 +133,11 @@ func (s *Session) Land(ctx context.Context, message string, changes ...*dkodv1.C
 // LandAgain is Land for a call that may be a repeat. If the session's edits are
 // already submitted and verified it only merges, which keeps an approval.
 func (s *Session) LandAgain(ctx context.Context, message string) (*dkodv1.MergeSuccess, error) {
-	merged, err := s.Merge(ctx, message)
+	landed, err := s.LandSubmitted(ctx, message)
 	if NeedsGates(err) {
 		return s.Land(ctx, message)
 	}
-	if conflict := merged.GetConflict(); conflict != nil {
-		return nil, &NotLanded{Conflict: conflict}
-	}
-	return merged.GetSuccess(), err
+	return landed, err
 }
 
 // NeedsGates recognises the refusals of Merge that a new Submit and Verify can lift.

@@ -71,11 +71,7 @@ func (b *bridge) addLandTools() {
 	addInSession(b, "dk_approve", writes, "Mark the submission as ready to merge. Not needed after a passing dk_verify.", approve)
 	addInSession(b, "dk_merge", writes, "Land the verified submission. Safe to call again.", func(ctx context.Context, s *session, in mergeInput) (string, error) {
 		return b.await(ctx, s, "dk_merge", func(ctx context.Context) (string, error) {
-			merged, err := s.Merge(ctx, in.Message)
-			if conflict := merged.GetConflict(); conflict != nil {
-				err = &client.NotLanded{Conflict: conflict}
-			}
-			return describeLanding(merged.GetSuccess(), err)
+			return describeLanding(s.LandSubmitted(ctx, in.Message))
 		})
 	})
 	addInSession(b, "dk_resolve", writes, "Settle a conflict by choosing a side or giving the text.", resolve)

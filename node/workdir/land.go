@@ -71,7 +71,7 @@ func (f *Folder) Land(ctx context.Context, c *client.Client, message string, eac
 	// Asking again for the same submission keeps any approval that it has, and
 	// tells the outcome of a Land that was interrupted.
 	if f.state.Submitted == edits.id() {
-		landed.Merge, err = merge(ctx, s, message)
+		landed.Merge, err = s.LandSubmitted(ctx, message)
 	}
 	if f.state.Submitted != edits.id() || client.NeedsGates(err) {
 		landed.Merge, err = f.submitAndMerge(ctx, s, edits, message, each)
@@ -114,15 +114,7 @@ func (f *Folder) submitAndMerge(ctx context.Context, s *client.Session, edits ch
 	if failed := steps.Failed(); len(failed) > 0 {
 		return nil, &client.NotLanded{Failed: failed}
 	}
-	return merge(ctx, s, message)
-}
-
-func merge(ctx context.Context, s *client.Session, message string) (*dkodv1.MergeSuccess, error) {
-	merged, err := s.Merge(ctx, message)
-	if conflict := merged.GetConflict(); conflict != nil {
-		return nil, &client.NotLanded{Conflict: conflict}
-	}
-	return merged.GetSuccess(), err
+	return s.LandSubmitted(ctx, message)
 }
 
 // Diff prints the folder's edits as a git patch.

@@ -74,13 +74,9 @@ func (a *agent) prepare(ctx context.Context) error {
 }
 
 func (a *agent) merge(ctx context.Context) error {
-	merged, err := a.session.Merge(ctx, "")
+	landed, err := a.session.LandSubmitted(ctx, "")
 	if err != nil {
 		return err
-	}
-	landed := merged.GetSuccess()
-	if landed == nil {
-		return &client.NotLanded{Conflict: merged.GetConflict()}
 	}
 	note := ""
 	if len(landed.AutoRebasedFiles) > 0 {
