@@ -146,7 +146,7 @@ func (p *parts) openReplica() (err error) {
 		Machine:      p.store,
 		Bootstrap:    p.cluster.Founding(),
 		Timeout:      p.cfg.LeaderTimeout,
-		FreeBytes:    p.floor().Free,
+		FreeBytes:    p.floor().Sampled(),
 		MinFreeBytes: p.floor().Bytes,
 		Logger:       p.cfg.Logger,
 	})

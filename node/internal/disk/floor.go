@@ -2,7 +2,11 @@ package disk
 
 import (
 	"math"
+	"sync/atomic"
 	"syscall"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 )
@@ -22,6 +26,16 @@ func (f Floor) Free() int64 {
 		return math.MaxInt64
 	}
 	return int64(min(stat.Bavail, math.MaxInt64/uint64(stat.Bsize)) * uint64(stat.Bsize))
+}
+
+// Sampled returns Free for a caller that asks thousands of times a second. Its answer can be a few milliseconds old.
+func (f Floor) Sampled() func() int64 {
+	sometimes := &rate.Sometimes{Interval: 10 * time.Millisecond}
+	var free atomic.Int64
+	return func() int64 {
+		sometimes.Do(func() { free.Store(f.Free()) })
+		return free.Load()
+	}
 }
 
 // Check refuses a write of the given size if it would go below the floor.

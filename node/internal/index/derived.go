@@ -8,9 +8,12 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
-// recentTrees is how many trees' indexes are kept. They share nearly all their
-// memory with the head's.
-const recentTrees = 256
+const (
+	// recentTrees is how many trees' indexes are kept. They share nearly all their memory with the head's.
+	recentTrees = 256
+	// maxDrift is how many files the head may change before they are dropped, since they then share less and less.
+	maxDrift = 1000
+)
 
 // derived is one kind of index over the trees of one codebase.
 type derived[T any] struct {
@@ -23,6 +26,7 @@ type derived[T any] struct {
 	built  bool
 	tree   state.Tree
 	latest T
+	drift  int // files changed at the head since recent was emptied
 }
 
 func newDerived[T any](
@@ -44,7 +48,7 @@ func (d *derived[T]) head() (state.Tree, T, error) {
 	}
 	var index T
 	if d.built {
-		index, err = d.step(d.tree, d.latest, tree)
+		index, err = d.advance(tree)
 	} else {
 		index, err = d.build(tree)
 	}
@@ -53,6 +57,22 @@ func (d *derived[T]) head() (state.Tree, T, error) {
 		d.recent.Add(tree.Hash(), index)
 	}
 	return tree, index, err
+}
+
+// advance derives the index of a new head from the last one's.
+func (d *derived[T]) advance(head state.Tree) (T, error) {
+	changes, err := d.tree.Diff(head)
+	if err != nil || len(changes) == 0 {
+		return d.latest, err
+	}
+	if d.drift += len(changes); d.drift > maxDrift {
+		d.drift = 0
+		d.recent.Purge()
+	}
+	if known, ok := d.recent.Get(head.Hash()); ok {
+		return known, nil
+	}
+	return d.update(d.latest, head, changes)
 }
 
 func (d *derived[T]) at(tree state.Tree) (T, error) {

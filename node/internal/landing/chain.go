@@ -152,7 +152,8 @@ func (c *chain) propose(ctx context.Context, log state.Log) error {
 	land := &record.Land{Parent: c.head.commit[:], AuthorityRevision: c.authority}
 	upload := c.store.NewUpload(log, c.codebase)
 	for _, link := range c.links {
-		if err := upload.AddTree(ctx, link.onto.tree, link.plan.Tree); err != nil {
+		// Against the head, since only what is stored can be the base of a delta.
+		if err := upload.AddTree(ctx, c.head.tree, link.plan.Tree); err != nil {
 			return err
 		}
 		if err := upload.AddObject(ctx, state.HashFrom(link.version.Commit), link.commit); err != nil {

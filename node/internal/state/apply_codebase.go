@@ -21,9 +21,15 @@ func (a *applier) putParts(parts []*record.Part) error {
 		if err != nil {
 			return err
 		}
-		if held == nil {
-			a.set(key, part.Data)
+		if held != nil {
+			continue
 		}
+		if base, _ := deltaOf(part.Data); base != "" && part.Key[0] != chunkTag {
+			if err := a.requirePart(base); err != nil {
+				return fmt.Errorf("the base of a delta %w", err)
+			}
+		}
+		a.set(key, part.Data)
 	}
 	return nil
 }
@@ -77,18 +83,25 @@ func (a *applier) tree(hash []byte) Tree {
 	return Tree{hash: HashFrom(hash), stored: a, space: a.space, caches: a.store.caches}
 }
 
-// require checks the store itself: what a cache holds differs between nodes.
-func (a *applier) require(h Hash) error {
-	held, err := a.get(a.space.part(objectKey(h)))
+// requirePart checks the store itself: what a cache holds differs between nodes.
+func (a *applier) requirePart(key partKey) error {
+	held, err := a.get(a.space.part(key))
 	if err == nil && held == nil {
-		return fmt.Errorf("object %s %w", h, errMissing)
+		return errMissing
 	}
 	return err
 }
 
+func (a *applier) require(h Hash) error {
+	if err := a.requirePart(objectKey(h)); err != nil {
+		return fmt.Errorf("object %s %w", h, err)
+	}
+	return nil
+}
+
 // changes diffs two trees, and checks that all of the second is stored.
 func (a *applier) changes(from, to []byte) ([]Change, error) {
-	d := differ{from: a.tree(from), to: a.tree(to), newFolder: a.require}
+	d := differ{from: a.tree(from), to: a.tree(to), newFolder: func(_, h Hash) error { return a.require(h) }}
 	if err := d.folders("", d.from.hash, d.to.hash); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 const (
 	storedInline  = 0 // the compressed content follows
 	storedChunked = 1 // the SHA-256 of the compressed content and a chunk count follow
+	storedDelta   = 2 // the key of other content, behind its length, and a compressed delta against that follow
 )
 
 const (
@@ -48,26 +49,36 @@ func pack(key partKey, o Object) []*record.Part {
 	return append(parts, &record.Part{Key: []byte(key), Data: head})
 }
 
-// unpack reads what pack stored.
+// unpack reads what pack or packDelta stored.
 func unpack(from getter, s space, key partKey) (Object, error) {
+	o, _, err := unpackDeep(from, s, key, 0)
+	return o, err
+}
+
+// unpackDeep also counts the deltas that it applied. above counts those that wait for this content.
+func unpackDeep(from getter, s space, key partKey, above int) (o Object, depth int, err error) {
 	value, err := from.get(s.part(key))
 	if err != nil {
-		return Object{}, err
+		return Object{}, 0, err
 	}
 	if len(value) < 2 {
-		return Object{}, errMissing
+		return Object{}, 0, errMissing
 	}
+	o.Type = ObjectType(value[0])
 	compressed := value[2:]
-	if value[1] == storedChunked {
+	switch value[1] {
+	case storedDelta:
+		o.Data, depth, err = unpackDelta(from, s, value, above)
+		return o, depth, err
+	case storedChunked:
 		if compressed, err = joinChunks(from, s, compressed); err != nil {
-			return Object{}, err
+			return Object{}, 0, err
 		}
 	}
-	data, err := s2.Decode([]byte{}, compressed)
-	if err != nil {
-		return Object{}, fmt.Errorf("is damaged: %w", err)
+	if o.Data, err = s2.Decode([]byte{}, compressed); err != nil {
+		return Object{}, 0, fmt.Errorf("is damaged: %w", err)
 	}
-	return Object{ObjectType(value[0]), data}, nil
+	return o, 0, nil
 }
 
 func joinChunks(from getter, s space, head []byte) ([]byte, error) {

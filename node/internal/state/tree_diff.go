@@ -47,8 +47,8 @@ func EditRecords(changes []Change) []*record.Edit {
 type differ struct {
 	from, to Tree
 	changes  []Change
-	// newFolder, if set, hears of each folder of the second tree that differs.
-	newFolder func(Hash) error
+	// newFolder, if set, hears of each folder of the second tree that differs, and of the one that it replaces.
+	newFolder func(before, after Hash) error
 }
 
 func (d *differ) folders(dir string, from, to Hash) error {
@@ -56,7 +56,7 @@ func (d *differ) folders(dir string, from, to Hash) error {
 		return nil
 	}
 	if d.newFolder != nil && to != emptyTree {
-		if err := d.newFolder(to); err != nil {
+		if err := d.newFolder(from, to); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -38,7 +39,7 @@ func (s *Store) NewUpload(log Log, codebase string) *Upload {
 
 // AddObject adds a git object unless it is stored. h must be its hash.
 func (u *Upload) AddObject(ctx context.Context, h Hash, o Object) error {
-	return u.add(ctx, objectKey(h), func() (Object, error) { return o, nil })
+	return u.add(ctx, objectKey(h), "", func() (Object, error) { return o, nil })
 }
 
 // AddFile adds a file's content and, for an ordinary file, its symbol facts.
@@ -47,14 +48,14 @@ func (u *Upload) AddFile(ctx context.Context, path string, e Entry, content []by
 	if err := u.AddObject(ctx, e.Hash, Object{BlobObject, content}); err != nil {
 		return err
 	}
-	return u.addFacts(ctx, path, e, func() (*syntax.Facts, error) { return syntax.Extract(path, content), nil })
+	return u.addFacts(ctx, Change{Path: path, After: e}, func() (*syntax.Facts, error) { return syntax.Extract(path, content), nil })
 }
 
 // AddTree adds the folders, files and facts that tree has and base lacks. All
 // of base must be stored or added already.
 func (u *Upload) AddTree(ctx context.Context, base, tree Tree) error {
-	addObject := func(h Hash) error {
-		return u.add(ctx, objectKey(h), func() (Object, error) { return tree.Object(h) })
+	addObject := func(before, h Hash) error {
+		return u.add(ctx, objectKey(h), objectKey(before), func() (Object, error) { return tree.Object(h) })
 	}
 	d := differ{from: base, to: tree, newFolder: addObject}
 	if err := d.folders("", base.hash, tree.hash); err != nil {
@@ -64,22 +65,25 @@ func (u *Upload) AddTree(ctx context.Context, base, tree Tree) error {
 		if !c.After.HasBlob() {
 			continue
 		}
-		if err := addObject(c.After.Hash); err != nil {
+		if err := addObject(c.Before.Hash, c.After.Hash); err != nil {
 			return err
 		}
-		err := u.addFacts(ctx, c.Path, c.After, func() (*syntax.Facts, error) { return tree.Facts(c.Path, c.After) })
-		if err != nil {
+		if err := u.addFacts(ctx, c, func() (*syntax.Facts, error) { return tree.Facts(c.Path, c.After) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *Upload) addFacts(ctx context.Context, path string, e Entry, extract func() (*syntax.Facts, error)) error {
-	if !e.Mode.IsRegular() {
+func (u *Upload) addFacts(ctx context.Context, c Change, extract func() (*syntax.Facts, error)) error {
+	if !c.After.Mode.IsRegular() {
 		return nil
 	}
-	return u.add(ctx, factsKey(path, e.Hash, syntax.ExtractorVersion), func() (Object, error) {
+	var before partKey
+	if c.Before.Exists() {
+		before = factsKey(c.Path, c.Before.Hash, syntax.ExtractorVersion)
+	}
+	return u.add(ctx, factsKey(c.Path, c.After.Hash, syntax.ExtractorVersion), before, func() (Object, error) {
 		facts, err := extract()
 		return storedFactsOf(facts).object(), err
 	})
@@ -107,7 +111,8 @@ func (u *Upload) Flush(ctx context.Context) error {
 	return u.send(ctx, parts)
 }
 
-func (u *Upload) add(ctx context.Context, key partKey, load func() (Object, error)) error {
+// add sends content, as a delta if what it replaces is stored.
+func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (Object, error)) error {
 	u.mu.Lock()
 	repeated := u.added[key]
 	u.added[key] = true
@@ -122,20 +127,27 @@ func (u *Upload) add(ctx context.Context, key partKey, load func() (Object, erro
 	if err != nil {
 		return err
 	}
-	parts := pack(key, o)
-	// Chunks are sent at once, so that a value is never stored before them.
-	chunks, head := parts[:len(parts)-1], parts[len(parts)-1]
-	for len(chunks) > 0 {
-		n := min(len(chunks), partsPerEntry/chunkSize)
-		if err := u.send(ctx, chunks[:n]); err != nil {
-			return err
-		}
-		chunks = chunks[n:]
+	part, err := packDelta(u.store, spaceOf(u.codebase), key, replaces, o)
+	if part == nil && err == nil {
+		part, err = u.sendChunks(ctx, pack(key, o))
 	}
-	if full := u.enqueue(head); full != nil {
+	if err != nil {
+		return err
+	}
+	if full := u.enqueue(part); full != nil {
 		return u.send(ctx, full)
 	}
 	return nil
+}
+
+// sendChunks sends all parts but the last at once, so that a value is never stored before its chunks.
+func (u *Upload) sendChunks(ctx context.Context, parts []*record.Part) (last *record.Part, err error) {
+	for chunks := range slices.Chunk(parts[:len(parts)-1], partsPerEntry/chunkSize) {
+		if err := u.send(ctx, chunks); err != nil {
+			return nil, err
+		}
+	}
+	return parts[len(parts)-1], nil
 }
 
 // enqueue returns the earlier parts if this one would not fit beside them.

@@ -1,0 +1,85 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/klauspost/compress/s2"
+
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// A landing changes a few bytes of a file, of its facts and of each folder above
+// it. So each is stored as a delta, in git's format, against the one that it
+// replaces. Apply takes a delta only after its base, and nothing deletes a base.
+const (
+	// maxDeltaDepth is how many deltas may stand on one whole value. A read applies them all.
+	maxDeltaDepth = 12
+	// Below the first size a delta saves nothing, and above the second a read would copy too much.
+	minDeltaSource, maxDeltaSource = 256, 4 << 20
+)
+
+var errDamagedDelta = errors.New("is damaged: its delta does not fit its base")
+
+// packDelta returns nil if the content is better stored whole.
+func packDelta(from getter, s space, key, base partKey, o Object) (*record.Part, error) {
+	if base == "" || len(o.Data) < minDeltaSource || len(o.Data) > maxDeltaSource {
+		return nil, nil
+	}
+	source, depth, err := unpackDeep(from, s, base, 0)
+	if errors.Is(err, errMissing) {
+		return nil, nil
+	}
+	if err != nil || depth >= maxDeltaDepth || len(source.Data) > maxDeltaSource {
+		return nil, err
+	}
+	delta := packfile.DiffDelta(source.Data, o.Data)
+	if len(delta) > min(len(o.Data)/2, chunkSize) {
+		return nil, nil
+	}
+	// This may be the only copy, so it is read back before it is trusted.
+	if again, err := packfile.PatchDelta(source.Data, delta); err != nil || !bytes.Equal(again, o.Data) {
+		return nil, nil //nolint:nilerr // stored whole instead
+	}
+	head := binary.AppendUvarint([]byte{byte(o.Type), storedDelta}, uint64(len(base)))
+	return &record.Part{Key: []byte(key), Data: slices.Concat(head, []byte(base), s2.Encode(nil, delta))}, nil
+}
+
+// deltaOf splits a stored value that is a delta. For any other, base is empty.
+func deltaOf(value []byte) (base partKey, compressed []byte) {
+	if len(value) < 2 || value[1] != storedDelta {
+		return "", nil
+	}
+	length, n := binary.Uvarint(value[2:])
+	rest := value[2+max(n, 0):]
+	if n <= 0 || length > uint64(len(rest)) {
+		return "", nil
+	}
+	return partKey(rest[:length]), rest[length:]
+}
+
+// unpackDelta returns a delta's content, and the number of deltas that made it.
+func unpackDelta(from getter, s space, value []byte, above int) (data []byte, depth int, err error) {
+	// Two nodes that send the same content at once can leave a chain longer than either meant. Only damage makes a ring.
+	const ring = 1000
+	base, compressed := deltaOf(value)
+	if base == "" || above > ring {
+		return nil, 0, errDamagedDelta
+	}
+	source, depth, err := unpackDeep(from, s, base, above+1)
+	if err != nil {
+		return nil, 0, err
+	}
+	delta, err := s2.Decode(nil, compressed)
+	if err == nil {
+		data, err = packfile.PatchDelta(source.Data, delta)
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("%w: %w", errDamagedDelta, err)
+	}
+	return data, depth + 1, nil
+}
