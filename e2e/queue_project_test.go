@@ -101,10 +101,10 @@ func (p *realProject) verifyAll(label string, edits map[string]string) verificat
 func (p *realProject) timeEdits(sources map[string]string, count int) {
 	suite := p.verifyAll("full suite, warm", nil).tests
 	var times []time.Duration
-	for _, place := range chooseBugs(sources, count) {
-		text := sources[place.path]
-		// The compiler keeps this statement, so everything above the function is built again.
-		one := p.verify("harmless edit in "+place.path, map[string]string{place.path: text[:place.body] + " defer func() {}();" + text[place.body:]})
+	for i, place := range chooseBugs(sources, count) {
+		// The compiler keeps this statement, so everything above the function is built again. No two are alike, so no result is reused.
+		text, statement := sources[place.path], fmt.Sprintf(" defer func(int) {}(%d);", i)
+		one := p.verify("harmless edit in "+place.path, map[string]string{place.path: text[:place.body] + statement + text[place.body:]})
 		if times = append(times, one.whole); one.failed != nil {
 			p.t.Errorf("the harmless edit failed: %v", one.failed)
 		}

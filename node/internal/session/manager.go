@@ -64,11 +64,15 @@ type Manager struct {
 	mu sync.Mutex
 	// sessions holds each session under its id's hash, and under the hashes of
 	// the ids that it had before it was resumed.
-	sessions map[ownerHash]*session
-	// callers has the same keys, and can be read while a session is busy.
-	callers map[ownerHash]Caller
+	sessions map[ownerHash]registered
 	// delegated holds the sessions that have taken delegated work.
 	delegated map[request]*session
+}
+
+// registered is a session with its caller, which can be read while the session is busy.
+type registered struct {
+	session *session
+	caller  Caller
 }
 
 // ownerHash stands for a session's id wherever it is stored. The id itself is a
@@ -81,7 +85,7 @@ func hashOf(id string) ownerHash { return sha256.Sum256([]byte(id)) }
 func Open(cfg Config) (*Manager, error) {
 	m := &Manager{
 		Config: cfg, written: cache.New[state.Hash, []byte](4 << 20),
-		sessions: map[ownerHash]*session{}, callers: map[ownerHash]Caller{}, delegated: map[request]*session{},
+		sessions: map[ownerHash]registered{}, delegated: map[request]*session{},
 	}
 	loaded, err := m.loadSessions()
 	for _, s := range loaded {
@@ -104,7 +108,7 @@ func (m *Manager) register(s *session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, owner := range s.owners() {
-		m.sessions[owner], m.callers[owner] = s, s.Caller
+		m.sessions[owner] = registered{s, s.Caller}
 	}
 }
 
@@ -113,7 +117,6 @@ func (m *Manager) unregister(owners []ownerHash) {
 	defer m.mu.Unlock()
 	for _, owner := range owners {
 		delete(m.sessions, owner)
-		delete(m.callers, owner)
 	}
 }
 
@@ -127,8 +130,8 @@ func (m *Manager) all() []*session {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	distinct := map[*session]bool{}
-	for _, s := range m.sessions {
-		distinct[s] = true
+	for _, held := range m.sessions {
+		distinct[held.session] = true
 	}
 	return slices.Collect(maps.Keys(distinct))
 }
@@ -141,24 +144,24 @@ func (m *Manager) CallerOf(id string) (Caller, error) {
 	owner := hashOf(id)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	caller, held := m.callers[owner]
-	if !held {
+	held, ok := m.sessions[owner]
+	if !ok {
 		return Caller{}, errUnknownSession
 	}
-	return caller, nil
+	return held.caller, nil
 }
 
 // Holds reports whether this node has the session whose id has that hash.
 func (m *Manager) Holds(owner []byte) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(owner) == sha256.Size && m.sessions[ownerHash(owner)] != nil
+	return len(owner) == sha256.Size && m.sessions[ownerHash(owner)].session != nil
 }
 
 // lock finds a session by its id, or by an id that it once had, and locks it.
 func (m *Manager) lock(id string) (*session, error) {
 	m.mu.Lock()
-	s := m.sessions[hashOf(id)]
+	s := m.sessions[hashOf(id)].session
 	m.mu.Unlock()
 	if s == nil {
 		return nil, errUnknownSession

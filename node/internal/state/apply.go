@@ -91,7 +91,7 @@ func (a *applier) run() error {
 	case *record.Command_SetAddress:
 		return a.setAddress(action.SetAddress)
 	case *record.Command_AddToken:
-		return a.addBoundToken(action.AddToken)
+		return a.addToken(action.AddToken)
 	case *record.Command_SetRole:
 		return a.setRole(action.SetRole)
 	case *record.Command_RemoveMember:

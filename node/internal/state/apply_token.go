@@ -47,6 +47,11 @@ func (a *applier) addToken(c *record.AddToken) error {
 	if held, err := a.get(key); held != nil || err != nil {
 		return err
 	}
+	if token.GetNodeId() != "" {
+		if err := a.bindToken(token); err != nil {
+			return err
+		}
+	}
 	if err := a.put(key, token); err != nil {
 		return err
 	}

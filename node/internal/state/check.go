@@ -81,7 +81,7 @@ func (c *checker) objects(ctx context.Context) error {
 		for _, key := range keys {
 			c.Objects++
 			hash := HashFrom([]byte(key[len(prefix):]))
-			if o, err := unpack(c.blank.stored, c.blank.space, objectKey(hash)); err != nil {
+			if o, err := c.blank.parts().read(objectKey(hash), 0); err != nil {
 				c.note("object %s %v", hash, err)
 			} else if o.Hash() != hash {
 				c.note("object %s is damaged: its content has the hash %s", hash, o.Hash())

@@ -26,15 +26,15 @@ const (
 var errDamagedDelta = errors.New("is damaged: its delta does not fit its base")
 
 // packDelta returns nil if the content is better stored whole.
-func packDelta(from getter, s space, key, base partKey, o Object) (*record.Part, error) {
+func packDelta(stored partReader, key, base partKey, o Object) (*record.Part, error) {
 	if base == "" || len(o.Data) < minDeltaSource || len(o.Data) > maxDeltaSource {
 		return nil, nil
 	}
-	source, depth, err := unpackDeep(from, s, base, 0)
+	source, err := stored.read(base, 0)
 	if errors.Is(err, errMissing) {
 		return nil, nil
 	}
-	if err != nil || depth >= maxDeltaDepth || len(source.Data) > maxDeltaSource {
+	if err != nil || source.depth >= maxDeltaDepth || len(source.Data) > maxDeltaSource {
 		return nil, err
 	}
 	delta := packfile.DiffDelta(source.Data, o.Data)
@@ -62,15 +62,15 @@ func deltaOf(value []byte) (base partKey, compressed []byte) {
 	return partKey(rest[:length]), rest[length:]
 }
 
-// unpackDelta returns a delta's content, and the number of deltas that made it.
-func unpackDelta(from getter, s space, value []byte, above int) (data []byte, depth int, err error) {
+// applyDelta returns a delta's content, and the number of deltas that made it.
+func (r partReader) applyDelta(value []byte, above int) (data []byte, depth int, err error) {
 	// Two nodes that send the same content at once can leave a chain longer than either meant. Only damage makes a ring.
 	const ring = 1000
 	base, compressed := deltaOf(value)
 	if base == "" || above > ring {
 		return nil, 0, errDamagedDelta
 	}
-	source, depth, err := unpackDeep(from, s, base, above+1)
+	source, err := r.read(base, above+1)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -81,5 +81,5 @@ func unpackDelta(from getter, s space, value []byte, above int) (data []byte, de
 	if err != nil {
 		return nil, 0, fmt.Errorf("%w: %w", errDamagedDelta, err)
 	}
-	return data, depth + 1, nil
+	return data, source.depth + 1, nil
 }

@@ -35,7 +35,7 @@ func (t Tree) storedFacts(key partKey) (storedFacts, error) {
 	if t.stored == nil {
 		return storedFacts{}, errMissing
 	}
-	o, err := unpack(t.stored, t.space, key)
+	o, err := t.parts().read(key, 0)
 	if err != nil {
 		return storedFacts{}, err
 	}

@@ -10,12 +10,8 @@ import (
 // The tokens in a node's data folder hold only while the node is a member. Apply
 // cannot scan, so one key for each node lists their hashes.
 
-// addBoundToken is addToken, and ties a node's own token to its membership.
-func (a *applier) addBoundToken(c *record.AddToken) error {
-	token := c.GetToken()
-	if token.GetNodeId() == "" {
-		return a.addToken(c)
-	}
+// bindToken ties a node's own token to its membership.
+func (a *applier) bindToken(token *record.Token) error {
 	member, err := a.get(memberPrefix + token.NodeId)
 	if err != nil {
 		return err
@@ -23,15 +19,9 @@ func (a *applier) addBoundToken(c *record.AddToken) error {
 	if member == nil {
 		return refuse(record.Refusal_REFUSAL_NOT_FOUND, "node %s is not a member", token.NodeId)
 	}
-	if held, err := a.get(tokenPrefix + string(token.Hash)); held != nil || err != nil {
-		return err
-	}
 	hashes, err := a.get(nodeTokensPrefix + token.NodeId)
-	if err != nil {
-		return err
-	}
 	a.set(nodeTokensPrefix+token.NodeId, slices.Concat(hashes, token.Hash))
-	return a.addToken(c)
+	return err
 }
 
 // expel is removeMember, and revokes the node's own tokens.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/agentmesh/agentmesh/node/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -49,46 +50,65 @@ func pack(key partKey, o Object) []*record.Part {
 	return append(parts, &record.Part{Key: []byte(key), Data: head})
 }
 
-// unpack reads what pack or packDelta stored.
-func unpack(from getter, s space, key partKey) (Object, error) {
-	o, _, err := unpackDeep(from, s, key, 0)
-	return o, err
+// partReader reads what pack and packDelta stored in one codebase.
+type partReader struct {
+	from  getter
+	space space
+	// objects spares a read the deltas below it. It holds no facts: their key is not their hash.
+	objects *cache.Cache[partKey, unpacked]
 }
 
-// unpackDeep also counts the deltas that it applied. above counts those that wait for this content.
-func unpackDeep(from getter, s space, key partKey, above int) (o Object, depth int, err error) {
-	value, err := from.get(s.part(key))
+// unpacked is content, with the number of deltas that made it.
+type unpacked struct {
+	Object
+	depth int
+}
+
+// read asks the store first, so that what is missing is so on every node. above counts the deltas that wait for this content.
+func (r partReader) read(key partKey, above int) (unpacked, error) {
+	value, err := r.from.get(r.space.part(key))
 	if err != nil {
-		return Object{}, 0, err
+		return unpacked{}, err
 	}
 	if len(value) < 2 {
-		return Object{}, 0, errMissing
+		return unpacked{}, errMissing
 	}
-	o.Type = ObjectType(value[0])
-	compressed := value[2:]
-	switch value[1] {
-	case storedDelta:
-		o.Data, depth, err = unpackDelta(from, s, value, above)
-		return o, depth, err
-	case storedChunked:
-		if compressed, err = joinChunks(from, s, compressed); err != nil {
-			return Object{}, 0, err
-		}
+	if known, ok := r.objects.Get(key); ok {
+		return known, nil
 	}
-	if o.Data, err = s2.Decode([]byte{}, compressed); err != nil {
-		return Object{}, 0, fmt.Errorf("is damaged: %w", err)
+	content := unpacked{Object: Object{Type: ObjectType(value[0])}}
+	if value[1] == storedDelta {
+		content.Data, content.depth, err = r.applyDelta(value, above)
+	} else {
+		content.Data, err = r.decompress(value)
 	}
-	return o, 0, nil
+	if err == nil && key[0] == objectTag {
+		r.objects.Set(key, content, cap(content.Data))
+	}
+	return content, err
 }
 
-func joinChunks(from getter, s space, head []byte) ([]byte, error) {
+func (r partReader) decompress(value []byte) (data []byte, err error) {
+	compressed := value[2:]
+	if value[1] == storedChunked {
+		if compressed, err = r.joinChunks(compressed); err != nil {
+			return nil, err
+		}
+	}
+	if data, err = s2.Decode([]byte{}, compressed); err != nil {
+		return nil, fmt.Errorf("is damaged: %w", err)
+	}
+	return data, nil
+}
+
+func (r partReader) joinChunks(head []byte) ([]byte, error) {
 	if len(head) <= sha256.Size {
 		return nil, errMissing
 	}
 	count, _ := binary.Uvarint(head[sha256.Size:])
 	var joined []byte
 	for index := range count {
-		chunk, err := from.get(s.part(chunkKey(head[:sha256.Size], index)))
+		chunk, err := r.from.get(r.space.part(chunkKey(head[:sha256.Size], index)))
 		if err != nil {
 			return nil, err
 		}

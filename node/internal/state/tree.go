@@ -77,12 +77,15 @@ func (t Tree) Object(h Hash) (Object, error) {
 	if t.stored == nil {
 		return Object{}, fmt.Errorf("object %s %w", h, errMissing)
 	}
-	o, err := unpack(t.stored, t.space, objectKey(h))
+	content, err := t.parts().read(objectKey(h), 0)
 	if err != nil {
 		return Object{}, fmt.Errorf("object %s %w", h, err)
 	}
-	return o, nil
+	// The cache shares the data, so an append must copy it.
+	return Object{content.Type, slices.Clip(content.Data)}, nil
 }
+
+func (t Tree) parts() partReader { return partReader{t.stored, t.space, t.caches.objects} }
 
 func (t Tree) stagedObject(h Hash) (Object, bool) {
 	for l := t.staged; l != nil; l = l.below {

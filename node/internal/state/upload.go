@@ -127,7 +127,7 @@ func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (Ob
 	if err != nil {
 		return err
 	}
-	part, err := packDelta(u.store, spaceOf(u.codebase), key, replaces, o)
+	part, err := packDelta(u.store.EmptyTree(u.codebase).parts(), key, replaces, o)
 	if part == nil && err == nil {
 		part, err = u.sendChunks(ctx, pack(key, o))
 	}
