@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -174,6 +175,8 @@ func TestOnlyTheMainGoroutineChangesTheTerm(t *testing.T) {
 	p.mustSend(1, position{}, 1, 0)
 	// A restore that waits for the machine keeps the main goroutine busy.
 	p.applier.applying.Lock()
+	unlock := sync.OnceFunc(p.applier.applying.Unlock)
+	defer unlock()
 	installed, answered := make(chan struct{}), make(chan bool, 1)
 	go func() {
 		defer close(installed)
@@ -186,7 +189,7 @@ func TestOnlyTheMainGoroutineChangesTheTerm(t *testing.T) {
 	if term := p.raft.CurrentTerm(); term != 1 {
 		t.Errorf("a heartbeat moved the term to %d under the main goroutine", term)
 	}
-	p.applier.applying.Unlock()
+	unlock()
 	if <-installed; !<-answered {
 		t.Error("the new leader's heartbeat was refused")
 	}
@@ -195,6 +198,8 @@ func TestOnlyTheMainGoroutineChangesTheTerm(t *testing.T) {
 func TestEntriesWaitForASlowMachine(t *testing.T) {
 	p := newPuppet(t)
 	p.applier.applying.Lock()
+	unlock := sync.OnceFunc(p.applier.applying.Unlock)
+	defer unlock()
 	const batch, batches = 32, 3 // of 16 MiB each
 	var taken atomic.Int64
 	go func() {
@@ -216,7 +221,7 @@ func TestEntriesWaitForASlowMachine(t *testing.T) {
 	if taken.Load() > 2 {
 		t.Error("entries pile up in front of the machine")
 	}
-	p.applier.applying.Unlock()
+	unlock()
 	eventually(t, "all are applied", func() bool { return p.ledger.AppliedIndex() == batch*batches })
 }
 

@@ -41,8 +41,8 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	grant()
 	claude.ok("mesh_land", nil, "Landed as v2")
 
-	node.run("revert", "v2").fails(t, 1, "--wait")
-	revert := command(t.Context(), "revert", "v2", "--wait", "--data", node.dir)
+	node.run("revert", "v2").fails(t, 1, "--await-decision")
+	revert := command(t.Context(), "revert", "v2", "--await-decision", "--data", node.dir)
 	check(t, revert.Start())
 	grant()
 	check(t, revert.Wait())

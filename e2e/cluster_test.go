@@ -93,7 +93,7 @@ func TestMembersThatAllMoveFindEachOtherThroughPeer(t *testing.T) {
 	nodes[0].args = append(nodes[0].args, "--p2p", moved)
 	nodes[0].launch()
 	for _, node := range nodes[1:] {
-		node.args = append(node.args, "--p2p", "127.0.0.2:0", "--peer", moved)
+		node.args = append(node.args, "--p2p", "127.0.0.2:0", "--member", moved)
 		node.launch()
 	}
 	for _, node := range nodes {

@@ -22,15 +22,15 @@ import (
 func testNoWayRound(t *testing.T, o overseen) {
 	o = o.fresh(t, map[string]string{"real/secret.txt": "a\n"})
 	operator := o.session(o.operator, "operator")
-	operator.change(linkTo("linked", "real"))
+	operator.apply(linkTo("linked", "real"))
 	operator.land()
 	for name, c := range map[string]struct {
 		edits []*agentmeshv1.FileEdit
 		asks  string
 	}{
-		"delete":            {[]*agentmeshv1.FileEdit{removal(migration)}, migration},
-		"rename out":        {[]*agentmeshv1.FileEdit{removal(migration), creation("docs/001.sql", "create table a;\n")}, migration},
-		"rename in":         {[]*agentmeshv1.FileEdit{removal("docs/a.md"), creation("migrations/a.md", "a\n")}, "migrations/a.md"},
+		"delete":            {[]*agentmeshv1.FileEdit{deletion(migration)}, migration},
+		"rename out":        {[]*agentmeshv1.FileEdit{deletion(migration), creation("docs/001.sql", "create table a;\n")}, migration},
+		"rename in":         {[]*agentmeshv1.FileEdit{deletion("docs/a.md"), creation("migrations/a.md", "a\n")}, "migrations/a.md"},
 		"dots and slashes":  {[]*agentmeshv1.FileEdit{creation("./migrations//./001.sql", "x")}, migration},
 		"letter case":       {[]*agentmeshv1.FileEdit{creation("MIGRATIONS/001.sql", "x")}, "MIGRATIONS/001.sql"},
 		"a trailing dot":    {[]*agentmeshv1.FileEdit{creation(".agentmesh./policy.yaml", "")}, ".agentmesh./policy.yaml"},
@@ -46,7 +46,7 @@ func testNoWayRound(t *testing.T, o overseen) {
 			o := o
 			o.t = t
 			a := o.agent("sly")
-			a.change(c.edits...)
+			a.apply(c.edits...)
 			o.escalation(a, a.rejected(), "protected_path", "Submit", c.asks)
 			check(t, a.Close(t.Context()))
 		})
@@ -80,7 +80,7 @@ func testLeaderDecidesAgain(t *testing.T, o overseen) {
 	moved.ready()
 	operator := o.session(o.operator, "operator")
 	operator.edit(policyPath, "[migrations/**", "[docs/**, migrations/**")
-	operator.change(removal("notes.txt"), creation("migrations/notes.txt", notes))
+	operator.apply(deletion("notes.txt"), creation("migrations/notes.txt", notes))
 	operator.land()
 	o.escalation(moved, moved.forced(codes.PermissionDenied), "protected_path", "Merge", "migrations/notes.txt")
 

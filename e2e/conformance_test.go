@@ -150,7 +150,7 @@ func testProtectedPath(t *testing.T, o overseen) {
 	o.decide(a, o.operator, &agentmeshv1.DecideRequest{Id: second.Id, Note: "One at a time"})
 	wantText(t, a.rejected(), "denied by operator", "One at a time")
 	wantCode(t, o.tryGrant(o.operator, second), codes.FailedPrecondition, "already denied")
-	a.change(removal("migrations/002.sql"))
+	a.apply(deletion("migrations/002.sql"))
 	a.land()
 	o.wantHead(migration, "create table b;\n")
 	o.wantHead("docs/a.md", "b\n")
@@ -234,14 +234,14 @@ func testDestructiveAction(t *testing.T, o overseen) {
 	for i := range 51 {
 		path := fmt.Sprintf("old/%02d.txt", i)
 		files[path], paths = path, append(paths, "new/"+path)
-		removals = append(removals, removal("new/"+path))
-		moves = append(moves, removal(path), creation("new/"+path, path))
+		removals = append(removals, deletion("new/"+path))
+		moves = append(moves, deletion(path), creation("new/"+path, path))
 	}
 	o = o.fresh(t, files)
 	a := o.agent("tidy")
-	a.change(moves...)
+	a.apply(moves...)
 	a.land()
-	a.change(removals...)
+	a.apply(removals...)
 	o.grant(a, o.operator, o.escalation(a, a.rejected(), "destructive_action", "Submit", paths...))
 	a.land()
 

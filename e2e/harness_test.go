@@ -33,7 +33,8 @@ type result struct {
 // command is a run of the binary that no setting of the user's can reach.
 func command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env = append(os.Environ(), "AGENTMESH_DATA="+filepath.Join(filepath.Dir(binary), "no-data"), "AGENTMESH_TOKEN=", "GORACE=atexit_sleep_ms=0")
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "AGENTMESH_") })
+	cmd.Env = append(cmd.Env, "AGENTMESH_DATA="+filepath.Join(filepath.Dir(binary), "no-data"), "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 

@@ -208,7 +208,7 @@ func conflictAndRecover(t *testing.T, codebase string, raiser, cutter mcpAgent) 
 		peers = cutter.ok("mesh_peers", nil)
 		return strings.Contains(peers, "raiser.")
 	})
-	cutter.ok("mesh_send", mcpArgs{"to": captured(t, `(raiser\.\w+)`, peers), "text": "Please round the tip"}, "interaction_id")
+	cutter.ok("mesh_send", mcpArgs{"to": captured(t, `(raiser\.\w+)`, peers), "text": strings.Repeat("At length. ", 600) + "Please round the tip"}, "interaction_id")
 	eventually(t, "the message arrives", func() bool {
 		inbox = raiser.ok("mesh_inbox", mcpArgs{"wait": true})
 		return strings.Contains(inbox, "round the tip")

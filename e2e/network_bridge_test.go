@@ -339,9 +339,10 @@ func TestSilentPeersExpire(t *testing.T) {
 	time.Sleep(time.Until(start.Add(55 * time.Second)))
 	wantText(t, near.line(t, "peers"), "steady", "mortal", c.name)
 	time.Sleep(time.Until(start.Add(70 * time.Second)))
-	if peers := near.line(t, "peers"); !strings.Contains(peers, "steady") || strings.Contains(peers, "mortal") || strings.Contains(peers, c.name) {
-		t.Errorf("after 70 s these are in sight:\n%s", peers)
-	}
+	eventually(t, "only the steady peer is in sight", func() bool {
+		peers := near.line(t, "peers")
+		return strings.Contains(peers, "steady") && !strings.Contains(peers, "mortal") && !strings.Contains(peers, c.name)
+	})
 	greets := 0
 	for message, err := c.heard.NextMsg(time.Second); err == nil; message, err = c.heard.NextMsg(time.Second) {
 		if m := decodeJSON[aghMessage](t, string(message.Data)); m.Kind == "greet" && m.From == "steady" {

@@ -200,8 +200,9 @@ func writeFixture(t *testing.T, file string) {
 	root := t.TempDir()
 	data, work, backup := filepath.Join(root, fixtureData), filepath.Join(root, fixtureWork), filepath.Join(root, fixtureBackup)
 	// A node that begins from a backup has a Raft snapshot as well as a log.
+	padding := strings.Repeat("\n// This file is long enough for its later versions to be stored as deltas.", 8) + "\n"
 	first := startNode(t, writeProject(t, map[string]string{
-		policyPath: structural + "protected_paths: [locked.txt]\n", "till.go": tillSource, "notes.txt": "notes\n", "tool.py": "def run():\n    return 1\n",
+		policyPath: structural + "protected_paths: [locked.txt]\n", "till.go": tillSource + padding, "notes.txt": "notes\n", "tool.py": "def run():\n    return 1\n",
 	}), "--name", "example/shop")
 	first.run("backup", backup).ok(t)
 	run(t, nil, "restore", backup, "--data", data).ok(t)
@@ -242,6 +243,7 @@ func writeFixture(t *testing.T, file string) {
 	check(t, err)
 	writeFiles(t, root, map[string]string{fixtureFacts: string(text) + "\n"})
 	replaceInFile(t, filepath.Join(work, workState), data, dataPlaceholder)
+	replaceInFile(t, filepath.Join(work, workState), work, "/elsewhere")
 	for _, derived := range []string{data + ".log", filepath.Join(data, "git"), filepath.Join(data, "verify"), filepath.Join(data, "p2p.port")} {
 		check(t, os.RemoveAll(derived))
 	}

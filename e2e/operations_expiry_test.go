@@ -61,10 +61,13 @@ func TestOnlyWorkThatNobodyHoldsExpiresAndNeverSilently(t *testing.T) {
 
 func TestStrandedWorkIsShownAndWarnedOfBeforeItGoes(t *testing.T) {
 	t.Parallel()
-	p := startNode(t, notesProject(t), "--session-timeout", "1s")
+	p := startNode(t, notesProject(t))
 	s, err := p.client.Connect(t.Context(), client.Options{Agent: "forgetful"})
 	check(t, err)
 	agent{s, t}.write("draft.txt", "a day's work\n")
+	p.stop()
+	p.args = append(p.args, "--session-timeout", "1s")
+	p.start()
 	p.wantMetrics(map[string]float64{"sessions_stranded_with_work": 1, "session_bytes": 13})
 	p.doctor().want(t, "work warning", s.Info.ChangesetId, "forgetful", "kept until")
 

@@ -73,6 +73,9 @@ func TestLimitsOnSessionsAndTheirFilesLoseNoWork(t *testing.T) {
 	p.args = append(p.args, "--session-timeout", "1s")
 	p.start()
 	p.wantMetrics(map[string]float64{`sessions{state="active"}`: 0, `sessions{state="stranded"}`: 1})
+	p.stop()
+	p.args = append(p.args, "--session-timeout", "30m")
+	p.start()
 	check(t, connect())
 	if got := p.resume(t, a).read("first.txt"); got != "kept\n" {
 		t.Errorf("the session with work has %q", got)

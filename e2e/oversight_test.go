@@ -201,16 +201,6 @@ func (a agent) forced(code codes.Code) string {
 	return stopOf(a.t, err, code)
 }
 
-func (a agent) change(edits ...*agentmeshv1.FileEdit) {
-	a.t.Helper()
-	_, err := a.Edit(a.t.Context(), edits...)
-	check(a.t, err)
-}
-
-func removal(path string) *agentmeshv1.FileEdit {
-	return &agentmeshv1.FileEdit{Path: []byte(path), Delete: true}
-}
-
 func creation(path, content string) *agentmeshv1.FileEdit {
 	return &agentmeshv1.FileEdit{Path: []byte(path), Content: []byte(content)}
 }

@@ -120,6 +120,27 @@ func TestQueueBisectsAFailedBatch(t *testing.T) {
 	cluster{node}.agreeOn("v6")
 }
 
+func TestAGateThatNothingCanPassDoesNotBlockItsOwnRepair(t *testing.T) {
+	t.Parallel()
+	needSandbox(t)
+	node := startNode(t, writeProject(t, map[string]string{policyPath: "verify: exit 3\n"}))
+	dir := filepath.Join(t.TempDir(), "repair")
+	asOperator := func(args ...string) result {
+		token, err := client.ReadToken(node.dir, client.AdminToken)
+		check(t, err)
+		return run(t, func(cmd *exec.Cmd) { cmd.Dir, cmd.Env = filepath.Dir(dir), append(cmd.Env, "AGENTMESH_TOKEN="+token) }, args...)
+	}
+	asOperator("work", dir, "--intent", "Repair the gate", "--data", node.dir).ok(t)
+	f := folder{t, dir}
+	f.write(policyPath, "verify: exit 4\n")
+	f.run("land").fails(t, 1, "already red")
+	f.write(policyPath, "verify: exit 0\n")
+	f.write("rider.txt", "")
+	f.run("land").fails(t, 1, "already red")
+	check(t, os.Remove(f.path("rider.txt")))
+	wantText(t, f.run("land").ok(t), "Landed v2")
+}
+
 func TestIndependentChangePassesARunningBatch(t *testing.T) {
 	b := newBrake(t)
 	project := b.project("standard")

@@ -225,6 +225,35 @@ func TestWorkFolders(t *testing.T) {
 	})
 }
 
+func TestAWorkFolderKeepsEditsThatItsSessionHasLost(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, writeProject(t, map[string]string{policyPath: structural + "approval_paths: [\"held/**\"]\n", "a.txt": "a\n"}))
+	first := node.workFolder(t, "first")
+	node.run("work", first.path("inner"), "--intent", "nest").fails(t, 2, "inside the work folder")
+	first.write("b.txt", "b\n")
+	first.run("land").ok(t)
+	backup := filepath.Join(t.TempDir(), "backup")
+	node.run("backup", backup).ok(t)
+	first.write("held/day.txt", "a day's work\n")
+	first.run("land").fails(t, 1, "held/day.txt")
+
+	// A copy gets a session of its own.
+	second := folder{t, filepath.Join(t.TempDir(), "second")}
+	check(t, os.CopyFS(second.dir, os.DirFS(first.dir)))
+	check(t, os.RemoveAll(second.path("held")))
+	second.write("c.txt", "c\n")
+	wantText(t, second.run("land").ok(t), "Landed v3")
+	first.run("land").fails(t, 1, "held/day.txt")
+	wantText(t, first.read("held/day.txt"), "a day's work")
+
+	// The restored cluster knows only the folder's first submission.
+	restored := filepath.Join(t.TempDir(), "data")
+	run(t, nil, "restore", backup, "--data", restored).ok(t)
+	startIn(t, restored)
+	first.run("land", "--data", restored).fails(t, 1, "held/day.txt")
+	wantText(t, first.read("held/day.txt"), "a day's work")
+}
+
 var folding = flag.String("folding", os.TempDir(), "a folder on a file system that ignores case")
 
 func TestAWorkFolderWhereCaseIsFolded(t *testing.T) {

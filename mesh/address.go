@@ -46,8 +46,9 @@ func (h *Host) listen(config Config) (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for nodes on %q: %w", config.Listen, err)
 	}
+	// Every interface must be asked for by name.
 	if want.IP == nil {
-		want.IP = net.IPv4zero
+		want.IP = net.IPv4(127, 0, 0, 1)
 	}
 	if want.Port != 0 || config.PortFile == "" {
 		return h.bind(want)

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// MaxGossipSize is the most that Publish takes: an envelope of 1 MiB, and room to wrap it.
-	MaxGossipSize = 1<<20 + 64<<10
+	// maxGossipSize is the most that Publish takes: an envelope of 1 MiB, and room to wrap it.
+	maxGossipSize = 1<<20 + 64<<10
 	maxTopicSize  = 1 << 10
 	// gossipFraming covers the topic, the sender and the signature.
 	gossipFraming = 8 << 10
@@ -72,7 +72,7 @@ func newGossip(h *Host, least Access) (*Gossip, error) {
 	g.pubsub, err = pubsub.NewGossipSub(h.ctx, &gatedHost{Host: h.p2p, mesh: h, least: least},
 		pubsub.WithGossipSubProtocols([]protocol.ID{id}, features),
 		pubsub.WithFloodPublish(true),
-		pubsub.WithMaxMessageSize(MaxGossipSize+gossipFraming),
+		pubsub.WithMaxMessageSize(maxGossipSize+gossipFraming),
 		pubsub.WithPeerOutboundQueueSize(gossipQueue),
 		pubsub.WithValidateQueueSize(gossipQueue),
 		pubsub.WithValidateWorkers(1), // more would reorder one sender's messages
@@ -84,8 +84,8 @@ func newGossip(h *Host, least Access) (*Gossip, error) {
 
 // Publish sends data to the other nodes that subscribe to the topic.
 func (g *Gossip) Publish(ctx context.Context, topic string, data []byte) error {
-	if len(data) > MaxGossipSize {
-		return fmt.Errorf("a broadcast of %d bytes is over the limit of %d", len(data), MaxGossipSize)
+	if len(data) > maxGossipSize {
+		return fmt.Errorf("a broadcast of %d bytes is over the limit of %d", len(data), maxGossipSize)
 	}
 	shared, err := g.acquire(topic)
 	if err != nil {

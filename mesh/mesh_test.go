@@ -117,6 +117,14 @@ func TestPortInUseIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnAddressWithNoHostIsLoopback(t *testing.T) {
+	config := configIn(t.TempDir())
+	config.Listen = ":0"
+	if addr := start(t, config).Addr(); !strings.HasPrefix(addr, "127.0.0.1:") {
+		t.Errorf("it listens at %s", addr)
+	}
+}
+
 func TestAdvertisedAddress(t *testing.T) {
 	bound := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7}
 	for configured, want := range map[string]string{
@@ -200,7 +208,7 @@ func TestGossipCarriesBurstsAndFullEnvelopes(t *testing.T) {
 	for i := range burst {
 		publish(t, a, Member, fmt.Sprint(i))
 	}
-	large := bytes.Repeat([]byte("x"), MaxGossipSize)
+	large := bytes.Repeat([]byte("x"), maxGossipSize)
 	publish(t, a, Member, string(large))
 	for i := range burst {
 		if got := string(next(t, atB.messages)); got != fmt.Sprint(i) {

@@ -64,8 +64,8 @@ type Config struct {
 	GRPC, HTTP, P2P string
 	// Advertise is the HOST:PORT that other nodes dial, if that is not P2P.
 	Advertise string
-	// Peers are HOST:PORT at which to look for members, if all have moved at once.
-	Peers []string
+	// Members are HOST:PORT at which to look for members, if all have moved at once.
+	Members []string
 	// Join is an invite. It makes a new data folder join a cluster instead of
 	// starting one, and is ignored once spent.
 	Join    string

@@ -105,7 +105,7 @@ func (p *parts) startCluster(ctx context.Context) (err error) {
 		ID:        p.host.ID(),
 		Addr:      p.host.Addr(),
 		Invite:    p.cfg.Join,
-		LookAt:    p.cfg.Peers,
+		LookAt:    p.cfg.Members,
 		Replica:   p.cfg.Role == Replica,
 		Join:      p.host.Protocol("join/1", mesh.Stranger),
 		SetPeers:  p.admit,

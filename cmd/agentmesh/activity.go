@@ -103,7 +103,7 @@ func newSessionsCommand() *cobra.Command {
 			fmt.Fprintf(cmd.ErrOrStderr(), "These are the %d most recent of %d sessions.\n", len(reply.Sessions), reply.Total)
 		}
 		if *asJSON {
-			return printJSONList(cmd, reply.Sessions)
+			return printQueryReply(cmd, reply)
 		}
 		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		fmt.Fprintln(w, "AGENT\tALIAS\tINTENT\tCHANGING")

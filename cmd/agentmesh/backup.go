@@ -21,7 +21,7 @@ func newBackupCommand() *cobra.Command {
 		Short:   "Write the cluster's whole state to a file, while it runs",
 		Long: "Write the cluster's whole state to a file, while it runs. The file is read back and checked before it\n" +
 			"takes the name FILE. It replaces an earlier backup there, and no other file.",
-		Args: cobra.ExactArgs(1),
+		Args: needs("the file to write", 1),
 		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			file := args[0]
 			if err := checkReplaceable(file); err != nil {
@@ -84,12 +84,12 @@ func newRestoreCommand() *cobra.Command {
 		Short:   "Fill an empty data folder from a backup",
 		Long:    "Fill an empty data folder from a backup. `agentmesh up` then starts it as a new cluster of one,\nwhich the old members, guests and invites cannot enter.",
 		Example: "  agentmesh restore monday.backup --data ~/restored\n  agentmesh up --data ~/restored",
-		Args:    cobra.ExactArgs(1),
+		Args:    needs("a backup", 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := node.Restore(dataDir(cmd), args[0]); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Restored into %s. Start it with `agentmesh up`, then invite the other nodes anew.\n", dataDir(cmd))
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Restored. Start it with `agentmesh up --data %s`, then invite the other nodes anew.\n", dataDir(cmd))
 			return err
 		},
 	}
@@ -116,7 +116,7 @@ func newRecoverCommand() *cobra.Command {
 			if err := node.Recover(dataDir(cmd)); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Recovered. Start the node with `agentmesh up`, then invite the other nodes anew, each with an empty data folder.")
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Recovered. Start the node with `agentmesh up --data %s`, then invite the other nodes anew, each with an empty data folder.\n", dataDir(cmd))
 			return err
 		},
 	}

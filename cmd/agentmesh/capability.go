@@ -23,13 +23,15 @@ func newCapabilityCommand() *cobra.Command {
 		Long: "A record has an id, a summary and an outcome, and may have a version and the lists context_needed,\n" +
 			"artifacts_expected, execution_outline, constraints, examples and requirements.\n" +
 			"FILE holds one record or a list of them, in JSON or YAML, and may be - for standard input.",
+		Args: cobra.NoArgs,
+		RunE: showHelp,
 	}
 	as.add(cmd)
 	cmd.AddCommand(newCapabilityListCommand(&as), newCapabilitySendCommand(&as), &cobra.Command{
 		Use:     "add FILE",
 		Short:   "Put records in a local peer's catalog",
 		Example: "  agentmesh capability add lint.json --as linter",
-		Args:    cobra.ExactArgs(1),
+		Args:    needs("a file of records", 1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			added, err := readCatalog(cmd, args[0])
 			if err != nil {
@@ -43,9 +45,10 @@ func newCapabilityCommand() *cobra.Command {
 			})
 		}),
 	}, &cobra.Command{
-		Use:   "remove ID",
-		Short: "Take a record out of a local peer's catalog",
-		Args:  cobra.ExactArgs(1),
+		Use:     "remove ID",
+		Example: "  agentmesh capability remove lint.go --as linter",
+		Short:   "Take a record out of a local peer's catalog",
+		Args:    needs("a record's id", 1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			return changeCatalog(cmd, c, &as, func(catalog capabilityRecords) (capabilityRecords, error) {
 				rest := withoutCapability(catalog, args[0])
@@ -56,9 +59,10 @@ func newCapabilityCommand() *cobra.Command {
 			})
 		}),
 	}, &cobra.Command{
-		Use:   "digest FILE",
-		Short: "Check records and print their digests; needs no node",
-		Args:  cobra.ExactArgs(1),
+		Use:     "digest FILE",
+		Example: "  agentmesh capability digest lint.json",
+		Short:   "Check records and print their digests; needs no node",
+		Args:    needs("a file of records", 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			records, err := readCapabilities(cmd, args[0])
 			for _, record := range records {
@@ -93,9 +97,10 @@ func changeCatalog(cmd *cobra.Command, c *client.Client, as *peerFlags, change f
 func newCapabilityListCommand(as *peerFlags) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "list [PEER]",
-		Short: "Show a peer's catalog, or a local peer's own",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "list [PEER]",
+		Example: "  agentmesh capability list linter",
+		Short:   "Show a peer's catalog, or a local peer's own",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			catalog, err := fetchCatalog(cmd, c, as, args)
 			if err != nil {
@@ -139,9 +144,10 @@ func fetchCatalog(cmd *cobra.Command, c *client.Client, as *peerFlags, args []st
 func newCapabilitySendCommand(as *peerFlags) *cobra.Command {
 	var to string
 	cmd := &cobra.Command{
-		Use:   "send FILE",
-		Short: "Hand records to a channel, or to one peer",
-		Args:  cobra.ExactArgs(1),
+		Use:     "send FILE",
+		Example: "  agentmesh capability send lint.json --as linter --to planner",
+		Short:   "Hand records to a channel, or to one peer",
+		Args:    needs("a file of records", 1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			records, err := readCapabilities(cmd, args[0])
 			if err != nil {

@@ -20,8 +20,9 @@ func newEnvelopeCommand() *cobra.Command {
 	var receiver envelope.Receiver
 	var now int64
 	check := &cobra.Command{
-		Use:   "check",
-		Short: "Judge one envelope on standard input as a receiver would; needs no node",
+		Use:     "check",
+		Example: "  agentmesh envelope check < greet.json",
+		Short:   "Judge one envelope on standard input as a receiver would; needs no node",
 		Long: "Check an envelope's form, freshness and proof, and print {\"valid\":bool,\"reason\":code or null}.\n" +
 			"An invalid envelope exits with 1, and standard error says what is wrong with it.",
 		Args: cobra.NoArgs,
@@ -49,7 +50,7 @@ func newEnvelopeCommand() *cobra.Command {
 	check.Flags().BoolVar(&receiver.V0Only, "v0", false, "judge as a receiver that speaks only v0")
 	check.Flags().BoolVar(&receiver.RefuseCredentials, "refuse-credentials", false, "apply AGH Runtime's credential filter")
 
-	cmd := &cobra.Command{Use: "envelope", Short: "Check AGH envelopes"}
+	cmd := &cobra.Command{Use: "envelope", Short: "Check AGH envelopes", Args: cobra.NoArgs, RunE: showHelp}
 	cmd.AddCommand(check)
 	return cmd
 }

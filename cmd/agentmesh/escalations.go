@@ -22,7 +22,7 @@ func newEscalationsCommand() *cobra.Command {
 	list.Flags().BoolVar(&listing.All, "all", false, "list the decided and withdrawn ones too")
 
 	var codebase string
-	show := answering(&cobra.Command{Use: "show ID", Short: "Show what an escalation asks for", Args: needs("an escalation's id", 1)}, client.AdminToken,
+	show := answering(&cobra.Command{Use: "show ID", Example: "  agentmesh escalations show ID --json", Short: "Show what an escalation asks for", Args: needs("an escalation's id", 1)}, client.AdminToken,
 		func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Escalation, error) {
 			return c.Oversight().GetEscalation(cmd.Context(), &agentmeshv1.GetEscalationRequest{Codebase: codebase, Id: args[0]})
 		}, showEscalation)
@@ -35,7 +35,7 @@ func newEscalationsCommand() *cobra.Command {
 
 func newDecideCommand(verb, short string, grant bool) *cobra.Command {
 	req := agentmeshv1.DecideRequest{Grant: grant}
-	cmd := answering(&cobra.Command{Use: verb + " ID", Short: short, Args: needs("an escalation's id", 1)}, client.AdminToken,
+	cmd := answering(&cobra.Command{Use: verb + " ID", Example: "  agentmesh escalations " + verb + ` ID --note "Agreed in review"`, Short: short, Args: needs("an escalation's id", 1)}, client.AdminToken,
 		func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Escalation, error) {
 			req.Id = args[0]
 			return c.Oversight().Decide(cmd.Context(), &req)

@@ -32,6 +32,7 @@ func fileCommand(cmd *cobra.Command, run func(cmd *cobra.Command, args []string,
 	addSessionFlag(cmd)
 	cmd.Flags().StringVar(&opt.Base, "at", "", "a version or commit to read (default: the head)")
 	cmd.MarkFlagsMutuallyExclusive("session", "at")
+	cmd.MarkFlagsMutuallyExclusive("session", "codebase")
 	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 		if id := sessionFlag(cmd); id != "" && opt.Base == "" && opt.Codebase == "" {
 			return run(cmd, args, c.Attach(id))

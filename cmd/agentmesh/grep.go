@@ -26,7 +26,7 @@ func newGrepCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&req.Regex, "regex", "E", false, "take the pattern as an RE2 regular expression")
 	cmd.Flags().BoolVarP(&req.IgnoreCase, "ignore-case", "i", false, "ignore case")
 	cmd.Flags().Uint32VarP(&req.ContextLines, "context", "C", 0, "lines to show on each side of a match")
-	cmd.Flags().Uint32Var(&req.Limit, "limit", 100, "the most matches to show")
+	cmd.Flags().Uint32Var(&req.Limit, "limit", 100, "the most matches to show, up to 10000")
 
 	ask := func(cmd *cobra.Command, args []string, code client.Code) (*agentmeshv1.SearchTextResponse, error) {
 		req.Pattern, req.Paths = args[0], args[1:]

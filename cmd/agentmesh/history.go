@@ -19,7 +19,7 @@ func newHistoryCommand() *cobra.Command {
 		Example: "  agentmesh history Cart.Checkout\n  agentmesh history cart/cart.go::Cart.Checkout",
 		Args:    needs("a symbol's name, its id or path::name", 1),
 	}
-	limit := cmd.Flags().Uint("limit", 20, "the most changes to show; 0 for all")
+	limit := cmd.Flags().UintP("limit", "n", 20, "the most changes to show; 0 for all")
 	ask := func(cmd *cobra.Command, args []string, code client.Code) (*agentmeshv1.SymbolHistoryResponse, error) {
 		reply := &agentmeshv1.SymbolHistoryResponse{}
 		for revision, err := range code.History(cmd.Context(), args[0]) {

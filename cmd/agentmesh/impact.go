@@ -24,7 +24,7 @@ func newImpactCommand() *cobra.Command {
 		Example: "  agentmesh impact Cart.Total --depth 1\n  agentmesh impact --session ID",
 	}
 	cmd.Flags().Uint32Var(&req.Depth, "depth", 3, "how many uses to follow")
-	cmd.Flags().Uint32Var(&req.Limit, "limit", 100, "the most symbols, and the most tests, to show")
+	cmd.Flags().Uint32Var(&req.Limit, "limit", 100, "the most symbols, and the most tests, to show, up to 2000")
 	ask := func(cmd *cobra.Command, args []string, code client.Code) (*agentmeshv1.ImpactResponse, error) {
 		req.Targets = args
 		return code.Impact(cmd.Context(), req)

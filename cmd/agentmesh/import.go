@@ -63,7 +63,7 @@ func newExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "export DIR",
 		Short:   "Write the head's files into a new folder",
-		Example: "  agentmesh export /tmp/app\n  agentmesh export /tmp/before --version v12",
+		Example: "  agentmesh export /tmp/app\n  agentmesh export /tmp/before --at v12",
 		Args:    needs("the folder to make", 1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			done, err := c.Export(cmd.Context(), &req, args[0])
@@ -75,7 +75,7 @@ func newExportCommand() *cobra.Command {
 		}),
 	}
 	addCodebaseFlag(cmd, &req.Codebase)
-	cmd.Flags().StringVar(&req.Version, "version", "", "a `VERSION` such as v12, or a full commit hash (default: the head)")
+	cmd.Flags().StringVar(&req.Version, "at", "", "a `VERSION` such as v12, or a full commit hash (default: the head)")
 	return cmd
 }
 

@@ -78,7 +78,7 @@ func (r *inboxReading) next(cmd *cobra.Command, peer *client.Peer, wait time.Dur
 }
 
 func inboxEntryOf(e *agentmeshv1.InboxEntry) inboxEntryJSON {
-	return inboxEntryJSON{e.Cursor, e.Trust, time.UnixMilli(e.ReceivedAt), json.RawMessage(e.Envelope), e.UndeliveredReason, e.UndeliveredDetail}
+	return inboxEntryJSON{e.Cursor, e.Trust, time.UnixMilli(e.ReceivedAt).UTC(), json.RawMessage(e.Envelope), e.UndeliveredReason, e.UndeliveredDetail}
 }
 
 func (r *inboxReading) list(cmd *cobra.Command, peer *client.Peer) error {

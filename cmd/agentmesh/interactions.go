@@ -60,7 +60,7 @@ func printInteractions(cmd *cobra.Command, interactions []*agentmeshv1.Interacti
 	if asJSON {
 		listed := make([]interactionJSON, len(interactions))
 		for n, i := range interactions {
-			listed[n] = interactionJSON{i.Id, i.Channel, i.Initiator, i.Target, i.State, i.Text, i.Trust, []byte(i.WorkItem), i.Message, time.UnixMilli(i.UpdatedAt)}
+			listed[n] = interactionJSON{i.Id, i.Channel, i.Initiator, i.Target, i.State, i.Text, i.Trust, []byte(i.WorkItem), i.Message, time.UnixMilli(i.UpdatedAt).UTC()}
 		}
 		return printJSON(cmd, listed)
 	}
@@ -131,7 +131,7 @@ func newTakeCommand(as *peerFlags) *cobra.Command {
 		Long: "In a work folder: accept an interaction, and select its work item. The node reports the folder's progress\n" +
 			"as traces, ending with the commit of `agentmesh land`. Give --as unless the work was sent to the folder's own session.",
 		Example: "  agentmesh work ../job --intent \"Round prices\" && cd ../job\n  agentmesh interactions take job-1 --as fixer",
-		Args:    cobra.ExactArgs(1),
+		Args:    needs("an interaction's id", 1),
 		RunE: inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
 			session, err := folder.Session(cmd.Context(), c)
 			if err != nil {

@@ -40,6 +40,9 @@ func newItemsCommand() *cobra.Command {
 		func(cmd *cobra.Command, c *client.Client) (*agentmeshv1.Work, error) {
 			return c.Work().CloseWork(cmd.Context(), &closing)
 		})
+	readyCmd.Example = "  agentmesh items ready ID --link SHOP-12"
+	acceptCmd.Example = "  agentmesh items accept ID --receipt RECEIPT"
+	closeCmd.Example = "  agentmesh items close ID --receipt RECEIPT"
 	const receiptUsage = "the item's current receipt, as 'agentmesh items list' shows it"
 	readyCmd.Flags().StringVar(&ready.Link, "link", "", "its ticket or parent, if it has none")
 	acceptCmd.Flags().StringVar(&accept.Receipt, "receipt", "", receiptUsage)
@@ -92,7 +95,7 @@ func inSession[Reply any](cmd *cobra.Command, c *client.Client, call func(*clien
 }
 
 func newItemSelectCommand() *cobra.Command {
-	cmd := answering(&cobra.Command{Use: "select [ID]", Short: "Tie a session to an item, or to the one that fits", Args: cobra.MaximumNArgs(1)}, client.AgentToken,
+	cmd := answering(&cobra.Command{Use: "select [ID]", Example: "  agentmesh items select    # in a work folder", Short: "Tie a session to an item, or to the one that fits", Args: cobra.MaximumNArgs(1)}, client.AgentToken,
 		func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Work, error) {
 			oriented, err := inSession(cmd, c, func(s *client.Session) (*agentmeshv1.Orientation, error) {
 				return s.SelectWork(cmd.Context(), strings.Join(args, ""))

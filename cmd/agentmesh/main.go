@@ -70,9 +70,19 @@ func explain(err error) string {
 	answer := wrapped.GRPCStatus()
 	message := answer.Message()
 	if answer.Code() == codes.Unavailable && isDialFailure(message) {
-		message = "the node does not answer: start it with `agentmesh up`, or check --data and --addr (" + message + ")"
+		message = adviceOnDial(message) + " (" + message + ")"
 	}
 	return strings.Replace(err.Error(), wrapped.Error(), message, 1)
+}
+
+func adviceOnDial(failure string) string {
+	switch {
+	case strings.Contains(failure, "handshake failed"):
+		return "TLS with the node failed: set AGENTMESH_TLS_FINGERPRINT to its certificate's, or leave out https:// if it has none"
+	case strings.Contains(failure, "server preface"):
+		return "the node hung up: if it has TLS, start --addr with https://"
+	}
+	return "the node does not answer: start it with `agentmesh up`, or check --data and --addr"
 }
 
 // isDialFailure tells gRPC's own UNAVAILABLE from a node's, which has no other mark.

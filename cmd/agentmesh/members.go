@@ -64,7 +64,7 @@ func newRemoveCommand() *cobra.Command {
 		Short:   "Take a member or a guest out of the cluster for good",
 		Long: "Take a member or a guest out of the cluster for good. It is locked out, and stops if it is running.\n" +
 			"A removal that would lose the quorum is refused.\n" + nodeNaming,
-		Args: cobra.ExactArgs(1),
+		Args: needs("a member's id", 1),
 		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			id, err := c.RemoveMember(cmd.Context(), args[0])
 			if err != nil {
@@ -79,10 +79,11 @@ func newRemoveCommand() *cobra.Command {
 func newLeaveCommand() *cobra.Command {
 	var req agentmeshv1.LeaveRequest
 	cmd := &cobra.Command{
-		Use:   "leave",
-		Short: "Take this node out of its cluster for good, and stop it",
-		Long:  "Take this node out of its cluster for good, and stop it. To stop a node for a while, send it SIGTERM instead.",
-		Args:  cobra.NoArgs,
+		Use:     "leave",
+		Example: "  agentmesh leave --data ~/n2",
+		Short:   "Take this node out of its cluster for good, and stop it",
+		Long:    "Take this node out of its cluster for good, and stop it. To stop a node for a while, send it SIGTERM instead.",
+		Args:    cobra.NoArgs,
 		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
 			if err := c.Leave(cmd.Context(), &req); err != nil {
 				return err

@@ -48,6 +48,9 @@ func group(use, short string, first *cobra.Command, others ...*cobra.Command) *c
 	return cmd
 }
 
+// showHelp makes a command that only holds others runnable. Otherwise a mistyped one would exit with 0.
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+
 // printRows aligns rows. No cell can start a line or a column of its own.
 func printRows(out io.Writer, rows [][]string) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

@@ -43,9 +43,10 @@ func newPeersCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&channel, "channel", "", "the `CHANNEL` (default: all, or to join and leave that of the only codebase)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.AddCommand(newPeersJoinCommand(&channel), &cobra.Command{
-		Use:   "leave NAME",
-		Short: "Remove a local peer with its inbox, and fail the work that it still owed",
-		Args:  cobra.ExactArgs(1),
+		Use:     "leave NAME",
+		Example: "  agentmesh peers leave linter",
+		Short:   "Remove a local peer with its inbox, and fail the work that it still owed",
+		Args:    needs("a peer's name", 1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			return c.Peer(channel, args[0]).Leave(cmd.Context())
 		}),
@@ -61,7 +62,7 @@ func newPeersJoinCommand(channel *string) *cobra.Command {
 		Short:   "Add a local peer, or replace its card, and print its Peer ID",
 		Long:    "Add a local peer, which stays across restarts until it leaves, or replace its card. Prints its Peer ID.",
 		Example: "  agentmesh peers join fixer --capability fix.go\n  agentmesh peers join auditor --signed --catalog capabilities.yaml",
-		Args:    cobra.ExactArgs(1),
+		Args:    needs("a name for the peer", 1),
 		RunE: withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 			if catalogFile != "" {
 				catalog, err := readCatalog(cmd, catalogFile)

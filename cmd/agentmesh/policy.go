@@ -19,9 +19,10 @@ import (
 
 func newPolicyCommand() *cobra.Command {
 	initCmd := &cobra.Command{
-		Use:   "init [DIR]",
-		Short: "Write a commented policy file that has the defaults; needs no node",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "init [DIR]",
+		Example: "  agentmesh policy init ~/src/shop",
+		Short:   "Write a commented policy file that has the defaults; needs no node",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := node.InitPolicy(append(args, ".")[0])
 			if err == nil {
@@ -31,9 +32,10 @@ func newPolicyCommand() *cobra.Command {
 		},
 	}
 	check := &cobra.Command{
-		Use:   "check [DIR|FILE]",
-		Short: "Test a policy file; needs no node",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "check [DIR|FILE]",
+		Example: "  agentmesh policy check .agentmesh/policy.yaml",
+		Short:   "Test a policy file; needs no node",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			warnings, err := node.CheckPolicy(append(args, ".")[0])
 			if errors.Is(err, node.ErrBrokenPolicy) {
@@ -64,7 +66,7 @@ func newOrientation(use, short string, show func(io.Writer, *agentmeshv1.Orienta
 	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) (err error) {
 		var o *agentmeshv1.Orientation
 		switch id := sessionOrFolder(cmd, c); {
-		case id != "":
+		case id != "" && codebase == "":
 			o, err = c.Attach(id).Orient(cmd.Context(), mode)
 		case mode != "":
 			err = errNoSessionNamed
@@ -86,8 +88,10 @@ func newOrientation(use, short string, show func(io.Writer, *agentmeshv1.Orienta
 	})
 	addCodebaseFlag(cmd, &codebase)
 	addSessionFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("session", "codebase")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	if use == "orient" {
+		cmd.Example = "  agentmesh orient --mode guided"
 		cmd.Flags().StringVar(&mode, "mode", "", "declare the session's mode: autonomous, guided or interactive")
 	}
 	return cmd

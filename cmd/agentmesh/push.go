@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,10 +26,8 @@ func newPushCommand() *cobra.Command {
 				return errors.New("--title and --body describe a pull request: add --pr")
 			}
 			pushed, err := c.Push(cmd.Context(), &req)
-			if err != nil && strings.Contains(err.Error(), "a push never forces") {
-				return refusal{err}
-			} else if err != nil {
-				return err
+			if err != nil {
+				return asAnswer(err)
 			}
 			if pushed.Behind {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The upstream has commits that this version lacks: `agentmesh pull` brings them in.")
@@ -40,11 +37,11 @@ func newPushCommand() *cobra.Command {
 			case asJSON:
 				return printJSON(cmd, map[string]any{
 					"branch": pushed.Branch, "version": pushed.Version, "commit": pushed.Commit, "pushed": !req.Preview, "behind": pushed.Behind,
-					"changesets": append([]string{}, pushed.ChangesetIds...), "summary": pushed.Summary, "pull_request": pushed.PullRequestUrl,
+					"changeset_ids": append([]string{}, pushed.ChangesetIds...), "summary": pushed.Summary, "pull_request_url": pushed.PullRequestUrl,
 				})
 			case req.Preview:
 				fmt.Fprint(out, pushed.Summary)
-				fmt.Fprintf(cmd.ErrOrStderr(), "\nNothing was pushed. To push exactly this, put --version %s in place of --preview.\n", pushed.Version)
+				fmt.Fprintf(cmd.ErrOrStderr(), "\nNothing was pushed. To push exactly this, put --at %s in place of --preview.\n", pushed.Version)
 				return nil
 			}
 			fmt.Fprintf(out, "Pushed %s (%.12s) to %s: %s\n", pushed.Version, pushed.Commit, pushed.Branch, countOf(uint64(len(pushed.ChangesetIds)), "change"))
@@ -57,7 +54,7 @@ func newPushCommand() *cobra.Command {
 	addCodebaseFlag(cmd, &req.Codebase)
 	flags := cmd.Flags()
 	flags.StringVar(&req.Branch, "branch", "", "the upstream's `BRANCH` to move (default agentmesh/work)")
-	flags.StringVar(&req.Version, "version", "", "the `VERSION` to push, such as v12 (default: the head)")
+	flags.StringVar(&req.Version, "at", "", "the `VERSION` to push, such as v12 (default: the head)")
 	flags.BoolVar(&req.PullRequest, "pr", false, "also open or update a pull request on GitHub")
 	flags.StringVar(&req.Title, "title", "", "the pull request's title (default: the one it has, else the first intent)")
 	flags.StringVar(&req.Body, "body", "", "Markdown to stand above the pull request's summary")

@@ -56,7 +56,7 @@ func newRevertCommand() *cobra.Command {
 	}
 	addCodebaseFlag(cmd, &codebase)
 	cmd.Flags().StringVarP(&message, "message", "m", "", "the commit message")
-	cmd.Flags().BoolVar(&wait, "wait", false, "if the policy wants a grant or an approval, wait for the decision")
+	cmd.Flags().BoolVar(&wait, "await-decision", false, "if the policy wants a grant or an approval, wait for the decision")
 	return cmd
 }
 
@@ -74,7 +74,7 @@ func landPastStops(cmd *cobra.Command, s *client.Session, message string, wait b
 			return landed, err
 		}
 		if !wait {
-			return nil, refusal{fmt.Errorf("%s\nThat escalation ends with this command: run it with --wait", harmless(explain(err)))}
+			return nil, refusal{fmt.Errorf("%s\nThat escalation ends with this command: run it with --await-decision", harmless(explain(err)))}
 		}
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s\nWaiting for the decision.\n", harmless(explain(err)))
 		for undecided() {

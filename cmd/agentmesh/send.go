@@ -98,7 +98,7 @@ func newSendCommand() *cobra.Command {
 	flags.StringVar(&work.Title, "title", "", "attach a work item with this title")
 	flags.StringArrayVar(&work.Paths, "path", nil, "a `PATTERN` of the paths that the work is to keep to")
 	flags.StringArrayVar(&work.Symbols, "symbol", nil, "a `SYMBOL` that the work is to keep to")
-	flags.StringVar(&work.ID, "work-item", "", "attach the existing work item with this `ID`")
+	flags.StringVar(&work.ID, "item", "", "attach the existing work item with this `ID`")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

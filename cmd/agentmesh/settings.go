@@ -33,7 +33,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&cfg.HTTP, "http", node.DefaultHTTP, "`HOST:PORT` for the dashboard, git, MCP, metrics and health checks")
 	flags.StringVar(&cfg.P2P, "p2p", node.DefaultP2P, "`HOST:PORT` for other nodes")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "the `HOST:PORT` that other nodes dial (default: --p2p)")
-	flags.StringArrayVar(&cfg.Peers, "peer", nil, "a member's new `HOST:PORT`, for when all members have moved at once")
+	flags.StringArrayVar(&cfg.Members, "member", nil, "a member's new `HOST:PORT`, for when all members have moved at once")
 	flags.StringVar(&cfg.Join, "join", "", "an `INVITE` from a member, to join its cluster")
 	flags.StringVar((*string)(&cfg.Role), "role", string(node.Voter), "voter, or replica for a node that never votes, such as a laptop")
 	flags.StringVar((*string)(&cfg.Sandbox), "sandbox", string(node.SandboxAuto), "auto, or none to run gates with this node's own rights")

@@ -144,6 +144,21 @@ func TestUndeliverableEnvelopeComesBack(t *testing.T) {
 	}
 }
 
+func TestUndeliverableEnvelopeWaitsForASenderThatIsAway(t *testing.T) {
+	nodes, planner, _ := pair(t, nil)
+	card := envelope.PeerCard{PeerID: "napper"}
+	napper := must(nodes[0].Join(planner.Channel(), card))
+	nodes[1].stop()
+	sent := send(t, napper, direct("builder", "job", "hello"))
+	napper.Suspend()
+	send(t, planner, direct("builder", "later", "hello"))
+	nodes[0].ahead.Store(int64(defaultLifetime))
+	next(t, planner) // the outbox is in order, so the first has come back too
+	if returned, delivery := next(t, must(nodes[0].Join(planner.Channel(), card))); returned.ID != sent.ID || delivery.Undelivered == nil {
+		t.Errorf("got %+v", delivery)
+	}
+}
+
 func TestDirectIntoAnothersInteractionComesBack(t *testing.T) {
 	nodes, planner, _ := pair(t, nil)
 	send(t, nodes[1].register("neighbour"), direct("builder", "job", "first"))

@@ -200,16 +200,24 @@ func earlier(a, b *reader) *reader {
 
 // deposit adds a directed envelope to the inbox, and reports whether there was room.
 func (p *Peer) deposit(tx *store.Tx, a *arrival, undelivered *envelope.Error, s share, now time.Time) bool {
-	if !p.node.hasRoom(tx, p.inbox(), len(a.data), s) {
+	stored := p.node.putInInbox(tx, p.address, a, undelivered, s, now)
+	if stored {
+		tx.OnCommit(p.arrived.fire)
+	}
+	return stored
+}
+
+// putInInbox is deposit for a peer that may be away.
+func (n *Node) putInInbox(tx *store.Tx, name address, a *arrival, undelivered *envelope.Error, s share, now time.Time) bool {
+	if !n.hasRoom(tx, name.inbox(), len(a.data), s) {
 		return false
 	}
 	note := inboxNote{From: a.From, Trust: a.trust, Received: now.UnixNano()}
 	if undelivered != nil {
 		note.Reason, note.Detail = undelivered.Reason, undelivered.Detail
 	}
-	p.node.mark(tx, p.address)
-	tx.Push(p.inbox(), note, a.data)
-	tx.OnCommit(p.arrived.fire)
+	n.mark(tx, name)
+	tx.Push(name.inbox(), note, a.data)
 	return true
 }
 

@@ -78,6 +78,8 @@ func (n *Node) enqueue(tx *store.Tx, a *arrival, onward route, s share, now time
 	if a.source.Owner != n.id {
 		note.Origin = a.source.Owner
 		note.Deadline = min(max(note.Deadline, now.Add(leastRelayTime).Unix()), now.Add(maxLifetime).Unix())
+	} else if sender := (address{a.Channel, a.From}); n.peer(sender) != nil {
+		n.mark(tx, sender) // so that it has an inbox, should this come back while it is away
 	}
 	if tx.Extent(q).Len() == 0 {
 		tx.OnCommit(func() { n.activate(q) })
@@ -274,8 +276,12 @@ func (n *Node) bounce(tx *store.Tx, entry outgoing, failure *envelope.Error) {
 			record.State, record.Message, record.Updated = envelope.Failed, "not delivered: "+failure.Error(), now
 			record.save(tx, endedInteractionLifetime)
 		}
-		sender := n.peer(address{e.Channel, e.From})
-		if sender != nil && sender.deposit(tx, &arrival{Envelope: e, data: entry.data, trust: sender.trust()}, failure, closingShare, now) {
+		name, returned := address{e.Channel, e.From}, &arrival{Envelope: e, data: entry.data, trust: envelope.Unverified}
+		if sender := n.peer(name); sender != nil {
+			if returned.trust = sender.trust(); sender.deposit(tx, returned, failure, closingShare, now) {
+				return
+			}
+		} else if tx.Load(markKeys+name.key(), new(uint64)) && n.putInInbox(tx, name, returned, failure, closingShare, now) {
 			return
 		}
 	}

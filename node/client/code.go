@@ -4,10 +4,12 @@ import (
 	"context"
 	"iter"
 
+	"google.golang.org/protobuf/proto"
+
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
 
-// Code answers questions about one tree. Each method sets its request's scope.
+// Code answers questions about one tree.
 type Code struct {
 	scope   *agentmeshv1.QueryScope
 	queries agentmeshv1.QueryServiceClient
@@ -26,12 +28,14 @@ func (s *Session) Code() Code {
 
 // Context finds symbols, and describes every symbol that its answer mentions.
 func (c Code) Context(ctx context.Context, req *agentmeshv1.FindContextRequest) (*agentmeshv1.FindContextResponse, error) {
+	req = proto.CloneOf(req)
 	req.Scope = c.scope
 	return c.queries.FindContext(ctx, req)
 }
 
 // SearchText finds the lines that hold a text or match a regular expression.
 func (c Code) SearchText(ctx context.Context, req *agentmeshv1.SearchTextRequest) (*agentmeshv1.SearchTextResponse, error) {
+	req = proto.CloneOf(req)
 	req.Scope = c.scope
 	return c.queries.SearchText(ctx, req)
 }
@@ -71,6 +75,7 @@ func (c Code) History(ctx context.Context, symbol string) iter.Seq2[*agentmeshv1
 // Impact finds the code and the tests that a change to the targets can reach.
 // For a session, no targets means its own changes.
 func (c Code) Impact(ctx context.Context, req *agentmeshv1.ImpactRequest) (*agentmeshv1.ImpactResponse, error) {
+	req = proto.CloneOf(req)
 	req.Scope = c.scope
 	return c.queries.Impact(ctx, req)
 }

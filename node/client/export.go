@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"syscall"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -24,8 +25,11 @@ type Exported struct {
 func (c *Client) Export(ctx context.Context, req *agentmeshv1.ExportRequest, dir string) (Exported, error) {
 	entries, err := os.ReadDir(dir)
 	isNew := errors.Is(err, fs.ErrNotExist)
-	if len(entries) > 0 || err != nil && !isNew {
+	if len(entries) > 0 || errors.Is(err, syscall.ENOTDIR) {
 		return Exported{}, fmt.Errorf("%s exists and is not an empty folder: name a new one", dir)
+	}
+	if err != nil && !isNew {
+		return Exported{}, err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

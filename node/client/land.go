@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
@@ -56,8 +57,9 @@ func (s *Session) Verify(ctx context.Context, each func(*dkodv1.VerifyStepResult
 }
 
 // Approve lets the submission go to Merge, which runs the gates that it has not
-// passed. It sets the request's session id.
+// passed.
 func (s *Session) Approve(ctx context.Context, req *dkodv1.ApproveRequest) (*dkodv1.ApproveResponse, error) {
+	req = proto.CloneOf(req)
 	req.SessionId = s.ID
 	return s.agent.Approve(ctx, req)
 }
@@ -68,8 +70,9 @@ func (s *Session) Merge(ctx context.Context, message string) (*dkodv1.MergeRespo
 	return s.agent.Merge(ctx, &dkodv1.MergeRequest{SessionId: s.ID, CommitMessage: message})
 }
 
-// Resolve settles conflicts. It sets the request's session id.
+// Resolve settles conflicts.
 func (s *Session) Resolve(ctx context.Context, req *dkodv1.ResolveRequest) (*dkodv1.ResolveResponse, error) {
+	req = proto.CloneOf(req)
 	req.SessionId = s.ID
 	return s.agent.Resolve(ctx, req)
 }

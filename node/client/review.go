@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -13,8 +15,9 @@ func (s *Session) Reviews(ctx context.Context, changeset string) ([]*dkodv1.Revi
 	return reply.GetReviews(), err
 }
 
-// RecordReview stores a review and returns its id. It sets the request's session id.
+// RecordReview stores a review and returns its id.
 func (s *Session) RecordReview(ctx context.Context, req *dkodv1.RecordReviewRequest) (string, error) {
+	req = proto.CloneOf(req)
 	req.SessionId = s.ID
 	reply, err := s.agent.RecordReview(ctx, req)
 	return reply.GetReviewId(), err

@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -69,8 +70,9 @@ func (c *Client) Attach(id string) *Session {
 // Client is the connection that the session uses.
 func (s *Session) Client() *Client { return s.client }
 
-// Context finds symbols. It sets the request's session id.
+// Context finds symbols.
 func (s *Session) Context(ctx context.Context, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error) {
+	req = proto.CloneOf(req)
 	req.SessionId = s.ID
 	return s.agent.Context(ctx, req)
 }

@@ -61,6 +61,7 @@ func (h *Handler) verify(ctx context.Context, token string, _ *http.Request) (*a
 		c = h.keep(key, c, err == nil)
 	}
 	if code := status.Code(err); code == codes.Unauthenticated || code == codes.PermissionDenied {
+		h.drop(key)
 		return nil, fmt.Errorf("%w: %s", auth.ErrInvalidToken, status.Convert(err).Message())
 	}
 	return &auth.TokenInfo{UserID: fmt.Sprintf("%x", key), Extra: map[string]any{"client": c}}, err
@@ -76,6 +77,16 @@ func (h *Handler) keep(key [sha256.Size]byte, c *client.Client, valid bool) *cli
 	}
 	_ = c.Close() // it was only used for the check
 	return h.clients[key]
+}
+
+// drop closes the connection of a token that no longer holds.
+func (h *Handler) drop(key [sha256.Size]byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if c := h.clients[key]; c != nil {
+		_ = c.Close() // its calls would be refused anyway
+		delete(h.clients, key)
+	}
 }
 
 // newServer makes the tools for a request that belongs to no connection yet.

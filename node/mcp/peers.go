@@ -70,8 +70,6 @@ func send(ctx context.Context, s *session, in sendInput) (string, error) {
 }
 
 func (b *bridge) inbox(ctx context.Context, s *session, in inboxInput) (string, error) {
-	// All that is acknowledged must fit in the result.
-	const most = maxResult / (mostQuoted + 1<<10)
 	var wait time.Duration
 	if in.Wait {
 		wait = b.Patience
@@ -81,21 +79,34 @@ func (b *bridge) inbox(ctx context.Context, s *session, in inboxInput) (string, 
 		return "No new messages.", err
 	}
 	var r report
-	list(&r, inbox.Entries, most, func(entry *agentmeshv1.InboxEntry) string {
-		var e struct {
-			Kind, From  string
-			Interaction string `json:"interaction_id"`
-			Body        json.RawMessage
-		}
-		_ = json.Unmarshal([]byte(entry.Envelope), &e) // the node has checked it
-		if entry.UndeliveredReason != "" {
-			return fmt.Sprintf("Your %s (interaction_id %.200q) was not delivered: %s", e.Kind, e.Interaction, entry.UndeliveredReason)
-		}
-		body, _ := json.Marshal(e.Body) // on one line, so that it cannot pass for another entry
-		return fmt.Sprintf("%s from %s (%s, interaction_id %.200q): %s", e.Kind, e.From, entry.Trust, e.Interaction, clip(string(body), mostQuoted))
-	})
-	if len(inbox.Entries) > most {
-		r.add("Call mesh_inbox again for the rest.")
+	if inbox.MissedBroadcasts > 0 {
+		r.add("%d broadcasts were dropped before you read them.", inbox.MissedBroadcasts)
 	}
-	return r.String(), s.Peer().Acknowledge(ctx, inbox.Entries[min(len(inbox.Entries), most)-1].Cursor)
+	// What is acknowledged is gone, so only a message that fills a result by itself is cut.
+	const room = maxResult - 1<<10
+	var shown string
+	for _, entry := range inbox.Entries {
+		text := describeEntry(entry)
+		if shown != "" && r.Len()+len(text) > room {
+			r.add("Call mesh_inbox again for the rest.")
+			break
+		}
+		r.add("%s", clip(text, room))
+		shown = entry.Cursor
+	}
+	return r.String(), s.Peer().Acknowledge(ctx, shown)
+}
+
+func describeEntry(entry *agentmeshv1.InboxEntry) string {
+	var e struct {
+		Kind, From  string
+		Interaction string `json:"interaction_id"`
+		Body        json.RawMessage
+	}
+	_ = json.Unmarshal([]byte(entry.Envelope), &e) // the node has checked it
+	if entry.UndeliveredReason != "" {
+		return fmt.Sprintf("Your %s (interaction_id %.200q) was not delivered: %s", e.Kind, e.Interaction, entry.UndeliveredReason)
+	}
+	body, _ := json.Marshal(e.Body) // on one line, so that it cannot pass for another entry
+	return fmt.Sprintf("%s from %s (%s, interaction_id %.200q): %s", e.Kind, e.From, entry.Trust, e.Interaction, body)
 }

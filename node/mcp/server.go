@@ -115,6 +115,7 @@ func addInSession[In interface{ sessionID() string }](b *bridge, name string, re
 		if err != nil {
 			return "", err
 		}
+		defer s.use()()
 		return run(ctx, s, in)
 	})
 }

@@ -11,6 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/agentmesh/agentmesh/node/client"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -33,6 +36,7 @@ type session struct {
 	landing, pushing *job
 	// landed means that the agent's last act was a merge.
 	landed  bool
+	calls   int // under way
 	reading map[string]*pages
 }
 
@@ -95,11 +99,16 @@ func (b *bridge) addSessionTools() {
 	addInSession(b, "dk_status", reads, "Show what this session has changed, and its conflicts with the head.", sessionStatus)
 	addInSession(b, "dk_watch", reads, "Show what other agents have done since the last call.", watch)
 	addInSession(b, "dk_close", writes, "End the session. Work that has not been merged is discarded.", func(ctx context.Context, s *session, _ inSession) (string, error) {
-		if err := s.Close(ctx); err != nil {
+		switch err := s.Close(ctx); status.Code(err) {
+		case codes.OK:
+			b.forget(s.ID)
+			return "The session is closed.", nil
+		case codes.NotFound, codes.FailedPrecondition, codes.Unauthenticated:
+			b.forget(s.ID)
+			return "This connection has let go of the session, which it could no longer use: " + status.Convert(err).Message(), nil
+		default:
 			return "", err
 		}
-		b.forget(s.ID)
-		return "The session is closed.", nil
 	})
 	add(b, "dk_abandon", writes, "Discard a session that has lapsed, with its work.", func(ctx context.Context, in abandonInput) (string, error) {
 		if err := b.Client.Attach(in.SessionID).Abandon(ctx); err != nil {
@@ -145,12 +154,23 @@ func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
 	return r.String(), nil
 }
 
-// isDone reports that the session's last act was a merge, and that it holds nothing.
+// use keeps the session from counting as done during a call.
+func (s *session) use() (end func()) {
+	count := func(step int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.calls += step
+	}
+	count(+1)
+	return func() { count(-1) }
+}
+
+// isDone reports that the session's last change was a merge, and that it holds nothing and is not in use.
 func (s *session) isDone(ctx context.Context) bool {
 	s.mu.Lock()
-	landed := s.landed
+	idle := s.landed && s.calls == 0 && s.pushing == nil
 	s.mu.Unlock()
-	if !landed {
+	if !idle {
 		return false
 	}
 	status, err := s.Status(ctx)

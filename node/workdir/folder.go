@@ -17,9 +17,6 @@ import (
 	"strings"
 	"syscall"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/agentmesh/agentmesh/node/client"
 )
 
@@ -49,8 +46,8 @@ type Folder struct {
 
 // Create opens a session and writes its files into a folder that is new or empty.
 func Create(ctx context.Context, c *client.Client, dir string, node Node, opt client.Options) (*Folder, Report, error) {
-	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, Report{}, fmt.Errorf("%s exists and is not an empty folder: name a new one", dir)
+	if err := checkPlace(dir); err != nil {
+		return nil, Report{}, err
 	}
 	session, err := c.Connect(ctx, opt)
 	if err != nil {
@@ -64,7 +61,7 @@ func Create(ctx context.Context, c *client.Client, dir string, node Node, opt cl
 	if err != nil {
 		return nil, Report{}, errors.Join(err, session.Close(ctx))
 	}
-	f.state = newState(node, opt, session)
+	f.state = newState(f.dir, node, opt, session)
 	var report Report
 	// The .gitignore keeps the session's id out of any repository around or in the folder.
 	if err = errors.Join(f.root.WriteFile(path.Join(metaDir, ".gitignore"), []byte("*\n"), 0o666), f.save()); err == nil {
@@ -76,20 +73,39 @@ func Create(ctx context.Context, c *client.Client, dir string, node Node, opt cl
 	return f, report, nil
 }
 
-// Find opens the work folder that holds a path.
-func Find(inside string) (*Folder, error) {
-	dir, err := filepath.Abs(inside)
-	if err != nil {
-		return nil, err
+// checkPlace refuses a folder that cannot become a work folder.
+func checkPlace(dir string) error {
+	switch entries, err := os.ReadDir(dir); {
+	case len(entries) > 0 || errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("%s exists and is not an empty folder: name a new one", dir)
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
 	}
-	for {
+	if outer, err := enclosing(dir); err == nil {
+		return fmt.Errorf("%s is inside the work folder %s, which would land all of it as new files: name one outside", dir, outer)
+	}
+	return nil
+}
+
+// enclosing finds the work folder that holds a path.
+func enclosing(inside string) (string, error) {
+	dir, err := filepath.Abs(inside)
+	for ; err == nil; dir = filepath.Dir(dir) {
 		if info, err := os.Lstat(filepath.Join(dir, metaDir)); err == nil && info.IsDir() {
-			break
+			return dir, nil
 		}
 		if dir == filepath.Dir(dir) {
-			return nil, errNoFolder
+			err = errNoFolder
 		}
-		dir = filepath.Dir(dir)
+	}
+	return "", err
+}
+
+// Find opens the work folder that holds a path.
+func Find(inside string) (*Folder, error) {
+	dir, err := enclosing(inside)
+	if err != nil {
+		return nil, err
 	}
 	f, err := open(dir)
 	if err != nil {
@@ -112,8 +128,10 @@ func open(dir string) (f *Folder, err error) {
 	if f.lock, err = f.root.OpenFile(path.Join(metaDir, "lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
 		return nil, errors.Join(err, f.root.Close())
 	}
-	if syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+	if err := syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, errors.Join(fmt.Errorf("another agentmesh command is at work in %s: wait for it to end", f.dir), f.Close())
+	} else if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot lock %s: put the work folder on a file system with locks: %w", f.dir, err), f.Close())
 	}
 	info, err := f.lock.Stat()
 	f.keepsModes = err == nil && info.Mode()&0o100 == 0
@@ -128,29 +146,3 @@ func (f *Folder) Close() error { return errors.Join(f.lock.Close(), f.root.Close
 
 // Node is how the folder's node was named.
 func (f *Folder) Node() Node { return f.state.Node }
-
-// Session returns the folder's session, resuming or replacing one that is gone.
-func (f *Folder) Session(ctx context.Context, c *client.Client) (*client.Session, error) {
-	session := c.Attach(f.state.Session)
-	_, err := session.Status(ctx)
-	code := status.Code(err)
-	if code != codes.NotFound && code != codes.FailedPrecondition && code != codes.Unauthenticated {
-		return session, err
-	}
-	opt := client.Options{Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Resume: f.state.Session}
-	session, err = c.Connect(ctx, opt)
-	if err != nil && code == codes.Unauthenticated {
-		// Only its own identity may go on with a folder whose token has ended.
-		return nil, fmt.Errorf("the folder's token has expired or was revoked: set AGENTMESH_TOKEN to a new one for the same identity: %w", err)
-	}
-	if err != nil {
-		opt.Resume, f.state.Submitted = "", ""
-		// Starting from the folder's commit proves that this is still its codebase.
-		opt.Base = f.state.Commit
-		if session, err = c.Connect(ctx, opt); err != nil {
-			return nil, err
-		}
-	}
-	f.state.Session = session.ID
-	return session, f.save()
-}

@@ -22,6 +22,9 @@ func (f *Folder) begin(ctx context.Context, c *client.Client) (*client.Session, 
 		return nil, nil, err
 	}
 	s, err := f.Session(ctx, c)
+	if err == nil && f.state.Submitted != "" {
+		err = f.requireHeld(ctx, s)
+	}
 	return s, edits, err
 }
 
@@ -108,7 +111,11 @@ func (f *Folder) submitAndMerge(ctx context.Context, s *client.Session, edits ch
 	if submitted.Status != dkodv1.SubmitStatus_ACCEPTED {
 		return nil, &client.NotLanded{Submit: submitted}
 	}
-	f.state.Submitted = edits.id()
+	held, err := heldEdits(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	f.state.Submitted, f.state.Held = edits.id(), held.id()
 	if err := f.save(); err != nil {
 		return nil, err
 	}

@@ -114,9 +114,13 @@ func (f *Folder) listFiles(ctx context.Context) ([]name, error) {
 	git.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "GIT_") && !strings.HasPrefix(setting, "GIT_CONFIG")
 	})
+	git.Env = append(git.Env, "LC_ALL=C")
 	out, err := git.Output()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the folder's files; is git installed? %w: %s", err, stderr.Bytes())
+	}
+	if bytes.Contains(stderr.Bytes(), []byte("could not open directory")) {
+		return nil, fmt.Errorf("new files could be missed: make the folder readable, or add it to .gitignore: %s", bytes.TrimSpace(stderr.Bytes()))
 	}
 	var names []name
 	for listed := range strings.SplitSeq(string(out), "\x00") {

@@ -35,6 +35,8 @@ type state struct {
 	Agent    string `json:"agent"`
 	Intent   string `json:"intent"`
 	Session  string `json:"session"`
+	// Home is where the folder was when it last used that session.
+	Home string `json:"home,omitempty"`
 	// Version is what the folder was last brought to, and Commit is its commit.
 	Version string `json:"version"`
 	Commit  string `json:"commit,omitempty"`
@@ -54,12 +56,14 @@ type state struct {
 	// that has not been seen to land. While the folder has just those, they are not
 	// sent again, so the submission and any approval of it stand.
 	Submitted string `json:"submitted,omitempty"`
+	// Held identifies those edits as the session has them, merged with what had landed.
+	Held string `json:"held,omitempty"`
 }
 
-func newState(node Node, opt client.Options, session *client.Session) state {
+func newState(dir string, node Node, opt client.Options, session *client.Session) state {
 	return state{
 		Format: stateFormat, Node: node, Codebase: opt.Codebase, Agent: opt.Agent, Intent: opt.Intent,
-		Session: session.ID, Version: session.Info.CodebaseVersion,
+		Session: session.ID, Home: dir, Version: session.Info.CodebaseVersion,
 		Files: byName[tracked]{}, Conflicts: byName[conflict]{},
 	}
 }
@@ -206,5 +210,8 @@ func (f *Folder) save() error {
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return f.root.Rename(temporary, stateFile)
+	if err := f.root.Rename(temporary, stateFile); err != nil {
+		return err
+	}
+	return f.flush([]name{metaDir})
 }

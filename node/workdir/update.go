@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
@@ -36,8 +37,8 @@ type updater struct {
 	sent   changes
 	listed map[name]*agentmeshv1.TreePath
 	report Report
-	// unsynced lists the files that were written and may not be on the disk yet.
-	unsynced []name
+	// unsynced holds the files and folders whose changes may not be on the disk yet.
+	unsynced map[name]bool
 }
 
 func (f *Folder) update(ctx context.Context, s *client.Session, sent changes) (Report, error) {
@@ -45,7 +46,7 @@ func (f *Folder) update(ctx context.Context, s *client.Session, sent changes) (R
 	if err != nil {
 		return Report{}, err
 	}
-	u := updater{Folder: f, sent: sent}
+	u := updater{Folder: f, sent: sent, unsynced: map[name]bool{}}
 	if u.report.Version, u.listed, err = listTree(ctx, s); err != nil {
 		return Report{}, err
 	}
@@ -55,23 +56,32 @@ func (f *Folder) update(ctx context.Context, s *client.Session, sent changes) (R
 	if err := f.save(); err != nil {
 		return Report{}, err
 	}
-	err = errors.Join(u.apply(ctx, s), f.flush(u.unsynced))
+	err = u.apply(ctx, s)
+	err = errors.Join(err, f.flush(slices.Collect(maps.Keys(u.unsynced))))
+	unshown := u.unshownConflicts()
 	f.state.Updating = nil
 	if err == nil {
 		err = f.markEdits(ctx)
 	}
-	u.report.Conflicts = f.conflictNotes()
+	u.report.Conflicts = append(f.conflictNotes(), unshown...)
 	return u.report, errors.Join(err, f.save())
+}
+
+// unshownConflicts lists those in files that were left as they are. They keep the folder from landing all the same.
+func (u *updater) unshownConflicts() (notes []Note) {
+	for _, skipped := range u.report.Skipped {
+		if c := u.state.Updating[name(skipped.Path)].Conflict; c != nil {
+			notes = append(notes, Note{skipped.Path, strings.Join(c.Reasons, "; ") + " (`agentmesh sync` shows it)"})
+		}
+	}
+	return notes
 }
 
 // moveTo takes on the session's version, and carries over what the folder knows
 // of the edits that are left.
 func (u *updater) moveTo(commit string) {
-	s, left, conflicted := &u.state, changes{}, false
-	for n, p := range u.listed {
-		if base, current := fileOnly(p.Base), fileOnly(p.Current); base != current {
-			left[n] = change{base: base, disk: current}
-		}
+	s, left, conflicted := &u.state, editsIn(u.listed), false
+	for _, p := range u.listed {
 		conflicted = conflicted || p.Conflict != nil
 	}
 	if s.Origin = cmp.Or(s.Origin, s.Version); len(left) == 0 && !conflicted {
@@ -80,7 +90,7 @@ func (u *updater) moveTo(commit string) {
 	if len(left) == 0 || conflicted {
 		s.Submitted = ""
 	} else if s.Submitted != "" {
-		s.Submitted = left.id()
+		s.Submitted, s.Held = left.id(), left.id()
 	}
 	s.Version, s.Commit = u.report.Version, commit
 }
@@ -226,8 +236,7 @@ func (u *updater) replace(n name, content []byte) error {
 		return err
 	case onDisk == next.Disk:
 	case onDisk != u.told(n) && u.told(n).exists():
-		u.skip(n, "it was edited while the command ran")
-		return nil
+		err = errEditedMeanwhile
 	case onDisk != u.told(n):
 		u.skip(n, "a new or ignored file of yours has that name: move it")
 		return nil
@@ -240,11 +249,11 @@ func (u *updater) replace(n name, content []byte) error {
 		u.skip(n, "a file, folder or link of yours is in its way: move that")
 		return nil
 	default:
-		_, edited := u.sent[n]
-		precious := edited || next.Disk != next.Base
-		if err = u.write(n, next.Disk.Mode, content, precious); err == nil && !precious && next.Disk.Mode != modeSymlink {
-			u.unsynced = append(u.unsynced, n)
-		}
+		err = u.overwrite(n, content)
+	}
+	if errors.Is(err, errEditedMeanwhile) {
+		u.skip(n, err.Error())
+		return nil
 	}
 	if refusesFile(err) {
 		u.skip(n, "the file system refuses it: "+err.Error())
@@ -253,6 +262,30 @@ func (u *updater) replace(n name, content []byte) error {
 	if err == nil {
 		u.state.record(n, next)
 		u.report.Updated++
+		for dir := string(n); dir != "."; u.unsynced[name(dir)] = true {
+			dir = path.Dir(dir)
+		}
 	}
 	return err
+}
+
+var errEditedMeanwhile = errors.New("it was edited while the command ran")
+
+// overwrite replaces a file atomically. One that holds the user's edits is synced
+// first; any other waits for flush.
+func (u *updater) overwrite(n name, content []byte) error {
+	next := u.state.Updating[n]
+	_, edited := u.sent[n]
+	precious := edited || next.Disk != next.Base
+	if err := u.stage(next.Disk.Mode, content, precious); err != nil {
+		return err
+	}
+	// A sync takes long enough for an editor to save.
+	if onDisk, _, err := u.read(n); err != nil || onDisk != u.told(n) {
+		return cmp.Or(err, errEditedMeanwhile)
+	}
+	if !precious && next.Disk.Mode != modeSymlink {
+		u.unsynced[n] = true
+	}
+	return u.place(n)
 }

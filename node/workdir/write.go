@@ -32,38 +32,40 @@ func (f *Folder) remove(n name) error {
 	return nil
 }
 
-// write replaces a file atomically. One that holds the user's edits is synced
-// first; any other waits for flush.
-func (f *Folder) write(n name, mode uint32, content []byte, precious bool) error {
-	const temporary = metaDir + "/incoming"
-	if err := errors.Join(f.root.RemoveAll(temporary), f.root.MkdirAll(path.Dir(string(n)), 0o777)); err != nil {
+// staged is where a file is written before it gets its name.
+const staged = metaDir + "/incoming"
+
+func (f *Folder) stage(mode uint32, content []byte, sync bool) error {
+	if err := f.root.RemoveAll(staged); err != nil {
 		return err
 	}
 	if mode == modeSymlink {
-		if err := f.root.Symlink(string(content), temporary); err != nil {
-			return err
-		}
-		return f.root.Rename(temporary, string(n))
+		return f.root.Symlink(string(content), staged)
 	}
 	permissions := fs.FileMode(0o666)
 	if mode == modeExecutable {
 		permissions = 0o777
 	}
-	file, err := f.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, permissions)
+	file, err := f.root.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, permissions)
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil && precious {
+	if _, err = file.Write(content); err == nil && sync {
 		err = file.Sync()
 	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return f.root.Rename(temporary, string(n))
+	return errors.Join(err, file.Close())
 }
 
-// flush syncs files together, which is far quicker than one by one. A file that a
-// power cut left empty would look like the user's edit.
+// place gives the staged file its name.
+func (f *Folder) place(n name) error {
+	if err := f.root.MkdirAll(path.Dir(string(n)), 0o777); err != nil {
+		return err
+	}
+	return f.root.Rename(staged, string(n))
+}
+
+// flush syncs files and folders together, which is far quicker than one by one. A
+// file that a power cut left empty, or as it was, would look like the user's edit.
 func (f *Folder) flush(names []name) error {
 	var group errgroup.Group
 	group.SetLimit(32)
@@ -71,10 +73,13 @@ func (f *Folder) flush(names []name) error {
 		group.Go(func() error {
 			file, err := f.root.OpenFile(string(n), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 			if err != nil {
-				return nil // the user has removed it meanwhile
+				return nil // it has been removed meanwhile
 			}
 			// File.Sync would also empty a Mac's disk cache each time. Saving the state does that once.
-			return errors.Join(syscall.Fsync(int(file.Fd())), file.Close())
+			if err = syscall.Fsync(int(file.Fd())); refusesFile(err) {
+				err = nil // some file systems cannot sync a folder
+			}
+			return errors.Join(err, file.Close())
 		})
 	}
 	return group.Wait()

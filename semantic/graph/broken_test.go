@@ -97,6 +97,24 @@ func TestDependents(t *testing.T) {
 	}
 }
 
+func TestDependentsThatNoPlainImportShows(t *testing.T) {
+	g := tree{
+		"go.work": "go 1.22\nuse ./app\nuse ./lib\n", "app/go.mod": "module example.test/app\n", "lib/go.mod": "module example.test/lib\n",
+		"app/main.go":  "package main\nimport _ \"example.test/lib/gone\"\n",
+		"lib/site.go":  "package lib\nimport _ \"embed\"\n//go:embed web/page.js\nvar page string\n",
+		"generated.py": strings.Repeat("x = 1\n", 200_000), "test_generated.py": "import generated", "util.py": "",
+	}.graph()
+	for path, want := range map[string]string{
+		"lib/gone/gone.go": "app/main.go lib/gone/gone.go",
+		"lib/web/page.js":  "lib/site.go lib/web/page.js",
+		"util.py":          "generated.py test_generated.py util.py",
+	} {
+		if got, _ := g.Dependents([]string{path}); strings.Join(got, " ") != want {
+			t.Errorf("%s: got %v, want %s", path, got, want)
+		}
+	}
+}
+
 func TestDependentsOfADeletedFile(t *testing.T) {
 	g := tree{
 		"a.py": "import util", "b.py": "import os", "c.py": "import importlib\nimportlib.import_module(name)",

@@ -22,6 +22,7 @@ const (
 	folderUnit           // a workspace package, or a crate
 	stemUnit             // any file that an import by this name may mean
 	familyUnit
+	embeddedUnit // any file below a folder that is not Go
 )
 
 func stem(f family, name string) unit { return unit{stemUnit, string(f) + ":" + name} }
@@ -54,6 +55,10 @@ func (g *Graph) loads(f *file) []unit {
 	if f.family != "" && (f.Dynamic || !f.family.resolved()) {
 		units = append(units, unit{familyUnit, string(f.family)})
 	}
+	// A file that is too large to read, or a link, may load anything.
+	if unread := familyOfPath(f.Path); f.Facts == nil && unread != "" && !IsFixture(f.Path) {
+		units = append(units, unit{familyUnit, string(unread)})
+	}
 	switch f.family {
 	case rust:
 		return append(units, g.crateUnits(f)...)
@@ -70,6 +75,8 @@ func (g *Graph) loads(f *file) []unit {
 			units = append(units, stem(java, spec+"."+member))
 		case f.family == java:
 			units = append(units, unit{packageUnit, javaScope(spec)})
+		case f.family == golang && spec == "embed":
+			units = append(units, unit{embeddedUnit, f.dir})
 		case f.family == golang:
 			if m.path != "" {
 				units = append(units, unit{packageUnit, goScope(m.path)})
@@ -142,6 +149,11 @@ func (g *Graph) crateUnits(f *file) []unit {
 func (g *Graph) partOf(p string, f family) []unit {
 	units := []unit{{fileUnit, p}, {familyUnit, string(f)}}
 	dir := path.Dir(p)
+	for at := range upwards(dir) {
+		if path.Ext(p) != ".go" {
+			units = append(units, unit{embeddedUnit, at})
+		}
+	}
 	switch f {
 	case golang:
 		if !IsTest(p) {

@@ -55,15 +55,19 @@ func (goRules) locate(g *Graph, from *file, spec string) module {
 		if prefix == own.name {
 			candidates = []*manifest{own}
 		}
+		var gone module
 		for _, m := range candidates {
 			dir := path.Join(m.dir, strings.TrimPrefix(spec, prefix))
 			// Without a replacement or a workspace, the build uses a published version.
 			published := m != own && !own.replaces[prefix] && g.nearestManifest(own.dir, "go.work") == nil
 			if g.hasGoFiles(dir) {
 				return module{state: inModule, path: dir, uncertain: published}
-			} else if m == own {
-				return module{state: missing, path: dir}
+			} else if !published {
+				gone = module{state: missing, path: dir}
 			}
+		}
+		if gone.path != "" {
+			return gone
 		}
 		if _, required := own.dependency(prefix); required {
 			break

@@ -72,7 +72,7 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	for _, addr := range config.LookAt {
 		if addr == "" || checkAddress(addr) != nil {
-			return nil, fault.New(fault.Invalid, "--peer %.60q is not an address of the form HOST:PORT", addr)
+			return nil, fault.New(fault.Invalid, "--member %.60q is not an address of the form HOST:PORT", addr)
 		}
 	}
 	var err error

@@ -60,7 +60,7 @@ func (r *Report) Cluster(c Cluster) {
 			r.Warn("members", "restart it with a --p2p or --advertise address that the others can dial", "%s cannot be dialled from another machine", name)
 		}
 	}
-	r.okIfSilent("members", "each of the %d answers and keeps up", len(members))
+	r.okIfSilent("members", "every member answers and keeps up (%d in all)", len(members))
 	r.okIfSilent("versions", "every member that answers runs %s", answers[c.Self].Value.Version)
 	r.okIfSilent("clocks", "every member that answers is within %s of this node", maxSkew)
 }

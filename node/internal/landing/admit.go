@@ -3,11 +3,11 @@ package landing
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 // admit adds a candidate to the chain if its evidence allows, and otherwise
@@ -73,11 +73,11 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	// A running trial's result must still hold once this has landed.
 	others := l.trials.runningPaths()
 	switch {
-	case profile == policy.Structural:
+	case profile == policy.Structural && !l.trials.closed:
 		return true, nil
 	case verifiedAsIs(cand) && l.trials.batch == nil:
 		return true, nil
-	case profile == policy.Strict || !evidence.GetPassed() || l.trials.closed:
+	case profile == policy.Strict || !evidence.GetPassed() || policy.Profile(evidence.Profile).Below(profile) || l.trials.closed:
 		return false, nil
 	}
 	verifiedOn, err := l.Store.VersionTree(l.codebase, evidence.BaseVersion)
@@ -90,13 +90,9 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	}
 	others = slices.Concat(others, state.Paths(since))
 	ours := state.Paths(cand.plan.Changes)
-	if slices.ContainsFunc(others, definesGates) || slices.ContainsFunc(ours, definesGates) {
+	if slices.ContainsFunc(others, verify.DefinesGates) || slices.ContainsFunc(ours, verify.DefinesGates) {
 		return false, nil
 	}
 	reach, err := l.Gates.reach(l.codebase, cand.onto.tree, cand.plan.Tree)
 	return err == nil && reach.Independent(ours, others), err
-}
-
-func definesGates(path string) bool {
-	return strings.HasPrefix(path, ".agentmesh/") || strings.HasPrefix(path, ".dkod/")
 }

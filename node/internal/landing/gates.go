@@ -73,8 +73,37 @@ func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) 
 	if err != nil {
 		return verdict{}, err
 	}
+	changes, err := s.Base.Diff(s.Tree)
+	if err != nil {
+		return verdict{}, err
+	}
+	if len(changes) > 0 && !slices.ContainsFunc(changes, func(c state.Change) bool { return !verify.DefinesGates(c.Path) }) {
+		report, err := g.runGateChange(ctx, s, job)
+		return g.verdict(s, rules, report).tell(each), err
+	}
 	report, err := g.Runner.Run(ctx, job, each)
 	return g.verdict(s, rules, report), err
+}
+
+// runGateChange judges a change to the gates alone. If the head cannot pass its own,
+// the change is judged by those that it brings: a broken gate would otherwise block its own repair.
+func (g *Gates) runGateChange(ctx context.Context, s Subject, job verify.Job) (verify.Report, error) {
+	report, err := g.Runner.Run(ctx, job, nil)
+	if err != nil || report.Passed || !report.HeadRed && !report.Unavailable {
+		return report, err
+	}
+	mended := job
+	mended.Base, mended.BaseGraph = job.Tree, job.Graph
+	if mended.Policy, err = oversight.PolicyFor(s.Tree, s.Tree, job.Policy.EvidenceProfile); err != nil {
+		return report, nil //nolint:nilerr // it mends nothing, so the first verdict stands
+	}
+	own, err := g.Runner.Run(ctx, mended, nil)
+	if err != nil || !own.Passed {
+		return report, err
+	}
+	own.Steps = append(own.Steps, verify.Step{Name: "gates", Status: verify.Skipped,
+		Output: "The head fails its own gates, and this change touches only their definition. It was judged by the gates that it brings.\n"})
+	return own, nil
 }
 
 // builtIn runs the checks that every landing must pass, which need no sandbox.

@@ -9,6 +9,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 const (
@@ -140,7 +141,7 @@ func (l *lane) launch(ctx context.Context, tickets []*ticket, size int) (started
 // endsBatch reports that the last link changes the gates: what follows it must
 // pass the new ones.
 func endsBatch(c *chain) bool {
-	return len(c.links) > 0 && slices.ContainsFunc(state.Paths(c.links[len(c.links)-1].plan.Changes), definesGates)
+	return len(c.links) > 0 && slices.ContainsFunc(state.Paths(c.links[len(c.links)-1].plan.Changes), verify.DefinesGates)
 }
 
 // addToBatch adds a ticket to the chain, answers it, or reports that it must
@@ -164,6 +165,9 @@ func (l *lane) finishTrial(ctx context.Context, done *trial) {
 		t.failing = max(0, t.failing-len(done.links))
 	}
 	t.counts.Flakes += len(done.verdict.Report.Flaky)
+	for _, ticket := range done.tickets() {
+		ticket.failure = nil // this verdict is the later one
+	}
 	var again []*ticket
 	switch {
 	case done.err != nil:

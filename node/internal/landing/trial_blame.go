@@ -41,7 +41,9 @@ func (l *lane) narrow(failed *trial) {
 	var rest []*ticket
 	for _, ticket := range tickets {
 		ticket.reason = "its batch failed " + failedGates(report)
-		ticket.failure = &failure{failed.verdict, failed.tip.tree}
+		if !report.Unavailable {
+			ticket.failure = &failure{failed.verdict, failed.tip.tree}
+		}
 		// On a red head any group fails, so halving would only add runs.
 		if (guilty[ticket] || report.HeadRed) && !ticket.suspected {
 			ticket.suspected = true

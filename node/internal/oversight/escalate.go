@@ -68,8 +68,10 @@ func (o Office) Escalate(ctx context.Context, a Attempt, action string, stops []
 			stopped.outcomes[i] = fmt.Sprintf("No escalation could be filed, so repeat the call (%v)", err)
 		case e.State == state.Denied:
 			stopped.outcomes[i] = strings.TrimSpace(fmt.Sprintf("Escalation %s was denied by %s. %s", e.Id, e.DecidedBy, e.Note))
+		case !e.Grantable:
+			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open, and tells an operator what is needed. No grant lifts this stop", e.Id)
 		default:
-			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open: Watch tells the decision, and then you repeat the call", e.Id)
+			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open: try again once it is decided, which Watch and `agentmesh watch` tell", e.Id)
 		}
 	}
 	return stopped

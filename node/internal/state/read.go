@@ -134,6 +134,8 @@ func (s *Store) FindCodebase(name string) (*record.Codebase, error) {
 	switch {
 	case len(matches) == 1:
 		return matches[0], nil
+	case len(matches) > 1 && name == "":
+		return nil, fault.New(fault.Invalid, "there are several codebases: name one of %s, as with --codebase", codebaseNames(matches))
 	case len(matches) > 1:
 		return nil, fault.New(fault.Invalid, "%.200q could mean several codebases: name one of %s", name, codebaseNames(matches))
 	case len(all) == 0:

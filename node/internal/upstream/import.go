@@ -21,7 +21,7 @@ import (
 type ImportRequest struct {
 	// Source is a git repository, by path or URL, or a plain folder.
 	Source string
-	// Name defaults to DefaultName(Source).
+	// Name defaults to defaultName(Source).
 	Name     string
 	Identity string
 	// FullHistory also brings the commits before the tip.
@@ -37,7 +37,7 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 		return nil, fault.New(fault.Invalid, "there is nothing to import: give a git repository's path or URL, or a folder")
 	}
 	if request.Name == "" {
-		request.Name = DefaultName(request.Source)
+		request.Name = defaultName(request.Source)
 	}
 	if err := state.CheckCodebaseName(request.Name); err != nil {
 		return nil, err

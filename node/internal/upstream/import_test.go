@@ -306,7 +306,7 @@ func TestDefaultName(t *testing.T) {
 		"/": "codebase", "/src/日本語": "codebase", "/src/a.git.git": "a", ".": "upstream", "/" + strings.Repeat("x", 200): strings.Repeat("x", 100),
 		"git@example.com:repo.git": "repo", "https://example.com/team/repo.git/": "repo", "https://me:secret@example.com": "example.com",
 	}) {
-		equal(t, source, DefaultName(source), want)
+		equal(t, source, defaultName(source), want)
 		check(t, state.CheckCodebaseName(want))
 	}
 }

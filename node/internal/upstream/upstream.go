@@ -100,8 +100,8 @@ func (s *Service) remove(dir string) {
 
 var notForNames = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// DefaultName makes a valid codebase name of a folder's or repository's name.
-func DefaultName(source string) string {
+// defaultName makes a valid codebase name of a folder's or repository's name.
+func defaultName(source string) string {
 	const fallback, maxLength = "codebase", 100
 	name := source
 	if isURL(source) {

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -23,16 +24,22 @@ func traceable(file string) bool {
 	return false
 }
 
-// reach returns paths and every file that can depend on them, sorted. ok is false if the graph cannot tell.
-func reach(g *graph.Graph, paths []string) (files []string, ok bool) {
-	if slices.ContainsFunc(paths, func(file string) bool { return !traceable(file) }) {
-		return nil, false
+// reach returns paths and every file that can depend on them, sorted, or else why that may be any file.
+func reach(g *graph.Graph, paths []string) (files []string, whyAll string) {
+	files, certain := g.Dependents(paths)
+	if !certain || slices.ContainsFunc(paths, func(file string) bool { return !traceable(file) }) {
+		return nil, "the graph cannot tell what depends on this change"
 	}
-	return g.Dependents(paths)
+	for _, file := range files {
+		if runnerSettings.MatchString(path.Base(file)) {
+			return nil, "the change reaches " + file + ", which any test may load"
+		}
+	}
+	return files, ""
 }
 
 // selectAffected returns what the changes can affect, and why that is everything when it is.
-func selectAffected(job Job, changes []state.Change, projects []toolchain.Project) (toolchain.Selection, string) {
+func selectAffected(job Job, changes []state.Change, within Reach, projects []toolchain.Project) (toolchain.Selection, string) {
 	everything := toolchain.Selection{All: true}
 	if job.Policy.EvidenceProfile == policy.Strict {
 		return everything, "the evidence profile is strict"
@@ -54,17 +61,12 @@ func selectAffected(job Job, changes []state.Change, projects []toolchain.Projec
 		}
 	}
 	// The old graph knows who used what the change removes.
-	old, okOld := reach(job.BaseGraph, before)
-	current, okCurrent := reach(job.Graph, after)
-	if !okOld || !okCurrent {
-		return everything, "the graph cannot tell what depends on this change"
+	old, whyOld := reach(job.BaseGraph, before)
+	current, whyCurrent := reach(job.Graph, append(after, within.helpers.like(pathsOf(changes))...))
+	if why := cmp.Or(whyOld, whyCurrent); why != "" {
+		return everything, why
 	}
 	files := slices.Concat(old, current)
 	slices.Sort(files)
-	for _, file := range files {
-		if runnerSettings.MatchString(path.Base(file)) {
-			return everything, "the change reaches " + file + ", which any test may load"
-		}
-	}
 	return toolchain.Selection{Files: slices.Compact(files)}, ""
 }

@@ -258,7 +258,7 @@ func (e *execution) runWithoutCommand(g gate) (Step, error) {
 	if !g.Required {
 		return newStep(g.Name, Skipped, false, message+"\n", nil), nil
 	}
-	if slices.ContainsFunc(pathsOf(e.changes), pipeline.IsPath) {
+	if len(e.changes) == 1 && pipeline.IsPath(e.changes[0].Path) {
 		return newStep(g.Name, Skipped, false, message+"; it does not hold up a change to the pipeline itself\n", nil), nil
 	}
 	return stepOf(g.Name, true, []Finding{{Severity: findings.Error, Message: message,

@@ -49,6 +49,14 @@ func TestGo(t *testing.T) {
 	report = expect(t, r, goShop, files{"cart/rates.csv": "1"}, allPass)
 	mentions(t, report, "any test may read cart/rates.csv", "ok  \texample.test/shop/other")
 
+	// A test that builds programs through a helper runs, and so does a module that go.work leaves out.
+	wider := goShop.with(files{
+		"go.work": "go 1.22\n\nuse .\n", "tools/go.mod": "module example.test/tools\n\ngo 1.22\n", "tools/tools.go": "package tools\n",
+		"testutil/build.go":   "package testutil\n\nvar Command = \"go build\"\n\nconst Through = `\"os/exec\"`\n",
+		"other/whole_test.go": "package other\n\nimport _ \"example.test/shop/testutil\"\n",
+	})
+	mentions(t, expect(t, r, wider, priceOf("4 / 2"), allPass), "ok  \texample.test/shop/other")
+
 	mentions(t, expect(t, r, goShop, files{"go.mod": deleted}, "typecheck:failed lint:skipped affected_tests:skipped"), "main module")
 }
 

@@ -68,8 +68,10 @@ func newRunner(t testing.TB, config Config, tools ...string) *Runner {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { r.Close() })
-	if err := r.Ready(); err != nil {
+	if err := r.Ready(); err != nil && exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run() != nil {
 		t.Skipf("skipped: %v", err)
+	} else if err != nil {
+		t.Fatal(err)
 	}
 	return r
 }

@@ -12,14 +12,27 @@ import (
 // Reach knows what a change to a tree can affect.
 type Reach struct {
 	graph *graph.Graph
-	// launchers are the tests that start programs or load code by name, and so can reach any file of their language.
-	launchers map[string]bool
+	launchers
 }
 
-// launcherIndex is the launchers of one tree. It is never changed once made.
-type launcherIndex struct {
-	tree  state.Tree
-	files map[string]bool
+// launchers are the files of one tree that start programs or load code by name,
+// and so can reach any file of their language. They are never changed once found.
+type launchers struct {
+	tree           state.Tree
+	tests, helpers fileSet
+}
+
+type fileSet map[string]bool
+
+// like lists the files that are in the language of one of the paths.
+func (s fileSet) like(paths []string) (files []string) {
+	for file := range s {
+		if slices.ContainsFunc(paths, func(path string) bool { return toolchain.SameLanguage(path, file) }) {
+			files = append(files, file)
+		}
+	}
+	slices.Sort(files)
+	return files
 }
 
 // Reach returns the reach within a tree, whose graph is g. After a codebase's
@@ -27,15 +40,19 @@ type launcherIndex struct {
 func (r *Runner) Reach(codebase string, tree state.Tree, g *graph.Graph) (Reach, error) {
 	last, ok := r.launchers.Get(codebase)
 	if !ok {
-		last = launcherIndex{state.MemoryTree(nil), map[string]bool{}}
+		last = launchers{state.MemoryTree(nil), fileSet{}, fileSet{}}
 	}
 	changes, err := last.tree.Diff(tree)
 	if err != nil {
 		return Reach{}, err
 	}
-	files := maps.Clone(last.files)
+	found := launchers{tree, maps.Clone(last.tests), maps.Clone(last.helpers)}
 	for _, change := range changes {
-		if delete(files, change.Path); !isRegular(change.After) || !toolchain.IsTest(change.Path) {
+		kind := found.tests
+		if !toolchain.IsTest(change.Path) {
+			kind = found.helpers
+		}
+		if delete(kind, change.Path); !isRegular(change.After) || !toolchain.ServesTests(change.Path) {
 			continue
 		}
 		content, err := tree.Blob(change.After.Hash)
@@ -43,25 +60,19 @@ func (r *Runner) Reach(codebase string, tree state.Tree, g *graph.Graph) (Reach,
 			return Reach{}, err
 		}
 		if toolchain.Launches(change.Path, content) {
-			files[change.Path] = true
+			kind[change.Path] = true
 		}
 	}
-	r.launchers.Add(codebase, launcherIndex{tree, files})
-	return Reach{g, files}, nil
+	r.launchers.Add(codebase, found)
+	return Reach{g, found}, nil
 }
 
 // of returns, sorted, the paths and every file that they can affect. ok is false if that is not known.
 func (r Reach) of(paths []string) (files []string, ok bool) {
-	if files, ok = reach(r.graph, paths); !ok {
-		return nil, false
-	}
-	for test := range r.launchers {
-		if slices.ContainsFunc(paths, func(file string) bool { return toolchain.SameLanguage(file, test) }) {
-			files = append(files, test)
-		}
-	}
+	files, whyAll := reach(r.graph, slices.Concat(paths, r.helpers.like(paths)))
+	files = append(files, r.tests.like(paths)...)
 	slices.Sort(files)
-	return files, true
+	return files, whyAll == ""
 }
 
 // Independent reports whether changes to the paths a and to the paths b can reach

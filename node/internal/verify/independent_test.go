@@ -24,15 +24,20 @@ func reachIn(t *testing.T, trees ...files) (reach Reach) {
 func TestATestThatStartsProgramsIsCommonToItsLanguage(t *testing.T) {
 	withGo := goShop.with(files{"e2e/whole_test.go": "package e2e\n\nimport \"os/exec\"\n\nvar build = exec.Command(\"go\", \"build\")\n"})
 	withPython := goShop.with(files{"tools/test_cli.py": "import subprocess\n"})
+	withHelper := func(program string) files {
+		return goShop.with(files{"internal/testutil/run.go": "package testutil\n\nimport \"os/exec\"\n\nvar Run = exec.Command(\"" + program + "\")\n"})
+	}
 	for name, c := range map[string]struct {
 		trees []files
 		want  bool
 	}{
-		"from the start":      {[]files{withGo}, false},
-		"added":               {[]files{goShop, withGo}, false},
-		"left as it was":      {[]files{withGo, withGo.with(priceOf("3"))}, false},
-		"removed":             {[]files{withGo, goShop}, true},
-		"in another language": {[]files{withPython}, true},
+		"from the start":               {[]files{withGo}, false},
+		"added":                        {[]files{goShop, withGo}, false},
+		"left as it was":               {[]files{withGo, withGo.with(priceOf("3"))}, false},
+		"removed":                      {[]files{withGo, goShop}, true},
+		"through a helper":             {[]files{withHelper("go")}, false},
+		"a helper that builds nothing": {[]files{withHelper("git")}, true},
+		"in another language":          {[]files{withPython}, true},
 	} {
 		if got := reachIn(t, c.trees...).Independent([]string{"price/price.go"}, []string{"other/other.go"}); got != c.want {
 			t.Errorf("%s: independent is %v", name, got)
@@ -58,6 +63,13 @@ func TestIndependent(t *testing.T) {
 		if r.Independent(a, b) != want || r.Independent(b, a) != want {
 			t.Errorf("price/price.go and %s: want %v", other, want)
 		}
+	}
+}
+
+func TestAChangeThatARunnersSettingsReachIsIndependentOfNone(t *testing.T) {
+	r := reachIn(t, files{"jest.setup.js": "import './clock.js'\n", "clock.js": "export const a = 1\n", "b.js": "export const b = 1\n", "c.js": "export const c = 1\n"})
+	if r.Independent([]string{"clock.js"}, []string{"b.js"}) || !r.Independent([]string{"c.js"}, []string{"b.js"}) {
+		t.Error("only what the setup file imports is common to all tests")
 	}
 }
 

@@ -37,6 +37,11 @@ type plan struct {
 	whyAll     string
 }
 
+// DefinesGates reports whether a change to a file can change the gates of the changes that follow it.
+func DefinesGates(path string) bool {
+	return strings.HasPrefix(path, ".agentmesh/") || strings.HasPrefix(path, ".dkod/") || toolchain.IsSettings(path)
+}
+
 func loadPipeline(tree state.Tree) (*pipeline.Pipeline, error) {
 	return pipeline.Load(tree.Read, checks.Names())
 }
@@ -87,7 +92,11 @@ func (r *Runner) plan(job Job, changes []state.Change) (*plan, error) {
 	if detect && len(p.projects) == 0 {
 		return p, p.readErr()
 	}
-	p.selected, p.whyAll = selectAffected(job, changes, p.projects)
+	within, err := r.Reach(job.Codebase, job.Tree, job.Graph)
+	if err != nil {
+		return nil, err
+	}
+	p.selected, p.whyAll = selectAffected(job, changes, within, p.projects)
 	if detect {
 		p.projects = toolchain.Reached(p.projects, p.selected)
 		for _, name := range []toolchain.Gate{toolchain.Typecheck, toolchain.Lint, toolchain.Tests} {

@@ -54,7 +54,7 @@ type Runner struct {
 	listings  *lru.Cache[state.Hash, toolchain.Tree]
 	results   *lru.Cache[resultKey, Report]
 	onHead    *lru.Cache[resultKey, toolchain.Outcome]
-	launchers *lru.Cache[string, launcherIndex] // by codebase
+	launchers *lru.Cache[string, launchers] // by codebase
 
 	closed context.Context
 	close  context.CancelFunc
@@ -102,7 +102,7 @@ func NewRunner(config Config) (*Runner, error) {
 	r.listings, _ = lru.New[state.Hash, toolchain.Tree](4) // New fails only for a size below 1
 	r.results, _ = lru.New[resultKey, Report](1024)
 	r.onHead, _ = lru.New[resultKey, toolchain.Outcome](32)
-	r.launchers, _ = lru.New[string, launcherIndex](64)
+	r.launchers, _ = lru.New[string, launchers](64)
 	r.closed, r.close = context.WithCancel(context.Background())
 	r.host = sync.OnceValues(r.findHost)
 	return r, nil

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/client"
@@ -43,6 +44,8 @@ func (n *node) start(ctx context.Context) error {
 	defer log.Close()
 	cmd, exited := exec.Command(n.command[0], n.command[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = log, log
+	// The user's own settings, such as a broker, are not for these nodes.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "AGENTMESH_") })
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -92,14 +92,14 @@ func (r Repo) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, arg
 	var stderr tail
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(r.Options, args)...)
 	cmd.Dir, cmd.Env = r.Dir, slices.Concat(environment(), r.Env)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
+	cmd.Stdin, cmd.Stderr = stdin, &stderr
 	// In a session of its own, ssh has no terminal to wait on for a password,
 	// and git's children can be ended with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 5 * time.Second
 
-	err := cmd.Run()
+	err := runInto(ctx, cmd, stdout)
 	message := strings.ToValidUTF8(string(bytes.TrimSpace(stderr)), "?")
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
@@ -113,6 +113,24 @@ func (r Repo) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, arg
 		return "", &Error{Command: args[0], ExitCode: exit.ExitCode(), Stderr: message}
 	}
 	return "", fmt.Errorf("git %s: %w", args[0], err)
+}
+
+// runInto copies the output itself, since WaitDelay would cut a slow reader short.
+func runInto(ctx context.Context, cmd *exec.Cmd, stdout io.Writer) error {
+	output, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = output.Close() })()
+	_, copyErr := io.Copy(stdout, output)
+	_ = output.Close() // ends a git that nobody reads any more
+	if err := cmd.Wait(); copyErr == nil {
+		return err
+	}
+	return copyErr
 }
 
 // redirections would point git at another repository. A node started from a

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -43,8 +44,10 @@ func newSandbox(t *testing.T, config Config) *Sandbox {
 	config.Tools = append(config.Tools, self(t))
 	config.Memory = 150 << 20
 	s, err := New(config)
-	if err != nil {
+	if err != nil && exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run() != nil {
 		t.Skipf("skipped: %v", err)
+	} else if err != nil {
+		t.Fatal(err)
 	}
 	return s
 }

@@ -39,12 +39,14 @@ func (w *Workspace) enableGo(modules sandbox.Mount) error {
 	cache, err := w.storeDir("go-build")
 	w.golang = goState{enabled: true, cache: cache, mayKeep: onlyGoDiffers(w.head, w.files), listed: map[string][]goPackage{}}
 	w.env = slices.Concat(w.env, goEnv, []string{"GOPROXY=off", "GOMODCACHE=" + w.use(modules)})
-	// Go does not hash a header that cgo includes from another folder.
-	if headers := w.files.under(".", withExtension(".h", ".hh", ".hpp", ".inc")); len(headers) > 0 {
+	// Go does not hash a file that cgo includes from another folder.
+	if headers := w.files.under(".", isIncluded); len(headers) > 0 {
 		w.env = append(w.env, "CGO_CPPFLAGS=-DAGENTMESH_HEADERS_"+w.files.digest(headers))
 	}
 	return err
 }
+
+var isIncluded = withExtension(".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".def", ".c", ".cc", ".cpp", ".cxx", ".m", ".S", ".a")
 
 func onlyGoDiffers(head, tree *Tree) bool {
 	for _, name := range slices.Concat(head.Paths, tree.Paths) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/mod/modfile"
+
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 )
 
@@ -38,10 +40,24 @@ func (golang) fetch(ctx context.Context, w *Workspace, p Project) Outcome {
 	}
 	_, outcome := w.fetched(ctx, download{
 		files: w.files.texts(w.files.under(".", isGoManifest)), dir: p.Dir, args: []string{"go", "mod", "download"},
-		env:    slices.Concat(goEnv, w.host.goFetch, []string{"GOMODCACHE=" + w.host.box.Path(modules)}),
+		env:    slices.Concat(goEnv, w.host.goFetch, w.goWorkEnv(p), []string{"GOMODCACHE=" + w.host.box.Path(modules)}),
 		mounts: []sandbox.Mount{writable(modules)},
 	})
 	return outcome
+}
+
+// goWorkEnv takes a module out of a workspace that does not list it, where the go command would refuse it.
+func (w *Workspace) goWorkEnv(p Project) []string {
+	dir := p.Dir
+	for dir != "." && !w.files.has(path.Join(dir, "go.work")) {
+		dir = path.Dir(dir)
+	}
+	name := path.Join(dir, "go.work")
+	work, err := modfile.ParseWork(name, []byte(w.files.text(name)), nil)
+	if !w.files.has(name) || err != nil || slices.ContainsFunc(work.Use, func(use *modfile.Use) bool { return path.Join(dir, use.Path) == p.Dir }) {
+		return nil
+	}
+	return []string{"GOWORK=off"}
 }
 
 type goPackage struct {
@@ -67,7 +83,9 @@ func (g golang) check(ctx context.Context, w *Workspace, p Project, gate Gate, s
 			tested = append(tested, pkg.argument)
 		}
 	}
-	compile := func(args ...string) Outcome { return w.run(ctx, command{dir: p.Dir, args: args, compileOnly: true}) }
+	compile := func(args ...string) Outcome {
+		return w.run(ctx, command{dir: p.Dir, args: args, env: w.goWorkEnv(p), compileOnly: true})
+	}
 	switch {
 	case gate == Typecheck:
 		outcome = compile(slices.Concat(goCompile, all)...)
@@ -79,7 +97,7 @@ func (g golang) check(ctx context.Context, w *Workspace, p Project, gate Gate, s
 	case len(tested) > 0:
 		// Go's own timeout comes first, since it names the test that hangs.
 		args := []string{"go", "test", "-vet=off", "-fullpath", "-timeout=" + (toolTimeout * 9 / 10).String()}
-		outcome = w.run(ctx, command{dir: p.Dir, args: append(args, tested...)})
+		outcome = w.run(ctx, command{dir: p.Dir, args: append(args, tested...), env: w.goWorkEnv(p)})
 		for _, line := range goPassed.FindAllStringSubmatch(outcome.Output, -1) {
 			// Tests of test runners print such lines too, so a package with both verdicts has failed.
 			if !strings.Contains(outcome.Output, "FAIL\t"+line[1]+"\t") && !strings.Contains(outcome.Output, "FAIL\t"+line[1]+" ") {
@@ -106,7 +124,7 @@ func (golang) packages(ctx context.Context, w *Workspace, p Project, selected Se
 	if packages, ok := w.golang.listed[p.Dir]; ok {
 		return packages, Outcome{}
 	}
-	list := command{dir: p.Dir, args: []string{"go", "list", "-e", "-f", goListFormat, "./..."}, compileOnly: true}
+	list := command{dir: p.Dir, args: []string{"go", "list", "-e", "-f", goListFormat, "./..."}, env: w.goWorkEnv(p), compileOnly: true}
 	result, err := w.execute(ctx, list)
 	if err != nil {
 		return nil, Outcome{Err: err}

@@ -175,7 +175,7 @@ func (l node) check(ctx context.Context, w *Workspace, p Project, gate Gate, sel
 }
 
 var (
-	isNodeTest     = regexp.MustCompile(`(^|/)(test|__tests__)/|(^|/)test[-.][^/]*$|[-_.](test|spec)\.\w+$`).MatchString
+	isNodeTest     = regexp.MustCompile(`(^|/)(test|__tests__)/|(^|/)test[-.][^/]*$|(^|[-_./])(test|spec)\.\w+$`).MatchString
 	isTestConfig   = regexp.MustCompile(`(^|/)(jest|vite|vitest)\.(config|workspace)\.\w+$`).MatchString
 	hiddenImports  = regexp.MustCompile(`setupFiles|globalSetup|moduleNameMapper|alias|testMatch|testRegex|include|preset|projects`)
 	narrowableTest = map[string]string{
@@ -211,7 +211,7 @@ func (l node) testScript(t *Tree, p Project, manifest packageJSON, selected Sele
 	}
 	// Given a file by name, node runs it even if it would not have picked it itself.
 	if script == "node --test" && slices.ContainsFunc(tests, func(file string) bool {
-		return !withExtension(".js", ".mjs", ".cjs")(file) || strings.Contains(file, ".spec.") || strings.Contains(file, "__tests__")
+		return !withExtension(".js", ".mjs", ".cjs")(file) || strings.Contains(path.Base(file), "spec.") || strings.Contains(file, "__tests__")
 	}) {
 		return script
 	}

@@ -207,6 +207,10 @@ func (s Selection) has(file string) bool {
 	return found
 }
 
+// IsSettings reports whether a file can change which commands a detected gate runs.
+var IsSettings = named(slices.Concat(pythonSettings, mypySettings, ruffSettings, flake8Settings,
+	[]string{"package.json", "tsconfig.json", "Cargo.toml", "clippy.toml"})...)
+
 // settingsText returns the named files of the project's folder, joined.
 func (p Project) settingsText(names ...string) string {
 	var text strings.Builder

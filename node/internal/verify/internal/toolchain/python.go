@@ -19,7 +19,12 @@ type python struct{}
 func (python) name() string              { return "python" }
 func (python) isSource(file string) bool { return withExtension(".py", ".pyi")(file) }
 
-var pythonSettings = []string{"pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements.txt"}
+var (
+	pythonSettings = []string{"pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements.txt"}
+	mypySettings   = []string{"mypy.ini", ".mypy.ini"}
+	ruffSettings   = []string{"ruff.toml", ".ruff.toml"}
+	flake8Settings = []string{".flake8"}
+)
 
 func (l python) roots(t *Tree) []string {
 	return slices.DeleteFunc(dirsWith(t, nil, pythonSettings...), func(dir string) bool {
@@ -118,7 +123,7 @@ func (l python) check(ctx context.Context, w *Workspace, p Project, gate Gate, s
 		return l.isSource(file) && !IsFixture(file) && (selected.All || selected.has(file))
 	})
 	settings := p.settingsText(pythonSettings...)
-	configured := func(tool string, files ...string) bool {
+	configured := func(tool string, files []string) bool {
 		return strings.Contains(settings, "[tool."+tool) || strings.Contains(settings, "["+tool+"]") ||
 			slices.ContainsFunc(files, func(name string) bool { return p.settings.has(path.Join(p.Dir, name)) })
 	}
@@ -133,12 +138,12 @@ func (l python) check(ctx context.Context, w *Workspace, p Project, gate Gate, s
 			args := append([]string{"python3", "-m", "compileall", "-q"}, arguments(changed, p.Dir)...)
 			outcome = w.run(ctx, command{dir: p.Dir, args: args})
 		}
-		if outcome.OK() && configured("mypy", "mypy.ini", ".mypy.ini") {
+		if outcome.OK() && configured("mypy", mypySettings) {
 			outcome = outcome.and(l.tool(ctx, w, p, "mypy", "."))
 		}
-	case configured("ruff", "ruff.toml", ".ruff.toml"):
+	case configured("ruff", ruffSettings):
 		outcome = l.tool(ctx, w, p, "ruff", "check", "--output-format=concise", ".")
-	case configured("flake8", ".flake8"):
+	case configured("flake8", flake8Settings):
 		outcome = l.tool(ctx, w, p, "flake8", ".")
 	}
 	return outcome
