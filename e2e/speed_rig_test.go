@@ -133,6 +133,7 @@ func (w *writer) land(took timings) {
 type landingLoad struct {
 	count     int
 	took, cpu time.Duration
+	written   int64
 }
 
 func (l landingLoad) perSecond() float64     { return float64(l.count) / l.took.Seconds() }
@@ -142,7 +143,7 @@ func (l landingLoad) cpuEach() time.Duration { return l.cpu / time.Duration(l.co
 func (r *rig) landFor(b *testing.B, name string, nodes cluster, writers []*writer, duration time.Duration) landingLoad {
 	var commits sync.Map
 	var running sync.WaitGroup
-	before, cpu, start := nodes.headVersion(), nodes.cpuTime(), time.Now()
+	before, cpu, written, start := nodes.headVersion(), nodes.cpuTime(), nodes.bytesWritten(), time.Now()
 	for _, w := range writers {
 		running.Go(func() {
 			for time.Since(start) < duration && !b.Failed() {
@@ -164,7 +165,7 @@ func (r *rig) landFor(b *testing.B, name string, nodes cluster, writers []*write
 	if b.Failed() {
 		b.FailNow()
 	}
-	load := landingLoad{took: time.Since(start), cpu: nodes.cpuTime() - cpu}
+	load := landingLoad{took: time.Since(start), cpu: nodes.cpuTime() - cpu, written: nodes.bytesWritten() - written}
 	for range commits.Range {
 		load.count++
 	}
@@ -181,6 +182,15 @@ func (c cluster) headVersion() int {
 func (c cluster) cpuTime() (total time.Duration) {
 	for _, node := range c {
 		total += time.Duration(node.gauge("process_cpu_seconds_total") * float64(time.Second))
+	}
+	return total
+}
+
+func (c cluster) bytesWritten() (total int64) {
+	for _, node := range c {
+		counts, err := os.ReadFile(fmt.Sprintf("/proc/%d/io", node.info.PID))
+		check(node.t, err)
+		total += int64(numberAfter(node.t, counts, `(?m)^write_bytes: (\d+)`))
 	}
 	return total
 }

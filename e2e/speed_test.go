@@ -174,6 +174,7 @@ func (r *rig) measureLandings(b *testing.B) {
 	r.spreadRate = r.landFor(b, "landings", r.cluster(), r.spreadWriters(b), *loadFor)
 	r.table.rate("Landings a second, 16 agents, against git's best", r.spreadRate.perSecond(), r.git.bestLandingRate(b, r), 50)
 	r.table.note("  CPU of three nodes for each", "%s", brief(r.spreadRate.cpuEach()))
+	r.table.note("  written to their disks for each", "%d KB", r.spreadRate.written/int64(r.spreadRate.count)/1e3)
 }
 
 // measureOneFile has every agent write the whole file from memory, with its own function changed.
@@ -240,18 +241,20 @@ func (r *rig) measureGates(b *testing.B) {
 	origin := gittest.Clone(b, project.Dir, "--bare")
 	nodes, files := startCluster(b, origin.Dir), editableFiles(b, project.Dir)
 
-	connectToPush := func(node *process) time.Duration {
+	connectToPush := func(node *process, file int) time.Duration {
 		return timed(func() {
-			r.newWriter(b, node, files).land(timings{})
+			r.newWriter(b, node, files[file:]).land(timings{})
 			node.run("push", "--branch", "measured").ok(b)
 		})
 	}
 	var cold, warm time.Duration
-	for _, node := range nodes {
-		cold = max(cold, connectToPush(node))
-		warm = max(warm, connectToPush(node))
+	for i, node := range nodes {
+		cold = max(cold, connectToPush(node, i))
 	}
-	r.table.under("Connect to Push with go test gates, slowest of 3", warm, time.Minute)
+	for i := range files {
+		warm = max(warm, connectToPush(nodes[i%len(nodes)], i))
+	}
+	r.table.under(fmt.Sprintf("Connect to Push with go test gates, slowest of %d files", len(files)), warm, time.Minute)
 	r.table.note("  with empty build caches", "%s", brief(cold))
 
 	var writers []*writer

@@ -175,12 +175,13 @@ func (p *parts) admit(peers []admin.Peer) {
 
 func (p *parts) startWork(context.Context) error {
 	logger := p.cfg.Logger
-	local, err := disk.Open(p.dir.path(localDir), disk.Large, logger)
+	local, err := disk.Open(p.dir.path(localDir), logger)
 	if err != nil {
 		return err
 	}
 	p.onClose(local.Close)
 	p.loop(local.Reclaim)
+	p.loop(func(ctx context.Context) { disk.LimitWriteback(ctx, p.dir.root) })
 	if err := p.startNetwork(local); err != nil {
 		return err
 	}

@@ -2,8 +2,6 @@ package syntax
 
 import (
 	"bytes"
-	"go/ast"
-	"go/token"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -40,9 +38,9 @@ func Extract(path string, src []byte) *Facts {
 	}
 	var facts *Facts
 	o := outline.Parse(language, src, outline.Trees{
-		Go: func(o *outline.Outline, positions *token.File, file *ast.File) {
+		Go: func(o *outline.Outline, file outline.GoFile) {
 			facts = factsOf(o)
-			facts.Refs = extract.Go(positions, file, o.Source, spansOf(facts.Symbols))
+			facts.Refs = extract.Go(file.File, file.Bodies, o.Source, spansOf(facts.Symbols))
 		},
 		Sitter: func(o *outline.Outline, root *sitter.Node) {
 			facts = factsOf(o)

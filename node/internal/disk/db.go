@@ -16,16 +16,9 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 )
 
-// Size is the size of a store's memtable. One transaction holds 15% of it.
-type Size int64
-
-// The sizes in use.
 const (
-	Small Size = 16 << 20
-	Large Size = 32 << 20
-)
-
-const (
+	// One transaction holds 15% of a memtable.
+	memTableSize = 32 << 20
 	// Larger values go to the value log and count as a pointer in a transaction.
 	valueThreshold = 512 << 10
 	// A value must fit one value-log file, and a session's file may be 50 MiB.
@@ -41,21 +34,21 @@ type DB struct {
 }
 
 // Open opens the store in dir, creating it if needed.
-func Open(dir string, size Size, logger *slog.Logger) (*DB, error) {
-	return open(dir, size, valueThreshold, logger)
+func Open(dir string, logger *slog.Logger) (*DB, error) {
+	return open(dir, valueThreshold, logger)
 }
 
 // OpenForKeeping opens a store whose large values are seldom deleted. They all go to the value
 // log, where no compaction copies them: that would take memory in proportion to a burst of writes.
 func OpenForKeeping(dir string, logger *slog.Logger) (*DB, error) {
-	return open(dir, Large, 32<<10, logger)
+	return open(dir, 32<<10, logger)
 }
 
-func open(dir string, size Size, threshold int64, logger *slog.Logger) (*DB, error) {
+func open(dir string, threshold int64, logger *slog.Logger) (*DB, error) {
 	removeEmptyLogs(dir)
 	inner, err := badger.Open(badger.DefaultOptions(dir).
 		WithSyncWrites(true).
-		WithMemTableSize(int64(size)).
+		WithMemTableSize(memTableSize).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		WithValueThreshold(threshold).

@@ -16,7 +16,7 @@ func TestDeletedLargeValuesGiveTheirSpaceBack(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	db, err := Open(t.TempDir(), Small, slog.New(slog.DiscardHandler))
+	db, err := Open(t.TempDir(), slog.New(slog.DiscardHandler))
 	must(err)
 	defer db.Close()
 	set := func(key string, value []byte) {

@@ -13,13 +13,15 @@ import (
 
 type goReader struct {
 	*collector
-	file *token.File
+	origin       token.Pos // the position of the text's first byte
+	parsedBefore map[*ast.BlockStmt]*ast.BlockStmt
 }
 
 // Go reads a Go file that was parsed with its comments, and may be partial after a syntax error.
-func Go(tokens *token.File, file *ast.File, src []byte, symbols []Symbol) (table refs.Table) {
+// bodies replaces some functions' bodies by ones that were parsed at another position.
+func Go(file *ast.File, bodies map[*ast.BlockStmt]*ast.BlockStmt, src []byte, symbols []Symbol) (table refs.Table) {
 	defer survive(&table)
-	g := goReader{newCollector(src, symbols), tokens}
+	g := goReader{newCollector(src, symbols), file.FileStart, bodies}
 	if file.Name != nil {
 		g.Package = g.Intern(file.Name.Name)
 	}
@@ -44,11 +46,12 @@ func Go(tokens *token.File, file *ast.File, src []byte, symbols []Symbol) (table
 	return g.finish()
 }
 
-func (g goReader) at(n ast.Node) int { return g.file.Offset(n.Pos()) }
+func (g goReader) offset(pos token.Pos) int { return min(max(int(pos-g.origin), 0), len(g.src)) }
+func (g goReader) at(n ast.Node) int        { return g.offset(n.Pos()) }
 
 func (g goReader) text(n ast.Node) string {
-	start, end := g.at(n), g.file.Offset(n.End())
-	return string(g.src[start:max(start, min(end, len(g.src)))])
+	start, end := g.at(n), g.offset(n.End())
+	return string(g.src[start:max(start, end)])
 }
 
 func (g goReader) genDecl(decl *ast.GenDecl) {
@@ -264,6 +267,9 @@ func (g goReader) function(receiver *ast.FieldList, signature *ast.FuncType, bod
 	}
 	if body == nil {
 		return result, 0
+	}
+	if earlier := g.parsedBefore[body]; earlier != nil {
+		g.origin, body = earlier.Lbrace-token.Pos(g.at(body)), earlier
 	}
 	return result, g.body(func() { g.block(body.List) })
 }

@@ -47,7 +47,7 @@ func Of(language *Language, src []byte) *Outline {
 	if parsed, ok := Recall(language, src); ok {
 		return parsed.Outline
 	}
-	o := Parse(language, src, Trees{})
+	o := Parse(language, src, Trees{keepBodies: true})
 	Remember(o, nil)
 	return o
 }

@@ -15,13 +15,12 @@ import (
 // readGo outlines Go with go/parser, which is the authority for the language
 // and several times faster than its tree-sitter grammar.
 func readGo(o *Outline, trees Trees) bool {
-	files := token.NewFileSet()
 	mode := parser.SkipObjectResolution
 	if trees.Go != nil { // the outline finds comments by itself
 		mode |= parser.ParseComments
 	}
-	file, err := parser.ParseFile(files, "", o.Source, mode)
-	r := goReader{Outline: o, positions: files.File(file.FileStart)}
+	file, err := parseGo(o.Source, mode, trees.keepBodies)
+	r := goReader{Outline: o, origin: file.FileStart}
 	var problems scanner.ErrorList
 	if errors.As(err, &problems) {
 		// The line comes from the offset, which a //line comment does not change.
@@ -43,18 +42,19 @@ func readGo(o *Outline, trees Trees) bool {
 	o.setRoot(parts)
 	o.qualify()
 	o.findLiteralsWith(goLiterals)
-	if trees.Go != nil && r.positions != nil {
-		trees.Go(o, r.positions, file)
+	if trees.Go != nil && r.origin.IsValid() {
+		trees.Go(o, file)
 	}
 	return true
 }
 
 type goReader struct {
 	*Outline
-	positions *token.File
+	origin token.Pos
 }
 
-func (r goReader) offset(pos token.Pos) int { return r.positions.Offset(pos) }
+// offset stays inside the text, though a position after a syntax error need not.
+func (r goReader) offset(pos token.Pos) int { return min(max(int(pos-r.origin), 0), len(r.Source)) }
 
 func (r goReader) part(start, end token.Pos, node *Node) part {
 	return codePart(r.offset(start), r.offset(end), node)

@@ -2,8 +2,6 @@ package outline
 
 import (
 	"bytes"
-	"go/ast"
-	"go/token"
 	"strconv"
 	"time"
 
@@ -28,8 +26,10 @@ const (
 // Trees receives the syntax tree from which an outline was made, while it still
 // exists, so that one parse can serve other readers too. Either may be nil.
 type Trees struct {
-	Go     func(o *Outline, positions *token.File, file *ast.File)
+	Go     func(o *Outline, file GoFile)
 	Sitter func(o *Outline, root *sitter.Node)
+	// keepBodies says that other versions of a Go file are likely to follow.
+	keepBodies bool
 }
 
 // Parse outlines a text, which it copies. It returns nil without a language,
