@@ -254,6 +254,22 @@ func TestAWorkFolderKeepsEditsThatItsSessionHasLost(t *testing.T) {
 	wantText(t, first.read("held/day.txt"), "a day's work")
 }
 
+func TestAWorkFolderFromAFileBackupKeepsItsEdits(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, writeProject(t, map[string]string{policyPath: structural + "approval_paths: [\"held/**\"]\n"}))
+	f, saved := node.workFolder(t, "author"), t.TempDir()
+	f.write("held/day.txt", "a day's work\n")
+	f.run("land").fails(t, 1, "held/day.txt")
+	check(t, os.CopyFS(saved, os.DirFS(f.dir)))
+	check(t, os.RemoveAll(f.path("held")))
+	f.write("later.txt", "later\n")
+	wantText(t, f.run("land").ok(t), "Landed v2")
+
+	check(t, errors.Join(os.RemoveAll(f.dir), os.CopyFS(f.dir, os.DirFS(saved))))
+	f.run("land").fails(t, 1, "held/day.txt")
+	wantText(t, f.read("held/day.txt"), "a day's work")
+}
+
 var folding = flag.String("folding", os.TempDir(), "a folder on a file system that ignores case")
 
 func TestAWorkFolderWhereCaseIsFolded(t *testing.T) {

@@ -76,8 +76,7 @@ func (f *Folder) Land(ctx context.Context, c *client.Client, message string, eac
 	if err != nil {
 		return landed, err
 	}
-	// Asking again for the same submission keeps any approval that it has, and
-	// tells the outcome of a Land that was interrupted.
+	// Asking again for the same submission keeps any approval that it has.
 	if f.state.Submitted == edits.id() {
 		landed.Merge, err = s.LandSubmitted(ctx, message)
 	}

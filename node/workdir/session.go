@@ -2,6 +2,7 @@ package workdir
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -66,24 +67,27 @@ func (f *Folder) newSession(ctx context.Context, c *client.Client) (*client.Sess
 	return session, f.save()
 }
 
-// isCopy reports that the folder which this one was copied from is still there.
+// isCopy reports that the folder which this one was copied from still has its session.
 // In one session, each would take the other's edits for what has landed.
 func (f *Folder) isCopy() bool {
 	original := filepath.Join(f.state.Home, stateFile)
 	theirs, theirsErr := os.Stat(original)
 	ours, oursErr := f.root.Stat(stateFile)
 	if f.state.Home != "" && theirsErr == nil && oursErr == nil && !os.SameFile(theirs, ours) {
-		return true
+		var other struct{ Session string }
+		if text, err := os.ReadFile(original); err != nil || json.Unmarshal(text, &other) != nil || other.Session == f.state.Session {
+			return true
+		}
 	}
 	f.state.Home = f.dir
 	return false
 }
 
-// requireHeld forgets the submission if the session has other edits than it had
-// for that. With none, the submission has landed.
+// requireHeld forgets the submission unless the session still has its edits. With none,
+// something has landed, but in a folder that came back from a backup that may be later work.
 func (f *Folder) requireHeld(ctx context.Context, s *client.Session) error {
 	held, err := heldEdits(ctx, s)
-	if err == nil && len(held) > 0 && held.id() != f.state.Held {
+	if err == nil && held.id() != f.state.Held {
 		f.state.Submitted = ""
 	}
 	return err
