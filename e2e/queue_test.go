@@ -120,24 +120,40 @@ func TestQueueBisectsAFailedBatch(t *testing.T) {
 	cluster{node}.agreeOn("v6")
 }
 
+// operatorFolder is a work folder whose identity may change the policy.
+func (p *process) operatorFolder(t *testing.T) folder {
+	token, err := client.ReadToken(p.dir, client.AdminToken)
+	check(t, err)
+	dir := filepath.Join(t.TempDir(), "repair")
+	run(t, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, "AGENTMESH_TOKEN="+token) }, "work", dir, "--intent", "Repair the gate", "--data", p.dir).ok(t)
+	return folder{t, dir}
+}
+
 func TestAGateThatNothingCanPassDoesNotBlockItsOwnRepair(t *testing.T) {
 	t.Parallel()
 	needSandbox(t)
-	node := startNode(t, writeProject(t, map[string]string{policyPath: "verify: exit 3\n"}))
-	dir := filepath.Join(t.TempDir(), "repair")
-	asOperator := func(args ...string) result {
-		token, err := client.ReadToken(node.dir, client.AdminToken)
-		check(t, err)
-		return run(t, func(cmd *exec.Cmd) { cmd.Dir, cmd.Env = filepath.Dir(dir), append(cmd.Env, "AGENTMESH_TOKEN="+token) }, args...)
-	}
-	asOperator("work", dir, "--intent", "Repair the gate", "--data", node.dir).ok(t)
-	f := folder{t, dir}
-	f.write(policyPath, "verify: exit 4\n")
-	f.run("land").fails(t, 1, "already red")
+	f := startNode(t, writeProject(t, map[string]string{policyPath: "verify: exit 3\n"})).operatorFolder(t)
+	f.write(policyPath, "verify: echo still broken; exit 4\n")
+	f.run("land").fails(t, 1, "already red", "proposed:", "still broken")
 	f.write(policyPath, "verify: exit 0\n")
 	f.write("rider.txt", "")
 	f.run("land").fails(t, 1, "already red")
 	check(t, os.Remove(f.path("rider.txt")))
+	wantText(t, f.run("land").ok(t), "Landed v2")
+}
+
+func TestAGateIsBrokenOnlyIfNoNodeHasItsTool(t *testing.T) {
+	t.Parallel()
+	needSandbox(t)
+	// The tool passes the head, and refuses a tree that does away with it.
+	tools := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(tools, "rare-tool"), []byte("#!/bin/sh\necho the tool ran\ngrep -q rare-tool "+policyPath+"\n"), 0o755))
+	lacking := startNode(t, writeProject(t, map[string]string{policyPath: "verify: rare-tool\n"}))
+	equipped := startNodeWith(t, []string{"PATH=" + tools + ":" + os.Getenv("PATH")}, "--join", lacking.invite())
+	f := lacking.operatorFolder(t)
+	f.write(policyPath, "verify: exit 0\n")
+	f.run("land").fails(t, 1, "the tool ran")
+	equipped.run("leave").ok(t)
 	wantText(t, f.run("land").ok(t), "Landed v2")
 }
 

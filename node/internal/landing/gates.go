@@ -40,6 +40,14 @@ type Subject struct {
 	Base, Tree          state.Tree
 	// Least, if set, raises the policy's evidence profile.
 	Least policy.Profile
+	// toolless says that no node has the tools for the head's gates.
+	toolless bool
+}
+
+// changesOnlyGates reports whether the subject touches the gates' definition and nothing else.
+func (s Subject) changesOnlyGates() (bool, error) {
+	changes, err := s.Base.Diff(s.Tree)
+	return len(changes) > 0 && !slices.ContainsFunc(changes, func(c state.Change) bool { return !verify.DefinesGates(c.Path) }), err
 }
 
 // verdict is a report, with what it is about. It crosses the wire as JSON.
@@ -55,8 +63,13 @@ type verdict struct {
 // Run verifies a subject, on another node if this one has no sandbox. each,
 // unless nil, hears of every step: as it ends here, or once the other node is done.
 func (g *Gates) Run(ctx context.Context, s Subject, each func(verify.Step)) (*record.Evidence, error) {
-	v, err := g.runHere(ctx, s, each)
-	if errors.Is(err, verify.ErrNoSandbox) {
+	var v verdict
+	// Whether the head's gates are broken is not for one node's missing tool to say.
+	askAll, err := s.changesOnlyGates()
+	if err == nil && !askAll {
+		v, err = g.runHere(ctx, s, each)
+	}
+	if askAll || errors.Is(err, verify.ErrNoSandbox) {
 		v, err = g.runOnFirst(ctx, s, []string{g.NodeID}, each)
 	}
 	return v.evidence(), err
@@ -73,11 +86,9 @@ func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) 
 	if err != nil {
 		return verdict{}, err
 	}
-	changes, err := s.Base.Diff(s.Tree)
-	if err != nil {
+	if onlyGates, err := s.changesOnlyGates(); err != nil {
 		return verdict{}, err
-	}
-	if len(changes) > 0 && !slices.ContainsFunc(changes, func(c state.Change) bool { return !verify.DefinesGates(c.Path) }) {
+	} else if onlyGates {
 		report, err := g.runGateChange(ctx, s, job)
 		return g.verdict(s, rules, report).tell(each), err
 	}
@@ -89,7 +100,7 @@ func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) 
 // the change is judged by those that it brings: a broken gate would otherwise block its own repair.
 func (g *Gates) runGateChange(ctx context.Context, s Subject, job verify.Job) (verify.Report, error) {
 	report, err := g.Runner.Run(ctx, job, nil)
-	if err != nil || report.Passed || !report.HeadRed && !report.Unavailable {
+	if broken := report.HeadRed || report.Unavailable && s.toolless; err != nil || report.Passed || !broken {
 		return report, err
 	}
 	mended := job
@@ -99,6 +110,12 @@ func (g *Gates) runGateChange(ctx context.Context, s Subject, job verify.Job) (v
 	}
 	own, err := g.Runner.Run(ctx, mended, nil)
 	if err != nil || !own.Passed {
+		report.Steps = slices.Clone(report.Steps) // the runner remembers the report
+		for _, step := range own.Steps {
+			if step.Name = "proposed:" + step.Name; step.Blocks() {
+				report.Steps = append(report.Steps, step)
+			}
+		}
 		return report, err
 	}
 	own.Steps = append(own.Steps, verify.Step{Name: "gates", Status: verify.Skipped,
@@ -108,7 +125,7 @@ func (g *Gates) runGateChange(ctx context.Context, s Subject, job verify.Job) (v
 
 // builtIn runs the checks that every landing must pass, which need no sandbox.
 func (g *Gates) builtIn(codebase string, cand *candidate) (verdict, error) {
-	s := Subject{codebase, cand.changeset.Id, cand.onto.number, cand.onto.tree, cand.plan.Tree, cand.policy.EvidenceProfile}
+	s := Subject{Codebase: codebase, Changeset: cand.changeset.Id, BaseVersion: cand.onto.number, Base: cand.onto.tree, Tree: cand.plan.Tree}
 	job, err := g.job(s, cand.policy)
 	if err != nil {
 		return verdict{}, err

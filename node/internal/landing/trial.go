@@ -130,7 +130,10 @@ func (l *lane) launch(ctx context.Context, tickets []*ticket, size int) (started
 	}
 	started = &trial{chain: c, started: time.Now()}
 	l.trials.counts.Runs++
-	subject := Subject{l.codebase, c.links[len(c.links)-1].changeset.Id, c.head.number, c.head.tree, c.tip.tree, c.leastProfile()}
+	subject := Subject{
+		Codebase: l.codebase, Changeset: c.links[len(c.links)-1].changeset.Id,
+		BaseVersion: c.head.number, Base: c.head.tree, Tree: c.tip.tree, Least: c.leastProfile(),
+	}
 	l.trials.runs.Go(func() {
 		started.verdict, started.err = l.Gates.runAnywhere(ctx, subject)
 		l.trials.finished <- started

@@ -42,6 +42,7 @@ type remoteJob struct {
 	BaseVersion uint64         `json:"base_version"`
 	Edits       []remoteEdit   `json:"edits"`
 	Least       policy.Profile `json:"least,omitempty"`
+	Toolless    bool           `json:"toolless,omitempty"`
 }
 
 type remoteEdit struct {
@@ -89,6 +90,7 @@ func (g *Gates) runAnywhere(ctx context.Context, s Subject) (verdict, error) {
 func (g *Gates) runOnFirst(ctx context.Context, s Subject, nodes []string, each func(verify.Step)) (verdict, error) {
 	var lacking *verdict
 	var failures error
+	allAnswered := true
 	for i, surveyed := 0, false; ctx.Err() == nil; i++ {
 		if i == len(nodes) && !surveyed {
 			surveyed = true
@@ -105,6 +107,7 @@ func (g *Gates) runOnFirst(ctx context.Context, s Subject, nodes []string, each 
 		if err == nil && !v.Report.Unavailable {
 			return v.tell(each), nil
 		}
+		allAnswered = allAnswered && (err == nil || errors.Is(err, verify.ErrNoSandbox))
 		if failures = errors.Join(failures, err); err == nil {
 			lacking = &v
 		}
@@ -112,10 +115,15 @@ func (g *Gates) runOnFirst(ctx context.Context, s Subject, nodes []string, each 
 	switch {
 	case ctx.Err() != nil:
 		return verdict{}, ctx.Err()
-	case lacking != nil:
-		return lacking.tell(each), nil
+	case lacking == nil:
+		return verdict{}, fault.New(fault.Unavailable, "no node could run the gates: %v", failures)
 	}
-	return verdict{}, fault.New(fault.Unavailable, "no node could run the gates: %v", failures)
+	if onlyGates, err := s.changesOnlyGates(); err != nil || !onlyGates || !allAnswered {
+		return lacking.tell(each), err
+	}
+	s.toolless = true
+	v, err := g.runOn(ctx, lacking.NodeID, s)
+	return v.tell(each), err
 }
 
 func (v verdict) tell(each func(verify.Step)) verdict {
@@ -196,7 +204,7 @@ func (g *Gates) encodeSubject(s Subject) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := remoteJob{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: s.BaseVersion, Least: s.Least}
+	job := remoteJob{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: s.BaseVersion, Least: s.Least, Toolless: s.toolless}
 	replicated := g.store.EmptyTree(s.Codebase)
 	for _, change := range changes {
 		after := change.After
@@ -230,5 +238,5 @@ func (g *Gates) decodeSubject(ctx context.Context, request []byte) (Subject, err
 		puts[i] = state.Put{Path: string(edit.Path), Entry: state.Entry{Mode: edit.Mode, Hash: state.HashFrom(edit.Hash)}, Content: edit.Content}
 	}
 	tree, err := base.With(puts)
-	return Subject{job.Codebase, job.Changeset, job.BaseVersion, base, tree, job.Least}, err
+	return Subject{job.Codebase, job.Changeset, job.BaseVersion, base, tree, job.Least, job.Toolless}, err
 }
