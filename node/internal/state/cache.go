@@ -10,7 +10,7 @@ import (
 // caches hold decoded content. It is addressed by hash, so it never goes stale
 // and says nothing about whether it is stored.
 type caches struct {
-	objects  *cache.Cache[partKey, unpacked]
+	objects  *cache.Cache[string, unpacked]
 	trees    *cache.Cache[Hash, []DirEntry]
 	facts    *cache.Cache[partKey, *syntax.Facts]
 	settings *cache.Cache[settingsKey, any]
@@ -23,7 +23,7 @@ type settingsKey struct {
 
 func newCaches() caches {
 	return caches{
-		objects:  cache.New[partKey, unpacked](8 << 20),
+		objects:  cache.New[string, unpacked](8 << 20),
 		trees:    cache.New[Hash, []DirEntry](16 << 20),
 		facts:    cache.New[partKey, *syntax.Facts](16 << 20),
 		settings: cache.New[settingsKey, any](4 << 20),

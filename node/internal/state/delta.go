@@ -26,27 +26,28 @@ const (
 var errDamagedDelta = errors.New("is damaged: its delta does not fit its base")
 
 // packDelta returns nil if the content is better stored whole.
-func packDelta(stored partReader, key, base partKey, o Object) (*record.Part, error) {
+func packDelta(stored partReader, key, base partKey, o Object) *record.Part {
 	if base == "" || len(o.Data) < minDeltaSource || len(o.Data) > maxDeltaSource {
-		return nil, nil
+		return nil
 	}
 	source, err := stored.read(base, 0)
-	if errors.Is(err, errMissing) {
-		return nil, nil
-	}
 	if err != nil || source.depth >= maxDeltaDepth || len(source.Data) > maxDeltaSource {
-		return nil, err
+		return nil
+	}
+	// A delta against a copy that this node's disk has damaged would read wrongly on every other.
+	if base[0] == objectTag && objectKey(source.Hash()) != base {
+		return nil
 	}
 	delta := packfile.DiffDelta(source.Data, o.Data)
 	if len(delta) > min(len(o.Data)/2, chunkSize) {
-		return nil, nil
+		return nil
 	}
 	// This may be the only copy, so it is read back before it is trusted.
 	if again, err := packfile.PatchDelta(source.Data, delta); err != nil || !bytes.Equal(again, o.Data) {
-		return nil, nil //nolint:nilerr // stored whole instead
+		return nil
 	}
 	head := binary.AppendUvarint([]byte{byte(o.Type), storedDelta}, uint64(len(base)))
-	return &record.Part{Key: []byte(key), Data: slices.Concat(head, []byte(base), s2.Encode(nil, delta))}, nil
+	return &record.Part{Key: []byte(key), Data: slices.Concat(head, []byte(base), s2.Encode(nil, delta))}
 }
 
 // deltaOf splits a stored value that is a delta. For any other, base is empty.
@@ -64,7 +65,7 @@ func deltaOf(value []byte) (base partKey, compressed []byte) {
 
 // applyDelta returns a delta's content, and the number of deltas that made it.
 func (r partReader) applyDelta(value []byte, above int) (data []byte, depth int, err error) {
-	// Two nodes that send the same content at once can leave a chain longer than either meant. Only damage makes a ring.
+	// A sender may know another form of the base than the one that was stored first, so a chain can pass maxDeltaDepth. Only damage makes a ring.
 	const ring = 1000
 	base, compressed := deltaOf(value)
 	if base == "" || above > ring {

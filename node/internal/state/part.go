@@ -55,7 +55,7 @@ type partReader struct {
 	from  getter
 	space space
 	// objects spares a read the deltas below it. It holds no facts: their key is not their hash.
-	objects *cache.Cache[partKey, unpacked]
+	objects *cache.Cache[string, unpacked]
 }
 
 // unpacked is content, with the number of deltas that made it.
@@ -66,14 +66,15 @@ type unpacked struct {
 
 // read asks the store first, so that what is missing is so on every node. above counts the deltas that wait for this content.
 func (r partReader) read(key partKey, above int) (unpacked, error) {
-	value, err := r.from.get(r.space.part(key))
+	storedAt := r.space.part(key)
+	value, err := r.from.get(storedAt)
 	if err != nil {
 		return unpacked{}, err
 	}
 	if len(value) < 2 {
 		return unpacked{}, errMissing
 	}
-	if known, ok := r.objects.Get(key); ok {
+	if known, ok := r.objects.Get(storedAt); ok {
 		return known, nil
 	}
 	content := unpacked{Object: Object{Type: ObjectType(value[0])}}
@@ -83,7 +84,7 @@ func (r partReader) read(key partKey, above int) (unpacked, error) {
 		content.Data, err = r.decompress(value)
 	}
 	if err == nil && key[0] == objectTag {
-		r.objects.Set(key, content, cap(content.Data))
+		r.objects.Set(storedAt, content, cap(content.Data))
 	}
 	return content, err
 }

@@ -127,12 +127,11 @@ func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (Ob
 	if err != nil {
 		return err
 	}
-	part, err := packDelta(u.store.EmptyTree(u.codebase).parts(), key, replaces, o)
-	if part == nil && err == nil {
-		part, err = u.sendChunks(ctx, pack(key, o))
-	}
-	if err != nil {
-		return err
+	part := packDelta(u.store.EmptyTree(u.codebase).parts(), key, replaces, o)
+	if part == nil {
+		if part, err = u.sendChunks(ctx, pack(key, o)); err != nil {
+			return err
+		}
 	}
 	if full := u.enqueue(part); full != nil {
 		return u.send(ctx, full)
