@@ -114,7 +114,7 @@ func TestGit(t *testing.T) {
 		github.Fail(gittest.Fault{Method: "GET", Status: 403, Headers: map[string]string{"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "99999999999"}})
 		second.run("push", "--pr").fails(t, 2, "is pushed", "rate limit")
 		github.Fail(gittest.Fault{Method: "POST", Status: 403, Message: "Resource not accessible"})
-		second.run("push", "--pr").fails(t, 1, "Resource not accessible", "allowed to write")
+		second.run("push", "--pr").fails(t, 2, "Resource not accessible", "allowed to write")
 		// The reply to the call that opens it is lost, and it is then on the second page.
 		github.Fail(gittest.Fault{Method: "GET", Status: 429, Headers: map[string]string{"Retry-After": "0"}}, gittest.Fault{Method: "POST", Status: 502, Late: true})
 		wantText(t, second.run("push", "--pr").ok(t), "/pull/7")
@@ -175,7 +175,7 @@ func TestGit(t *testing.T) {
 		}
 
 		first.run("import", source.Dir, "--name", "project").fails(t, 2, "exists", "--name")
-		first.run("push", "--codebase", "project").fails(t, 1, "no upstream")
+		first.run("push", "--codebase", "project").fails(t, 2, "no upstream")
 		bare := gittest.New(t, "--bare")
 		first.run("upstream", bare.Dir, "--codebase", "project").ok(t)
 		var pushed struct{ Commit string }

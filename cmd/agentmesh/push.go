@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,8 +27,11 @@ func newPushCommand() *cobra.Command {
 				return errors.New("--title and --body describe a pull request: add --pr")
 			}
 			pushed, err := c.Push(cmd.Context(), &req)
-			if err != nil {
+			// Only a branch that has moved is an answer. The same code also stands for a set-up that is wrong.
+			if err != nil && strings.Contains(err.Error(), "a push never forces") {
 				return asAnswer(err)
+			} else if err != nil {
+				return err
 			}
 			if pushed.Behind {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The upstream has commits that this version lacks: `agentmesh pull` brings them in.")
