@@ -113,6 +113,8 @@ func TestTwoBridgesToOneBroker(t *testing.T) {
 		converse(round)
 	}
 
+	// What a bridge has published and not yet confirmed, the next one publishes again.
+	eventually(t, "the first bridge has confirmed everything", func() bool { return nodes[2].usage(outboxQueues) == 0 })
 	nodes[0].stop()
 	client.expect(send(t, builder, trace("job0", envelope.Completed)))
 	eventually(t, "the second bridge takes over", standby.awaitRole)
