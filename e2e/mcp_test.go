@@ -234,6 +234,17 @@ func conflictAndRecover(t *testing.T, codebase string, raiser, cutter mcpAgent) 
 	cutter.ok("dk_close", nil)
 }
 
+func TestMCPLetsGoOfASessionThatEndedElsewhere(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, writeProject(t, map[string]string{policyPath: structural}))
+	a := httpAgent(t, node)
+	id := captured(t, `session_id: (\S+)`, a.ok("dk_connect", mcpArgs{"intent": "Be taken over"}))
+	_, err := node.dial(client.AgentToken).Connect(t.Context(), client.Options{Agent: "heir", Intent: "Take over", Resume: id})
+	check(t, err)
+	a.ok("dk_close", nil)
+	a.refused("dk_status", nil, "dk_connect")
+}
+
 func TestMCPOverHTTPReturnsBeforeAClientGivesUp(t *testing.T) {
 	longTest(t)
 	t.Parallel()

@@ -1,0 +1,33 @@
+package state
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/agentmesh/agentmesh/node/internal/cache"
+)
+
+type storedValues map[string][]byte
+
+func (v storedValues) get(key string) ([]byte, error) { return v[key], nil }
+
+func TestNoDeltaIsMadeAgainstADamagedBase(t *testing.T) {
+	text := strings.Repeat("a line that does not change\n", 100)
+	before, after := Object{BlobObject, []byte("one\n" + text)}, Object{BlobObject, []byte("two\n" + text)}
+	keys, base := spaceOf("repo"), objectKey(before.Hash())
+	for _, stored := range []struct {
+		name      string
+		value     []byte
+		wantDelta bool
+	}{
+		{"sound", pack(base, before)[0].Data, true},
+		{"changed", pack(base, Object{BlobObject, []byte("onf\n" + text)})[0].Data, false},
+		{"unreadable", []byte{byte(BlobObject), storedInline, 0xff}, false},
+		{"missing", nil, false},
+	} {
+		parts := partReader{storedValues{keys.part(base): stored.value}, keys, cache.New[string, unpacked](1 << 20)}
+		if made := packDelta(parts, objectKey(after.Hash()), base, after) != nil; made != stored.wantDelta {
+			t.Errorf("against a base that is %s, a delta was made: %t", stored.name, made)
+		}
+	}
+}
