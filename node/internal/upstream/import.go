@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
@@ -75,7 +76,14 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 	if err != nil {
 		return nil, err
 	}
-	return s.config.Store.Codebase(request.Name)
+	codebase, err := s.config.Store.Codebase(request.Name)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := policy.Load(s.config.Store.Head(codebase).Read); err != nil {
+		im.report.warn("agents cannot work until an operator lands or pulls a mended policy: %v", err)
+	}
+	return codebase, nil
 }
 
 // importer is one run of Import. Each kind of source has a method that uploads

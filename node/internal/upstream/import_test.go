@@ -156,6 +156,20 @@ func TestImportCloneFollowsItsRemote(t *testing.T) {
 	equal(t, "warnings", strings.Join(f.warnings, ""), `uncommitted changes are not imported (1, such as "a"): only the last commit is`)
 }
 
+func TestImportWarnsOfABrokenPolicy(t *testing.T) {
+	t.Parallel()
+	f, origin := newFixture(t), gittest.New(t)
+	origin.Commit("sound", files{".agentmesh/policy.yaml": "agent_mode: guided\n"})
+	f.mustImport(origin.Dir, "sound")
+	equal(t, "warnings for a sound policy", len(f.warnings), 0)
+
+	origin.Commit("mistyped", files{".agentmesh/policy.yaml": "\nagent_mod: guided\n"})
+	f.mustImport(origin.Dir, "broken")
+	if got := strings.Join(f.warnings, ""); !strings.Contains(got, "policy.yaml:2") || !strings.Contains(got, "agent_mode") {
+		t.Errorf("want the line and the nearest key, got %q", got)
+	}
+}
+
 func TestImportEmptySources(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
