@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,7 +27,7 @@ func newPushCommand() *cobra.Command {
 			}
 			pushed, err := c.Push(cmd.Context(), &req)
 			// Only a branch that has moved is an answer. The same code also stands for a set-up that is wrong.
-			if err != nil && strings.Contains(err.Error(), "a push never forces") {
+			if _, moved := errors.AsType[*client.BranchMoved](err); moved {
 				return asAnswer(err)
 			} else if err != nil {
 				return err

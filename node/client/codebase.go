@@ -3,6 +3,11 @@ package client
 import (
 	"context"
 	"errors"
+	"slices"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -45,7 +50,24 @@ func (c *Client) SetUpstream(ctx context.Context, req *agentmeshv1.SetUpstreamRe
 
 // Push sends landed work to the upstream. It needs an operator's token.
 func (c *Client) Push(ctx context.Context, req *agentmeshv1.PushRequest) (*agentmeshv1.PushResponse, error) {
-	return c.codebases().Push(ctx, req)
+	var trailer metadata.MD
+	pushed, err := c.codebases().Push(ctx, req, grpc.Trailer(&trailer))
+	return pushed, pushError(err, trailer)
+}
+
+// BranchMoved is the error of a push to a branch with commits that the codebase lacks. Pull that branch, then push again.
+type BranchMoved struct{ status *status.Status }
+
+func (e *BranchMoved) Error() string { return e.status.Err().Error() }
+
+// GRPCStatus lets status.Code and status.Convert read the node's refusal.
+func (e *BranchMoved) GRPCStatus() *status.Status { return e.status }
+
+func pushError(err error, trailer metadata.MD) error {
+	if err != nil && slices.Contains(trailer.Get("agentmesh-push"), "branch_moved") {
+		return &BranchMoved{status.Convert(err)}
+	}
+	return err
 }
 
 // Pull merges the upstream's commits. A conflict is a reply, not an error. It
@@ -61,5 +83,7 @@ func (s *Session) Push(ctx context.Context, branch, title, body string) (*dkodv1
 	if title != "" {
 		req.Mode = dkodv1.PushMode_PUSH_MODE_PR
 	}
-	return s.agent.Push(ctx, req)
+	var trailer metadata.MD
+	pushed, err := s.agent.Push(ctx, req, grpc.Trailer(&trailer))
+	return pushed, pushError(err, trailer)
 }

@@ -178,8 +178,9 @@ func (l *link) send(ctx context.Context, version *record.Version, branch string)
 	case !refused:
 		return l.remote.Failure(err)
 	case strings.HasPrefix(reason, "[rejected]"):
-		return fault.New(fault.Precondition, "the upstream's branch %s has commits that %s lacks, and a push never forces: "+
+		message := fmt.Sprintf("the upstream's branch %s has commits that %s lacks, and a push never forces: "+
 			"bring them in with `agentmesh pull --branch %[1]s`, or push to another branch", branch, state.VersionName(version.Number))
+		return &fault.Error{Kind: fault.Precondition, Message: message, Details: map[string]string{"agentmesh-push": "branch_moved"}}
 	case strings.Contains(reason, "shallow update not allowed"):
 		return fault.New(fault.Precondition, "the upstream lacks the history before the import, and so does the mesh: push the original repository's branch to it first")
 	}
