@@ -212,7 +212,7 @@ func testOversightCommands(t *testing.T, o overseen) {
 		Escalations              []string
 		Evidence                 struct{ Passed bool }
 	}
-	entries := decodeJSON[struct{ Entries []entry }](t, cli("audit", "--json").ok(t)).Entries
+	entries := decodeJSON[[]entry](t, cli("audit", "--json").ok(t))
 	var told []string
 	for _, e := range entries {
 		told = append(told, e.Identity+" "+e.Action)

@@ -238,6 +238,16 @@ func TestDamagedNodeIsFoundAndStops(t *testing.T) {
 	c.agreeOn("v3")
 }
 
+func TestPlainListsAreJSONArrays(t *testing.T) {
+	t.Parallel()
+	node := startNode(t, writeProject(t, map[string]string{policyPath: structural}))
+	for _, list := range []string{"audit", "escalations", "interactions", "items", "log", "members", "peers", "token"} {
+		if decodeJSON[[]jsonObject](t, node.run(list, "--json").ok(t)) == nil {
+			t.Errorf("%s gives null", list)
+		}
+	}
+}
+
 func TestWritesAreRefusedBelowTheFreeSpaceFloor(t *testing.T) {
 	t.Parallel()
 	p := startNode(t, notesProject(t))

@@ -15,19 +15,18 @@ import (
 
 func newAuditCommand() *cobra.Command {
 	var req agentmeshv1.AuditRequest
-	cmd := answering(&cobra.Command{
+	cmd := listing(&cobra.Command{
 		Use:     "audit",
 		Example: "  agentmesh audit --after 120 --json\n  agentmesh audit --cluster",
 		Short:   "Show who landed, approved, granted or pushed what, on which evidence",
 		Args:    cobra.NoArgs,
-	}, client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) (*agentmeshv1.AuditResponse, error) {
-		all := &agentmeshv1.AuditResponse{}
+	}, client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) (all []*agentmeshv1.AuditEntry, _ error) {
 		for {
 			page, err := c.Oversight().Audit(cmd.Context(), &req)
 			if len(page.GetEntries()) == 0 {
 				return all, err
 			}
-			all.Entries = append(all.Entries, page.Entries...)
+			all = append(all, page.Entries...)
 			req.After = page.Entries[len(page.Entries)-1].Sequence
 		}
 	}, showAudit)
@@ -37,9 +36,9 @@ func newAuditCommand() *cobra.Command {
 	return cmd
 }
 
-func showAudit(out io.Writer, reply *agentmeshv1.AuditResponse) {
+func showAudit(out io.Writer, entries ...*agentmeshv1.AuditEntry) {
 	rows := [][]string{{"#", "TIME", "ACTION", "BY", "VERSION", "EVIDENCE", "ESCALATIONS", "DETAIL"}}
-	for _, e := range reply.Entries {
+	for _, e := range entries {
 		evidence := "-"
 		if e.Version != "" {
 			evidence = describeEvidence(e.Evidence)

@@ -13,13 +13,14 @@ import (
 )
 
 func newEscalationsCommand() *cobra.Command {
-	var listing agentmeshv1.ListEscalationsRequest
-	list := answering(&cobra.Command{Use: "list", Short: "List the open escalations, newest first", Args: cobra.NoArgs}, client.AdminToken,
-		func(cmd *cobra.Command, _ []string, c *client.Client) (*agentmeshv1.ListEscalationsResponse, error) {
-			return c.Oversight().ListEscalations(cmd.Context(), &listing)
+	var wanted agentmeshv1.ListEscalationsRequest
+	list := listing(&cobra.Command{Use: "list", Short: "List the open escalations, newest first", Args: cobra.NoArgs}, client.AdminToken,
+		func(cmd *cobra.Command, _ []string, c *client.Client) ([]*agentmeshv1.Escalation, error) {
+			reply, err := c.Oversight().ListEscalations(cmd.Context(), &wanted)
+			return reply.GetEscalations(), err
 		}, showEscalations)
-	addCodebaseFlag(list, &listing.Codebase)
-	list.Flags().BoolVar(&listing.All, "all", false, "list the decided and withdrawn ones too")
+	addCodebaseFlag(list, &wanted.Codebase)
+	list.Flags().BoolVar(&wanted.All, "all", false, "list the decided and withdrawn ones too")
 
 	var codebase string
 	show := answering(&cobra.Command{Use: "show ID", Example: "  agentmesh escalations show ID --json", Short: "Show what an escalation asks for", Args: needs("an escalation's id", 1)}, client.AdminToken,
@@ -52,13 +53,13 @@ func showDecision(out io.Writer, e *agentmeshv1.Escalation) {
 	printRows(out, [][]string{{e.Id, e.State, e.Code + ": " + e.Conflict}})
 }
 
-func showEscalations(out io.Writer, reply *agentmeshv1.ListEscalationsResponse) {
-	if len(reply.Escalations) == 0 {
+func showEscalations(out io.Writer, escalations ...*agentmeshv1.Escalation) {
+	if len(escalations) == 0 {
 		fmt.Fprintln(out, "No agent is waiting for a decision.")
 		return
 	}
 	rows := [][]string{{"ID", "STATE", "CODE", "FROM", "CONFLICT"}}
-	for _, e := range reply.Escalations {
+	for _, e := range escalations {
 		rows = append(rows, []string{e.Id, e.State, e.Code, actorOf(e.Identity, e.Agent), e.Conflict})
 	}
 	printRows(out, rows)

@@ -17,13 +17,14 @@ import (
 var errNoSessionNamed = errors.New("this is a session's command: give its id in $AGENTMESH_SESSION, or with --session")
 
 func newItemsCommand() *cobra.Command {
-	var listing agentmeshv1.ListWorkRequest
-	list := answering(&cobra.Command{Use: "list", Short: "List the work items with their receipts", Args: cobra.NoArgs}, client.AgentToken,
-		func(cmd *cobra.Command, _ []string, c *client.Client) (*agentmeshv1.ListWorkResponse, error) {
-			return c.Work().ListWork(cmd.Context(), &listing)
-		}, func(out io.Writer, reply *agentmeshv1.ListWorkResponse) { showWork(out, reply.Items...) })
-	addCodebaseFlag(list, &listing.Codebase)
-	list.Flags().BoolVar(&listing.All, "all", false, "list the closed ones too")
+	var wanted agentmeshv1.ListWorkRequest
+	list := listing(&cobra.Command{Use: "list", Short: "List the work items with their receipts", Args: cobra.NoArgs}, client.AgentToken,
+		func(cmd *cobra.Command, _ []string, c *client.Client) ([]*agentmeshv1.Work, error) {
+			reply, err := c.Work().ListWork(cmd.Context(), &wanted)
+			return reply.GetItems(), err
+		}, showWork)
+	addCodebaseFlag(list, &wanted.Codebase)
+	list.Flags().BoolVar(&wanted.All, "all", false, "list the closed ones too")
 
 	var ready agentmeshv1.AuthorizeWorkRequest
 	var accept agentmeshv1.AcceptWorkRequest

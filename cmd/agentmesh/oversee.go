@@ -1,15 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/node/client"
@@ -19,20 +16,28 @@ import (
 
 // answering completes a command that makes one call and prints its reply, as
 // text or with --json. A refusal by the node's rules is an answer: exit 1.
-func answering[Reply proto.Message](
-	cmd *cobra.Command, token client.TokenFile,
-	call func(cmd *cobra.Command, args []string, c *client.Client) (Reply, error), show func(io.Writer, Reply),
+func answering[Reply proto.Message](cmd *cobra.Command, token client.TokenFile, call nodeCall[Reply], show func(io.Writer, Reply)) *cobra.Command {
+	return printing(cmd, token, call, show, func(cmd *cobra.Command, reply Reply) error { return printQueryReply(cmd, reply) })
+}
+
+// listing is answering for a list, whose JSON is an array.
+func listing[Item proto.Message](cmd *cobra.Command, token client.TokenFile, call nodeCall[[]Item], show func(io.Writer, ...Item)) *cobra.Command {
+	return printing(cmd, token, call, func(out io.Writer, items []Item) { show(out, items...) }, printJSONList)
+}
+
+type nodeCall[Reply any] = func(cmd *cobra.Command, args []string, c *client.Client) (Reply, error)
+
+func printing[Reply any](
+	cmd *cobra.Command, token client.TokenFile, call nodeCall[Reply], show func(io.Writer, Reply), showJSON func(*cobra.Command, Reply) error,
 ) *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = withClient(token, func(cmd *cobra.Command, args []string, c *client.Client) error {
 		reply, err := call(cmd, args, c)
-		switch code := status.Code(err); {
-		case code == codes.FailedPrecondition || code == codes.PermissionDenied:
-			return refusal{errors.New(harmless(explain(err)))}
+		switch {
 		case err != nil:
-			return err
+			return asAnswer(err)
 		case *asJSON:
-			return printQueryReply(cmd, reply)
+			return showJSON(cmd, reply)
 		}
 		show(cmd.OutOrStdout(), reply)
 		return nil

@@ -14,10 +14,11 @@ import (
 )
 
 func newTokenCommand() *cobra.Command {
-	list := answering(&cobra.Command{Use: "list", Short: "List the tokens, without their secrets", Args: cobra.NoArgs}, client.AdminToken,
-		func(cmd *cobra.Command, _ []string, c *client.Client) (*agentmeshv1.ListTokensResponse, error) {
-			return c.Tokens().ListTokens(cmd.Context(), &agentmeshv1.ListTokensRequest{})
-		}, func(out io.Writer, reply *agentmeshv1.ListTokensResponse) { showTokens(out, reply.Tokens...) })
+	list := listing(&cobra.Command{Use: "list", Short: "List the tokens, without their secrets", Args: cobra.NoArgs}, client.AdminToken,
+		func(cmd *cobra.Command, _ []string, c *client.Client) ([]*agentmeshv1.Token, error) {
+			reply, err := c.Tokens().ListTokens(cmd.Context(), &agentmeshv1.ListTokensRequest{})
+			return reply.GetTokens(), err
+		}, showTokens)
 	revoke := answering(&cobra.Command{
 		Use:     "revoke ID|IDENTITY",
 		Short:   "End a token on every node, with its sessions and streams",
