@@ -47,6 +47,8 @@ type ledger struct {
 	state    ledgerState
 	restores int
 	broken   error
+	// restoring, if set before the node starts, runs at the start of each restore.
+	restoring func()
 }
 
 type ledgerState struct {
@@ -109,6 +111,9 @@ func (s ledgerState) WriteTo(w io.Writer) (int64, error) {
 func (l *ledger) Snapshot() (io.WriterTo, func(), error) { return l.view(), func() {}, nil }
 
 func (l *ledger) Restore(r io.Reader) error {
+	if l.restoring != nil {
+		l.restoring()
+	}
 	var state ledgerState
 	if err := json.NewDecoder(r).Decode(&state); err != nil {
 		return err

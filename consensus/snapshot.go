@@ -20,6 +20,8 @@ const (
 	minSnapshotBytes = 16 << 20
 	// busyFactor is how far past due a snapshot waits for a quiet moment.
 	busyFactor = 4
+	// stragglerFactor is how far it waits for a follower that is catching up from the last one.
+	stragglerFactor = 2 * busyFactor
 
 	snapshotFormat = 1
 )
@@ -203,15 +205,11 @@ func (n *Node) takeSnapshots() {
 		previous = written
 		if n.logEnds().snapshot.index > newest.Index { // the leader has sent one
 			newest, _ = n.newestSnapshot()
-			covered, reclaimed = written, false
+			covered, reclaimed = written-n.store.SizeAfter(newest.Index), false
 		}
 
-		due := max(minSnapshotBytes, newest.Size/2)
-		if !quiet {
-			due *= busyFactor
-		}
 		var err error
-		if written-covered >= cmp.Or(n.config.snapshotBytes, due) {
+		if written-covered >= n.snapshotDueAt(newest.Size, quiet) {
 			if err = n.takeSnapshot(); err == nil {
 				covered, reclaimed = written, false
 				newest, err = n.newestSnapshot()
@@ -226,6 +224,18 @@ func (n *Node) takeSnapshots() {
 			wait = 10 * time.Second
 		}
 	}
+}
+
+// snapshotDueAt is how many bytes the log may gain after a snapshot of the given size.
+func (n *Node) snapshotDueAt(size int64, quiet bool) int64 {
+	due := max(minSnapshotBytes, size/2)
+	if n.feedsStraggler() {
+		return due * stragglerFactor
+	}
+	if !quiet {
+		due *= busyFactor
+	}
+	return cmp.Or(n.config.snapshotBytes, due)
 }
 
 func (n *Node) takeSnapshot() error {

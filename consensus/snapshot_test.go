@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func smallSnapshots(config *Config) { config.snapshotBytes = 64 << 10 }
@@ -53,6 +55,57 @@ func TestFarBehindNodesCatchUpFromASnapshotUnderLoad(t *testing.T) {
 			t.Error("a node caught up without a snapshot")
 		}
 	}
+}
+
+// withStraggler returns a lone voter, and a stopped replica that needs a snapshot.
+func withStraggler(t *testing.T) (c *cluster, leader, away *member) {
+	c = newCluster(t, 1, smallSnapshots)
+	leader, away = c.members[0], c.add(true)
+	away.propose(t, []byte("before"))
+	away.crash()
+	c.fill("first")
+	return c, leader, away
+}
+
+func TestLogIsKeptForANodeThatRestoresSlowly(t *testing.T) {
+	t.Parallel()
+	c, leader, away := withStraggler(t)
+	// One more snapshot may have been under way when the first was sent.
+	const allowed = 2
+	var restores atomic.Int32
+	away.ledger.restoring = func() {
+		if round := restores.Add(1); round <= allowed {
+			for i := range 20 {
+				leader.propose(t, padded(8<<10, "round ", round, " entry ", i))
+			}
+			time.Sleep(3 * DefaultTimeout) // a snapshot is due, and the leader looks once per timeout
+		}
+	}
+	c.start(away)
+	eventually(t, "the replica has caught up", func() bool { return away.ledger.view().Digest == leader.ledger.view().Digest })
+	if got := restores.Load(); got > allowed {
+		t.Errorf("it took %d snapshots", got)
+	}
+	c.fill("once it has caught up")
+}
+
+func TestLogIsNotKeptForANodeLostDuringItsRestore(t *testing.T) {
+	t.Parallel()
+	c, leader, away := withStraggler(t)
+	begun := make(chan struct{}, 1)
+	away.ledger.restoring = func() {
+		begun <- struct{}{}
+		<-t.Context().Done()
+	}
+	c.start(away)
+	<-begun
+	away.cutOff = true
+	c.publish()
+	last := leader.raft.LastIndex()
+	for i := range 20 {
+		leader.propose(t, padded(8<<10, "meanwhile", i))
+	}
+	eventually(t, "the log is cut", func() bool { return must(leader.store.FirstIndex()) > last })
 }
 
 func TestRestartRestoresOnlyAMachineThatIsBehind(t *testing.T) {

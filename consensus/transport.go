@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/hashicorp/raft"
 )
@@ -18,6 +19,8 @@ type transport struct {
 	// admitted carries requests to Raft's main goroutine, and heartbeat is its way round that.
 	admitted  chan raft.RPC
 	heartbeat func(raft.RPC)
+	// stragglers has the raft.ServerID of each follower that is catching up from this node's snapshot.
+	stragglers sync.Map
 	// stride is what has come in since start was the last committed entry.
 	stride struct {
 		start position

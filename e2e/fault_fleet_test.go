@@ -150,9 +150,9 @@ func (p *process) snapshotsInstalled() int {
 	return strings.Count(p.log(), "caught up from a snapshot")
 }
 
-var logStart = regexp.MustCompile(`log_starts_at=(\d+)`)
+var logStart = regexp.MustCompile(`(?:log_starts_at|caught up from a snapshot" .*index)=(\d+)`)
 
-// logStartsAt is the first entry that the node's last snapshot left in its log.
+// logStartsAt is where the last snapshot that the node took or was sent has cut its log.
 func (p *process) logStartsAt() (index uint64) {
 	if found := logStart.FindAllStringSubmatch(p.log(), -1); found != nil {
 		index, _ = strconv.ParseUint(found[len(found)-1][1], 10, 64)
