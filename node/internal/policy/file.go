@@ -54,6 +54,8 @@ type Policy struct {
 	CredentialPaths []string
 	// PushNeedsGrant takes away an agent's standing right to push new branches.
 	PushNeedsGrant bool
+	// Setup is a script that takes the place of the detected install. It has the network.
+	Setup string
 	// Verify is nil when the file leaves it out, and empty when it asks for no gates.
 	Verify []Gate
 }
@@ -93,6 +95,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 		"approval_paths":   readPatterns(&p.ApprovalPaths),
 		"credential_paths": readPatterns(&p.CredentialPaths),
 		"agent_push":       strictyaml.OneOf(&agentPush, PushNewBranches, PushByGrant),
+		"setup":            strictyaml.String(&p.Setup),
 		"verify": func(v strictyaml.Value) error {
 			p.Verify = []Gate{}
 			return strictyaml.Each(p.readGate)(v)

@@ -45,11 +45,13 @@ func (e *execution) emit(steps ...Step) {
 func (e *execution) finishWith(steps ...Step) Report {
 	e.emit(steps...)
 	e.report.Passed = !slices.ContainsFunc(e.report.Steps, Step.Blocks)
+	e.report.Verified = e.report.Verified && e.report.Passed
 	return e.report
 }
 
 func (e *execution) reuse(earlier Report) Report {
 	e.report.Reused, e.report.Flaky, e.report.HeadRed = true, earlier.Flaky, earlier.HeadRed
+	e.report.Verified = earlier.Verified
 	return e.finishWith(earlier.Steps...)
 }
 
@@ -234,11 +236,13 @@ func (e *execution) stepFor(g gate, outcome toolchain.Outcome) Step {
 	case outcome.Failed:
 		status = Failed
 		e.inconclusive = e.inconclusive || outcome.Unavailable || outcome.Stopped
+		e.report.TimedOut = e.report.TimedOut || g.Required && outcome.Stopped
 		e.report.Unavailable = e.report.Unavailable || g.Required && outcome.Unavailable
 	case !outcome.Ran:
 		status = Skipped
 		outcome.Output += "There is nothing of this kind to run for the change.\n"
 	}
+	e.report.Verified = e.report.Verified || status == Passed && g.Type == pipeline.Command
 	if g.detected == toolchain.Tests && outcome.Ran && e.plan.selected.All {
 		outcome.Output = "Running every test: " + e.plan.whyAll + ".\n" + outcome.Output
 	}

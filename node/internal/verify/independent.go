@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -13,6 +14,7 @@ import (
 type Reach struct {
 	graph *graph.Graph
 	launchers
+	scripted bool // a script may read any file
 }
 
 // launchers are the files of one tree that start programs or load code by name,
@@ -64,7 +66,9 @@ func (r *Runner) Reach(codebase string, tree state.Tree, g *graph.Graph) (Reach,
 		}
 	}
 	r.launchers.Add(codebase, found)
-	return Reach{g, found}, nil
+	rules, _ := policy.Load(tree.Read)
+	declared, _ := declaredGates(Job{Base: tree, Tree: tree, Policy: rules}, nil)
+	return Reach{g, found, declared != nil && len(declared.stages) > 0}, nil
 }
 
 // of returns, sorted, the paths and every file that they can affect. ok is false if that is not known.
@@ -72,7 +76,7 @@ func (r Reach) of(paths []string) (files []string, ok bool) {
 	files, whyAll := reach(r.graph, slices.Concat(paths, r.helpers.like(paths)))
 	files = append(files, r.tests.like(paths)...)
 	slices.Sort(files)
-	return files, whyAll == ""
+	return files, whyAll == "" && !r.scripted
 }
 
 // Independent reports whether changes to the paths a and to the paths b can reach

@@ -22,7 +22,7 @@ func (e *execution) judge(ctx context.Context, g gate, outcome toolchain.Outcome
 	}
 	g.passed = outcome.Passed // only what failed can be a flake, or the head's fault
 	runsTests := g.detected == "" || g.detected == toolchain.Tests
-	if runsTests && e.job.Policy.EvidenceProfile == policy.Standard {
+	if runsTests && !outcome.Stopped && e.job.Policy.EvidenceProfile == policy.Standard {
 		// From a clean checkout, or the first try's leftovers could make the second pass.
 		e.workspace = nil
 		if err := e.restore(ctx); err != nil {

@@ -218,64 +218,6 @@ func (r *Runner) Run(ctx context.Context, job Job, each func(Step)) (Report, err
 	return r.runGates(ctx, run)
 }
 
-// runGates reuses an earlier result, or waits for a slot and runs the plan.
-func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
-	key := keyOf(run.job.Tree, run.plan.identity(run.job))
-	if earlier, ok := r.results.Get(key); ok {
-		return r.count(run.reuse(earlier), 0), nil
-	}
-	ctx, done, err := r.begin(ctx)
-	if err != nil {
-		return Report{}, err
-	}
-	defer done()
-	if run.host != nil {
-		number, leave, err := r.line.enter(ctx, run.job)
-		if err != nil {
-			return Report{}, err
-		}
-		defer leave()
-		if earlier, ok := r.results.Get(key); ok { // its twin was ahead in the line
-			return r.count(run.reuse(earlier), 0), nil
-		}
-		run.slot = r.slot(run.host, slotKey{codebase: run.job.Codebase, number: number})
-	}
-	builtInSteps, start := len(run.report.Steps), time.Now()
-	err = run.runStages(ctx)
-	if run.slot != nil && (err != nil || run.inconclusive) {
-		// A command that had to be stopped may have filled the disk.
-		err = errors.Join(err, run.slot.Clear())
-	}
-	if err != nil {
-		return Report{}, err
-	}
-	report := r.count(run.finishWith(), time.Since(start))
-	// Under strict, asking again must not turn a failure into a pass.
-	if report.Passed || run.job.Policy.EvidenceProfile == policy.Strict && !run.inconclusive {
-		kept := report
-		kept.Steps = slices.Clone(report.Steps[builtInSteps:])
-		r.results.Add(key, kept)
-	}
-	return report, nil
-}
-
-// begin registers a job with Close, and returns a context that Close ends.
-func (r *Runner) begin(ctx context.Context) (context.Context, func(), error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.closed.Err(); err != nil {
-		return nil, nil, fmt.Errorf("the node is stopping: %w", err)
-	}
-	r.active.Add(1)
-	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(r.closed, cancel)
-	return ctx, func() {
-		stop()
-		cancel()
-		r.active.Done()
-	}, nil
-}
-
 func (r *Runner) slot(host *toolchain.Host, key slotKey) *toolchain.Slot {
 	r.mu.Lock()
 	defer r.mu.Unlock()

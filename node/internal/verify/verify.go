@@ -17,7 +17,10 @@ import (
 type Job struct {
 	Codebase, Changeset string
 	// Gates are read from Base, which is a head, and run on Tree. When the two are equal, every test runs.
-	Base, Tree       state.Tree
+	Base, Tree state.Tree
+	// Landed, if set, stands in for Base as the tree whose settings choose the registries.
+	// It is for a Base that has not landed.
+	Landed           *state.Tree
 	Policy           policy.Policy
 	BaseGraph, Graph *graph.Graph
 	// Parsed means that each changed file has passed the syntax check as it is, on top of the same earlier text.
@@ -44,6 +47,8 @@ type Step struct {
 	Required bool      `json:"required,omitempty"`
 	Output   string    `json:"output,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	// Log names the whole output, which the node that ran the step keeps for a while.
+	Log string `json:"log,omitempty"`
 }
 
 // Blocks reports whether the step keeps its tree from landing.
@@ -82,7 +87,10 @@ type Report struct {
 	Environment string   `json:"environment,omitempty"` // the system, sandbox and toolchains
 	Flaky       []string `json:"flaky,omitempty"`       // the gates that failed, and passed when run again
 	HeadRed     bool     `json:"head_red,omitempty"`    // a gate that failed fails on Base too
-	Reused      bool     `json:"reused,omitempty"`      // no command ran: this node had run the same gates on the same tree
+	TimedOut    bool     `json:"timed_out,omitempty"`   // a required gate was stopped by its time limit
+	// Verified says that the tree passed, and that a gate which runs a command was among those that it passed.
+	Verified bool `json:"verified,omitempty"`
+	Reused   bool `json:"reused,omitempty"` // no command ran: this node had run the same gates on the same tree
 	// Unavailable says that the failure is this node's, such as a missing tool: another node may pass the tree.
 	Unavailable bool `json:"unavailable,omitempty"`
 }
