@@ -246,7 +246,11 @@ func (e *execution) stepFor(g gate, outcome toolchain.Outcome) Step {
 	if g.detected == toolchain.Tests && outcome.Ran && e.plan.selected.All {
 		outcome.Output = "Running every test: " + e.plan.whyAll + ".\n" + outcome.Output
 	}
-	return newStep(g.Name, status, g.Required, outcome.Output, outcome.Findings)
+	step := newStep(g.Name, status, g.Required, outcome.Output, outcome.Findings)
+	if outcome.Ran {
+		step.Log = e.runner.keepLog(e.job.Codebase, outcome.Output)
+	}
+	return step
 }
 
 func (e *execution) runWithoutCommand(g gate) (Step, error) {

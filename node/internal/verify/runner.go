@@ -50,6 +50,7 @@ type Runner struct {
 	config Config
 	host   func() (*toolchain.Host, error) // found on first use: a structural codebase never needs it
 	line   *line
+	logs   logLedger
 
 	listings  *lru.Cache[state.Hash, toolchain.Tree]
 	results   *lru.Cache[resultKey, Report]
