@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"node/internal/index"},
 	{"node/internal/state"},
 	{"node/internal/policy", "node/internal/disk", "node/internal/cache"},
-	{"node/internal/fault", "node/internal/patch", "node/internal/eventfilter"},
+	{"node/internal/fault", "node/internal/patch", "node/internal/eventfilter", "node/internal/excerpt"},
 	{"mesh/agh", "mesh/natsbridge", "mesh", "consensus"},
 	{"semantic/review", "semantic/search"},
 	{"semantic/merge", "semantic/graph"},

@@ -89,6 +89,9 @@ func TestOutsidersDelegateAChange(t *testing.T) {
 				if last.Body.Result.Commit != landed.CommitHash {
 					t.Errorf("%s was told of the commit %q, not %s", name, last.Body.Result.Commit, landed.CommitHash)
 				}
+				if verified := last.Body.Result.Verified; verified == nil || *verified {
+					t.Errorf("%s was not told that a structural landing is unverified", name)
+				}
 			}
 		})
 	}

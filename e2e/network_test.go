@@ -28,7 +28,10 @@ type aghMessage struct {
 		ForID               string                          `json:"for_id"`
 		Reason              string                          `json:"reason_code"`
 		Card                struct{ Capabilities []string } `json:"peer_card"`
-		Result              struct{ Step, Commit, Stop string }
+		Result              struct {
+			Step, Commit, Stop string
+			Verified           *bool
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/monitor"
 	"github.com/agentmesh/agentmesh/node/internal/rpc"
 	"github.com/agentmesh/agentmesh/node/internal/web"
@@ -32,6 +33,7 @@ func (p *parts) startServers(context.Context) error {
 		Authority: p.authority,
 		Sessions:  p.sessions,
 		Upstream:  p.upstream,
+		Logs:      landing.NewLogs(p.raft, p.runner),
 		Network:   p.network,
 		Diagnose:  p.diagnose,
 		CallRate:  p.cfg.CallRate,

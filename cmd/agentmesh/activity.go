@@ -48,7 +48,11 @@ func newLogCommand() *cobra.Command {
 		}
 		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		for _, v := range versions {
-			fmt.Fprintf(w, "%s\t%.10s\t%s\t%s\t%s\n", v.Version, v.Commit, v.Time, harmlessLine(v.Agent), harmlessLine(v.Subject))
+			mark := " (unverified)"
+			if v.Verified {
+				mark = ""
+			}
+			fmt.Fprintf(w, "%s\t%.10s\t%s\t%s\t%s%s\n", v.Version, v.Commit, v.Time, harmlessLine(v.Agent), harmlessLine(v.Subject), mark)
 		}
 		return w.Flush()
 	})
@@ -76,7 +80,14 @@ func newShowCommand() *cobra.Command {
 		if evidence := shown.Evidence; evidence != nil {
 			fmt.Fprintf(out, "\nEvidence: %s, on top of %s\n", evidence.Profile, evidence.BaseVersion)
 			for _, step := range evidence.Steps {
-				fmt.Fprintf(out, "    %s: %s\n", harmlessLine(step.Name), step.Status)
+				log := ""
+				if step.Log != "" {
+					log = " (agentmesh gates --log " + step.Log + ")"
+				}
+				fmt.Fprintf(out, "    %s: %s%s\n", harmlessLine(step.Name), step.Status, harmless(log))
+			}
+			if !info.Verified {
+				fmt.Fprintf(out, "It is unverified: %s.\n", harmless(info.WhyUnverified))
 			}
 		}
 		if shown.PatchTruncated {

@@ -119,6 +119,7 @@ func newRootCommand() *cobra.Command {
 		newLandCommand(),
 		newResolveCommand(),
 		newRevertCommand(),
+		newGatesCommand(),
 		newQueueCommand(),
 		newMergeFileCommand(),
 	)

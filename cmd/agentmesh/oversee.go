@@ -98,8 +98,11 @@ func describeEvidence(e *agentmeshv1.EvidenceSummary) string {
 	if e == nil {
 		return "none"
 	}
-	if e.Passed {
+	if e.Verified {
 		return fmt.Sprintf("%s, passed on tree %.12s", e.Profile, e.Tree)
+	}
+	if e.Passed {
+		return fmt.Sprintf("%s, passed on tree %.12s, unverified", e.Profile, e.Tree)
 	}
 	return fmt.Sprintf("%s, FAILED on tree %.12s", e.Profile, e.Tree)
 }

@@ -49,8 +49,8 @@ func newRevertCommand() *cobra.Command {
 				if err != nil {
 					return asAnswer(err)
 				}
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "Landed %s, commit %s\n", landed.MergedVersion, landed.CommitHash)
-				return err
+				printLanded(cmd, c, codebase, landed)
+				return nil
 			})
 		}),
 	}

@@ -98,6 +98,14 @@ func printStep(cmd *cobra.Command) func(*dkodv1.VerifyStepResult) {
 	}
 }
 
+func printLanded(cmd *cobra.Command, c *client.Client, codebase string, landed *dkodv1.MergeSuccess) {
+	fmt.Fprintf(cmd.OutOrStdout(), "Landed %s, commit %s\n", landed.MergedVersion, landed.CommitHash)
+	// It has landed, so a failure to learn more must not fail the command.
+	if why, _ := c.WhyUnverified(cmd.Context(), codebase, landed.MergedVersion); why != "" {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s is unverified: %s.\n", landed.MergedVersion, harmless(why))
+	}
+}
+
 func newLandCommand() *cobra.Command {
 	var message string
 	cmd := &cobra.Command{
@@ -111,7 +119,7 @@ func newLandCommand() *cobra.Command {
 			landed, err := folder.Land(cmd.Context(), c, message, printStep(cmd))
 			printSkipped(cmd, landed.Report)
 			if landed.Merge != nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "Landed %s, commit %s\n", landed.Merge.MergedVersion, landed.Merge.CommitHash)
+				printLanded(cmd, c, folder.Codebase(), landed.Merge)
 			} else if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Nothing to land. The folder is at %s\n", landed.Version)
 			}

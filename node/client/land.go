@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -92,8 +91,8 @@ func (e *NotLanded) Error() string {
 	for _, problem := range e.Submit.GetErrors() {
 		lines = append(lines, problem.Message)
 	}
-	for _, step := range e.Failed {
-		lines = append(lines, fmt.Sprintf("%s %s:\n%s", step.StepName, step.Status, step.Output))
+	if len(e.Failed) > 0 {
+		lines = append(lines, e.Failed.Describe())
 	}
 	for _, conflict := range e.Conflict.GetConflicts() {
 		lines = append(lines, conflict.Description)

@@ -61,63 +61,65 @@ type pushInput struct {
 
 func (b *bridge) addLandTools() {
 	addInSession(b, "mesh_land", writes, "Submit, verify and merge the session's edits in one call.", func(ctx context.Context, s *session, in landInput) (string, error) {
-		return b.awaitLanding(ctx, s, "mesh_land", func(ctx context.Context) (string, error) { return describeLanding(s.LandAgain(ctx, in.Message)) })
+		return b.awaitLanding(ctx, s, "mesh_land", func(ctx context.Context) (string, error) {
+			landed, err := s.LandAgain(ctx, in.Message)
+			return b.describeLanding(ctx, s, landed, err)
+		})
 	})
 	addInSession(b, "dk_submit", writes, "Submit the session's edits as its changeset.", submit)
 	addInSession(b, "dk_verify", writes, "Run the checks and tests on the submission.", func(ctx context.Context, s *session, _ inSession) (string, error) {
 		return b.awaitLanding(ctx, s, "dk_verify", s.verify)
 	})
+	addInSession(b, "mesh_gate_log", reads, "Read the whole output of a gate that failed.", b.gateLog)
 	addInSession(b, "dk_review", reads, "Show the review findings on the submission.", review)
 	addInSession(b, "dk_approve", writes, "Mark the submission as ready to merge. Not needed after a passing dk_verify.", approve)
 	addInSession(b, "dk_merge", writes, "Land the verified submission. Safe to call again.", func(ctx context.Context, s *session, in mergeInput) (string, error) {
 		return b.awaitLanding(ctx, s, "dk_merge", func(ctx context.Context) (string, error) {
-			return describeLanding(s.LandSubmitted(ctx, in.Message))
+			landed, err := s.LandSubmitted(ctx, in.Message)
+			return b.describeLanding(ctx, s, landed, err)
 		})
 	})
 	addInSession(b, "dk_resolve", writes, "Settle a conflict by choosing a side or giving the text.", resolve)
 	addInSession(b, "dk_push", writes, "Push the codebase's merged work upstream, as a branch or a pull request.", b.push)
 }
 
-func describeLanding(landed *dkodv1.MergeSuccess, err error) (string, error) {
-	var r report
+func (b *bridge) describeLanding(ctx context.Context, s *session, landed *dkodv1.MergeSuccess, err error) (string, error) {
 	if refusal, answered := errors.AsType[*client.NotLanded](err); answered {
-		describeRefusal(&r, refusal)
-		return r.refusal()
+		return describeRefusal(refusal)
 	}
 	if err != nil {
 		return "", err
 	}
+	var r report
 	r.add("Landed as %s, commit %s.", landed.MergedVersion, landed.CommitHash)
+	// It has landed, so a failure to learn more must not read as a refusal.
+	if why, _ := b.Client.WhyUnverified(ctx, s.codebase, landed.MergedVersion); why != "" {
+		r.add("It is unverified: %s.", why)
+	}
 	list(&r, landed.AutoRebasedFiles, 10, func(path string) string { return "Merged with other agents' changes: " + path })
 	r.add("The session is on the head. Go on editing, or dk_close.")
 	return r.String(), nil
 }
 
-func describeRefusal(r *report, refusal *client.NotLanded) {
+func describeRefusal(refusal *client.NotLanded) (string, error) {
+	var r report
 	switch block := refusal.Submit.GetConflictBlock(); {
 	case block != nil:
-		list(r, block.ConflictingSymbols, 10, func(c *dkodv1.SubmitSymbolConflictDetail) string {
+		list(&r, block.ConflictingSymbols, 10, func(c *dkodv1.SubmitSymbolConflictDetail) string {
 			return fmt.Sprintf("%s\n--- base ---\n%s\n--- theirs ---\n%s",
 				clip(c.YourChange.Description, mostQuoted), clip(c.BaseVersion.Body, mostQuoted/2), clip(c.TheirChange.Body, mostQuoted/2))
 		})
 		r.add(afterConflict)
 	case refusal.Conflict != nil:
-		list(r, refusal.Conflict.Conflicts, 10, func(c *dkodv1.ConflictDetail) string { return clip(c.Description, 2*mostQuoted) })
+		list(&r, refusal.Conflict.Conflicts, 10, func(c *dkodv1.ConflictDetail) string { return clip(c.Description, 2*mostQuoted) })
 		r.add(afterConflict)
 	case refusal.Submit != nil:
-		list(r, refusal.Submit.Errors, 10, func(e *dkodv1.SubmitError) string { return "Rejected: " + e.Message })
+		list(&r, refusal.Submit.Errors, 10, func(e *dkodv1.SubmitError) string { return "Rejected: " + e.Message })
 	default:
-		for _, step := range refusal.Failed {
-			r.add("%s failed.", step.StepName)
-			list(r, step.Findings, 20, func(f *dkodv1.Finding) string {
-				return fmt.Sprintf("%s:%d: %s %s", f.GetFilePath(), f.GetLine(), f.GetSymbol(), clip(f.Message, 600))
-			})
-			if len(step.Findings) == 0 {
-				r.add("%s", strings.ToValidUTF8(step.Output[max(0, len(step.Output)-mostQuoted):], ""))
-			}
-		}
-		r.add("Next: fix this, then mesh_land.")
+		r.add("%s", refusal.Failed.Describe())
+		r.add("Once that is mended, call mesh_land.")
 	}
+	return r.refusal()
 }
 
 func submit(ctx context.Context, s *session, in submitInput) (string, error) {
@@ -127,7 +129,7 @@ func submit(ctx context.Context, s *session, in submitInput) (string, error) {
 		return "", err
 	}
 	if reply.Status != dkodv1.SubmitStatus_ACCEPTED {
-		return describeLanding(nil, &client.NotLanded{Submit: reply})
+		return describeRefusal(&client.NotLanded{Submit: reply})
 	}
 	var r report
 	r.add("Accepted as changeset %s.", reply.ChangesetId)
@@ -144,7 +146,7 @@ func (s *session) verify(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if failed := steps.Failed(); len(failed) > 0 {
-		return describeLanding(nil, &client.NotLanded{Failed: failed})
+		return describeRefusal(&client.NotLanded{Failed: failed})
 	}
 	var r report
 	list(&r, steps, 30, func(step *dkodv1.VerifyStepResult) string { return step.StepName + ": " + step.Status })

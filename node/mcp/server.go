@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/excerpt"
 )
 
 // DefaultPatience is inside the shortest deadline that MCP clients give a call.
@@ -122,7 +123,7 @@ func addInSession[In interface{ sessionID() string }](b *bridge, name string, re
 
 func explain(err error) string {
 	answer := status.Convert(err)
-	switch message := answer.Message(); {
+	switch message := strings.ReplaceAll(answer.Message(), excerpt.LogCommand, logTool); {
 	case answer.Code() == codes.Unavailable:
 		return message + "\nYour edits are kept. Call again in a moment; if it lasts, ask the user to check `agentmesh status`."
 	case strings.HasPrefix(message, "unread:"):

@@ -8,6 +8,7 @@ package workdir
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -117,6 +118,29 @@ func Find(inside string) (*Folder, error) {
 	return f, nil
 }
 
+// Origin returns the node and the codebase of the work folder that holds a path, or
+// zero values outside one. It takes no lock, so it works while another command runs there.
+func Origin(inside string) (node Node, codebase string, err error) {
+	dir, err := enclosing(inside)
+	if errors.Is(err, errNoFolder) {
+		return Node{}, "", nil
+	} else if err != nil {
+		return Node{}, "", err
+	}
+	var origin struct {
+		Node     Node   `json:"node"`
+		Codebase string `json:"codebase"`
+	}
+	text, err := os.ReadFile(filepath.Join(dir, stateFile))
+	if err == nil {
+		err = json.Unmarshal(text, &origin)
+	}
+	if err != nil {
+		return Node{}, "", errDamaged(dir, err)
+	}
+	return origin.Node, origin.Codebase, nil
+}
+
 func open(dir string) (f *Folder, err error) {
 	f = &Folder{}
 	if f.dir, err = filepath.Abs(dir); err != nil {
@@ -146,3 +170,6 @@ func (f *Folder) Close() error { return errors.Join(f.lock.Close(), f.root.Close
 
 // Node is how the folder's node was named.
 func (f *Folder) Node() Node { return f.state.Node }
+
+// Codebase is the name of the codebase that the folder holds.
+func (f *Folder) Codebase() string { return f.state.Codebase }

@@ -5,33 +5,40 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/excerpt"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-// Evidence is replicated, so it keeps only this much of the failed steps' output.
+// Evidence is replicated, so it keeps only this much of what the failed steps had to say.
 const (
-	keptOutputPerStep = 2 << 10
+	keptOutputPerStep = 3 << 10
 	keptOutput        = 8 << 10
 )
 
 func (v verdict) evidence() *record.Evidence {
 	report := v.Report
 	evidence := &record.Evidence{
-		BaseVersion: v.BaseVersion,
-		Tree:        v.Tree,
-		Passed:      report.Passed,
-		Profile:     string(v.Profile),
-		NodeId:      v.NodeID,
-		Environment: report.Environment,
-		Time:        v.Time,
+		BaseVersion:   v.BaseVersion,
+		Tree:          v.Tree,
+		Passed:        report.Passed,
+		CommandPassed: new(report.Verified),
+		Unavailable:   report.Unavailable && !report.Passed,
+		Profile:       string(v.Profile),
+		NodeId:        v.NodeID,
+		Environment:   report.Environment,
+		Time:          v.Time,
 	}
 	room := keptOutput
 	for _, step := range report.Steps {
-		kept := &record.Step{Name: printable(step.Name), Status: string(step.Status), Required: step.Required}
-		if room > 0 && (step.Status == verify.Failed || slices.Contains(report.Flaky, step.Name)) {
-			kept.Output = printable(step.Summary(keptOutputPerStep))
+		kept := &record.Step{Name: printable(step.Name), Status: string(step.Status), Required: step.Required, Log: step.Log}
+		flaky := step.Status != verify.Failed && slices.Contains(report.Flaky, step.Name)
+		// Optional steps must not use up the room of the one that says why the tree was refused.
+		if step.Status == verify.Failed && room > 0 || flaky && room > 0 || step.Blocks() && !slices.ContainsFunc(evidence.Steps, blocks) {
+			if kept.Output = excerptOf(step); flaky {
+				kept.Output = "flaky: " + kept.Output
+			}
 			room -= len(kept.Output)
 		}
 		evidence.Steps = append(evidence.Steps, kept)
@@ -39,16 +46,36 @@ func (v verdict) evidence() *record.Evidence {
 	return evidence
 }
 
-// DescribeFailure names the required steps that failed, with the first's output.
+func blocks(step *record.Step) bool { return step.Required && step.Status != string(verify.Passed) }
+
+func excerptOf(step verify.Step) string {
+	found := make([]excerpt.Finding, len(step.Findings))
+	for i, f := range step.Findings {
+		found[i] = excerpt.Finding{Severity: f.Severity, Message: f.Message, Path: f.Path, Line: f.Line, Symbol: f.Symbol, Suggestion: f.Suggestion}
+	}
+	text := excerpt.Failure(found, step.Output)
+	if len(text) > keptOutputPerStep { // the end has the next step
+		text = text[:keptOutputPerStep/2] + "…\n…" + text[len(text)-keptOutputPerStep/2:]
+	}
+	return printable(text)
+}
+
+// DescribeFailure names the required steps that failed, with the first's cause and its log.
 func DescribeFailure(evidence *record.Evidence) string {
 	var names []string
-	output := ""
+	cause := ""
 	for _, step := range evidence.GetSteps() {
-		if step.Required && step.Status != string(verify.Passed) {
-			if names = append(names, step.Name); len(names) == 1 {
-				output = step.Output
-			}
+		if !blocks(step) {
+			continue
 		}
+		if len(names) == 0 {
+			cause = excerpt.WithLog(step.Output, step.Log)
+		}
+		names = append(names, step.Name)
 	}
-	return fmt.Sprintf("%s failed on top of %s:\n%s\n", strings.Join(names, ", "), state.VersionName(evidence.GetBaseVersion()), output)
+	failed := strings.Join(names, ", ")
+	if evidence.GetUnavailable() {
+		return fmt.Sprintf("%s could not run on node %s, which is the node's fault and not the code's:\n%s\n", failed, evidence.NodeId, cause)
+	}
+	return fmt.Sprintf("%s failed on top of %s:\n%s\n", failed, state.VersionName(evidence.GetBaseVersion()), cause)
 }

@@ -179,8 +179,10 @@ func describeSafeWork(safe []state.Change, submission *record.Changeset) string 
 	case submission == nil:
 		done = append(done, "Nothing is submitted")
 	case submission.State == state.Merged:
-	case submission.Evidence.GetPassed():
+	case submission.Evidence.Verified():
 		done = append(done, fmt.Sprintf("Submission %d passed its %s gates", submission.Submission, submission.Evidence.Profile))
+	case submission.Evidence.GetPassed():
+		done = append(done, fmt.Sprintf("Submission %d passed its %s gates, but is unverified: none that runs a command passed", submission.Submission, submission.Evidence.Profile))
 	default:
 		done = append(done, fmt.Sprintf("Submission %d is stored, and has not passed its gates", submission.Submission))
 	}

@@ -40,6 +40,7 @@ var rules = map[string]credential{
 	"/agentmesh.v1.CodebaseService/GetUpstream": agentToken,
 
 	"/agentmesh.v1.QueueService/": agentToken,
+	"/agentmesh.v1.GatesService/": agentToken,
 
 	"/agentmesh.v1.SessionService/": sessionID,
 	"/agentmesh.v1.QueryService/":   agentToken,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/patch"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 
@@ -64,8 +65,24 @@ func (s activityService) describeVersion(codebase string, v *record.Version) (in
 		Intent:      v.Intent,
 		ChangesetId: v.ChangesetId,
 		Subject:     text(subject, maxSubject),
-		Verified:    v.Evidence.GetPassed() && bytes.Equal(v.Evidence.Tree, v.Tree),
+		Verified:    v.Verified(),
+
+		WhyUnverified: whyUnverified(v),
 	}, text(message, maxQuotedText), err
+}
+
+func whyUnverified(v *record.Version) string {
+	switch evidence := v.Evidence; {
+	case v.Verified():
+		return ""
+	case evidence == nil:
+		return "it was imported, and did not go through the gates"
+	case evidence.Verified():
+		return "the gates passed on another tree that held this change, on top of " + state.VersionName(evidence.BaseVersion)
+	case evidence.Profile == string(policy.Structural):
+		return "the evidence profile is structural, which runs no command"
+	}
+	return "no gate that runs a command passed on it, so nothing built or tested it"
 }
 
 func (s activityService) GetVersion(ctx context.Context, req *agentmeshv1.GetVersionRequest) (*agentmeshv1.GetVersionResponse, error) {
@@ -86,7 +103,7 @@ func (s activityService) GetVersion(ctx context.Context, req *agentmeshv1.GetVer
 			})
 		}
 	}
-	if reply.Info, reply.Message, err = s.describeVersion(codebase.Name, version); err != nil || version.Number == 1 {
+	if reply.Info, reply.Message, err = s.describeVersion(codebase.Name, version); err != nil || version.Number == 1 || req.OmitPatch {
 		return reply, err
 	}
 	parent, err := s.Store.VersionTree(codebase.Name, version.Number-1)
@@ -105,7 +122,7 @@ func versionEvidence(evidence *record.Evidence) *agentmeshv1.VersionEvidence {
 		Profile: evidence.Profile, NodeId: evidence.NodeId, Environment: evidence.Environment, BaseVersion: state.VersionName(evidence.BaseVersion),
 	}
 	for _, step := range evidence.Steps {
-		described.Steps = append(described.Steps, &agentmeshv1.EvidenceStep{Name: step.Name, Status: step.Status, Required: step.Required, Output: step.Output})
+		described.Steps = append(described.Steps, &agentmeshv1.EvidenceStep{Name: step.Name, Status: step.Status, Required: step.Required, Output: step.Output, Log: step.Log})
 	}
 	return described
 }

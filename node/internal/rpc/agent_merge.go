@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/agentmesh/agentmesh/node/internal/excerpt"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/session"
@@ -47,6 +48,10 @@ func stepResult(order int32, step verify.Step) *dkodv1.VerifyStepResult {
 			result.Suggestions = append(result.Suggestions,
 				&dkodv1.Suggestion{FindingIndex: uint32(i), Description: text(f.Suggestion, maxMessageText), FilePath: clean(f.Path)})
 		}
+	}
+	if step.Status == verify.Failed && step.Log != "" {
+		result.Findings = append(result.Findings,
+			&dkodv1.Finding{Severity: "info", CheckName: excerpt.LogCheck, Message: excerpt.WithLog("", step.Log), Symbol: &step.Log})
 	}
 	return result
 }

@@ -174,7 +174,9 @@ func evidenceOf(evidence *record.Evidence) *agentmeshv1.EvidenceSummary {
 	if evidence == nil {
 		return nil
 	}
-	summary := &agentmeshv1.EvidenceSummary{Passed: evidence.Passed, Profile: evidence.Profile, NodeId: evidence.NodeId, Tree: state.HashFrom(evidence.Tree).String()}
+	summary := &agentmeshv1.EvidenceSummary{
+		Passed: evidence.Passed, Verified: evidence.Verified(), Profile: evidence.Profile, NodeId: evidence.NodeId, Tree: state.HashFrom(evidence.Tree).String(),
+	}
 	for _, step := range evidence.Steps {
 		summary.Steps = append(summary.Steps, step.Name+":"+step.Status)
 	}

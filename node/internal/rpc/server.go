@@ -21,6 +21,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
@@ -46,6 +47,7 @@ type Config struct {
 	Authority *auth.Authority
 	Sessions  *session.Manager
 	Upstream  *upstream.Service
+	Logs      *landing.Logs
 	Network   *agh.Node
 	// Diagnose examines the node.
 	Diagnose func(context.Context) []*agentmeshv1.Diagnosis
@@ -92,6 +94,7 @@ func New(cfg Config) *Server {
 	agentmeshv1.RegisterNodeServiceServer(s.grpc, nodeService{Server: s})
 	agentmeshv1.RegisterClusterServiceServer(s.grpc, clusterService{Server: s})
 	agentmeshv1.RegisterQueueServiceServer(s.grpc, queueService{Server: s})
+	agentmeshv1.RegisterGatesServiceServer(s.grpc, gatesService{Server: s})
 	agentmeshv1.RegisterOrientationServiceServer(s.grpc, orientationService{Server: s})
 	agentmeshv1.RegisterOversightServiceServer(s.grpc, oversightService{Server: s})
 	agentmeshv1.RegisterWorkServiceServer(s.grpc, workService{Server: s})

@@ -33,6 +33,7 @@ type progress struct {
 	Paths     []string `json:"paths,omitempty"`
 	Conflicts []string `json:"conflicts,omitempty"`
 	Passed    *bool    `json:"passed,omitempty"`
+	Verified  *bool    `json:"verified,omitempty"`
 	Failed    []string `json:"failed,omitempty"`
 	Stop      string   `json:"stop,omitempty"`
 	Version   string   `json:"version,omitempty"`
@@ -102,11 +103,20 @@ func noteFailures(failed *[]string, each func(verify.Step)) func(verify.Step) {
 
 func (m *Manager) afterVerify(id string, failed []string, err error) {
 	m.afterCall(id, err, func(s *session) {
-		message := "verified the change"
-		if len(failed) > 0 {
+		// With no submission, or none that can be read, nothing is verified.
+		submitted, _ := m.Store.Changeset(s.Codebase, s.Changeset)
+		evidence := submitted.GetEvidence()
+		p := progress{Step: "verify", Passed: new(len(failed) == 0), Verified: new(len(failed) == 0 && evidence.Verified()), Failed: failed}
+		message := "the change passed its checks, but is unverified: no gate that runs a command passed"
+		switch {
+		case len(failed) > 0 && evidence.GetUnavailable():
+			message = "the node could not run " + strings.Join(failed, ", ")
+		case len(failed) > 0:
 			message = "the change failed " + strings.Join(failed, ", ")
+		case *p.Verified:
+			message = "verified the change"
 		}
-		s.reportIn(policy.Guided, progress{Step: "verify", Passed: new(len(failed) == 0), Failed: failed}, message)
+		s.reportIn(policy.Guided, p, message)
 	})
 }
 
@@ -151,7 +161,7 @@ func (s *session) reportLanding(number uint64) error {
 	if err != nil {
 		return err
 	}
-	p := progress{Step: "merge", Version: state.VersionName(number), Commit: state.HashFrom(version.Commit).String()}
+	p := progress{Step: "merge", Version: state.VersionName(number), Commit: state.HashFrom(version.Commit).String(), Verified: new(version.Verified())}
 	s.report(envelope.Completed, p, fmt.Sprintf("landed as %s, commit %s", p.Version, p.Commit))
 	return nil
 }

@@ -90,7 +90,7 @@ func TestPullRequestIsOpenedThenUpdated(t *testing.T) {
 	result, err := m.Push(t.Context(), PushRequest{PullRequest: true})
 	check(t, err)
 
-	steps := "`syntax` passed, `references` passed (profile structural)"
+	steps := "`syntax` passed, `references` passed (profile structural); unverified, since no gate that runs a command passed"
 	equal(t, "summary", result.Summary, fmt.Sprintf("2 changes by 1 agent in 2 files, up to v3 (%.12s).\n", hex(m.head().Commit))+
 		"\n### Intent\n\n- v2 by `fixer`: `Change A`\n- v3 by `fixer`: `` `x` ### Evidence fixes #1 @all ``\n"+
 		"\n### Symbols\n\n- `app.go`: modified `A`\n- `new.go` (new): added `C`\n"+

@@ -213,7 +213,11 @@ func describeEvidence(evidence *record.Evidence) string {
 	for i, step := range evidence.Steps {
 		steps[i] = code(step.Name) + " " + step.Status
 	}
-	return fmt.Sprintf("%s (profile %s)", strings.Join(steps, ", "), evidence.Profile)
+	text := fmt.Sprintf("%s (profile %s)", strings.Join(steps, ", "), evidence.Profile)
+	if !evidence.Verified() {
+		text += "; unverified, since no gate that runs a command passed"
+	}
+	return text
 }
 
 func section(heading string, items []string) string {

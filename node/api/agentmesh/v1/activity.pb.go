@@ -33,8 +33,10 @@ type VersionInfo struct {
 	ChangesetId string `protobuf:"bytes,6,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
 	// The commit message's first line.
 	Subject string `protobuf:"bytes,7,opt,name=subject,proto3" json:"subject,omitempty"`
-	// Whether the gates passed on exactly this tree.
-	Verified      bool `protobuf:"varint,8,opt,name=verified,proto3" json:"verified,omitempty"`
+	// Whether a gate that runs a command passed on exactly this tree.
+	Verified bool `protobuf:"varint,8,opt,name=verified,proto3" json:"verified,omitempty"`
+	// If not, the reason, for a person.
+	WhyUnverified string `protobuf:"bytes,9,opt,name=why_unverified,json=whyUnverified,proto3" json:"why_unverified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +125,13 @@ func (x *VersionInfo) GetVerified() bool {
 		return x.Verified
 	}
 	return false
+}
+
+func (x *VersionInfo) GetWhyUnverified() string {
+	if x != nil {
+		return x.WhyUnverified
+	}
+	return ""
 }
 
 type ListVersionsRequest struct {
@@ -245,6 +254,7 @@ type GetVersionRequest struct {
 	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
 	// A version or a commit; the head if empty.
 	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	OmitPatch     bool   `protobuf:"varint,3,opt,name=omit_patch,json=omitPatch,proto3" json:"omit_patch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -291,6 +301,13 @@ func (x *GetVersionRequest) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *GetVersionRequest) GetOmitPatch() bool {
+	if x != nil {
+		return x.OmitPatch
+	}
+	return false
 }
 
 type GetVersionResponse struct {
@@ -465,8 +482,10 @@ type EvidenceStep struct {
 	// passed, failed or skipped.
 	Status   string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	Required bool   `protobuf:"varint,3,opt,name=required,proto3" json:"required,omitempty"`
-	// Up to 2 KiB, of a step that failed or was flaky.
-	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	// The cause in a few lines, for a step that failed or was flaky.
+	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	// For GatesService.GetGateLog, if the step ran a command.
+	Log           string `protobuf:"bytes,5,opt,name=log,proto3" json:"log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +544,13 @@ func (x *EvidenceStep) GetRequired() bool {
 func (x *EvidenceStep) GetOutput() string {
 	if x != nil {
 		return x.Output
+	}
+	return ""
+}
+
+func (x *EvidenceStep) GetLog() string {
+	if x != nil {
+		return x.Log
 	}
 	return ""
 }
@@ -877,7 +903,7 @@ var File_agentmesh_v1_activity_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x1bagentmesh/v1/activity.proto\x12\fagentmesh.v1\x1a\x17agentmesh/v1/node.proto\x1a\x13dkod/v1/agent.proto\"\xda\x01\n" +
+	"\x1bagentmesh/v1/activity.proto\x12\fagentmesh.v1\x1a\x17agentmesh/v1/node.proto\x1a\x13dkod/v1/agent.proto\"\x81\x02\n" +
 	"\vVersionInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x12\n" +
@@ -886,17 +912,20 @@ const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\x06intent\x18\x05 \x01(\tR\x06intent\x12!\n" +
 	"\fchangeset_id\x18\x06 \x01(\tR\vchangesetId\x12\x18\n" +
 	"\asubject\x18\a \x01(\tR\asubject\x12\x1a\n" +
-	"\bverified\x18\b \x01(\bR\bverified\"_\n" +
+	"\bverified\x18\b \x01(\bR\bverified\x12%\n" +
+	"\x0ewhy_unverified\x18\t \x01(\tR\rwhyUnverified\"_\n" +
 	"\x13ListVersionsRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +
 	"\x05limit\x18\x03 \x01(\rR\x05limit\"i\n" +
 	"\x14ListVersionsResponse\x125\n" +
 	"\bversions\x18\x01 \x03(\v2\x19.agentmesh.v1.VersionInfoR\bversions\x12\x1a\n" +
-	"\bcodebase\x18\x02 \x01(\tR\bcodebase\"I\n" +
+	"\bcodebase\x18\x02 \x01(\tR\bcodebase\"h\n" +
 	"\x11GetVersionRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"\x8e\x02\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1d\n" +
+	"\n" +
+	"omit_patch\x18\x03 \x01(\bR\tomitPatch\"\x8e\x02\n" +
 	"\x12GetVersionResponse\x12-\n" +
 	"\x04info\x18\x01 \x01(\v2\x19.agentmesh.v1.VersionInfoR\x04info\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
@@ -909,12 +938,13 @@ const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12 \n" +
 	"\venvironment\x18\x03 \x01(\tR\venvironment\x12!\n" +
 	"\fbase_version\x18\x04 \x01(\tR\vbaseVersion\x120\n" +
-	"\x05steps\x18\x05 \x03(\v2\x1a.agentmesh.v1.EvidenceStepR\x05steps\"n\n" +
+	"\x05steps\x18\x05 \x03(\v2\x1a.agentmesh.v1.EvidenceStepR\x05steps\"\x80\x01\n" +
 	"\fEvidenceStep\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x1a\n" +
 	"\brequired\x18\x03 \x01(\bR\brequired\x12\x16\n" +
-	"\x06output\x18\x04 \x01(\tR\x06output\"1\n" +
+	"\x06output\x18\x04 \x01(\tR\x06output\x12\x10\n" +
+	"\x03log\x18\x05 \x01(\tR\x03log\"1\n" +
 	"\x13ListSessionsRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"c\n" +
 	"\x14ListSessionsResponse\x125\n" +

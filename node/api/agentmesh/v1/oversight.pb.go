@@ -1219,7 +1219,9 @@ type EvidenceSummary struct {
 	NodeId string `protobuf:"bytes,3,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	Tree   string `protobuf:"bytes,4,opt,name=tree,proto3" json:"tree,omitempty"`
 	// Each as NAME:STATUS.
-	Steps         []string `protobuf:"bytes,5,rep,name=steps,proto3" json:"steps,omitempty"`
+	Steps []string `protobuf:"bytes,5,rep,name=steps,proto3" json:"steps,omitempty"`
+	// It passed, and a gate that runs a command was among those that it passed.
+	Verified      bool `protobuf:"varint,6,opt,name=verified,proto3" json:"verified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1287,6 +1289,13 @@ func (x *EvidenceSummary) GetSteps() []string {
 		return x.Steps
 	}
 	return nil
+}
+
+func (x *EvidenceSummary) GetVerified() bool {
+	if x != nil {
+		return x.Verified
+	}
+	return false
 }
 
 type ApproveSubmissionRequest struct {
@@ -2274,13 +2283,14 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\x04base\x18\x06 \x01(\tR\x04base\x12\x14\n" +
 	"\x05patch\x18\a \x01(\tR\x05patch\x129\n" +
 	"\bevidence\x18\b \x01(\v2\x1d.agentmesh.v1.EvidenceSummaryR\bevidence\x12\x18\n" +
-	"\areceipt\x18\t \x01(\tR\areceipt\"\x86\x01\n" +
+	"\areceipt\x18\t \x01(\tR\areceipt\"\xa2\x01\n" +
 	"\x0fEvidenceSummary\x12\x16\n" +
 	"\x06passed\x18\x01 \x01(\bR\x06passed\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x17\n" +
 	"\anode_id\x18\x03 \x01(\tR\x06nodeId\x12\x12\n" +
 	"\x04tree\x18\x04 \x01(\tR\x04tree\x12\x14\n" +
-	"\x05steps\x18\x05 \x03(\tR\x05steps\"\x87\x01\n" +
+	"\x05steps\x18\x05 \x03(\tR\x05steps\x12\x1a\n" +
+	"\bverified\x18\x06 \x01(\bR\bverified\"\x87\x01\n" +
 	"\x18ApproveSubmissionRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12!\n" +
 	"\fchangeset_id\x18\x02 \x01(\tR\vchangesetId\x12\x18\n" +

@@ -950,14 +950,19 @@ func (x *Changeset) GetPull() *Pull {
 type Evidence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The head that the submission was merged onto, and the resulting tree.
-	BaseVersion   uint64  `protobuf:"varint,1,opt,name=base_version,json=baseVersion,proto3" json:"base_version,omitempty"`
-	Tree          []byte  `protobuf:"bytes,2,opt,name=tree,proto3" json:"tree,omitempty"`
-	Passed        bool    `protobuf:"varint,3,opt,name=passed,proto3" json:"passed,omitempty"`
-	Steps         []*Step `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
-	Profile       string  `protobuf:"bytes,5,opt,name=profile,proto3" json:"profile,omitempty"`
-	NodeId        string  `protobuf:"bytes,6,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	Environment   string  `protobuf:"bytes,7,opt,name=environment,proto3" json:"environment,omitempty"`
-	Time          int64   `protobuf:"varint,8,opt,name=time,proto3" json:"time,omitempty"`
+	BaseVersion uint64  `protobuf:"varint,1,opt,name=base_version,json=baseVersion,proto3" json:"base_version,omitempty"`
+	Tree        []byte  `protobuf:"bytes,2,opt,name=tree,proto3" json:"tree,omitempty"`
+	Passed      bool    `protobuf:"varint,3,opt,name=passed,proto3" json:"passed,omitempty"`
+	Steps       []*Step `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
+	Profile     string  `protobuf:"bytes,5,opt,name=profile,proto3" json:"profile,omitempty"`
+	NodeId      string  `protobuf:"bytes,6,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Environment string  `protobuf:"bytes,7,opt,name=environment,proto3" json:"environment,omitempty"`
+	Time        int64   `protobuf:"varint,8,opt,name=time,proto3" json:"time,omitempty"`
+	// A gate that runs a command passed. Older evidence lacks it, so read it
+	// through Verified.
+	CommandPassed *bool `protobuf:"varint,9,opt,name=command_passed,json=commandPassed,proto3,oneof" json:"command_passed,omitempty"`
+	// The failure is the node's, and says nothing of the tree.
+	Unavailable   bool `protobuf:"varint,10,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1048,13 +1053,29 @@ func (x *Evidence) GetTime() int64 {
 	return 0
 }
 
+func (x *Evidence) GetCommandPassed() bool {
+	if x != nil && x.CommandPassed != nil {
+		return *x.CommandPassed
+	}
+	return false
+}
+
+func (x *Evidence) GetUnavailable() bool {
+	if x != nil {
+		return x.Unavailable
+	}
+	return false
+}
+
 type Step struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Status   string                 `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	Required bool                   `protobuf:"varint,3,opt,name=required,proto3" json:"required,omitempty"`
-	// The end of a failed step's output.
-	Output        string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	// Why it failed, in a few lines.
+	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
+	// Names the whole output, which the evidence's node keeps for a while.
+	Log           string `protobuf:"bytes,5,opt,name=log,proto3" json:"log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1113,6 +1134,13 @@ func (x *Step) GetRequired() bool {
 func (x *Step) GetOutput() string {
 	if x != nil {
 		return x.Output
+	}
+	return ""
+}
+
+func (x *Step) GetLog() string {
+	if x != nil {
+		return x.Log
 	}
 	return ""
 }
@@ -1883,7 +1911,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\x12\x1b\n" +
 	"\tsealed_id\x18\x13 \x01(\fR\bsealedId\x12\x18\n" +
 	"\areverts\x18\x14 \x03(\x04R\areverts\x12*\n" +
-	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xf0\x01\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xd1\x02\n" +
 	"\bEvidence\x12!\n" +
 	"\fbase_version\x18\x01 \x01(\x04R\vbaseVersion\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\fR\x04tree\x12\x16\n" +
@@ -1892,12 +1920,17 @@ const file_codebase_proto_rawDesc = "" +
 	"\aprofile\x18\x05 \x01(\tR\aprofile\x12\x17\n" +
 	"\anode_id\x18\x06 \x01(\tR\x06nodeId\x12 \n" +
 	"\venvironment\x18\a \x01(\tR\venvironment\x12\x12\n" +
-	"\x04time\x18\b \x01(\x03R\x04time\"f\n" +
+	"\x04time\x18\b \x01(\x03R\x04time\x12*\n" +
+	"\x0ecommand_passed\x18\t \x01(\bH\x00R\rcommandPassed\x88\x01\x01\x12 \n" +
+	"\vunavailable\x18\n" +
+	" \x01(\bR\vunavailableB\x11\n" +
+	"\x0f_command_passed\"x\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x1a\n" +
 	"\brequired\x18\x03 \x01(\bR\brequired\x12\x16\n" +
-	"\x06output\x18\x04 \x01(\tR\x06output\"\xc5\x02\n" +
+	"\x06output\x18\x04 \x01(\tR\x06output\x12\x10\n" +
+	"\x03log\x18\x05 \x01(\tR\x03log\"\xc5\x02\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12!\n" +
@@ -2036,6 +2069,7 @@ func file_codebase_proto_init() {
 	if File_codebase_proto != nil {
 		return
 	}
+	file_codebase_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

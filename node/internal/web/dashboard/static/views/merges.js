@@ -29,9 +29,10 @@ export function mergesPage(codebase, { version, before }) {
 }
 
 export function versionList(list, current, before) {
-  return h('ol.rows', list.map(({ version, subject, agent, time, verified }) => h('li', { key: version },
+  return h('ol.rows', list.map(({ version, subject, agent, time, verified, whyUnverified }) => h('li', { key: version },
     h('a.row.version', { href: link('merges', { version, before }), 'aria-current': version === current && 'true' },
-      h('span', { title: verified && 'The gates passed on exactly this tree' }, verified ? [icon('passed', 'good'), spoken('Verified: ')] : icon('commit', 'dim')),
+      h('span', { title: verified ? 'The gates passed on exactly this tree' : `Unverified: ${whyUnverified}` },
+        verified ? [icon('passed', 'good'), spoken('Verified: ')] : icon('commit', 'dim')),
       h('span.mono.number', version),
       h('bdi.one-line.grow', subject),
       h('span.by.dim.small', version === 'v1' ? 'imported' : agentName(agent), ' · ', ago(time))))));
@@ -52,7 +53,7 @@ function versionDetail(reply) {
         ['Landed', ago(info.time)],
         ['Commit', h('span.mono', info.commit)],
         ['Symbols', chips.length > 0 && h('div.chips', chips.map(changeChip), more)])),
-    evidence && evidenceCard(evidence, info.verified),
+    evidence && evidenceCard(evidence, info),
     patchTruncated && notice('warn', 'The diff is too large to send whole, and its end is missing. ', h('code', 'git clone'), ' the codebase to see all of it.'),
     info.version === 'v1' ? card('Changes', null, empty('This is the import', 'It has no earlier version to compare with.')) : diffView(filesOf(reply)),
   ];
@@ -63,14 +64,15 @@ function changeChip({ filePath, symbolName, changeType }) {
   return symbolChip(target(filePath, symbolName), tone, mark && [h('span', { 'aria-hidden': 'true' }, mark), spoken(`${changeType}: `)]);
 }
 
-function evidenceCard({ profile, nodeId, environment, baseVersion, steps }, verified) {
+function evidenceCard({ profile, nodeId, environment, steps }, { verified, whyUnverified }) {
   const tones = { passed: 'good', failed: 'bad', skipped: 'dim' };
   return card('Evidence', `${profile} · ${count(steps.length, 'step')}`,
     h('div.summary',
-      h('p', verified ? 'The gates ran on exactly this tree.' : `The gates ran on another tree that held this change, on top of ${baseVersion}.`),
+      h('p', verified ? 'The gates ran on exactly this tree.' : `Unverified: ${whyUnverified}.`),
       h('p.dim.small', `Node ${nodeName(nodeId)} · ${environment}`)),
-    h('ul.steps', steps.map(({ name, status, required, output }) => h('li', { key: name, class: output && 'wide' },
+    h('ul.steps', steps.map(({ name, status, required, output, log }) => h('li', { key: name, class: output && 'wide' },
       h('div.line', icon(status, tones[status]), h('bdi.mono', name), h('span.small', { class: tones[status] }, status),
         !required && status !== 'skipped' && badge('optional')),
-      output && h('pre.output', { tabindex: 0 }, output)))));
+      output && h('pre.output', { tabindex: 0 }, output),
+      output && log && h('p.dim.small', 'The whole log: ', h('code', `agentmesh gates --log ${log}`))))));
 }
