@@ -32,7 +32,13 @@ const DefaultRetention = 90 * 24 * time.Hour
 // DefaultMaxSessions is how many sessions a node holds at most, unless told otherwise.
 const DefaultMaxSessions = 100_000
 
-const maxCallRate = 100_000_000
+const (
+	maxCallRate      = 100_000_000
+	maxGateRuns      = 1024
+	minGateMemoryMiB = 64
+	// gateHeadroomMiB stops gates before they bring the disk down to the floor, where the node refuses writes.
+	gateHeadroomMiB = 256
+)
 
 // Role is what a joining node asks to be.
 type Role string
@@ -71,6 +77,10 @@ type Config struct {
 	Join    string
 	Role    Role
 	Sandbox Sandbox
+	// GateRuns is how many changes have their gates run at once, and GateMemoryMiB
+	// what one command of a gate may use. The defaults fit the machine.
+	GateRuns      int
+	GateMemoryMiB uint32
 	// SessionTimeout is how long an unused session stays active.
 	SessionTimeout time.Duration
 	// Retention is how long work that nobody comes back to is kept. Give every member the same.
@@ -136,6 +146,10 @@ func (c *Config) complete() error {
 		return fmt.Errorf("--role %q is not a role: use voter or replica", c.Role)
 	case c.Sandbox != SandboxAuto && c.Sandbox != SandboxNone:
 		return fmt.Errorf("--sandbox %q is not a setting: use auto or none", c.Sandbox)
+	case c.GateRuns < 0 || c.GateRuns > maxGateRuns:
+		return fmt.Errorf("--gate-runs %d is out of range: give 1 to %d", c.GateRuns, maxGateRuns)
+	case c.GateMemoryMiB > 0 && c.GateMemoryMiB < minGateMemoryMiB:
+		return fmt.Errorf("--gate-memory-mib %d is too little: it counts MiB, so give at least %d", c.GateMemoryMiB, minGateMemoryMiB)
 	case c.SessionTimeout < time.Second:
 		return fmt.Errorf("--session-timeout %s is too short: use at least 1s", c.SessionTimeout)
 	case c.Retention < time.Second:
@@ -154,6 +168,13 @@ func (c *Config) complete() error {
 		return admin.CheckInvite(c.Join)
 	}
 	return nil
+}
+
+func (c *Config) gates(dir string, hide ...string) verify.Config {
+	return verify.Config{
+		Dir: dir, Hide: hide, Sandbox: verify.Sandbox(c.Sandbox), Logger: c.Logger,
+		Slots: c.GateRuns, Memory: int64(c.GateMemoryMiB) << 20, MinFreeDisk: (int64(c.MinFreeMiB) + gateHeadroomMiB) << 20,
+	}
 }
 
 // notice is how long before work is discarded the log warns of it.

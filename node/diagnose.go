@@ -121,7 +121,7 @@ func diagnoseSandbox(r *doctor.Report, cfg Config) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	runner, err := verify.NewRunner(verify.Config{Dir: scratch, Sandbox: verify.Sandbox(cfg.Sandbox)})
+	runner, err := verify.NewRunner(cfg.gates(scratch))
 	if err != nil {
 		return err
 	}

@@ -188,7 +188,7 @@ func (p *parts) startWork(context.Context) error {
 
 	p.indexes = index.New(p.store)
 	p.loop(func(ctx context.Context) { p.indexes.Follow(ctx, logger) })
-	p.runner, err = verify.NewRunner(verify.Config{Dir: p.dir.path(verifyDir), Sandbox: verify.Sandbox(p.cfg.Sandbox), Hide: []string{p.dir.root}, Logger: logger})
+	p.runner, err = verify.NewRunner(p.cfg.gates(p.dir.path(verifyDir), p.dir.root))
 	if err != nil {
 		return err
 	}

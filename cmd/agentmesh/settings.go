@@ -37,6 +37,8 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&cfg.Join, "join", "", "an `INVITE` from a member, to join its cluster")
 	flags.StringVar((*string)(&cfg.Role), "role", string(node.Voter), "voter, or replica for a node that never votes, such as a laptop")
 	flags.StringVar((*string)(&cfg.Sandbox), "sandbox", string(node.SandboxAuto), "auto, or none to run gates with this node's own rights")
+	flags.IntVar(&cfg.GateRuns, "gate-runs", 0, "how many changes have their gates run at once (default: half the CPUs, if memory allows, and at least 2)")
+	flags.Uint32Var(&cfg.GateMemoryMiB, "gate-memory-mib", 0, "the memory that one command of a gate may use (default: half the machine's or container's, and at least 2048)")
 	flags.DurationVar(&cfg.SessionTimeout, "session-timeout", 0, "how long an unused session stays active (default 30m)")
 	flags.DurationVar(&cfg.LeaderTimeout, "leader-timeout", 0, "how long a leader may be silent; use 2s on all members over slow links (default 500ms)")
 	flags.DurationVar(&cfg.Retention, "retention", 0, "how long work that nobody comes back to is kept (default 2160h, which is 90 days)")

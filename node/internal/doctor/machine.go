@@ -3,11 +3,14 @@ package doctor
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 // renewWithin is how long before a certificate's end the warnings begin.
@@ -49,12 +52,16 @@ type Gates interface {
 
 // Sandbox checks that gates can run, and in isolation. It is vital if no other node can run them instead.
 func (r *Report) Sandbox(gates Gates, vital bool) {
-	const install = "install bubblewrap, allow unprivileged user namespaces, and restart the node"
+	report := r.Warn
+	if vital {
+		report = r.Problem
+	}
+	var fault *verify.SandboxError
 	switch err := gates.Ready(); {
-	case err != nil && vital:
-		r.Problem("sandbox", install, "%v", err)
+	case errors.As(err, &fault):
+		report("sandbox", fault.Advice, "%v: %s", verify.ErrNoSandbox, fault.Cause)
 	case err != nil:
-		r.Warn("sandbox", install, "%v", err)
+		report("sandbox", "mend that, and restart the node", "%v", err)
 	case !gates.Isolated():
 		r.Warn("sandbox", "leave out --sandbox none, unless the node runs in a container or a machine of its own", "agents' code runs with all the rights of the node's user")
 	default:

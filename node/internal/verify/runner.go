@@ -9,13 +9,11 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/pbnjay/memory"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -35,14 +33,20 @@ const (
 // ErrNoSandbox is returned by Run for a job that has commands to run, on a node that cannot isolate them.
 var ErrNoSandbox = errors.New("this node cannot run gates")
 
+// SandboxError comes with ErrNoSandbox, and holds the cause and its remedy.
+type SandboxError = sandbox.Error
+
 // Config sets up a Runner.
 type Config struct {
 	Dir     string   // for checkouts and caches, all of which can be rebuilt
 	Sandbox Sandbox  // default SandboxAuto
 	Hide    []string // folders that gates must never see, such as the data folder
-	Slots   int      // jobs that run commands at once; default half the CPUs, and at least two
-	Memory  int64    // bytes for one command; default half the machine's memory, shared among the slots
 	Logger  *slog.Logger
+
+	// Zero is a default that fits the machine, or the container that the node runs in.
+	Slots       int   // jobs that run commands at once
+	Memory      int64 // bytes for one command
+	MinFreeDisk int64 // bytes that commands must leave free
 }
 
 // Runner runs jobs. It is safe for concurrent use.
@@ -93,8 +97,7 @@ func NewRunner(config Config) (*Runner, error) {
 		return nil, fmt.Errorf("unknown sandbox %q; use %s or %s", config.Sandbox, SandboxAuto, SandboxNone)
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	config.Slots = cmp.Or(config.Slots, max(2, runtime.NumCPU()/2))
-	config.Memory = cmp.Or(config.Memory, max(2<<30, int64(memory.TotalMemory())/2/int64(config.Slots)))
+	config.Slots = cmp.Or(config.Slots, sandbox.DefaultRuns())
 	var err error
 	if config.Dir, err = realDir(config.Dir); err != nil {
 		return nil, fmt.Errorf("create the verify folder: %w", err)
@@ -130,11 +133,12 @@ func (r *Runner) findHost() (*toolchain.Host, error) {
 		shared = filepath.Join(r.config.Dir, "shared")
 	}
 	host, err := toolchain.NewHost(sandbox.Config{
-		Bare: r.config.Sandbox == SandboxNone, Memory: r.config.Memory, Hide: append([]string{r.config.Dir}, r.config.Hide...),
+		Bare: r.config.Sandbox == SandboxNone, Memory: r.config.Memory, MinFreeDisk: r.config.MinFreeDisk,
+		Hide: append([]string{r.config.Dir}, r.config.Hide...),
 	}, shared)
 	if err != nil {
 		r.config.Logger.Warn("no sandbox: other nodes will have to run this node's gates", "cause", err)
-		return nil, fmt.Errorf("%w: %w; fix that and restart it, add a node that has a sandbox, or start it with --sandbox none", ErrNoSandbox, err)
+		return nil, fmt.Errorf("%w: %w; or add a node that has a sandbox, or start this one with --sandbox none", ErrNoSandbox, err)
 	}
 	r.config.Logger.Info("ready to run gates", "environment", host.Environment)
 	return host, nil

@@ -1,15 +1,10 @@
 package sandbox
 
 import (
-	"bytes"
 	"os"
 	"strconv"
+	"strings"
 )
-
-type process struct {
-	pid      int
-	resident int64
-}
 
 // family follows a process and its descendants.
 type family struct {
@@ -19,45 +14,44 @@ type family struct {
 }
 
 // list returns the root first. It is empty on a system without /proc.
-func (f *family) list() []process {
+func (f *family) list() []int {
 	entries, _ := os.ReadDir("/proc")
-	var members []process
-	strangers, children := []process{{pid: 0}}, map[int][]process{}
+	var members []int
+	strangers, children := []int{0}, map[int][]int{}
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {
 			continue
 		}
 		if f.strangers[pid] {
-			strangers = append(strangers, process{pid: pid})
-		} else if p, parent, ok := readProcess(pid); ok && pid == f.root {
-			members = append(members, p)
+			strangers = append(strangers, pid)
+		} else if parent, ok := parentOf(pid); ok && pid == f.root {
+			members = append(members, pid)
 		} else if ok {
-			children[parent] = append(children[parent], p)
+			children[parent] = append(children[parent], pid)
 		}
 	}
 	f.strangers = map[int]bool{}
-	for _, p := range withDescendants(strangers, children) {
-		f.strangers[p.pid] = true
+	for _, pid := range withDescendants(strangers, children) {
+		f.strangers[pid] = true
 	}
 	return withDescendants(members, children)
 }
 
-func withDescendants(processes []process, children map[int][]process) []process {
-	for i := 0; i < len(processes); i++ {
-		processes = append(processes, children[processes[i].pid]...)
+func withDescendants(pids []int, children map[int][]int) []int {
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
 	}
-	return processes
+	return pids
 }
 
-func readProcess(pid int) (p process, parent int, ok bool) {
-	const parentField, residentField = 1, 21                       // counted from after the name
-	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") // empty if it has just exited
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= residentField {
-		return process{}, 0, false
+func parentOf(pid int) (int, bool) {
+	const parentField = 1 // counted from after the name
+	stat := readText(procFile(pid, "stat"))
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= parentField {
+		return 0, false
 	}
-	parent, _ = strconv.Atoi(string(fields[parentField]))
-	pages, _ := strconv.ParseInt(string(fields[residentField]), 10, 64)
-	return process{pid: pid, resident: pages * int64(os.Getpagesize())}, parent, true
+	parent, err := strconv.Atoi(fields[parentField])
+	return parent, err == nil
 }

@@ -3,9 +3,8 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,18 +23,24 @@ type Mount struct {
 
 // Config describes what every command may see and use.
 type Config struct {
-	Bare   bool     // no isolation; the limits still apply
-	Tools  []string // host folders that are visible, read-only, at their own paths
-	Hide   []string // host folders that stay invisible, even inside a visible one
-	Memory int64    // bytes, for a command and all its children
+	Bare  bool     // no isolation; the limits still apply
+	Tools []string // host folders that are visible, read-only, at their own paths
+	Hide  []string // host folders that stay invisible, even inside a visible one
+
+	// The limits, in bytes. Zero is a default that fits the machine, or the container that the node runs in.
+	Memory      int64 // for a command with its children and its files in memory
+	TotalMemory int64 // for all running commands together
+	MinFreeDisk int64 // what commands must leave free on the disks that they write to
 }
 
 // Sandbox starts commands. It is safe for concurrent use.
 type Sandbox struct {
-	config     Config
-	bwrap      string
-	view       []string // bubblewrap's arguments for the system and the tools
-	sizedTmpfs bool     // bubblewrap has --size, which came with 0.7
+	config      Config
+	bwrap       string
+	view        []string // bubblewrap's arguments for the system and the tools
+	sizedTmpfs  bool     // bubblewrap has --size, which came with 0.7
+	memory      *budget
+	oomCounters []string
 }
 
 var systemPaths = []string{
@@ -46,25 +51,32 @@ var systemPaths = []string{
 	"/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates", "/etc/maven/m2.conf", "/etc/maven/logging",
 }
 
-// New returns a sandbox that has been seen to work, or says why this machine has none.
+// New returns a sandbox that has been seen to work, or an *Error that says why this machine has none.
 func New(config Config) (*Sandbox, error) {
-	s := &Sandbox{config: config}
+	m := thisMachine()
+	config.MinFreeDisk = cmp.Or(config.MinFreeDisk, defaultMinFreeDisk)
+	s := &Sandbox{config: config, oomCounters: oomCounters(readText("/proc/self/cgroup"))}
+	s.memory = &budget{
+		each:    cmp.Or(config.Memory, m.forOne()),
+		total:   cmp.Or(config.TotalMemory, max(m.spare(), config.Memory)),
+		running: map[*watch]usage{},
+	}
 	if config.Bare {
 		return s, nil
 	}
 	var err error
 	if s.bwrap, err = exec.LookPath("bwrap"); err != nil {
-		return nil, errors.New("bubblewrap is not installed (Linux only: apt install bubblewrap)")
+		return nil, diagnose(readFacts("", ""))
 	}
 	help, _ := exec.Command(s.bwrap, "--help").Output() // a bubblewrap that cannot run fails the trial below
 	s.sizedTmpfs = strings.Contains(string(help), "--size")
 	s.view = hostView(config)
 	trial, err := s.Run(context.Background(), Command{Args: []string{"/bin/sh", "-c", ":"}, Dir: "/", Timeout: time.Minute})
 	if err != nil {
-		return nil, err
+		return nil, diagnose(readFacts(s.bwrap, err.Error()))
 	}
 	if !trial.OK() {
-		return nil, fmt.Errorf("bubblewrap does not work here (it needs unprivileged user namespaces): %s", strings.TrimSpace(trial.Output))
+		return nil, diagnose(readFacts(s.bwrap, cmp.Or(trial.Output, trial.Stopped)))
 	}
 	return s, nil
 }
@@ -109,14 +121,20 @@ func hostView(config Config) []string {
 const lowerSession = `(for try in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do test -e /proc/self/autogroup || break; ` +
 	`echo ` + niceness + ` >/proc/self/autogroup && break; sleep 0.$((try % 4 + 1)); done >/dev/null 2>&1 &);`
 
+// prologue reports on descriptor 3 that the sandbox stands: whatever fails after that is the command's doing,
+// a missing folder too. It also has a kernel that is out of memory kill the command rather than the node.
+const prologue = `echo >&3; exec 3>&-; { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; cd "$1" || exit; unset OLDPWD; shift; `
+
+var tmpfsFolders = []string{"/tmp", "/dev/shm", home}
+
 func (s *Sandbox) arguments(c Command) []string {
 	if s.config.Bare {
 		// The shell looks the program up on the command's PATH, not on the node's.
-		return append([]string{"/bin/sh", "-c", `exec "$@"`, "sh"}, c.Args...)
+		return append([]string{"/bin/sh", "-c", prologue + `exec "$@"`, "sh", c.Dir}, c.Args...)
 	}
 	args := []string{s.bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL",
 		"--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"}
-	for _, target := range []string{"/tmp", "/dev/shm", home} {
+	for _, target := range tmpfsFolders {
 		args = append(args, s.tmpfs(target)...)
 	}
 	args = append(args, s.view...)
@@ -133,16 +151,19 @@ func (s *Sandbox) arguments(c Command) []string {
 			args = append(args, "--ro-bind", m.Source, m.Target)
 		}
 	}
-	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", c.Dir)
+	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
 	// With a shell as process 1, bubblewrap exits only when the kernel has emptied the namespace.
-	const script = lowerSession + ` "$@"; exit`
-	args = append(args, "--as-pid-1", "--", "/bin/sh", "-c", script, "sh")
+	script := prologue + lowerSession + ` "$@"; exit`
+	if s.relaysInside(c) {
+		script = openRelay + script
+	}
+	args = append(args, "--as-pid-1", "--", "/bin/sh", "-c", script, "sh", c.Dir)
 	return append(args, c.Args...)
 }
 
 func (s *Sandbox) tmpfs(target string) []string {
 	if s.sizedTmpfs {
-		return []string{"--size", strconv.FormatInt(s.config.Memory, 10), "--tmpfs", target}
+		return []string{"--size", strconv.FormatInt(min(s.memory.each, s.memory.total), 10), "--tmpfs", target}
 	}
 	return []string{"--tmpfs", target}
 }

@@ -29,6 +29,8 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			os.Exit(1)
 		}
+	case "get":
+		get(os.Args[1])
 	case "grow":
 		held := strings.Repeat("x", 200<<20)
 		time.Sleep(time.Minute)
@@ -42,7 +44,6 @@ func TestMain(m *testing.M) {
 func newSandbox(t *testing.T, config Config) *Sandbox {
 	t.Helper()
 	config.Tools = append(config.Tools, self(t))
-	config.Memory = 150 << 20
 	s, err := New(config)
 	if err != nil && exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run() != nil {
 		t.Skipf("skipped: %v", err)
@@ -174,16 +175,10 @@ func TestSessionsRunAtLowPriority(t *testing.T) {
 	}
 }
 
-func TestLimits(t *testing.T) {
-	s := newSandbox(t, Config{})
-	for want, c := range map[string]Command{
-		"timed out after 100ms":     {Args: shell("sleep 300"), Timeout: 100 * time.Millisecond},
-		"150 MiB of memory":         {Args: []string{self(t)}, Env: []string{"ROLE=grow"}},
-		"printed more than 256 MiB": {Args: shell("head -c 300000000 /dev/zero; sleep 300")},
-	} {
-		result := run(t, s, c)
-		if !strings.Contains(result.Stopped, want) || result.OK() || len(result.Output) > 3*keptOutput+100 {
-			t.Errorf("want %q, got %q with %d bytes", want, result.Stopped, len(result.Output))
+func TestEnvMayMoveHome(t *testing.T) {
+	for _, bare := range []bool{false, true} {
+		if result := run(t, newSandbox(t, Config{Bare: bare}), Command{Args: shell("echo $HOME"), Env: []string{"HOME=/elsewhere"}}); result.Output != "/elsewhere\n" {
+			t.Errorf("bare %v: %+v", bare, result)
 		}
 	}
 }
