@@ -6,10 +6,16 @@ import (
 	"sync"
 )
 
+// overduePerSlot bounds the overdue runs that go on beside the line.
+const overduePerSlot = 2
+
 // line hands a fixed number of slots to runs, in the order in which they asked.
+// A run that is overdue, and so probably hangs, gives its slot to the next while it goes on.
 type line struct {
+	slots int
+
 	mu      sync.Mutex
-	free    []int // the last was used last, so its folders are the warmest
+	unused  []int // numbers of folders; the last was used last, so it is the warmest
 	waiting []*Run
 	running []*Run
 	moved   chan struct{} // closed and replaced at every change
@@ -20,49 +26,70 @@ type Run struct {
 	Codebase  string `json:"codebase,omitempty"`
 	Changeset string `json:"changeset,omitempty"`
 	Place     int    `json:"place,omitempty"` // in line, from 1; 0 while it runs
+	Overdue   bool   `json:"overdue,omitempty"`
+	slot      int
 }
 
 func newLine(slots int) *line {
-	l := &line{moved: make(chan struct{})}
-	for slot := slots - 1; slot >= 0; slot-- {
-		l.free = append(l.free, slot)
+	l := &line{slots: slots, moved: make(chan struct{})}
+	for slot := slots*(1+overduePerSlot) - 1; slot >= 0; slot-- {
+		l.unused = append(l.unused, slot)
 	}
 	return l
 }
 
 // enter waits for a slot. The caller gives it back with leave.
-func (l *line) enter(ctx context.Context, job Job) (slot int, leave func(), err error) {
-	run := &Run{Codebase: job.Codebase, Changeset: job.Changeset}
-	isRun := func(other *Run) bool { return other == run }
+func (l *line) enter(ctx context.Context, job Job) (run *Run, leave func(), err error) {
+	run = &Run{Codebase: job.Codebase, Changeset: job.Changeset}
 	l.change(func() { l.waiting = append(l.waiting, run) })
 	for {
-		slot, moved := l.try(run)
+		moved := l.try(run)
 		if moved == nil {
-			return slot, func() {
-				l.change(func() { l.running, l.free = slices.DeleteFunc(l.running, isRun), append(l.free, slot) })
-			}, nil
+			return run, func() { l.leave(run) }, nil
 		}
 		select {
 		case <-moved:
 		case <-ctx.Done():
-			l.change(func() { l.waiting = slices.DeleteFunc(l.waiting, isRun) })
-			return 0, nil, ctx.Err()
+			l.change(func() { l.waiting = without(l.waiting, run) })
+			return nil, nil, ctx.Err()
 		}
 	}
 }
 
+func (l *line) leave(run *Run) {
+	l.change(func() { l.running, l.unused = without(l.running, run), append(l.unused, run.slot) })
+}
+
+func (l *line) markOverdue(run *Run) {
+	l.change(func() { run.Overdue = true })
+}
+
+func without(runs []*Run, run *Run) []*Run {
+	return slices.DeleteFunc(runs, func(other *Run) bool { return other == run })
+}
+
+// free counts the runs that could start now. The caller holds the lock.
+func (l *line) free() int {
+	free := l.slots
+	for _, run := range l.running {
+		if !run.Overdue {
+			free--
+		}
+	}
+	return min(free, len(l.unused))
+}
+
 // try takes a slot if it is run's turn, and otherwise returns a channel to wait on.
-func (l *line) try(run *Run) (slot int, moved <-chan struct{}) {
+func (l *line) try(run *Run) (moved <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	ahead := slices.Index(l.waiting, run)
-	if ahead >= len(l.free) {
-		return 0, l.moved
+	if slices.Index(l.waiting, run) >= l.free() {
+		return l.moved
 	}
-	last := len(l.free) - 1
-	slot, l.free = l.free[last], l.free[:last]
-	l.waiting, l.running = slices.Delete(l.waiting, ahead, ahead+1), append(l.running, run)
-	return slot, nil
+	last := len(l.unused) - 1
+	run.slot, l.unused = l.unused[last], l.unused[:last]
+	l.waiting, l.running = without(l.waiting, run), append(l.running, run)
+	return nil
 }
 
 func (l *line) change(apply func()) {
@@ -82,5 +109,5 @@ func (l *line) snapshot() (runs []Run, free int) {
 	for i, run := range l.waiting {
 		runs = append(runs, Run{Codebase: run.Codebase, Changeset: run.Changeset, Place: i + 1})
 	}
-	return runs, len(l.free) - len(l.waiting)
+	return runs, l.free() - len(l.waiting)
 }

@@ -54,6 +54,7 @@ type Runner struct {
 	config Config
 	host   func() (*toolchain.Host, error) // found on first use: a structural codebase never needs it
 	line   *line
+	paces  paces
 	logs   logLedger
 
 	listings  *lru.Cache[state.Hash, toolchain.Tree]

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/semantic/graph"
 )
 
 // runGates reuses an earlier result, or waits for a slot and runs the plan.
@@ -22,7 +24,7 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 	}
 	defer done()
 	if run.host != nil {
-		number, leave, err := r.line.enter(ctx, run.job)
+		turn, leave, err := r.line.enter(ctx, run.job)
 		if err != nil {
 			return Report{}, err
 		}
@@ -30,7 +32,8 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 		if earlier, ok := r.results.Get(key); ok { // its twin was ahead in the line
 			return r.count(run.reuse(earlier), 0), nil
 		}
-		run.slot = r.slot(run.host, slotKey{codebase: run.job.Codebase, number: number})
+		run.slot = r.slot(run.host, slotKey{codebase: run.job.Codebase, number: turn.slot})
+		defer r.watch(run, turn).stop()
 	}
 	builtInSteps, start := len(run.report.Steps), time.Now()
 	err = run.runStages(ctx)
@@ -49,6 +52,29 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 		r.results.Add(key, kept)
 	}
 	return report, nil
+}
+
+// watch has a run step aside in the line once it is overdue.
+func (r *Runner) watch(run *execution, turn *Run) *stopwatch {
+	var gates []timedGate
+	for _, g := range run.plan.gates() {
+		gates = append(gates, timedGate{g.Name, cmp.Or(g.Timeout, policy.DefaultGateTimeout)})
+	}
+	mayInstall := slices.ContainsFunc(pathsOf(run.changes), func(path string) bool { return DefinesGates(path) || graph.IsManifest(path) })
+	watch := r.paces.start(run.job.Codebase, gates, mayInstall, func() {
+		r.line.markOverdue(turn)
+		if run.job.Overdue != nil {
+			run.job.Overdue()
+		}
+	})
+	each := run.each
+	run.each = func(step Step) {
+		watch.lap(step)
+		if each != nil {
+			each(step)
+		}
+	}
+	return watch
 }
 
 // begin registers a job with Close, and returns a context that Close ends.

@@ -25,6 +25,8 @@ type Job struct {
 	BaseGraph, Graph *graph.Graph
 	// Parsed means that each changed file has passed the syntax check as it is, on top of the same earlier text.
 	Parsed bool
+	// Overdue, if set, is called from another goroutine once a gate has taken far longer than it usually does. The run goes on.
+	Overdue func()
 }
 
 // Status is how a step ended.
