@@ -69,7 +69,8 @@ type Attempt struct {
 // Ruling is a verdict, with the work item that it was given under.
 type Ruling struct {
 	policy.Verdict
-	Work policy.Work
+	Work    policy.Work
+	Backing Backing
 }
 
 // Err is nil, or a *Stopped whose escalations are not filed yet.
@@ -91,7 +92,8 @@ func (o Office) Judge(a Attempt, submission *record.Changeset) (Ruling, error) {
 			return Ruling{}, err
 		}
 	}
-	return Ruling{policy.Decide(c), c.Work}, nil
+	verdict := policy.Decide(c)
+	return Ruling{verdict, c.Work, backingOf(c, verdict)}, nil
 }
 
 func (o Office) gather(a Attempt) (policy.Case, error) {
@@ -118,6 +120,9 @@ func (o Office) gather(a Attempt) (policy.Case, error) {
 		return c, err
 	}
 	if c.Changes, err = describe(a, len(c.Work.Symbols) > 0); err != nil {
+		return c, err
+	}
+	if c.Setup, err = newSetup(a); err != nil {
 		return c, err
 	}
 	return c, o.findDiscards(a, c.Changes)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,6 +26,8 @@ type Case struct {
 	Work       Work
 	Grants     []Grant
 	Changes    []Change
+	// Setup is the new setup script, if the changes alter it.
+	Setup *string
 	// Landing is nil until the change is about to land.
 	Landing *Landing
 }
@@ -200,11 +203,28 @@ func (j *judge) scope() {
 }
 
 func (j *judge) protection() {
-	if paths := j.ungranted(ProtectedPath, "", j.paths(j.Policy.Protected().crossedBy)); len(paths) > 0 {
+	protected := j.paths(j.Policy.Protected().crossedBy)
+	if j.Setup != nil {
+		j.setup(*j.Setup)
+		protected = slices.DeleteFunc(protected, IsFile)
+	}
+	if paths := j.ungranted(ProtectedPath, "", protected); len(paths) > 0 {
 		j.stop(Stop{
 			Code: ProtectedPath, Decider: Operator, Grantable: true, Paths: paths,
 			Conflict: "the change touches what is protected: " + List(paths),
 			Needed:   "undo that, or an operator's grant of these paths for this changeset",
+		})
+	}
+}
+
+// setup asks for a grant of the very script, since it runs with the network. A grant of the file alone does not fix its content.
+func (j *judge) setup(script string) {
+	subject := fmt.Sprintf("setup %.16x", sha256.Sum256([]byte(script)))
+	if paths := j.ungranted(ProtectedPath, subject, j.paths(func(c Change) bool { return IsFile(c.Path) })); len(paths) > 0 {
+		j.stop(Stop{
+			Code: ProtectedPath, Decider: Operator, Grantable: true, Subject: subject, Paths: paths,
+			Conflict: fmt.Sprintf("the change to %s sets setup, which runs with the network, to %q", List(paths), script),
+			Needed:   "undo that, or an operator's grant of that very script for this changeset",
 		})
 	}
 }

@@ -12,6 +12,9 @@ import (
 // Path is where a codebase keeps its policy. The same name with ".yml" works too.
 const Path = ".agentmesh/policy.yaml"
 
+// IsFile reports whether a path is the policy's, under either name.
+func IsFile(path string) bool { return path == Path || path == Folder+"/policy.yml" }
+
 // DefaultGateTimeout applies to a gate that sets none.
 const DefaultGateTimeout = 10 * time.Minute
 

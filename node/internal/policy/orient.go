@@ -82,6 +82,9 @@ func (p Profile) Below(other Profile) bool {
 // EvidenceRequired says what Verify runs under a profile.
 func (p Policy) EvidenceRequired(profile Profile) []string {
 	required := []string{"syntax", "references"}
+	if p.Setup != "" && profile != Structural && (p.Verify == nil || len(p.Verify) > 0) {
+		required = append(required, "setup: "+p.Setup)
+	}
 	switch {
 	case profile == Structural:
 	case p.Verify != nil:

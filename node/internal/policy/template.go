@@ -26,6 +26,10 @@ agent_push: new_branches
 # Files here may hold what looks like a private key or a token.
 #credential_paths: ["certs/dev/**"]
 
+# Takes the place of the detected install. It runs in the sandbox, with the network.
+# Only an operator can change it, or grant an agent's script.
+#setup: make deps
+
 # Left out, the gates come from .dkod/pipeline.yaml, or from go.mod, package.json and the like.
 #verify:
 #  - name: tests
