@@ -69,8 +69,11 @@ func (opt *pullOptions) once(cmd *cobra.Command) (report string, err error) {
 		}
 	}
 	var pulled *agentmeshv1.PullResponse
+	var unverified string
 	err = withClient(client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-		pulled, err = c.Pull(cmd.Context(), &opt.request)
+		if pulled, err = c.Pull(cmd.Context(), &opt.request); err == nil && pulled.Commits > 0 {
+			unverified, _ = c.WhyUnverified(cmd.Context(), opt.request.Codebase, pulled.Version) // it has landed, whatever this says
+		}
 		return err
 	})(cmd, nil)
 	switch answer := status.Convert(err); {
@@ -78,6 +81,8 @@ func (opt *pullOptions) once(cmd *cobra.Command) (report string, err error) {
 		return "", refusal{err}
 	case err != nil:
 		return "", err
+	case unverified != "":
+		return fmt.Sprintf("%s%s is unverified: %s.\n", describePull(pulled), pulled.Version, harmless(unverified)), nil
 	case len(pulled.Conflicts) == 0:
 		return describePull(pulled), nil
 	}

@@ -227,10 +227,8 @@ func (p *puller) checkRelated(st standing) error {
 }
 
 func (p *puller) merge(base, head state.Tree, tip state.Hash) (rebase.Plan, error) {
-	rules, err := landing.LoadPolicy(head)
-	if err != nil {
-		return rebase.Plan{}, err
-	}
+	// The pull may mend a broken policy, so it merges with the cautious default. If it does not, the queue refuses it.
+	rules, _ := landing.LoadPolicy(head)
 	theirs, err := p.treeOf(tip)
 	if err != nil {
 		return rebase.Plan{}, err
