@@ -120,55 +120,34 @@ func TestQueueBisectsAFailedBatch(t *testing.T) {
 	cluster{node}.agreeOn("v6")
 }
 
-// operatorFolder is a work folder whose identity may change the policy.
-func (p *process) operatorFolder(t *testing.T) folder {
-	token, err := client.ReadToken(p.dir, client.AdminToken)
-	check(t, err)
-	dir := filepath.Join(t.TempDir(), "repair")
-	run(t, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, "AGENTMESH_TOKEN="+token) }, "work", dir, "--intent", "Repair the gate", "--data", p.dir).ok(t)
-	return folder{t, dir}
-}
-
-func TestAGateThatNothingCanPassDoesNotBlockItsOwnRepair(t *testing.T) {
-	t.Parallel()
-	needSandbox(t)
-	f := startNode(t, writeProject(t, map[string]string{policyPath: "verify: exit 3\n"})).operatorFolder(t)
-	f.write(policyPath, "verify: echo still broken; exit 4\n")
-	f.run("land").fails(t, 1, "already red", "proposed:", "still broken")
-	f.write(policyPath, "verify: exit 0\n")
-	f.write("rider.txt", "")
-	f.run("land").fails(t, 1, "already red")
-	check(t, os.Remove(f.path("rider.txt")))
-	wantText(t, f.run("land").ok(t), "Landed v2")
-}
-
-func TestAGateIsBrokenOnlyIfNoNodeHasItsTool(t *testing.T) {
-	t.Parallel()
-	needSandbox(t)
-	// The tool passes the head, and refuses a tree that does away with it.
-	tools := t.TempDir()
-	check(t, os.WriteFile(filepath.Join(tools, "rare-tool"), []byte("#!/bin/sh\necho the tool ran\ngrep -q rare-tool "+policyPath+"\n"), 0o755))
-	lacking := startNode(t, writeProject(t, map[string]string{policyPath: "verify: rare-tool\n"}))
-	equipped := startNodeWith(t, []string{"PATH=" + tools + ":" + os.Getenv("PATH")}, "--join", lacking.invite())
-	f := lacking.operatorFolder(t)
-	f.write(policyPath, "verify: exit 0\n")
-	f.run("land").fails(t, 1, "the tool ran")
-	equipped.run("leave").ok(t)
-	wantText(t, f.run("land").ok(t), "Landed v2")
-}
-
 func TestIndependentChangePassesARunningBatch(t *testing.T) {
 	b := newBrake(t)
-	project := b.project("standard")
-	writeFiles(t, project, map[string]string{"shared.py": "A = 1\n\nB = 1\n", "apart.py": "C = 1\n"})
-	node := startNode(t, project)
+	// Only detected gates are narrowed. This test passes at once unless both changes are there.
+	braked := fmt.Sprintf(`package shared
+
+import (
+	"os"
+	"testing"
+	"time"
+)
+
+func TestBraked(*testing.T) {
+	for _, err := os.Stat(%q); err == nil && A+B == 20; _, err = os.Stat(%[1]q) {
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+`, filepath.Join(b.dir, "held"))
+	node := startNode(t, writeProject(t, map[string]string{
+		"go.mod": "module shop\n\ngo 1.22\n", "shared/shared_test.go": braked,
+		"shared/shared.go": "package shared\n\nvar A = 1\n\nvar B = 1\n", "apart/apart.go": "package apart\n\nvar C = 1\n",
+	}))
 	editor := func(path, old string) agent {
 		a := node.agent(old[:1])
 		a.edit(path, old, old+"0")
 		a.ready()
 		return a
 	}
-	first, second, apart := editor("shared.py", "A = 1"), editor("shared.py", "B = 1"), editor("apart.py", "C = 1")
+	first, second, apart := editor("shared/shared.go", "A = 1"), editor("shared/shared.go", "B = 1"), editor("apart/apart.go", "C = 1")
 	first.merge()
 	b.hold()
 	outcome := second.mergeLater()
@@ -181,6 +160,28 @@ func TestIndependentChangePassesARunningBatch(t *testing.T) {
 	if runs := node.awaitMerges(0).TotalRuns; runs != 1 {
 		t.Errorf("the queue ran the gates %d times", runs)
 	}
+}
+
+func TestAScriptRunsOnEveryMergedTree(t *testing.T) {
+	t.Parallel()
+	needSandbox(t)
+	origin, person := newUpstream(t)
+	person.Commit("One plugin at most", map[string]string{policyPath: "verify: test $(ls plugins | wc -l) -le 2\n", "plugins/base.py": "BASE = 1\n"})
+	person.Git("push", "origin", "HEAD")
+	node := startNode(t, origin.Dir)
+	first, second := node.readyWith("plugins/one.py"), node.readyWith("plugins/two.py")
+	first.merge()
+	wantCode(t, second.mergeLater()(), codes.FailedPrecondition, "validation_failed", "by plugins/one.py")
+
+	person.Commit("Add a plugin", map[string]string{"plugins/three.py": ""})
+	person.Git("push", "origin", "HEAD")
+	node.run("pull").fails(t, 1, "validation_failed")
+
+	// Taking a removal back fails too, once another plugin has taken the room.
+	node.agent("remover").land(&dkodv1.Change{Type: dkodv1.ChangeType_DELETE_FUNCTION, FilePath: "plugins/base.py"})
+	node.readyWith("plugins/four.py").merge()
+	node.run("revert", "v3").fails(t, 1, "gate-1")
+	cluster{node}.agreeOn("v4")
 }
 
 // gateSlots is how many runs a node of this machine has at once.
@@ -262,7 +263,7 @@ func TestNodeWithoutASandboxUsesTheOthers(t *testing.T) {
 	t.Setenv("PATH", gitOnly)
 	bare := startNode(t, project)
 	_, err = bare.agent("alone").Verify(t.Context(), nil)
-	wantCode(t, err, codes.Unavailable, "bubblewrap is not installed", "--sandbox none")
+	wantCode(t, err, codes.Unavailable, "not the cause", "bubblewrap is not installed", "--sandbox none")
 
 	t.Setenv("PATH", path)
 	nodes := cluster{bare, startNode(t, "--join", bare.invite()), startNode(t, "--join", bare.invite())}

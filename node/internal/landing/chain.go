@@ -57,6 +57,7 @@ type candidate struct {
 	policy    policy.Policy // of onto, never of the submission
 	plan      rebase.Plan
 	grants    []string
+	backing   oversight.Backing
 }
 
 func (l *lane) newChain() (*chain, error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -32,14 +33,13 @@ type Subject struct {
 	Base, Tree          state.Tree
 	// Least, if set, raises the policy's evidence profile.
 	Least policy.Profile
-	// toolless says that no node has the tools for the head's gates.
-	toolless bool
-}
+	// Backing is what an operator has to do with the change. It counts only if that touches the gates' definition.
+	Backing oversight.Backing
 
-// changesOnlyGates reports whether the subject touches the gates' definition and nothing else.
-func (s Subject) changesOnlyGates() (bool, error) {
-	changes, err := s.Base.Diff(s.Tree)
-	return len(changes) > 0 && !slices.ContainsFunc(changes, func(c state.Change) bool { return !verify.DefinesGates(c.Path) }), err
+	// proposed asks for the gates that Tree brings, in place of Base's.
+	proposed bool
+	// overdue, if set, is called when the run has taken far longer than usual.
+	overdue func()
 }
 
 // verdict is a report, with what it is about. It crosses the wire as JSON.
@@ -52,67 +52,78 @@ type verdict struct {
 	Report      verify.Report  `json:"report"`
 }
 
-// Run verifies a subject, on another node if this one has no sandbox. each,
-// unless nil, hears of every step: as it ends here, or once the other node is done.
+// Run verifies a subject, on another node if this one cannot. each, unless nil, hears of
+// every step: as it passes here, or else once the verdict is known.
+//
+// Evidence that is Unavailable says that no node could run the gates. It must not be
+// recorded against a change, and each does not hear of it as that change's failure.
 func (g *Gates) Run(ctx context.Context, s Subject, each func(verify.Step)) (*record.Evidence, error) {
-	var v verdict
-	// Whether the head's gates are broken is not for one node's missing tool to say.
-	askAll, err := s.changesOnlyGates()
-	if err == nil && !askAll {
-		v, err = g.runHere(ctx, s, each)
+	out := stream{each: each}
+	v, err := g.judge(ctx, s, []string{g.NodeID}, &out)
+	if err != nil {
+		return nil, err
 	}
-	if askAll || errors.Is(err, verify.ErrNoSandbox) {
-		v, err = g.runOnFirst(ctx, s, []string{g.NodeID}, each)
+	if !v.Report.Unavailable || s.Base.Hash() == s.Tree.Hash() {
+		out.finish(v.Report)
 	}
-	return v.evidence(), err
+	return v.evidence(), nil
 }
 
-// runHere gives a failed step, not an error, for a policy that cannot be read.
+// NoNodeCan is the answer to a call whose evidence is Unavailable.
+func NoNodeCan(evidence *record.Evidence, call string) error {
+	return fault.New(fault.Unavailable, "no node can run the gates, and your change is not the cause. %s"+
+		"An operator must mend that on a node, or change `setup` or `verify` in %s. Nothing is lost: %s again then",
+		DescribeFailure(evidence), policy.Path, call)
+}
+
+// stream passes a run's steps on while they pass. A failure may yet turn out to be the node's,
+// or be overruled, and a step cannot be taken back, so from there on only the verdict's are told.
+type stream struct {
+	each func(verify.Step)
+	told []verify.Step
+	held bool
+}
+
+func (s *stream) step(step verify.Step) {
+	if s.held = s.held || step.Status == verify.Failed; !s.held {
+		s.tell(step)
+	}
+}
+
+func (s *stream) finish(report verify.Report) {
+	for _, step := range report.Steps {
+		s.tell(step)
+	}
+}
+
+func (s *stream) tell(step verify.Step) {
+	same := func(old verify.Step) bool {
+		return old.Name == step.Name && old.Status == step.Status && old.Required == step.Required
+	}
+	if s.each != nil && !slices.ContainsFunc(s.told, same) {
+		s.told = append(s.told, step)
+		s.each(step)
+	}
+}
+
+// runHere gives a failed step, not an error, for a policy that cannot be read and for a node that has no sandbox.
 func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) (verdict, error) {
-	rules, err := oversight.PolicyFor(s.Base, s.Tree, s.Least)
+	failed := func(name string, cause error) []verify.Step {
+		return []verify.Step{{Name: name, Status: verify.Failed, Required: true, Output: cause.Error()}}
+	}
+	rules, err := s.policy()
 	if err != nil {
-		step := verify.Step{Name: "policy", Status: verify.Failed, Required: true, Output: err.Error()}
-		return g.verdict(s, rules, verify.Report{Steps: []verify.Step{step}}).tell(each), nil
+		return g.verdict(s, rules, verify.Report{Steps: failed("policy", err)}), nil
 	}
 	job, err := g.job(s, rules)
 	if err != nil {
 		return verdict{}, err
 	}
-	if onlyGates, err := s.changesOnlyGates(); err != nil {
-		return verdict{}, err
-	} else if onlyGates {
-		report, err := g.runGateChange(ctx, s, job)
-		return g.verdict(s, rules, report).tell(each), err
-	}
 	report, err := g.Runner.Run(ctx, job, each)
+	if errors.Is(err, verify.ErrNoSandbox) {
+		return g.verdict(s, rules, verify.Report{Steps: failed("sandbox", err), Unavailable: true}), nil
+	}
 	return g.verdict(s, rules, report), err
-}
-
-// runGateChange judges a change to the gates alone. If the head cannot pass its own,
-// the change is judged by those that it brings: a broken gate would otherwise block its own repair.
-func (g *Gates) runGateChange(ctx context.Context, s Subject, job verify.Job) (verify.Report, error) {
-	report, err := g.Runner.Run(ctx, job, nil)
-	if broken := report.HeadRed || report.Unavailable && s.toolless; err != nil || report.Passed || !broken {
-		return report, err
-	}
-	mended := job
-	mended.Base, mended.BaseGraph = job.Tree, job.Graph
-	if mended.Policy, err = oversight.PolicyFor(s.Tree, s.Tree, job.Policy.EvidenceProfile); err != nil {
-		return report, nil //nolint:nilerr // it mends nothing, so the first verdict stands
-	}
-	own, err := g.Runner.Run(ctx, mended, nil)
-	if err != nil || !own.Passed {
-		report.Steps = slices.Clone(report.Steps) // the runner remembers the report
-		for _, step := range own.Steps {
-			if step.Name = "proposed:" + step.Name; step.Blocks() {
-				report.Steps = append(report.Steps, step)
-			}
-		}
-		return report, err
-	}
-	own.Steps = append(own.Steps, verify.Step{Name: "gates", Status: verify.Skipped,
-		Output: "The head fails its own gates, and this change touches only their definition. It was judged by the gates that it brings.\n"})
-	return own, nil
 }
 
 // builtIn runs the checks that every landing must pass, which need no sandbox.
@@ -128,12 +139,15 @@ func (g *Gates) builtIn(codebase string, cand *candidate) (verdict, error) {
 }
 
 func (g *Gates) job(s Subject, rules policy.Policy) (verify.Job, error) {
-	job := verify.Job{Codebase: s.Codebase, Changeset: s.Changeset, Base: s.Base, Tree: s.Tree, Policy: rules}
+	job := verify.Job{Codebase: s.Codebase, Changeset: s.Changeset, Base: s.Base, Tree: s.Tree, Policy: rules, Overdue: s.overdue}
 	var err error
 	if job.BaseGraph, err = g.Indexes.Graph(s.Codebase, s.Base); err != nil {
 		return job, err
 	}
 	job.Graph, err = g.Indexes.GraphFrom(s.Codebase, s.Base, s.Tree)
+	if s.proposed {
+		job = s.withProposedGates(job)
+	}
 	return job, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
@@ -62,7 +63,13 @@ func (l *lane) run(ctx context.Context) {
 	defer l.trials.runs.Wait()
 	defer close(l.ended)
 	defer cancel()
+	reviews := time.NewTicker(reviewInterval)
+	defer reviews.Stop()
 	for {
+		var review <-chan time.Time
+		if len(l.trials.running()) > 0 {
+			review = reviews.C
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -70,6 +77,8 @@ func (l *lane) run(ctx context.Context) {
 			return
 		case result := <-l.trials.finished:
 			l.finishTrial(ctx, result)
+		case <-review:
+			l.trials.review(l.withdrawn)
 		case <-l.wake:
 			l.landWaiting(ctx)
 		}
@@ -171,7 +180,7 @@ func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
 	changeset, err := l.Store.Changeset(l.codebase, t.Changeset)
 	switch {
 	case err != nil:
-	case changeset.GetSubmission() != t.Submission || changeset.State == state.Closed:
+	case t.outdatedBy(changeset):
 		err = fault.New(fault.Precondition, "the submission was closed or replaced while it waited: Verify and Merge the latest one")
 	case changeset.State == state.Merged:
 		l.answer(t, Outcome{Version: changeset.LandedVersion}, nil)
@@ -190,6 +199,16 @@ func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
 	}
 	l.answer(t, Outcome{Conflict: err == nil}, err)
 	return nil, false
+}
+
+func (t *ticket) outdatedBy(changeset *record.Changeset) bool {
+	return changeset.GetSubmission() != t.Submission || changeset.State == state.Closed
+}
+
+// withdrawn reports that a ticket's submission has been closed or replaced.
+func (l *lane) withdrawn(t *ticket) bool {
+	changeset, err := l.Store.Changeset(l.codebase, t.Changeset)
+	return err == nil && t.outdatedBy(changeset)
 }
 
 // Ready refuses a submission that may not be merged yet.

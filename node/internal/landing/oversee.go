@@ -11,7 +11,7 @@ import (
 // If a token or a grant changes before the chain is applied, Apply refuses it.
 func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 	changeset, plan := cand.changeset, cand.plan
-	var ruling oversight.Ruling
+	ruling := oversight.Ruling{Backing: oversight.Pulled}
 	// A pull brings what people have committed upstream, where the policy has no say.
 	if changeset.Pull == nil {
 		var err error
@@ -40,7 +40,7 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 	if err != nil {
 		return fault.New(fault.Precondition, "%s: %v", policy.OrientationMissing, err)
 	}
-	cand.policy, cand.grants = loaded, ruling.Used
+	cand.policy, cand.grants, cand.backing = loaded, ruling.Used, ruling.Backing
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -21,7 +22,7 @@ const (
 // head. Only the lane's goroutine uses it.
 //
 // One batch runs at a time, and lands whole if it passes. What follows when it
-// fails is in trial_blame.go.
+// fails is in trial_blame.go, and when it is overdue in trial_overdue.go.
 type trials struct {
 	waiting []*ticket
 	inquiry
@@ -43,6 +44,9 @@ type trials struct {
 type trial struct {
 	*chain
 	started time.Time
+	stop    context.CancelFunc
+	// overdue is set by the run, once it has taken far longer than usual.
+	overdue atomic.Bool
 	verdict verdict
 	err     error
 }
@@ -52,11 +56,12 @@ type standing struct {
 	since     time.Time
 	reason    string   // why it waits
 	suspected bool     // it has been set aside once, and will not be again
+	slow      bool     // it has passed although it was overdue
 	failure   *failure // of the last batch that it failed in
 }
 
 func newTrials() trials {
-	return trials{finished: make(chan *trial, 1+maxProbes), runs: &sync.WaitGroup{}}
+	return trials{finished: make(chan *trial), runs: &sync.WaitGroup{}}
 }
 
 // enter puts a candidate in line for the next batch.
@@ -96,7 +101,7 @@ func (l *lane) startTrial(ctx context.Context) {
 	if t.batch == nil {
 		t.due, t.suspects = append(t.due, t.suspects...), nil
 	}
-	for len(t.due) > 0 && len(t.probes) < maxProbes {
+	for len(t.due) > 0 && t.timelyProbes() < maxProbes {
 		probe, _ := l.launch(ctx, t.due[:1], 1)
 		if t.due = t.due[1:]; probe != nil {
 			t.probes = append(t.probes, probe)
@@ -128,17 +133,32 @@ func (l *lane) launch(ctx context.Context, tickets []*ticket, size int) (started
 		l.reject(ctx, c.links[0].candidate, known)
 		return nil, rest
 	}
-	started = &trial{chain: c, started: time.Now()}
+	return l.runTrial(ctx, c), rest
+}
+
+// runTrial starts the gates on a chain. The trial comes back on the channel finished.
+func (l *lane) runTrial(ctx context.Context, c *chain) *trial {
+	running, stop := context.WithCancel(ctx)
+	started := &trial{chain: c, started: time.Now(), stop: stop}
 	l.trials.counts.Runs++
 	subject := Subject{
 		Codebase: l.codebase, Changeset: c.links[len(c.links)-1].changeset.Id,
 		BaseVersion: c.head.number, Base: c.head.tree, Tree: c.tip.tree, Least: c.leastProfile(),
+		overdue: func() { started.overdue.Store(true) },
+	}
+	// An operator backs one change, and not those that share its batch.
+	if len(c.links) == 1 {
+		subject.Backing = c.links[0].backing
 	}
 	l.trials.runs.Go(func() {
-		started.verdict, started.err = l.Gates.runAnywhere(ctx, subject)
-		l.trials.finished <- started
+		defer stop()
+		started.verdict, started.err = l.Gates.runAnywhere(running, subject)
+		select {
+		case l.trials.finished <- started:
+		case <-ctx.Done():
+		}
 	})
-	return started, rest
+	return started
 }
 
 // endsBatch reports that the last link changes the gates: what follows it must
@@ -160,16 +180,31 @@ func (l *lane) addToBatch(c *chain, t *ticket, evidence *record.Evidence) (again
 	return false
 }
 
+// remove takes a trial off the running ones, and reports whether it was one.
+func (t *trials) remove(done *trial) bool {
+	if done == t.batch {
+		t.batch, t.closed = nil, false
+		return true
+	}
+	before := len(t.probes)
+	t.probes = slices.DeleteFunc(t.probes, func(probe *trial) bool { return probe == done })
+	return len(t.probes) < before
+}
+
 func (l *lane) finishTrial(ctx context.Context, done *trial) {
 	t := &l.trials
 	wasBatch := done == t.batch
-	if t.probes = slices.DeleteFunc(t.probes, func(probe *trial) bool { return probe == done }); wasBatch {
-		t.batch, t.closed, t.lastTook = nil, false, time.Since(done.started)
+	if !t.remove(done) {
+		return // it was stopped, and its tickets have gone on
+	}
+	if wasBatch {
+		t.lastTook = time.Since(done.started)
 		t.failing = max(0, t.failing-len(done.links))
 	}
 	t.counts.Flakes += len(done.verdict.Report.Flaky)
 	for _, ticket := range done.tickets() {
 		ticket.failure = nil // this verdict is the later one
+		ticket.slow = ticket.slow || done.verdict.Report.Passed && done.overdue.Load()
 	}
 	var again []*ticket
 	switch {
@@ -180,6 +215,9 @@ func (l *lane) finishTrial(ctx context.Context, done *trial) {
 	case done.verdict.Report.Passed: // a probe, which must not land under the running batch
 		again = done.tickets()
 		again[0].reason = "it passes alone, and will be tried with the next batch"
+	case done.verdict.Report.Unavailable:
+		// That says nothing of the changes, which keep their evidence and any approval.
+		l.failAll(t.spareRepair(done), NoNodeCan(done.verdict.evidence(), "Merge"))
 	case len(done.links) == 1:
 		l.reject(ctx, done.links[0].candidate, done.verdict)
 		if wasBatch {

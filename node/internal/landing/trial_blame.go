@@ -38,29 +38,47 @@ func (l *lane) narrow(failed *trial) {
 			guilty[tickets[slices.Max(group)]] = true // of two that clash, the earlier one lands
 		}
 	}
-	var rest []*ticket
 	for _, ticket := range tickets {
 		ticket.reason = "its batch failed " + failedGates(report)
-		if !report.Unavailable {
-			ticket.failure = &failure{failed.verdict, failed.tip.tree}
-		}
-		// On a red head any group fails, so halving would only add runs.
-		if (guilty[ticket] || report.HeadRed) && !ticket.suspected {
+		ticket.failure = &failure{failed.verdict, failed.tip.tree}
+	}
+	// On a red head any group fails, so halving would only add runs. After a timeout, each half could cost another.
+	t.divide(tickets, func(ticket *ticket) bool { return guilty[ticket] || report.HeadRed || report.TimedOut })
+}
+
+// divide sets aside the suspects among tickets that fail together, each at most once. With none, it has them bisected.
+func (q *inquiry) divide(tickets []*ticket, suspect func(*ticket) bool) {
+	var rest []*ticket
+	for _, ticket := range tickets {
+		if suspect(ticket) && !ticket.suspected {
 			ticket.suspected = true
-			t.suspects = append(t.suspects, ticket)
+			q.suspects = append(q.suspects, ticket)
 		} else {
 			rest = append(rest, ticket)
 		}
 	}
-	if t.failing = 0; len(rest) == len(tickets) {
-		t.failing = len(tickets)
+	if q.failing = 0; len(rest) == len(tickets) {
+		q.failing = len(tickets)
 	}
-	t.rest = slices.Concat(rest, t.rest)
+	q.rest = slices.Concat(rest, q.rest)
+}
+
+// spareRepair returns the tickets to turn away when no node could run their trial. A batch that ends with
+// a change to the gates gets another try with that change first, and so alone: it may be the cause or the cure.
+func (q *inquiry) spareRepair(unable *trial) (refused []*ticket) {
+	tickets := unable.tickets()
+	last := len(tickets) - 1
+	if last == 0 || !endsBatch(unable.chain) {
+		return tickets
+	}
+	q.rest, q.failing = slices.Concat(tickets[last:], tickets[:last], q.rest), 0
+	return nil
 }
 
 // knownFailure returns the verdict on a chain of one change, if the batch that it failed in has given it already.
 func (l *lane) knownFailure(c *chain) (verdict, bool) {
-	if len(c.links) != 1 || c.links[0].ticket.failure == nil {
+	// A change to the gates may be a repair, which it is judged as only when it is alone.
+	if len(c.links) != 1 || c.links[0].ticket.failure == nil || endsBatch(c) {
 		return verdict{}, false
 	}
 	earlier := c.links[0].ticket.failure

@@ -19,11 +19,6 @@ const (
 // reject records that a candidate failed on the head, and tells its author which landed change it clashes with.
 func (l *lane) reject(ctx context.Context, cand *candidate, failure verdict) {
 	changeset, evidence := cand.changeset, failure.evidence()
-	if failure.Report.Unavailable {
-		// That says nothing of the change, which keeps its evidence and any approval.
-		l.answer(cand.ticket, Outcome{}, fault.New(fault.Unavailable, "no node can run the gates: %sMend that on a node, then Merge again", DescribeFailure(evidence)))
-		return
-	}
 	err := l.log.Do(ctx, &record.Command{Codebase: l.codebase, Action: &record.Command_RecordEvidence{
 		RecordEvidence: &record.RecordEvidence{ChangesetId: changeset.Id, Submission: changeset.Submission, Evidence: evidence},
 	}})

@@ -56,6 +56,9 @@ func (s *session) deactivate(why error) {
 	for w := range s.watches {
 		w.end(why)
 	}
+	if s.verifying != nil {
+		s.verifying.stop(why)
+	}
 }
 
 // suspendPeer keeps the session's inbox and interactions, for when it is resumed.

@@ -33,8 +33,10 @@ type session struct {
 	listed   bool
 	peer     *agh.Peer
 	watches  map[*watch]bool
-	calls    int // those that are running without the lock
-	deleted  bool
+	// verifying is its latest run of the gates, which may have ended.
+	verifying *verification
+	calls     int // those that are running without the lock
+	deleted   bool
 }
 
 func (m *Manager) newSession(h header) *session {

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
@@ -18,40 +19,54 @@ import (
 // Verify runs the gates on the session's submission, merged onto the head, and
 // records the evidence. With nothing to merge it checks the head and records
 // nothing. started is called once the call is known to be valid.
+//
+// A session has one run at a time. A second call joins it if the tree is the same, and otherwise replaces it.
 func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) (err error) {
 	var failed []string
 	each = noteFailures(&failed, each)
 	defer func() { m.afterVerify(id, failed, err) }()
-	var subject landing.Subject
-	var submission uint64
-	var event feed.Event
+	var run *verification
 	release := func() {}
 	defer func() { release() }()
-	err = m.with(id, writing, func(s *session) (err error) {
+	err = m.with(id, writing, func(s *session) error {
 		if err := s.checkChangeset(changeset); err != nil {
 			return err
 		}
 		if err := s.requireSubmitted("Verify"); err != nil {
 			return err
 		}
-		if s.awaitsMerge() {
-			submission = s.changeset.Submission
+		subject, err := s.subject()
+		if err != nil {
+			return err
 		}
-		event, release = s.event(feed.VerifyStarted, ""), s.hold()
-		subject, err = s.subject()
-		return err
+		asked := question{baseVersion: subject.BaseVersion, tree: subject.Tree.Hash(), least: subject.Least}
+		if s.awaitsMerge() {
+			asked.submission = s.changeset.Submission
+		}
+		if subject.Backing, err = s.backing(subject); err != nil {
+			return err
+		}
+		event := s.event(feed.VerifyStarted, "")
+		s.verifying = s.verifying.joinOrReplace(ctx, asked, func(ctx context.Context, each func(verify.Step)) error {
+			if asked.submission == 0 {
+				_, err := m.runGates(ctx, subject, each)
+				return err
+			}
+			return m.verifySubmission(ctx, id, subject, asked.submission, event, each)
+		})
+		run, release = s.verifying, s.hold()
+		return nil
 	})
 	if err != nil {
 		return err
 	}
 	started()
-	if submission == 0 {
-		_, err := m.Gates.Run(ctx, subject, each)
-		return err
-	}
+	return run.follow(ctx, each)
+}
 
+func (m *Manager) verifySubmission(ctx context.Context, id string, subject landing.Subject, submission uint64, event feed.Event, each func(verify.Step)) error {
 	m.Presence.Broadcast(event)
-	evidence, err := m.Gates.Run(ctx, subject, func(step verify.Step) {
+	evidence, err := m.runGates(ctx, subject, func(step verify.Step) {
 		m.Presence.Broadcast(event.Next(feed.VerifyStep, fmt.Sprintf("%s:%s", step.Name, step.Status)))
 		each(step)
 	})
@@ -69,6 +84,30 @@ func (m *Manager) Verify(ctx context.Context, id, changeset string, started func
 		_, err := s.sync()
 		return err
 	})
+}
+
+// runGates makes an error of a failure that is the nodes' own, so that it is never recorded.
+func (m *Manager) runGates(ctx context.Context, subject landing.Subject, each func(verify.Step)) (*record.Evidence, error) {
+	evidence, err := m.Gates.Run(ctx, subject, each)
+	if evidence.GetUnavailable() {
+		return nil, landing.NoNodeCan(evidence, "Verify")
+	}
+	return evidence, err
+}
+
+// backing is what an operator has to do with the subject's change, by the token and the grants that hold now.
+func (s *session) backing(subject landing.Subject) (oversight.Backing, error) {
+	changes, err := subject.Base.Diff(subject.Tree)
+	if err != nil || !slices.ContainsFunc(state.Paths(changes), verify.DefinesGates) {
+		return oversight.Unbacked, err
+	}
+	a, err := s.attempt()
+	if err != nil {
+		return oversight.Unbacked, err
+	}
+	a.Version, a.Changes, a.Content = subject.BaseVersion, changes, subject.Tree
+	ruling, err := s.m.office().Judge(a, nil)
+	return ruling.Backing, err
 }
 
 // requireSubmitted refuses to act on a submission that the session has moved on from.

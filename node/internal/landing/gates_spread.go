@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -37,12 +38,13 @@ type Load struct {
 
 // remoteJob is a subject as edits on a version, which every node has.
 type remoteJob struct {
-	Codebase    string         `json:"codebase"`
-	Changeset   string         `json:"changeset"`
-	BaseVersion uint64         `json:"base_version"`
-	Edits       []remoteEdit   `json:"edits"`
-	Least       policy.Profile `json:"least,omitempty"`
-	Toolless    bool           `json:"toolless,omitempty"`
+	Codebase    string            `json:"codebase"`
+	Changeset   string            `json:"changeset"`
+	BaseVersion uint64            `json:"base_version"`
+	Edits       []remoteEdit      `json:"edits"`
+	Least       policy.Profile    `json:"least,omitempty"`
+	Backing     oversight.Backing `json:"backing,omitempty"`
+	Proposed    bool              `json:"proposed,omitempty"`
 }
 
 type remoteEdit struct {
@@ -82,15 +84,14 @@ func (g *Gates) runAnywhere(ctx context.Context, s Subject) (verdict, error) {
 			nodes = []string{loads[0].NodeID, g.NodeID}
 		}
 	}
-	return g.runOnFirst(ctx, s, nodes, nil)
+	return g.judge(ctx, s, nodes, &stream{})
 }
 
-// runOnFirst tries the given nodes, and then every other that has a sandbox, until one
-// gives a verdict on the tree. A node that dies, or lacks a sandbox or a tool, gives none.
-func (g *Gates) runOnFirst(ctx context.Context, s Subject, nodes []string, each func(verify.Step)) (verdict, error) {
-	var lacking *verdict
+// runOnFirst tries the given nodes, and then every other that has a sandbox, until one gives a
+// verdict on the tree. If all fail by a fault of their own, the verdict is Unavailable.
+func (g *Gates) runOnFirst(ctx context.Context, s Subject, nodes []string, out *stream) (verdict, error) {
+	var unable *verdict
 	var failures error
-	allAnswered := true
 	for i, surveyed := 0, false; ctx.Err() == nil; i++ {
 		if i == len(nodes) && !surveyed {
 			surveyed = true
@@ -103,41 +104,29 @@ func (g *Gates) runOnFirst(ctx context.Context, s Subject, nodes []string, each 
 		if i == len(nodes) {
 			break
 		}
-		v, err := g.runOn(ctx, nodes[i], s)
-		if err == nil && !v.Report.Unavailable {
-			return v.tell(each), nil
-		}
-		allAnswered = allAnswered && (err == nil || errors.Is(err, verify.ErrNoSandbox))
-		if failures = errors.Join(failures, err); err == nil {
-			lacking = &v
+		v, err := g.runOn(ctx, nodes[i], s, out)
+		switch {
+		case err != nil:
+			failures = errors.Join(failures, err)
+		case !v.Report.Unavailable:
+			return v, nil
+		default:
+			unable = &v
 		}
 	}
 	switch {
 	case ctx.Err() != nil:
 		return verdict{}, ctx.Err()
-	case lacking == nil:
-		return verdict{}, fault.New(fault.Unavailable, "no node could run the gates: %v", failures)
+	case unable == nil:
+		return verdict{}, fault.New(fault.Unavailable, "no node could run the gates, and your change is not the cause: %v. "+
+			"Try again; if it lasts, an operator runs `agentmesh doctor`", failures)
 	}
-	if onlyGates, err := s.changesOnlyGates(); err != nil || !onlyGates || !allAnswered {
-		return lacking.tell(each), err
-	}
-	s.toolless = true
-	v, err := g.runOn(ctx, lacking.NodeID, s)
-	return v.tell(each), err
+	return *unable, nil
 }
 
-func (v verdict) tell(each func(verify.Step)) verdict {
-	for _, step := range v.Report.Steps {
-		if each != nil {
-			each(step)
-		}
-	}
-	return v
-}
-
-func (g *Gates) runOn(ctx context.Context, node string, s Subject) (verdict, error) {
+func (g *Gates) runOn(ctx context.Context, node string, s Subject, out *stream) (verdict, error) {
 	if node == g.NodeID {
-		return g.runHere(ctx, s, nil)
+		return g.runHere(ctx, s, out.step)
 	}
 	request, err := g.encodeSubject(s)
 	if err != nil {
@@ -147,18 +136,9 @@ func (g *Gates) runOn(ctx context.Context, node string, s Subject) (verdict, err
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer cancel()
-	// Gates may run for long, so only silence tells a frozen node from a busy one.
 	watching.Go(func() {
-		defer cancel()
-		for ctx.Err() == nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(quickAnswer):
-				if _, ok := g.loadOf(ctx, node, slowAnswer); !ok {
-					return
-				}
-			}
-		}
+		g.follow(ctx, node, s)
+		cancel()
 	})
 	answer, err := g.cluster.Call(ctx, node, verifyMethod, request)
 	if err != nil {
@@ -172,6 +152,28 @@ func (g *Gates) runOn(ctx context.Context, node string, s Subject) (verdict, err
 		return verdict{}, fmt.Errorf("node %s verified another tree than it was sent", node)
 	}
 	return v, nil
+}
+
+// follow passes on that another node's run is overdue, until ctx ends or that node falls silent.
+// Gates may run for long, so only silence tells a frozen node from a busy one.
+func (g *Gates) follow(ctx context.Context, node string, s Subject) {
+	isOverdue := func(run verify.Run) bool {
+		return run.Overdue && run.Codebase == s.Codebase && run.Changeset == s.Changeset
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(quickAnswer):
+		}
+		load, ok := g.loadOf(ctx, node, slowAnswer)
+		if !ok {
+			return
+		}
+		if s.overdue != nil && slices.ContainsFunc(load.Runs, isOverdue) {
+			s.overdue()
+		}
+	}
 }
 
 // survey returns the load of each node that answers in time, the least busy first.
@@ -204,7 +206,7 @@ func (g *Gates) encodeSubject(s Subject) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	job := remoteJob{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: s.BaseVersion, Least: s.Least, Toolless: s.toolless}
+	job := remoteJob{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: s.BaseVersion, Least: s.Least, Backing: s.Backing, Proposed: s.proposed}
 	replicated := g.store.EmptyTree(s.Codebase)
 	for _, change := range changes {
 		after := change.After
@@ -238,5 +240,8 @@ func (g *Gates) decodeSubject(ctx context.Context, request []byte) (Subject, err
 		puts[i] = state.Put{Path: string(edit.Path), Entry: state.Entry{Mode: edit.Mode, Hash: state.HashFrom(edit.Hash)}, Content: edit.Content}
 	}
 	tree, err := base.With(puts)
-	return Subject{job.Codebase, job.Changeset, job.BaseVersion, base, tree, job.Least, job.Toolless}, err
+	return Subject{
+		Codebase: job.Codebase, Changeset: job.Changeset, BaseVersion: job.BaseVersion, Base: base, Tree: tree,
+		Least: job.Least, Backing: job.Backing, proposed: job.Proposed,
+	}, err
 }
