@@ -2,71 +2,62 @@ package verify
 
 import (
 	"cmp"
-	"path"
 	"regexp"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
-	"github.com/agentmesh/agentmesh/semantic/graph"
 )
 
-// runnerSettings matches code that a tool loads by its name, so that no import leads to it.
-var runnerSettings = regexp.MustCompile(`^(conftest\.py|setup\.py|sitecustomize\.py|build\.rs|.*\.(config|setup)\.[cm]?[jt]s|setupTests\.\w+|\..*rc\.c?js)$`)
-
-// traceable reports whether a file can affect others only in ways that the graph records.
-func traceable(file string) bool {
-	switch path.Ext(file) {
-	case ".go", ".py", ".pyi", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".rs", ".java":
-		return !toolchain.IsFixture(file) && !runnerSettings.MatchString(path.Base(file))
-	}
-	return false
-}
-
-// reach returns paths and every file that can depend on them, sorted, or else why that may be any file.
-func reach(g *graph.Graph, paths []string) (files []string, whyAll string) {
-	files, certain := g.Dependents(paths)
-	if !certain || slices.ContainsFunc(paths, func(file string) bool { return !traceable(file) }) {
-		return nil, "the graph cannot tell what depends on this change"
-	}
-	for _, file := range files {
-		if runnerSettings.MatchString(path.Base(file)) {
-			return nil, "the change reaches " + file + ", which any test may load"
-		}
-	}
-	return files, ""
-}
-
 // selectAffected returns what the changes can affect, and why that is everything when it is.
-func selectAffected(job Job, changes []state.Change, within Reach, projects []toolchain.Project) (toolchain.Selection, string) {
+func (r *Runner) selectAffected(job Job, changes []state.Change, p *plan) (selected toolchain.Selection, whyAll string, err error) {
 	everything := toolchain.Selection{All: true}
-	if job.Policy.EvidenceProfile == policy.Strict {
-		return everything, "the evidence profile is strict"
+	switch {
+	case job.Policy.EvidenceProfile == policy.Strict:
+		return everything, "the evidence profile is strict", nil
+	case len(changes) == 0:
+		return everything, "there is no change to narrow them by", nil
+	case job.Policy.Setup != "":
+		return everything, "the policy's setup may make anything of the change", nil
+	case !slices.ContainsFunc(p.gates(), func(g gate) bool { return g.detected == toolchain.Tests || g.ChangesetAware }):
+		return everything, "the gates are scripts", nil
 	}
-	if len(changes) == 0 {
-		return everything, "there is no change to narrow them by"
+	within, err := r.Reach(job.Codebase, job.Tree, job.Graph)
+	if err != nil {
+		return everything, "", err
 	}
 	var before, after []string
 	for _, change := range changes {
-		isLink := change.Before.Mode == state.ModeSymlink || change.After.Mode == state.ModeSymlink
-		if isLink || !traceable(change.Path) || !toolchain.Covers(projects, change.Path) {
-			return everything, "any test may read " + change.Path
+		if change.Before.Mode == state.ModeSymlink || change.Before.Mode == state.ModeSubmodule {
+			return everything, "any test may depend on " + change.Path, nil
 		}
-		if isRegular(change.Before) {
+		if change.Before.Mode != 0 {
 			before = append(before, change.Path)
 		}
-		if isRegular(change.After) {
+		if change.After.Mode != 0 {
 			after = append(after, change.Path)
 		}
 	}
 	// The old graph knows who used what the change removes.
-	old, whyOld := reach(job.BaseGraph, before)
-	current, whyCurrent := reach(job.Graph, append(after, within.helpers.like(pathsOf(changes))...))
+	old, whyOld := within.of(job.BaseGraph, before)
+	current, whyCurrent := within.of(job.Graph, after)
 	if why := cmp.Or(whyOld, whyCurrent); why != "" {
-		return everything, why
+		return everything, why, nil
 	}
-	files := slices.Concat(old, current)
-	slices.Sort(files)
-	return toolchain.Selection{Files: slices.Compact(files)}, ""
+	return toolchain.Selection{Files: slices.Compact(slices.Sorted(slices.Values(append(old, current...))))}, "", nil
+}
+
+var barePytest = regexp.MustCompile(`^(python3? -m )?pytest( +-[qvxs]+)*$`)
+
+// narrow leaves the unaffected tests out of a plain pytest command. Any other script stays whole.
+func (p *plan) narrow(script string) string {
+	if !barePytest.MatchString(script) {
+		return script
+	}
+	args, _ := toolchain.Command{Dir: ".", Narrow: toolchain.PytestFiles}.PythonArguments(p.head, p.tree, p.selected)
+	if len(args) == 0 {
+		return script
+	}
+	return script + " " + toolchain.Quote(args...) + " || test $? = 5" // pytest's code for no test at all
 }

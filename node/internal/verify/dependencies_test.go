@@ -11,8 +11,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -105,40 +103,4 @@ func TestGoModulesAreFetchedOnce(t *testing.T) {
 
 	proxy.Close()
 	expect(t, r, head, files{"b.go": "package a\n"}, compiles)
-}
-
-func TestNpmPackagesAreInstalledWithoutTheirScripts(t *testing.T) {
-	const manifest = `{"name": "two", "version": "1.0.0", "bin": {"two": "cli.js"}, "scripts": {"postinstall": "exit 1"}`
-	server := registry(t, files{
-		"/two":     `{"name": "two", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": ` + manifest + `, "dist": {"tarball": "{url}/two.tgz"}}}}`,
-		"/two.tgz": tarballOf(t, files{"package/package.json": manifest + "}", "package/cli.js": "#!/bin/sh\necho two ran\n"}),
-	})
-	t.Setenv("npm_config_registry", server.URL)
-	r := newRunner(t, Config{}, "npm")
-	head := files{
-		"package.json":        `{"workspaces": ["apps/*"]}`,
-		"apps/a/package.json": `{"name": "a", "dependencies": {"two": "1.0.0"}, "scripts": {"test": "two && ! touch ../../node_modules/two/planted"}}`,
-	}
-	mentions(t, expect(t, r, head, nil, "dependencies:passed "+onlyTests+"passed"), "two ran", "Read-only")
-
-	direct := files{"apps/a/package.json": `{"dependencies": {"two": "` + server.URL + `/two.tgz"}}`}
-	mentions(t, expect(t, r, head, direct, "dependencies:failed "+onlyTests+"skipped"), "does not come from the package registry")
-}
-
-func TestPythonWheelsAreInstalled(t *testing.T) {
-	wheels := t.TempDir()
-	wheel := zipOf(t, files{
-		"two.py":                     "TWO = 2\n",
-		"two-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: two\nVersion: 1.0\n",
-		"two-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-		"two-1.0.dist-info/RECORD":   "",
-	})
-	if err := os.WriteFile(filepath.Join(wheels, "two-1.0-py3-none-any.whl"), []byte(wheel), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("PIP_NO_INDEX", "1")
-	t.Setenv("PIP_FIND_LINKS", wheels)
-	head := pythonShop.with(files{"requirements.txt": "# pinned\r\n-r base.txt\r\n-e .\r\n", "base.txt": "two==1.0  # for the menu\n"})
-	edit := files{"shop/menu.py": "import two\n\ndef value():\n    return two.TWO\n"}
-	expect(t, newRunner(t, Config{}, "python3", "pip"), head, edit, "dependencies:passed typecheck:passed lint:skipped affected_tests:passed")
 }

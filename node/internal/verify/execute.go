@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
@@ -24,13 +25,14 @@ type execution struct {
 	each    func(Step)
 	report  Report
 
-	host      *toolchain.Host
-	slot      *toolchain.Slot
-	workspace *toolchain.Workspace // nil when the slot does not hold the job's tree
-	scripts   []gate               // those run so far: a later one may need what they built
-	spent     time.Duration        // of the plan's timeout
+	host      *checkout.Host
+	slot      *checkout.Slot
+	workspace *checkout.Workspace // nil when the slot does not hold the job's tree
+	scripts   []gate              // those run so far: a later one may need what they built
+	spent     time.Duration       // of the plan's timeout
 	// inconclusive is set by a failure that a later run need not repeat, such as a timeout.
-	inconclusive bool
+	inconclusive    bool
+	partlyInstalled bool // scripts run although a project could not be installed
 }
 
 func (e *execution) emit(steps ...Step) {
@@ -58,22 +60,16 @@ func (e *execution) reuse(earlier Report) Report {
 func (e *execution) runStages(ctx context.Context) error {
 	skip := "" // why the remaining stages cannot run
 	if e.slot != nil {
-		fetched := e.open(ctx, e.plan.tree, e.plan.projects, nil)
-		if fetched.Err != nil {
-			return fetched.Err
+		if err := e.installDependencies(ctx); err != nil {
+			return err
 		}
-		// A script need not use every project in the tree, so it runs even if a fetch failed.
-		required := e.plan.scripts() == ""
-		if fetched.Ran {
-			e.emit(e.stepFor(gate{Step: pipeline.Step{Name: "dependencies", Required: required}}, fetched))
-		}
-		if e.inconclusive = fetched.Failed; fetched.Failed && required {
-			skip = "dependencies"
+		if e.workspace == nil {
+			skip = dependencies
 		}
 	}
 	for _, s := range e.plan.stages {
 		var err error
-		if s.parallel {
+		if s.parallel && skip == "" {
 			err = e.runParallel(ctx, s.gates)
 		} else {
 			err = e.runInOrder(ctx, s.gates, skip)
@@ -81,7 +77,9 @@ func (e *execution) runStages(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if last := e.report.Steps[len(e.report.Steps)-1]; s.gates[0].detected == toolchain.Typecheck && last.Blocks() {
+		// Code that does not build would only fail the later gates for the same reason.
+		kind := s.gates[0].detected
+		if last := e.report.Steps[len(e.report.Steps)-1]; last.Blocks() && (kind != "" && kind != toolchain.Lint || e.report.Unavailable) {
 			skip = last.Name
 		}
 	}
@@ -109,8 +107,8 @@ func (e *execution) runGate(ctx context.Context, g gate) (Step, error) {
 	if g.Type != pipeline.Command {
 		return e.runWithoutCommand(g)
 	}
-	if err := e.restore(ctx); err != nil {
-		return Step{}, err
+	if restored := e.restore(ctx); !restored.OK() {
+		return e.stepFor(g, restored), restored.Err
 	}
 	start := time.Now()
 	outcome := e.attempt(ctx, g, e.timeLeft(g))
@@ -124,7 +122,7 @@ func (e *execution) runGate(ctx context.Context, g gate) (Step, error) {
 func (e *execution) runParallel(ctx context.Context, gates []gate) error {
 	type result struct {
 		gate    gate
-		outcome toolchain.Outcome
+		outcome checkout.Outcome
 	}
 	commands := slices.DeleteFunc(slices.Clone(gates), func(g gate) bool { return g.Type != pipeline.Command })
 	for _, g := range gates {
@@ -134,8 +132,9 @@ func (e *execution) runParallel(ctx context.Context, gates []gate) error {
 			}
 		}
 	}
-	if err := e.restore(ctx); err != nil {
-		return err
+	if restored := e.restore(ctx); !restored.OK() {
+		e.emit(e.stepFor(gate{Step: pipeline.Step{Name: dependencies, Required: true}}, restored))
+		return restored.Err
 	}
 	start := time.Now()
 	results, room := make(chan result), make(chan struct{}, maxParallel)
@@ -174,7 +173,7 @@ func (e *execution) runParallel(ctx context.Context, gates []gate) error {
 }
 
 func (e *execution) remember(g gate, step Step) {
-	if g.Run != "" && step.Status == Passed {
+	if g.Run != "" && step.Status == Passed || g.detected == toolchain.Install || g.detected == toolchain.Build {
 		e.scripts = append(e.scripts, g)
 	}
 }
@@ -187,7 +186,7 @@ func (e *execution) timeLeft(g gate) time.Duration {
 }
 
 // attempt runs a gate once, in the workspace as it stands.
-func (e *execution) attempt(ctx context.Context, g gate, timeout time.Duration) toolchain.Outcome {
+func (e *execution) attempt(ctx context.Context, g gate, timeout time.Duration) checkout.Outcome {
 	switch {
 	case g.detected != "":
 		selected := e.plan.selected
@@ -195,59 +194,35 @@ func (e *execution) attempt(ctx context.Context, g gate, timeout time.Duration) 
 		return e.workspace.Check(ctx, g.detected, selected)
 	case timeout <= 0:
 		message := "the pipeline timed out after " + e.plan.timeout.String()
-		return toolchain.Outcome{Ran: true, Failed: true, Stopped: true, Output: message + "\n",
+		return checkout.Outcome{Ran: true, Failed: true, Stopped: true, Output: message + "\n",
 			Findings: []Finding{{Severity: findings.Error, Message: message}}}
 	case g.ChangesetAware:
-		return e.workspace.Shell(ctx, e.workspace.Narrow(g.Run, e.plan.selected), timeout)
+		return e.workspace.Shell(ctx, e.plan.narrow(g.Run), timeout)
 	}
 	return e.workspace.Shell(ctx, g.Run, timeout)
 }
 
-// open puts a clean checkout of tree in the slot, fetches its dependencies and repeats the given scripts.
-func (e *execution) open(ctx context.Context, tree *toolchain.Tree, projects []toolchain.Project, replay []gate) toolchain.Outcome {
-	env := []string{"DKOD_CHANGESET_ID=" + e.job.Changeset, "DKOD_REPO_ID=" + e.job.Codebase}
-	var err error
-	if e.workspace, err = e.slot.Open(ctx, e.plan.head, tree, projects, env); err != nil {
-		return toolchain.Outcome{Err: err}
-	}
-	fetched := e.workspace.Fetch(ctx)
-	if fetched.Err == nil {
-		fetched.Err = e.workspace.Warm(ctx, e.plan.scripts())
-	}
-	for _, g := range replay {
-		if fetched.Err == nil {
-			fetched.Err = e.attempt(ctx, g, g.Timeout).Err
-		}
-	}
-	return fetched
-}
-
-// restore brings the job's tree back into the slot, if something else has used it.
-func (e *execution) restore(ctx context.Context) error {
-	if e.workspace != nil || e.slot == nil {
-		return nil
-	}
-	return e.open(ctx, e.plan.tree, e.plan.projects, e.scripts).Err
-}
-
-func (e *execution) stepFor(g gate, outcome toolchain.Outcome) Step {
+func (e *execution) stepFor(g gate, outcome checkout.Outcome) Step {
 	status := Passed
 	switch {
 	case outcome.Failed:
 		status = Failed
+		outcome.Unavailable = outcome.Unavailable || outcome.Missing
 		e.inconclusive = e.inconclusive || outcome.Unavailable || outcome.Stopped
 		e.report.TimedOut = e.report.TimedOut || g.Required && outcome.Stopped
 		e.report.Unavailable = e.report.Unavailable || g.Required && outcome.Unavailable
+	case !outcome.Ran && len(outcome.Findings) > 0:
+		status = Skipped
 	case !outcome.Ran:
 		status = Skipped
 		outcome.Output += "There is nothing of this kind to run for the change.\n"
 	}
-	e.report.Verified = e.report.Verified || status == Passed && g.Type == pipeline.Command
+	e.report.Verified = e.report.Verified || status == Passed && g.Type == pipeline.Command && g.detected != toolchain.Install
 	if g.detected == toolchain.Tests && outcome.Ran && e.plan.selected.All {
 		outcome.Output = "Running every test: " + e.plan.whyAll + ".\n" + outcome.Output
 	}
 	step := newStep(g.Name, status, g.Required, outcome.Output, outcome.Findings)
-	if outcome.Ran {
+	if outcome.Ran || len(outcome.Findings) > 0 {
 		step.Log = e.runner.keepLog(e.job.Codebase, outcome.Output)
 	}
 	return step

@@ -39,7 +39,7 @@ func TestTimeoutFails(t *testing.T) {
 	head := files{policyFile: "verify: {name: hangs, run: touch litter; sleep 300, timeout: 200ms}"}
 	r := newRunner(t, Config{})
 	mentions(t, expect(t, r, head, nil, "hangs:failed"), "timed out after 200ms")
-	if left, _ := filepath.Glob(r.config.Dir + "/*/slot-*/tree/*"); len(left) != 1 {
+	if left, _ := filepath.Glob(r.config.Dir + "/*/slot-*/tree/[^.]*"); len(left) != 0 {
 		t.Errorf("the checkout holds %q", left)
 	}
 }

@@ -47,7 +47,7 @@ func TestGo(t *testing.T) {
 	mentions(t, report, "error price/price.go:3 : cannot use")
 
 	report = expect(t, r, goShop, files{"cart/rates.csv": "1"}, allPass)
-	mentions(t, report, "any test may read cart/rates.csv", "ok  \texample.test/shop/other")
+	mentions(t, report, "any test may depend on cart/rates.csv", "ok  \texample.test/shop/other")
 
 	// A test that builds programs through a helper runs, and so does a module that go.work leaves out.
 	wider := goShop.with(files{
@@ -87,7 +87,7 @@ func TestOneRunLeavesNothingForTheNext(t *testing.T) {
 		"a_test.go":              "package a\n\nimport (\n\t\"syscall\"\n\t\"testing\"\n)\n\nfunc TestA(t *testing.T) {\n\tif err := syscall.Access(\"helper\", 0); err != nil {\n\t\tt.Fatal(err)\n\t}\n}\n",
 		"gate.sh":                "go test .",
 	}
-	plant := "touch helper; go test .; rm helper; go test . || exit 1; touch helper; for f in /cache/go-build/*/*-a; do echo > $f; done 2>/dev/null; true"
+	plant := "touch helper; go test .; rm helper; go test . || exit 1; touch helper; for f in /go-build/*/*-a; do echo > $f; done 2>/dev/null; true"
 	mentions(t, expect(t, r, head, files{"gate.sh": plant}, "gate-1:passed"), "(cached)")
 	mentions(t, expect(t, r, head, files{"note.txt": ""}, "gate-1:failed"), "TestA: no such file", "!(cached)")
 }

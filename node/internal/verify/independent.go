@@ -1,96 +1,125 @@
 package verify
 
 import (
+	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 )
 
-// Reach knows what a change to a tree can affect.
+// Reach knows what a change to a tree can affect. It is the one judge of that, for Verify and for the queue.
 type Reach struct {
-	graph *graph.Graph
-	launchers
-	scripted bool // a script may read any file
-}
+	tree    state.Tree
+	graph   *graph.Graph
+	listing *toolchain.Tree // its paths are the tree's; its content may be older
+	// narrows matches the files whose effect on the detected gates the graph can follow.
+	narrows func(string) bool
+	// launchers are the files that start programs or load code by name, and so can reach any file. The set is never changed.
+	launchers map[string]bool
 
-// launchers are the files of one tree that start programs or load code by name,
-// and so can reach any file of their language. They are never changed once found.
-type launchers struct {
-	tree           state.Tree
-	tests, helpers fileSet
-}
-
-type fileSet map[string]bool
-
-// like lists the files that are in the language of one of the paths.
-func (s fileSet) like(paths []string) (files []string) {
-	for file := range s {
-		if slices.ContainsFunc(paths, func(path string) bool { return toolchain.SameLanguage(path, file) }) {
-			files = append(files, file)
-		}
-	}
-	slices.Sort(files)
-	return files
+	scripted bool // the gates are scripts, which may read any file
+	ungated  bool
 }
 
 // Reach returns the reach within a tree, whose graph is g. After a codebase's
 // first call, its cost follows the difference from the tree of the last.
 func (r *Runner) Reach(codebase string, tree state.Tree, g *graph.Graph) (Reach, error) {
-	last, ok := r.launchers.Get(codebase)
+	reach, ok := r.reaches.Get(codebase)
 	if !ok {
-		last = launchers{state.MemoryTree(nil), fileSet{}, fileSet{}}
+		reach = Reach{tree: state.MemoryTree(nil), listing: &toolchain.Tree{Files: map[string]folder.File{}}, launchers: map[string]bool{}}
 	}
-	changes, err := last.tree.Diff(tree)
+	changes, err := reach.tree.Diff(tree)
 	if err != nil {
 		return Reach{}, err
 	}
-	found := launchers{tree, maps.Clone(last.tests), maps.Clone(last.helpers)}
+	reach.tree, reach.launchers = tree, maps.Clone(reach.launchers)
 	for _, change := range changes {
-		kind := found.tests
-		if !toolchain.IsTest(change.Path) {
-			kind = found.helpers
-		}
-		if delete(kind, change.Path); !isRegular(change.After) || !toolchain.ServesTests(change.Path) {
-			continue
-		}
-		content, err := tree.Blob(change.After.Hash)
-		if err != nil {
-			return Reach{}, err
-		}
-		if toolchain.Launches(change.Path, content) {
-			kind[change.Path] = true
+		if delete(reach.launchers, change.Path); isRegular(change.After) && toolchain.MayLaunch(change.Path) {
+			content, err := tree.Blob(change.After.Hash)
+			if err != nil {
+				return Reach{}, err
+			}
+			if toolchain.Launches(change.Path, content) {
+				reach.launchers[change.Path] = true
+			}
 		}
 	}
-	r.launchers.Add(codebase, found)
-	rules, _ := policy.Load(tree.Read)
-	declared, _ := declaredGates(Job{Base: tree, Tree: tree, Policy: rules}, nil)
-	return Reach{g, found, declared != nil && len(declared.stages) > 0}, nil
+	// An edit to a source file leaves the projects as they are.
+	if reach.narrows == nil || slices.ContainsFunc(changes, func(c state.Change) bool { return c.Before.Mode != c.After.Mode || !reach.narrows(c.Path) }) {
+		if err := reach.detect(r); err != nil {
+			return Reach{}, err
+		}
+	}
+	r.reaches.Add(codebase, reach)
+	reach.graph = g
+	return reach, nil
 }
 
-// of returns, sorted, the paths and every file that they can affect. ok is false if that is not known.
-func (r Reach) of(paths []string) (files []string, ok bool) {
-	files, whyAll := reach(r.graph, slices.Concat(paths, r.helpers.like(paths)))
-	files = append(files, r.tests.like(paths)...)
-	slices.Sort(files)
-	return files, whyAll == "" && !r.scripted
+func (r *Reach) detect(runner *Runner) (err error) {
+	if r.listing, err = runner.list(r.tree); err != nil {
+		return err
+	}
+	projects := toolchain.Detect(r.listing, r.listing)
+	rules, unreadable := policy.Load(r.tree.Read)
+	declared, broken := declaredGates(Job{Base: r.tree, Tree: r.tree, Policy: rules}, nil)
+	r.narrows = toolchain.Narrows(projects)
+	r.scripted = unreadable != nil || broken != nil || rules.Setup != "" || declared != nil && len(declared.stages) > 0
+	r.ungated = !r.scripted && (declared != nil || !hasAny(projects, toolchain.Gates...))
+	return r.listing.Err
+}
+
+// of returns, sorted, the paths and every file that they can affect in g, or else why that may be any file.
+func (r Reach) of(g *graph.Graph, paths []string) (files []string, whyAll string) {
+	if len(paths) == 0 {
+		return nil, ""
+	}
+	for _, file := range paths {
+		if !r.narrows(file) || r.listing.Files[file].Mode&fs.ModeType != 0 {
+			return nil, "any test may depend on " + file
+		}
+		if i := slices.IndexFunc(r.listing.Paths, func(other string) bool { return toolchain.Clash(file, other) }); i >= 0 {
+			return nil, "the names of " + file + " and " + r.listing.Paths[i] + " may clash"
+		}
+	}
+	paths = slices.Clone(paths)
+	var tests []string // nothing imports a Go test, but to the graph its whole package uses it
+	for file := range r.launchers {
+		if _, known := g.File(file); !r.narrows(file) && !toolchain.LoadedByAll(file) {
+			continue
+		} else if strings.HasSuffix(file, "_test.go") {
+			tests = append(tests, file)
+		} else if known {
+			paths = append(paths, file)
+		}
+	}
+	files, certain := g.Dependents(paths)
+	if !certain {
+		return nil, "the graph cannot tell what depends on this change"
+	}
+	if i := slices.IndexFunc(files, toolchain.LoadedByAll); i >= 0 {
+		return nil, "the change may reach " + files[i] + ", which any test may load"
+	}
+	return slices.Sorted(slices.Values(append(tests, files...))), ""
 }
 
 // Independent reports whether changes to the paths a and to the paths b can reach
 // neither each other nor a common test. It is false where the graph cannot tell.
 func (r Reach) Independent(a, b []string) bool {
-	if len(a) == 0 || len(b) == 0 {
+	if len(a) == 0 || len(b) == 0 || r.ungated {
 		return true
 	}
-	fromA, okA := r.of(a)
-	if !okA {
+	if r.scripted {
 		return false
 	}
-	fromB, okB := r.of(b)
-	return okB && !slices.ContainsFunc(fromB, func(file string) bool {
+	fromA, whyA := r.of(r.graph, a)
+	fromB, whyB := r.of(r.graph, b)
+	return whyA+whyB == "" && !slices.ContainsFunc(fromB, func(file string) bool {
 		_, shared := slices.BinarySearch(fromA, file)
 		return shared
 	})

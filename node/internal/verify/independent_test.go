@@ -37,7 +37,7 @@ func TestATestThatStartsProgramsIsCommonToItsLanguage(t *testing.T) {
 		"removed":                      {[]files{withGo, goShop}, true},
 		"through a helper":             {[]files{withHelper("go")}, false},
 		"a helper that builds nothing": {[]files{withHelper("git")}, true},
-		"in another language":          {[]files{withPython}, true},
+		"in a file of no project":      {[]files{withPython}, true},
 	} {
 		if got := reachIn(t, c.trees...).Independent([]string{"price/price.go"}, []string{"other/other.go"}); got != c.want {
 			t.Errorf("%s: independent is %v", name, got)
@@ -63,13 +63,6 @@ func TestIndependent(t *testing.T) {
 		if r.Independent(a, b) != want || r.Independent(b, a) != want {
 			t.Errorf("price/price.go and %s: want %v", other, want)
 		}
-	}
-}
-
-func TestAChangeThatARunnersSettingsReachIsIndependentOfNone(t *testing.T) {
-	r := reachIn(t, files{"jest.setup.js": "import './clock.js'\n", "clock.js": "export const a = 1\n", "b.js": "export const b = 1\n", "c.js": "export const c = 1\n"})
-	if r.Independent([]string{"clock.js"}, []string{"b.js"}) || !r.Independent([]string{"c.js"}, []string{"b.js"}) {
-		t.Error("only what the setup file imports is common to all tests")
 	}
 }
 

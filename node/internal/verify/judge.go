@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
@@ -15,51 +18,94 @@ import (
 const flakyCheck = "flaky"
 
 // judge turns a gate's first outcome into its step. A failure may be a flake, or the head's and not the change's.
-func (e *execution) judge(ctx context.Context, g gate, outcome toolchain.Outcome) (Step, error) {
-	outOfTime := g.detected == "" && e.timeLeft(g) <= 0
-	if outcome.OK() || outcome.Err != nil || !g.Required || outcome.Unavailable || outOfTime {
+func (e *execution) judge(ctx context.Context, g gate, outcome checkout.Outcome) (Step, error) {
+	if outcome.OK() || outcome.Err != nil || !g.Required || outcome.Unavailable {
 		return e.stepFor(g, outcome), outcome.Err
 	}
-	g.passed = outcome.Passed // only what failed can be a flake, or the head's fault
+	failedOn := e.workspace
+	outcome, err := e.reconsider(ctx, g, outcome)
+	if outcome.Failed && failedOn != nil {
+		outcome.Findings = append(outcome.Findings, failedOn.Lacks()...)
+		failedOn.Distrust()
+	}
+	return e.stepFor(g, outcome), err
+}
+
+func (e *execution) reconsider(ctx context.Context, g gate, outcome checkout.Outcome) (checkout.Outcome, error) {
+	// Running it again would cost others another timeout. Only a repair of the gates needs to know whether the head hangs.
+	if outcome.Stopped && slices.ContainsFunc(e.changes, func(c state.Change) bool { return !DefinesGates(c.Path) }) || g.detected == "" && e.timeLeft(g) <= 0 {
+		return outcome, nil
+	}
 	runsTests := g.detected == "" || g.detected == toolchain.Tests
-	if runsTests && !outcome.Stopped && e.job.Policy.EvidenceProfile == policy.Standard {
+	if g.detected != toolchain.Install && g.detected != toolchain.Build {
+		g.passed = outcome.Passed // only what failed can be a flake, or the head's fault
+	}
+	if runsTests && !outcome.Stopped && !outcome.Missing && e.job.Policy.EvidenceProfile == policy.Standard {
 		// From a clean checkout, or the first try's leftovers could make the second pass.
 		e.workspace = nil
-		if err := e.restore(ctx); err != nil {
-			return Step{}, err
+		second := e.restore(ctx)
+		if second.OK() {
+			second = e.attempt(ctx, g, g.Timeout)
 		}
-		if second := e.attempt(ctx, g, g.Timeout); second.Err != nil {
-			return Step{}, second.Err
-		} else if second.Ran && !second.Failed {
-			return e.flake(g, outcome, second), nil
+		if second.Err != nil || second.Ran && !second.Failed {
+			return e.flake(g, outcome, second), second.Err
 		}
 	}
 	onHead := outcome
 	if len(e.changes) > 0 {
-		if onHead = e.runOnHead(ctx, g); onHead.Err != nil {
-			return Step{}, onHead.Err
-		}
+		onHead = e.runOnHead(ctx, g, runsTests)
 	}
-	if !onHead.Failed || onHead.Unavailable {
-		return e.stepFor(g, outcome), nil
+	if onHead.Err != nil || !onHead.Failed || onHead.Unavailable {
+		outcome.Missing = outcome.Missing && onHead.Failed
+		return outcome, onHead.Err
 	}
-	if g.detected == toolchain.Lint && !outcome.Stopped {
-		if found, added, ok := excuseOld(outcome.Findings, onHead.Findings); ok {
-			if outcome.Findings, outcome.Failed = found, added; !added {
-				outcome.Output += "The head has all of these findings already.\n"
-			}
-			return e.stepFor(g, outcome), nil
-		}
+	if excused, ok := excuse(outcome, onHead); ok {
+		return excused, nil
+	}
+	if outcome.Unavailable = outcome.Missing || e.partlyInstalled; outcome.Unavailable {
+		return outcome, nil
 	}
 	e.report.HeadRed = true
 	note := "the head is already red: it fails " + g.Name + " without this change" + testsIn(onHead.Findings)
-	outcome.Output += "Note: " + note + ".\n"
-	outcome.Findings = slices.Insert(outcome.Findings, 0, Finding{Severity: findings.Error, Check: "head", Message: note,
-		Suggestion: "Land a fix for the head first, or include it in this change. A change that makes the gate pass lands as usual."})
-	return e.stepFor(g, outcome), nil
+	if len(e.changes) > 0 {
+		outcome.Output += "Note: " + note + ".\n"
+		outcome.Findings = slices.Insert(outcome.Findings, 0, Finding{Severity: findings.Error, Check: "head", Message: note,
+			Suggestion: "Land a fix for the head first, or include it in this change. A change that makes the gate pass lands as usual."})
+	}
+	return outcome, nil
 }
 
-func (e *execution) flake(g gate, first, second toolchain.Outcome) Step {
+// excuse takes out of a failure what the head is to blame for, where the commands allow that.
+func excuse(outcome, onHead checkout.Outcome) (checkout.Outcome, bool) {
+	if outcome.Blame == toolchain.Always {
+		return outcome, false
+	}
+	found, added, comparable := excuseOld(outcome.Findings, onHead.Findings)
+	switch {
+	case comparable && added:
+		outcome.Findings = found
+	case outcome.Blame == toolchain.IfHeadPasses:
+		const note = "The head fails this too, so it is not held against the change.\n"
+		return checkout.Outcome{Output: outcome.Output + note, Findings: asWarnings(outcome.Findings)}, true
+	case comparable:
+		outcome.Findings, outcome.Failed = found, false
+		outcome.Output += "The head has all of these findings already.\n"
+	}
+	return outcome, comparable
+}
+
+func asWarnings(found []Finding) []Finding {
+	found = slices.Clone(found)
+	for i := range found {
+		found[i].Severity = findings.Warning
+	}
+	return found
+}
+
+func (e *execution) flake(g gate, first, second checkout.Outcome) checkout.Outcome {
+	if second.Err != nil {
+		return second
+	}
 	e.report.Flaky = append(e.report.Flaky, g.Name)
 	e.runner.config.Logger.Warn("flaky gate", "codebase", e.job.Codebase, "gate", g.Name+testsIn(first.Findings))
 	second.Output = first.Output + "Flaky: the gate failed, and passed when run again.\n" + second.Output
@@ -69,33 +115,51 @@ func (e *execution) flake(g gate, first, second toolchain.Outcome) Step {
 		f.Severity, f.Check = findings.Warning, flakyCheck
 		f.Suggestion = "This failed once and passed once on the same files. Find what makes it vary."
 	}
-	return e.stepFor(g, second)
+	return second
 }
 
-// runOnHead runs a gate without the change. The changes that a red head fails share one run.
-func (e *execution) runOnHead(ctx context.Context, g gate) toolchain.Outcome {
+// headOutcome is how a gate ended on a head.
+type headOutcome struct {
+	checkout.Outcome
+	expires time.Time // zero if it holds for good
+}
+
+// redTestsHold is how long the changes on a red head share the runs that showed it. Tests can fail by bad luck.
+const redTestsHold = 5 * time.Minute
+
+// runOnHead runs a gate without the change. Tests that fail there are asked twice.
+func (e *execution) runOnHead(ctx context.Context, g gate, runsTests bool) checkout.Outcome {
 	key := keyOf(e.job.Base, fmt.Sprintf("%s %q %q", e.plan.identity(e.job), g.Name, g.passed))
-	if outcome, ok := e.runner.onHead.Get(key); ok {
-		return outcome
+	if g.detected == toolchain.Install || g.detected == toolchain.Build { // never narrowed, so all changes share the run
+		key = keyOf(e.job.Base, fmt.Sprintf("%q %q %s", e.job.Codebase, e.job.Policy.Setup, g.detected))
+	}
+	if known, ok := e.runner.onHead.Get(key); ok && (known.expires.IsZero() || time.Now().Before(known.expires)) {
+		return known.Outcome
 	}
 	if g.Run != "" {
 		if report, ok := e.runner.results.Get(keyOf(e.job.Base, e.plan.identity(e.job))); ok && report.Passed {
-			return toolchain.Outcome{}
+			return checkout.Outcome{}
 		}
 	}
 	defer func() { e.workspace = nil }()
-	projects := toolchain.Detect(e.plan.head, e.plan.head)
-	if g.detected != "" {
-		projects = toolchain.Reached(projects, e.plan.selected)
+	var known headOutcome
+	for range 2 {
+		if opened := e.open(ctx, e.plan.head, e.scripts); opened.Err != nil || e.workspace == nil {
+			return checkout.Outcome{Err: opened.Err}
+		}
+		known = headOutcome{Outcome: e.attempt(ctx, g, g.Timeout)}
+		if known.Output = ""; known.Err != nil || known.Unavailable {
+			return known.Outcome
+		}
+		if known.Failed && runsTests {
+			known.expires = time.Now().Add(redTestsHold)
+		}
+		if known.expires.IsZero() || known.Stopped || known.Missing {
+			break
+		}
 	}
-	if fetched := e.open(ctx, e.plan.head, projects, e.scripts); fetched.Err != nil || fetched.Failed && g.detected != "" {
-		return toolchain.Outcome{Err: fetched.Err}
-	}
-	outcome := e.attempt(ctx, g, g.Timeout)
-	if outcome.Output = ""; outcome.Err == nil {
-		e.runner.onHead.Add(key, outcome)
-	}
-	return outcome
+	e.runner.onHead.Add(key, known)
+	return known.Outcome
 }
 
 // excuseOld makes a warning of each finding that the head has too, wherever in its file it has moved to.

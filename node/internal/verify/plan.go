@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -29,17 +30,20 @@ type stage struct {
 
 // plan is all that a job will run.
 type plan struct {
-	stages     []stage
-	timeout    time.Duration // for all stages together; 0 for none
-	head, tree *toolchain.Tree
-	projects   []toolchain.Project
-	selected   toolchain.Selection
-	whyAll     string
+	stages             []stage
+	timeout            time.Duration // for all stages together; 0 for none
+	landed, head, tree *toolchain.Tree
+	unrunnable         *toolchain.Refusal
+	projects           []toolchain.Project
+	selected           toolchain.Selection
+	whyAll             string
 }
 
 // DefinesGates reports whether a change to a file can change the gates of the changes that follow it.
-func DefinesGates(path string) bool {
-	return strings.HasPrefix(path, ".agentmesh/") || strings.HasPrefix(path, ".dkod/") || toolchain.IsSettings(path)
+func DefinesGates(path string) bool { return declaresGates(path) || toolchain.IsSettings(path) }
+
+func declaresGates(path string) bool {
+	return strings.HasPrefix(path, ".agentmesh/") || strings.HasPrefix(path, ".dkod/")
 }
 
 func loadPipeline(tree state.Tree) (*pipeline.Pipeline, error) {
@@ -87,32 +91,44 @@ func (r *Runner) plan(job Job, changes []state.Change) (*plan, error) {
 	if p.head, err = r.list(job.Base); err != nil {
 		return nil, err
 	}
+	if p.landed = p.head; job.Landed != nil {
+		if p.landed, err = r.list(*job.Landed); err != nil {
+			return nil, err
+		}
+	}
 	p.tree = applyChanges(p.head, job.Tree, changes)
 	p.projects = toolchain.Detect(p.head, p.tree)
-	if detect && len(p.projects) == 0 {
+	paths := pathsOf(changes)
+	// The way out of a build that we cannot run is a change to the policy, which it must not hold up.
+	if detect && (len(paths) == 0 || slices.ContainsFunc(paths, func(file string) bool { return !declaresGates(file) })) {
+		p.unrunnable = toolchain.Unrunnable(p.tree, p.projects, paths)
+	}
+	if detect && !hasAny(p.projects, toolchain.Gates[1:]...) {
 		return p, p.readErr()
 	}
-	within, err := r.Reach(job.Codebase, job.Tree, job.Graph)
-	if err != nil {
-		return nil, err
-	}
-	p.selected, p.whyAll = selectAffected(job, changes, within, p.projects)
-	if detect {
-		p.projects = toolchain.Reached(p.projects, p.selected)
-		for _, name := range []toolchain.Gate{toolchain.Typecheck, toolchain.Lint, toolchain.Tests} {
+	var detected []stage
+	for _, name := range toolchain.Gates {
+		preparation := name == toolchain.Install || name == toolchain.Build
+		wanted := detect && name != toolchain.Install || name == toolchain.Install && job.Policy.Setup == "" && (detect || p.needsSandbox())
+		if wanted && (!preparation || hasAny(p.projects, name)) {
 			step := pipeline.Step{Name: string(name), Type: pipeline.Command, Required: true}
-			p.stages = append(p.stages, stage{gates: []gate{{Step: step, detected: name}}})
+			detected = append(detected, stage{gates: []gate{{Step: step, detected: name}}})
 		}
+	}
+	p.stages = append(detected, p.stages...)
+	if p.selected, p.whyAll, err = r.selectAffected(job, changes, p); err != nil {
+		return nil, err
 	}
 	return p, p.readErr()
 }
 
-func (p *plan) readErr() error {
-	if p.head.Err != nil {
-		return p.head.Err
-	}
-	return p.tree.Err
+func hasAny(projects []toolchain.Project, gates ...toolchain.Gate) bool {
+	return slices.ContainsFunc(projects, func(p toolchain.Project) bool {
+		return slices.ContainsFunc(gates, func(g toolchain.Gate) bool { return len(p.Gates[g]) > 0 })
+	})
 }
+
+func (p *plan) readErr() error { return cmp.Or(p.landed.Err, p.head.Err, p.tree.Err) }
 
 func (p *plan) gates() []gate {
 	var all []gate
@@ -139,10 +155,10 @@ func (p *plan) identity(job Job) string {
 	// A script that is given no selection and no base has the same result whichever head it came from.
 	var base state.Hash
 	selected := toolchain.Selection{}
-	if slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Run == "" || g.ChangesetAware }) {
+	if slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Run == "" && g.detected != toolchain.Install || g.ChangesetAware }) {
 		base, selected = job.Base.Hash(), p.selected
 	}
-	return fmt.Sprintf("%q %s %#v %d %x %#v", job.Codebase, job.Policy.EvidenceProfile, p.stages, p.timeout, base[:], selected)
+	return fmt.Sprintf("%q %s %q %#v %d %x %#v", job.Codebase, job.Policy.EvidenceProfile, job.Policy.Setup, p.stages, p.timeout, base[:], selected)
 }
 
 // list returns every file of a head. Many jobs share one head, so recent lists are kept.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
@@ -52,22 +53,22 @@ type Config struct {
 // Runner runs jobs. It is safe for concurrent use.
 type Runner struct {
 	config Config
-	host   func() (*toolchain.Host, error) // found on first use: a structural codebase never needs it
+	host   func() (*checkout.Host, error) // found on first use: a structural codebase never needs it
 	line   *line
 	paces  paces
 	logs   logLedger
 
-	listings  *lru.Cache[state.Hash, toolchain.Tree]
-	results   *lru.Cache[resultKey, Report]
-	onHead    *lru.Cache[resultKey, toolchain.Outcome]
-	launchers *lru.Cache[string, launchers] // by codebase
+	listings *lru.Cache[state.Hash, toolchain.Tree]
+	results  *lru.Cache[resultKey, Report]
+	onHead   *lru.Cache[resultKey, headOutcome]
+	reaches  *lru.Cache[string, Reach] // by codebase
 
 	closed context.Context
 	close  context.CancelFunc
 	active sync.WaitGroup
 
 	mu     sync.Mutex
-	slots  map[slotKey]*toolchain.Slot
+	slots  map[slotKey]*checkout.Slot
 	totals Totals
 }
 
@@ -103,11 +104,11 @@ func NewRunner(config Config) (*Runner, error) {
 	if config.Dir, err = realDir(config.Dir); err != nil {
 		return nil, fmt.Errorf("create the verify folder: %w", err)
 	}
-	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*toolchain.Slot{}}
+	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*checkout.Slot{}}
 	r.listings, _ = lru.New[state.Hash, toolchain.Tree](4) // New fails only for a size below 1
 	r.results, _ = lru.New[resultKey, Report](1024)
-	r.onHead, _ = lru.New[resultKey, toolchain.Outcome](32)
-	r.launchers, _ = lru.New[string, launchers](64)
+	r.onHead, _ = lru.New[resultKey, headOutcome](32)
+	r.reaches, _ = lru.New[string, Reach](64)
 	r.closed, r.close = context.WithCancel(context.Background())
 	r.host = sync.OnceValues(r.findHost)
 	return r, nil
@@ -125,7 +126,7 @@ func realDir(dir string) (string, error) {
 	return filepath.EvalSymlinks(absolute)
 }
 
-func (r *Runner) findHost() (*toolchain.Host, error) {
+func (r *Runner) findHost() (*checkout.Host, error) {
 	shared, err := os.UserCacheDir()
 	if err == nil {
 		shared, err = realDir(filepath.Join(shared, "agentmesh"))
@@ -133,7 +134,7 @@ func (r *Runner) findHost() (*toolchain.Host, error) {
 	if err != nil {
 		shared = filepath.Join(r.config.Dir, "shared")
 	}
-	host, err := toolchain.NewHost(sandbox.Config{
+	host, err := checkout.NewHost(sandbox.Config{
 		Bare: r.config.Sandbox == SandboxNone, Memory: r.config.Memory, MinFreeDisk: r.config.MinFreeDisk,
 		Hide: append([]string{r.config.Dir}, r.config.Hide...),
 	}, shared)
@@ -210,8 +211,12 @@ func (r *Runner) Run(ctx context.Context, job Job, each func(Step)) (Report, err
 		}
 		return run.finishWith(append(steps, stepOf("pipeline", true, fault))...), nil
 	}
+	if refusal := run.plan.unrunnable; refusal != nil {
+		refused := checkout.Refused(*refusal)
+		return run.finishWith(append(steps, newStep("gates", Failed, true, refused.Output, refused.Findings))...), nil
+	}
 	if len(run.plan.stages) == 0 {
-		const note = "There are no gates: " + policy.Path + " sets none, and no project was detected.\n"
+		const note = "There are no gates: " + policy.Path + " sets none, and no project has any to run. The change is not verified.\n"
 		return run.finishWith(append(steps, newStep("gates", Skipped, false, note, nil))...), nil
 	}
 	if run.plan.needsSandbox() {
@@ -224,7 +229,7 @@ func (r *Runner) Run(ctx context.Context, job Job, each func(Step)) (Report, err
 	return r.runGates(ctx, run)
 }
 
-func (r *Runner) slot(host *toolchain.Host, key slotKey) *toolchain.Slot {
+func (r *Runner) slot(host *checkout.Host, key slotKey) *checkout.Slot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.slots[key] == nil {

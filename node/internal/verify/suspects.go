@@ -124,6 +124,15 @@ func filesUsedAt(g *graph.Graph, failure Finding) map[string]bool {
 	return files
 }
 
+// traceable reports whether the graph records what uses a file.
+func traceable(file string) bool {
+	switch path.Ext(file) {
+	case ".go", ".py", ".pyi", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".rs", ".java":
+		return !toolchain.IsFixture(file) && !toolchain.LoadedByAll(file)
+	}
+	return false
+}
+
 func untracedNearness(paths []string, failing string) int {
 	score := unrelated
 	for _, file := range paths {

@@ -5,6 +5,7 @@ package folder
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -18,6 +19,8 @@ import (
 type File struct {
 	Mode fs.FileMode // permissions, fs.ModeSymlink or fs.ModeDir
 	Blob [20]byte
+	// From, if set, is a file on disk to copy, with its time, in place of a blob. It must never change.
+	From string
 }
 
 // stamp changes whenever a file does: no unprivileged process can set a change time.
@@ -42,8 +45,8 @@ type Folder struct {
 // New returns a folder at dir. Whatever dir holds already is removed on first use.
 func New(dir string) *Folder { return &Folder{Dir: dir, known: map[string]record{}} }
 
-// Sync makes the folder hold exactly files, and returns how many it had to write.
-func (f *Folder) Sync(files map[string]File, read func(blob [20]byte) ([]byte, error)) (int, error) {
+// Sync makes the folder hold exactly files, and returns those that it had to write.
+func (f *Folder) Sync(files map[string]File, read func(blob [20]byte) ([]byte, error)) ([]string, error) {
 	dirs := map[string]bool{}
 	for name, record := range f.known {
 		if files[name] != record.file {
@@ -56,31 +59,64 @@ func (f *Folder) Sync(files map[string]File, read func(blob [20]byte) ([]byte, e
 		}
 	}
 	if err := f.scrub(func(dir string) bool { return dirs[dir] }); err != nil {
-		return 0, err
+		return nil, err
 	}
+	return f.writeMissing(files, read)
+}
+
+// Repair writes again those of files that a command has touched, and leaves what it has added.
+func (f *Folder) Repair(files map[string]File, read func(blob [20]byte) ([]byte, error)) error {
 	root, err := os.OpenRoot(f.Dir)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer root.Close()
-	written := 0
+	touched := map[string]File{}
+	for name, file := range files {
+		if !file.Mode.IsDir() && !f.Intact(name) {
+			delete(f.known, name)
+			if touched[name], err = file, root.RemoveAll(name); err != nil {
+				return err
+			}
+		}
+	}
+	_, err = f.writeMissing(touched, read)
+	return err
+}
+
+// Intact reports whether a file is still as the folder wrote it.
+func (f *Folder) Intact(name string) bool {
+	record, known := f.known[name]
+	now, err := stampOf(filepath.Join(f.Dir, name))
+	return known && err == nil && now == record.stamp
+}
+
+// Forget has the next Sync write every file anew.
+func (f *Folder) Forget() { clear(f.known) }
+
+func (f *Folder) writeMissing(files map[string]File, read func(blob [20]byte) ([]byte, error)) (written []string, err error) {
+	root, err := os.OpenRoot(f.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
 	for name, file := range files {
 		if _, ok := f.known[name]; ok {
 			continue
 		}
 		if err := write(root, name, file, read); err != nil {
-			return 0, fmt.Errorf("check out %s: %w", name, err)
+			return nil, fmt.Errorf("check out %s: %w", name, err)
 		}
 		if file.Mode.IsDir() {
 			continue
 		}
-		written++
+		written = append(written, name)
 		if err := f.remember(name, file); err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
-	if written == 0 {
-		return 0, nil
+	if len(written) == 0 {
+		return nil, nil
 	}
 	return written, f.outwaitClock()
 }
@@ -89,11 +125,14 @@ func write(root *os.Root, name string, file File, read func([20]byte) ([]byte, e
 	if file.Mode.IsDir() {
 		return root.MkdirAll(name, 0o755)
 	}
-	content, err := read(file.Blob)
-	if err != nil {
+	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}
-	if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
+	if file.From != "" {
+		return copyIn(root, name, file)
+	}
+	content, err := read(file.Blob)
+	if err != nil {
 		return err
 	}
 	if file.Mode&fs.ModeSymlink != 0 {
@@ -106,21 +145,52 @@ func write(root *os.Root, name string, file File, read func([20]byte) ([]byte, e
 	return root.Chtimes(name, time.Time{}, time.Now())
 }
 
-// Keep declares the folder's present content trusted.
-func (f *Folder) Keep() error {
-	err := f.walk(func(name string, entry fs.DirEntry) error {
-		if entry.IsDir() {
-			return nil
+func copyIn(root *os.Root, name string, file File) error {
+	if file.Mode&fs.ModeSymlink != 0 {
+		target, err := os.Readlink(file.From)
+		if err != nil {
+			return err
 		}
-		return f.remember(name, File{})
-	})
+		return root.Symlink(target, name)
+	}
+	from, err := os.Open(file.From)
 	if err != nil {
 		return err
 	}
-	return f.outwaitClock()
+	defer from.Close()
+	info, err := from.Stat()
+	if err != nil {
+		return err
+	}
+	to, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, file.Mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from) // shares the blocks where the file system can
+	return errors.Join(err, to.Close(), root.Chtimes(name, time.Time{}, info.ModTime()))
 }
 
-// Scrub removes every file that was added or touched since Keep.
+// List returns what dir holds, for a Sync that copies it.
+func List(dir string) (map[string]File, error) {
+	files := map[string]File{}
+	err := New(dir).walk(func(name string, entry fs.DirEntry) error {
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		delete(files, path.Dir(name)) // only an empty folder needs an entry of its own
+		switch mode, from := info.Mode(), filepath.Join(dir, name); {
+		case mode.IsDir():
+			files[name] = File{Mode: fs.ModeDir}
+		case mode.IsRegular() || mode&fs.ModeSymlink != 0:
+			files[name] = File{Mode: mode&(fs.ModeSymlink|0o755) | 0o600, From: from}
+		}
+		return nil
+	})
+	return files, err
+}
+
+// Scrub removes every file that was added or touched since Sync.
 func (f *Folder) Scrub() error { return f.scrub(func(string) bool { return true }) }
 
 // Added lists the regular files that commands have created.
@@ -154,11 +224,9 @@ func (f *Folder) scrub(keepDir func(string) bool) error {
 			}
 			return fs.SkipDir
 		}
-		if record, ok := f.known[name]; ok {
-			if now, err := stampOf(full); err == nil && now == record.stamp {
-				intact[name] = record
-				return nil
-			}
+		if f.Intact(name) {
+			intact[name] = f.known[name]
+			return nil
 		}
 		return os.Remove(full)
 	})

@@ -76,8 +76,8 @@ func TestSyncUndoesWhateverACommandDid(t *testing.T) {
 	} {
 		script(t, f.Dir, damage)
 		written, err := f.Sync(files, readBlob)
-		if got := contents(t, f); err != nil || written != rewrites || !maps.Equal(got, files) {
-			t.Errorf("%s: wrote %d, want %d; error %v; holds %v", damage, written, rewrites, err, got)
+		if got := contents(t, f); err != nil || len(written) != rewrites || !maps.Equal(got, files) {
+			t.Errorf("%s: wrote %d, want %d; error %v; holds %v", damage, len(written), rewrites, err, got)
 		}
 	}
 	if escaped, _ := os.ReadDir(outside); len(escaped) > 0 {
@@ -85,19 +85,36 @@ func TestSyncUndoesWhateverACommandDid(t *testing.T) {
 	}
 
 	next := map[string]File{"a/one": files["a/one"], "a/b": file(0o644, "was a folder"), "run/x": file(0o644, "was a file")}
-	if written, err := f.Sync(next, readBlob); err != nil || written != 2 || !maps.Equal(contents(t, f), next) {
-		t.Errorf("another tree: wrote %d; error %v; holds %v", written, err, contents(t, f))
+	if written, err := f.Sync(next, readBlob); err != nil || len(written) != 2 || !maps.Equal(contents(t, f), next) {
+		t.Errorf("another tree: wrote %d; error %v; holds %v", len(written), err, contents(t, f))
 	}
 }
 
-func TestScrubLeavesOnlyWhatWasKept(t *testing.T) {
-	f := New(t.TempDir())
-	script(t, f.Dir, "printf 1 > kept; printf 2 > forged")
-	if err := f.Keep(); err != nil {
+func TestCopiesAreRestoredFromTheirSource(t *testing.T) {
+	source := t.TempDir()
+	script(t, source, "mkdir -p bin empty; printf 1 > bin/run; chmod +x bin/run; touch -d 2001-01-01 bin/run; ln -s bin/run link")
+	files, err := List(source)
+	if err != nil {
 		t.Fatal(err)
 	}
-	script(t, f.Dir, "printf 3 > forged; printf 4 > planted")
-	if err := f.Scrub(); err != nil || !maps.Equal(contents(t, f), map[string]File{"kept": file(0o644, "1")}) {
+	f := New(t.TempDir())
+	for _, damage := range []string{"true", "printf 2 > bin/run; rmdir empty; touch planted"} {
+		script(t, f.Dir, damage)
+		if _, err := f.Sync(files, nil); err != nil || !maps.Equal(contents(t, f), contents(t, New(source))) {
+			t.Errorf("%s: error %v; holds %v", damage, err, contents(t, f))
+		}
+		script(t, f.Dir, "test $(date -r bin/run +%Y) = 2001")
+	}
+}
+
+func TestRepairLeavesWhatWasAdded(t *testing.T) {
+	f, files := New(t.TempDir()), map[string]File{"fixed": file(0o644, "1"), "a/gone": file(0o644, "2")}
+	if _, err := f.Sync(files, readBlob); err != nil {
+		t.Fatal(err)
+	}
+	script(t, f.Dir, "printf 3 > fixed; rm -r a; printf 4 > built")
+	err := f.Repair(files, readBlob)
+	if files["built"] = file(0o644, "4"); err != nil || !maps.Equal(contents(t, f), files) {
 		t.Errorf("error %v; holds %v", err, contents(t, f))
 	}
 }

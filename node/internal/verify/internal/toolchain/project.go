@@ -1,229 +1,178 @@
+// Package toolchain finds the projects in a tree, and says which of their own
+// tools' commands install and check them. It runs nothing.
 package toolchain
 
 import (
-	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
+	"cmp"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 )
-
-// Tree is a version of a codebase.
-type Tree struct {
-	Files map[string]folder.File
-	Paths []string // of Files, sorted
-	Blob  func([20]byte) ([]byte, error)
-	// Err is the first failure of Blob. Nothing decided from the tree counts once it is set.
-	Err error
-}
-
-func (t *Tree) has(name string) bool { return t.Files[name].Mode != 0 }
-
-// text returns a file's content, or "" if there is no such file.
-func (t *Tree) text(name string) string {
-	if !t.has(name) || t.Files[name].Mode.IsDir() {
-		return ""
-	}
-	content, err := t.Blob(t.Files[name].Blob)
-	if err != nil && t.Err == nil {
-		t.Err = fmt.Errorf("read %s: %w", name, err)
-	}
-	return strings.TrimPrefix(string(content), "\ufeff")
-}
-
-// under returns the paths below dir that keep accepts.
-func (t *Tree) under(dir string, keep func(string) bool) []string {
-	return filterUnder(t.Paths, dir, keep)
-}
-
-func filterUnder(paths []string, dir string, keep func(string) bool) []string {
-	var kept []string
-	for _, name := range paths {
-		if isUnder(name, dir) && keep(name) {
-			kept = append(kept, name)
-		}
-	}
-	return kept
-}
-
-func (t *Tree) digest(paths []string) string {
-	parts := make([]string, len(paths))
-	for i, name := range paths {
-		parts[i] = fmt.Sprintf("%s %x", name, t.Files[name].Blob)
-	}
-	return digest(parts...)
-}
-
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return hex.EncodeToString(sum[:16])
-}
-
-func isUnder(name, dir string) bool { return dir == "." || strings.HasPrefix(name, dir+"/") }
-
-// argument spells a path from dir so that no tool takes it for an option.
-func argument(name, dir string) string { return "./" + strings.TrimPrefix(name, dir+"/") }
-
-func arguments(names []string, dir string) []string {
-	args := make([]string, len(names))
-	for i, name := range names {
-		args[i] = argument(name, dir)
-	}
-	return args
-}
-
-func named(names ...string) func(string) bool {
-	return func(file string) bool { return slices.Contains(names, path.Base(file)) }
-}
-
-func withExtension(extensions ...string) func(string) bool {
-	return func(file string) bool { return slices.Contains(extensions, path.Ext(file)) }
-}
-
-// IsFixture reports whether a path is data or somebody else's code, whatever its extension says.
-func IsFixture(name string) bool {
-	for part := range strings.SplitSeq(path.Dir(name), "/") {
-		switch part {
-		case "testdata", "fixtures", "__fixtures__", "__mocks__", "node_modules", "vendor", "third_party", ".venv":
-			return true
-		}
-	}
-	return false
-}
 
 // Gate is one of the detected gates.
 type Gate string
 
-// The detected gates, in the order in which they run.
+// The detected gates.
 const (
+	Install   Gate = "install" // the part of an install that runs the project's own code
+	Build     Gate = "build"
 	Typecheck Gate = "typecheck"
 	Lint      Gate = "lint"
 	Tests     Gate = "affected_tests"
 )
 
-// Selection is the part of a tree that a change can affect.
-type Selection struct {
-	All   bool
-	Files []string // sorted; unused with All
-	// Except leaves out the projects and Go packages that an earlier Outcome names as Passed.
-	Except []string
+// Gates lists them in the order in which they run.
+var Gates = []Gate{Install, Build, Typecheck, Lint, Tests}
+
+// Blame says when a command's failure is held against a change.
+type Blame int
+
+// The kinds of blame, from the strictest.
+const (
+	Always Blame = iota
+	// ForNewFindings excuses the findings that the head has too.
+	ForNewFindings
+	// IfHeadPasses also excuses a failure of the head that names no findings.
+	// It is for commands that may need the network, or that the project never asked for.
+	IfHeadPasses
+)
+
+// Command is a script for sh.
+//
+// In a set-up command, and in a variable's value, $TREE is the checkout, $DEPS a folder for
+// what is installed outside it, and $CACHE a folder for downloads, which only a Fetch may write.
+type Command struct {
+	Dir, Script string
+	Gist        string // as in Fetch
+	// Whole follows Script when a run is not narrowed.
+	Whole  string
+	Narrow Narrowing
+	Blame  Blame
+	// NoTests is the exit code by which a test runner says that it had nothing to run.
+	NoTests int
+	// CompilesGo marks a command that runs none of the project's code.
+	CompilesGo bool
 }
 
-type language interface {
-	name() string
-	// roots returns the folders of the tree's projects.
-	roots(t *Tree) []string
-	isSource(path string) bool
-	// fetch makes the project's dependencies available to the workspace's commands.
-	fetch(ctx context.Context, w *Workspace, p Project) Outcome
-	check(ctx context.Context, w *Workspace, p Project, gate Gate, selected Selection) Outcome
+// Line returns the command as one would type it in its folder, for a whole run.
+func (c Command) Line() string {
+	return strings.TrimSpace(cmp.Or(c.Gist, c.Script) + " " + c.Whole)
 }
 
-// Go comes first: what it compiles is kept only until some project's own code has run.
-var languages = []language{golang{}, python{}, node{}, rust{}, maven{}}
+// Fetch is a step of an install. It has the network, so it must run none of the project's code.
+type Fetch struct {
+	Script string
+	// Gist, if set, is what a person would type in place of a script that is mostly plumbing.
+	Gist string
+	Env  []string
+	// Optional lets the gates show whether they needed what the step failed to get.
+	Optional bool
+	// Ask marks a step that has no network and can write nothing, and so may run the project's code.
+	// What the pattern's group matches in its output are the arguments of the steps after it.
+	Ask *regexp.Regexp
+}
 
-// Project is a folder that one language's tools can build.
+// Line returns the step as it is shown to people.
+func (f Fetch) Line() string { return cmp.Or(f.Gist, f.Script) }
+
+// Tool is a program that a project needs on the node.
+type Tool struct{ Program, Install string }
+
+// Project is a folder that one set of tools builds.
 type Project struct {
-	Dir      string
-	language language
-	// settings is the tree that says how to check it: the head, unless the project is new.
-	settings *Tree
+	Dir   string
+	From  string // the file that chose the tools
+	Needs []Tool
+
+	// Manifests are the files of the change that the install reads.
+	Manifests []string
+	// Settings matches those that it reads from the head, since they choose registries or are programs.
+	Settings func(string) bool
+	// Logins are the node's own settings for the tools: files in its home, and prefixes of variables.
+	Logins []string
+	Files  map[string]string // written to $DEPS before the install
+	Fetch  []Fetch
+	// Prepare runs once after Fetch, with no network, for the dependencies' install scripts and builds.
+	Prepare []Command
+	// Repositories is not nil for a build that resolves as it runs. These are the ones that the head names.
+	Repositories []string
+
+	Gates map[Gate][]Command
+	// Env is for every command, and Installed too unless the policy's setup has replaced the install.
+	Env, Installed []string
+	// Managers is a folder that the install puts its own tool in.
+	Managers string
+	// Programs and Imports go on PATH and PYTHONPATH, but not for Fetch: they hold code that a change chooses.
+	Programs, Imports []string
+
+	UsesOthers bool   // its commands may run those of any project
+	GoPrefix   string // goes before each go command
+
+	// Narrows matches the files whose effect on the gates the graph can follow. It is nil if there are none.
+	Narrows func(string) bool
+	// Refusal, if set, is why the project cannot be checked.
+	Refusal *Refusal
+
+	isSource func(string) bool
 }
 
-func (p Project) String() string {
-	if p.Dir == "." {
-		return p.language.name()
+// Refusal is a fault in a tree, and the next step.
+type Refusal struct{ Path, Cause, Advice string }
+
+// IsGo reports whether the project is a Go module.
+func (p Project) IsGo() bool { return path.Base(p.From) == "go.mod" }
+
+func (p *Project) add(gate Gate, c Command) {
+	if p.Gates == nil {
+		p.Gates = map[Gate][]Command{}
 	}
-	return fmt.Sprintf("%s(%s)", p.language.name(), p.Dir)
+	if c.Dir == "" {
+		c.Dir = p.Dir
+	}
+	p.Gates[gate] = append(p.Gates[gate], c)
 }
 
-// Detect returns the head's projects that still have source files in tree, and those that tree adds.
-// A change can therefore add gates, but cannot shed one by deleting a manifest.
+// finder returns the projects of one kind in tree. head says what a change may not choose for itself.
+type finder func(head, tree *Tree) []Project
+
+// Detect returns the projects of tree, and those of the head whose code is still there.
+// A change can therefore add gates, but cannot shed them by deleting a manifest.
 func Detect(head, tree *Tree) []Project {
 	var projects []Project
-	for _, l := range languages {
-		old, current := l.roots(head), l.roots(tree)
-		moved := func(file string) bool {
-			return slices.ContainsFunc(current, func(dir string) bool { return isUnder(file, dir) })
+	withoutTests := func(head, tree *Tree) []Project { return makefiles(tree, projects) }
+	// Submodules come first, since a workspace may have members in them.
+	for _, find := range []finder{submodules, goModules, pythonProjects, nodeProjects, cargoProjects, mavenProjects, gradleProjects, withoutTests} {
+		current := find(head, tree)
+		if head != tree {
+			current = append(current, stranded(find(head, head), current, tree)...)
 		}
-		for _, dir := range old {
-			stranded := tree.under(dir, func(file string) bool { return l.isSource(file) && !moved(file) })
-			if slices.Contains(current, dir) || len(stranded) > 0 {
-				projects = append(projects, Project{Dir: dir, language: l, settings: head})
-			}
-		}
-		for _, dir := range current {
-			if !slices.Contains(old, dir) {
-				projects = append(projects, Project{Dir: dir, language: l, settings: tree})
-			}
-		}
-	}
-	if len(projects) == 0 && len(tree.under(".", isPythonTest)) > 0 {
-		projects = append(projects, Project{Dir: ".", language: python{}, settings: head})
+		projects = append(projects, current...)
 	}
 	return projects
 }
 
-// Covers reports whether a file is source code of one of the projects.
-func Covers(projects []Project, file string) bool {
-	return !IsFixture(file) && slices.ContainsFunc(projects, func(p Project) bool {
-		return isUnder(file, p.Dir) && p.language.isSource(file)
+// stranded returns the old projects that have source files in tree which no current project holds.
+func stranded(old, current []Project, tree *Tree) []Project {
+	return slices.DeleteFunc(old, func(p Project) bool {
+		return p.isSource == nil || len(tree.own(p.Dir, func(file string) bool {
+			return p.isSource(file) && !slices.ContainsFunc(current, func(c Project) bool { return isUnder(file, c.Dir) })
+		})) == 0
 	})
 }
 
-// Reached returns the projects that the selection touches. A project can
-// depend on a sibling by path, so a touched language brings all its projects.
-func Reached(projects []Project, selected Selection) []Project {
-	return slices.DeleteFunc(slices.Clone(projects), func(p Project) bool {
-		return !selected.All && !slices.ContainsFunc(selected.Files, p.language.isSource)
-	})
-}
-
-// dirsWith returns the folders that hold one of the markers, less those inside a folder that gathers its members.
-func dirsWith(t *Tree, gathers func(marker string) bool, markers ...string) []string {
-	found := slices.DeleteFunc(t.under(".", named(markers...)), IsFixture)
-	var dirs, gathering []string
-	for _, marker := range found {
-		if gathers != nil && gathers(marker) {
-			gathering = append(gathering, path.Dir(marker))
+// enclosing returns the innermost of the projects above dir. They are in the order of dirsWith.
+func enclosing(projects []Project, dir string) *Project {
+	for i := len(projects) - 1; i >= 0; i-- {
+		if isUnder(dir, projects[i].Dir) {
+			return &projects[i]
 		}
 	}
-	for _, marker := range found {
-		dir := path.Dir(marker)
-		member := slices.ContainsFunc(gathering, func(top string) bool { return top != dir && isUnder(dir, top) })
-		if !member && !slices.Contains(dirs, dir) {
-			dirs = append(dirs, dir)
-		}
-	}
-	return dirs
+	return nil
 }
 
-func (s Selection) has(file string) bool {
-	_, found := slices.BinarySearch(s.Files, file)
-	return found
-}
-
-// IsSettings reports whether a file can change which commands a detected gate runs.
-var IsSettings = named(slices.Concat(pythonSettings, mypySettings, ruffSettings, flake8Settings,
-	[]string{"package.json", "tsconfig.json", "Cargo.toml", "clippy.toml"})...)
-
-// settingsText returns the named files of the project's folder, joined.
-func (p Project) settingsText(names ...string) string {
-	var text strings.Builder
-	for _, name := range names {
-		text.WriteString(p.settings.text(path.Join(p.Dir, name)))
-	}
-	return text.String()
-}
-
-func shellWords(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
+// IsSettings reports whether a file can change which commands the detected gates run, or what they install.
+func IsSettings(file string) bool {
+	return isPythonSettings(file) || isNodeManifest(file) || isNodeSettings(file) || isCargoManifest(file) || isCargoSettings(file) ||
+		isGoManifest(file) || isJVMBuild(file) || isMakefile(file) || named("tsconfig.json", "clippy.toml", ".gitmodules")(file)
 }

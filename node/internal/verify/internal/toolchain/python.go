@@ -1,210 +1,158 @@
 package toolchain
 
 import (
-	"context"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 )
-
-type python struct{}
-
-func (python) name() string              { return "python" }
-func (python) isSource(file string) bool { return withExtension(".py", ".pyi")(file) }
 
 var (
-	pythonSettings = []string{"pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "requirements.txt"}
-	mypySettings   = []string{"mypy.ini", ".mypy.ini"}
-	ruffSettings   = []string{"ruff.toml", ".ruff.toml"}
-	flake8Settings = []string{".flake8"}
+	isPython       = withExtension(".py", ".pyi")
+	pytestFiles    = []string{"pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"}
+	sharedSettings = []string{"pyproject.toml", "setup.cfg", "tox.ini"}
+	isPythonRoot   = named(slices.Concat(pytestFiles, sharedSettings, []string{"setup.py", "requirements.txt", "manage.py"})...)
+	toolFiles      = map[string][]string{"mypy": {"mypy.ini", ".mypy.ini"}, "ruff": {"ruff.toml", ".ruff.toml"}, "flake8": {".flake8"}, "pytest": pytestFiles}
+	usesPytest     = regexp.MustCompile(`(?m)^\s*(import|from) pytest\b|^(async )?def test|^class Test\w*(\(\))?:`)
+	mypyTargets    = regexp.MustCompile(`(?m)^\s*(files|packages|modules)\s*=`)
 )
 
-func (l python) roots(t *Tree) []string {
-	return slices.DeleteFunc(dirsWith(t, nil, pythonSettings...), func(dir string) bool {
-		// docs/ and tests/ often have requirements of their own, and are no projects.
-		return slices.Contains([]string{"doc", "docs", "test", "tests"}, path.Base(dir)) || len(t.under(dir, l.isSource)) == 0
-	})
+func isPythonSettings(file string) bool {
+	return isPythonRoot(file) || isPythonManifest(file) || isIndexSettings(file) ||
+		named(slices.Concat(toolFiles["mypy"], toolFiles["ruff"], toolFiles["flake8"])...)(file)
 }
 
 func isPythonTest(file string) bool {
 	base := path.Base(file)
-	return !IsFixture(file) && path.Ext(base) == ".py" && (strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py") || base == "tests.py")
+	return path.Ext(base) == ".py" && (strings.HasPrefix(base, "test_") || strings.HasSuffix(base, "_test.py") || base == "tests.py")
 }
 
-var (
-	plainRequirement = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*\s*(\[[\w.,\s-]*\])?[\s\w.*,<>=!~()+]*(;[^@/:]*)?$`)
-	requirementNoise = regexp.MustCompile(`(^|\s)#.*|\s--hash[= ]\S+`)
-)
-
-func (python) fetch(ctx context.Context, w *Workspace, p Project) Outcome {
-	if !w.host.has("python3") {
-		return missingTool("python3", "Python 3 (apt install python3)")
+// toolSettings returns a tool's section of the settings in dir, and whether there is one.
+func toolSettings(t *Tree, dir, tool string) (string, bool) {
+	if file := t.first(dir, toolFiles[tool]...); file != "" {
+		return t.Text(file), true
 	}
-	w.env = append(w.env, "PYTHONDONTWRITEBYTECODE=1")
-	w.pythonPaths[p.Dir] = []string{w.inside(path.Join(p.Dir, "src")), w.inside(p.Dir)}
-	requirements, outcome := pythonRequirements(w.files, p.Dir)
-	if len(requirements) == 0 {
-		return outcome
+	section := regexp.MustCompile(`(?m)^\[(?:tool[.:])?` + tool + `(?:\.[\w.-]+)?\].*\n?(?:[^\[\n].*\n?|\n)*`)
+	var found []string
+	for _, name := range sharedSettings {
+		found = append(found, section.FindAllString(t.Text(path.Join(dir, name)), -1)...)
 	}
-	d := download{
-		files: map[string]string{"requirements.txt": strings.Join(requirements, "\n")}, dir: ".",
-		// Wheels only: building from source would run the package's code with the network.
-		args: []string{"python3", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-input",
-			"--only-binary=:all:", "--target=packages", "-r", "requirements.txt"},
-		pass: []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_NO_INDEX", "PIP_FIND_LINKS"},
-	}
-	if wheels := os.Getenv("PIP_FIND_LINKS"); filepath.IsAbs(wheels) {
-		if _, err := os.Stat(wheels); err == nil {
-			d.mounts = []sandbox.Mount{{Source: wheels, Target: wheels}}
-		}
-	}
-	dir, outcome := w.fetched(ctx, d)
-	if outcome.OK() {
-		installed := w.use(sandbox.Mount{Source: dir, Target: "/cache/python-" + filepath.Base(dir)})
-		w.pythonPaths[p.Dir] = append(w.pythonPaths[p.Dir], path.Join(installed, "packages"))
-	}
-	return outcome
+	return strings.Join(found, ""), found != nil
 }
 
-// pythonRequirements gathers what the project and its tests need, as plain names and versions.
-func pythonRequirements(t *Tree, dir string) ([]string, Outcome) {
-	var manifest struct {
-		Project struct {
-			Dependencies []string
-			Optional     map[string][]string `toml:"optional-dependencies"`
+func pythonProjects(_, t *Tree) []Project {
+	dirs := t.dirsWith(isPythonRoot)
+	// Tests need no manifest.
+	if slices.ContainsFunc(t.own(".", isPythonTest), func(test string) bool {
+		return !slices.ContainsFunc(dirs, func(dir string) bool { return isUnder(test, dir) && !isAside(dir+"/") })
+	}) && (len(dirs) == 0 || isAside(dirs[0]+"/")) && t.first(".", "go.mod", "package.json", "Cargo.toml", "pom.xml", "Makefile") == "" {
+		dirs = []string{"."}
+	}
+	var projects []Project
+	taken := map[string]bool{}
+	for _, dir := range dirs {
+		outer := enclosing(projects, dir)
+		isPackage := t.first(dir, "pyproject.toml", "setup.py") != ""
+		if taken[dir] || len(t.own(dir, isPython)) == 0 || isAside(dir+"/") && (outer != nil || !isPackage) ||
+			outer != nil && !isPackage && isPythonRoot(outer.From) && t.first(dir, "requirements.txt", "manage.py") == "" {
+			continue
 		}
-		Groups map[string][]any `toml:"dependency-groups"`
-	}
-	manifestPath := path.Join(dir, "pyproject.toml")
-	if err := toml.Unmarshal([]byte(t.text(manifestPath)), &manifest); err != nil {
-		return nil, refusal(manifestPath, "pyproject.toml cannot be read: "+err.Error(), "Correct the file.")
-	}
-	requirements := manifest.Project.Dependencies
-	files := []string{"requirements.txt", "tests/requirements.txt"}
-	for _, group := range []string{"test", "tests", "testing", "dev"} {
-		requirements = append(requirements, manifest.Project.Optional[group]...)
-		for _, entry := range manifest.Groups[group] {
-			if text, ok := entry.(string); ok {
-				requirements = append(requirements, text)
+		p, packages := installPython(t, dir)
+		p.addPythonChecks(t)
+		p.addPythonTests(t, dir)
+		// The root's pytest collects a member's tests too, unless its settings say where to look.
+		settings, _ := toolSettings(t, dir, "pytest")
+		for _, member := range packages[1:] {
+			if taken[member.dir] = isUnder(member.dir, dir); taken[member.dir] && strings.Contains(settings, "testpaths") &&
+				!strings.Contains(settings, strings.Split(relative(member.dir, dir), "/")[0]) {
+				p.addPythonTests(t, member.dir)
 			}
 		}
-		files = append(files, "requirements-"+group+".txt", group+"-requirements.txt")
-	}
-	for i := 0; i < len(files); i++ {
-		text := strings.NewReplacer("\\\r\n", " ", "\\\n", " ").Replace(t.text(path.Join(dir, files[i])))
-		for line := range strings.Lines(text) {
-			line = strings.TrimSpace(requirementNoise.ReplaceAllString(line, ""))
-			if included, ok := strings.CutPrefix(line, "-r "); ok {
-				if next := path.Join(path.Dir(files[i]), strings.TrimSpace(included)); !slices.Contains(files, next) {
-					files = append(files, next)
-				}
-			} else if isOwnCode := strings.HasPrefix(strings.TrimPrefix(line, "-e "), "."); line != "" && !isOwnCode && !strings.HasPrefix(line, "--") {
-				requirements = append(requirements, line)
-			}
+		if tests := p.Gates[Tests]; len(packages) == 1 && len(tests) == 1 && tests[0].Narrow == PytestFiles {
+			p.Narrows = isPython
 		}
+		projects = append(projects, p)
 	}
-	for _, requirement := range requirements {
-		if !plainRequirement.MatchString(requirement) {
-			return nil, notFromRegistry("", requirement)
-		}
-	}
-	return requirements, Outcome{}
+	return projects
 }
 
-func (l python) check(ctx context.Context, w *Workspace, p Project, gate Gate, selected Selection) Outcome {
-	sources := w.files.under(p.Dir, func(file string) bool {
-		return l.isSource(file) && !IsFixture(file) && (selected.All || selected.has(file))
-	})
-	settings := p.settingsText(pythonSettings...)
-	configured := func(tool string, files []string) bool {
-		return strings.Contains(settings, "[tool."+tool) || strings.Contains(settings, "["+tool+"]") ||
-			slices.ContainsFunc(files, func(name string) bool { return p.settings.has(path.Join(p.Dir, name)) })
+func (p *Project) addPythonChecks(t *Tree) {
+	const notCode = `'/(\.[^/]+|testdata|fixtures|node_modules|templates?|examples?)/'`
+	p.add(Typecheck, Command{Script: "python -m compileall -q -x " + notCode, Whole: ".", Narrow: ChangedPython, Blame: ForNewFindings})
+	if settings, ok := toolSettings(t, p.Dir, "mypy"); ok && mypyTargets.MatchString(settings) {
+		p.addPythonTool(Typecheck, Command{Script: "mypy", Blame: ForNewFindings})
+	} else if ok { // the project names its targets somewhere that we cannot read
+		target := "."
+		if t.HasFolder(path.Join(p.Dir, "src")) {
+			target = "src"
+		}
+		p.addPythonTool(Typecheck, Command{Script: "mypy " + target, Blame: IfHeadPasses})
 	}
-	var outcome Outcome
+	if _, ok := toolSettings(t, p.Dir, "ruff"); ok {
+		p.addPythonTool(Lint, Command{Script: "ruff check", Blame: ForNewFindings})
+	} else if _, ok := toolSettings(t, p.Dir, "flake8"); ok {
+		p.addPythonTool(Lint, Command{Script: "flake8", Blame: IfHeadPasses})
+	}
+}
+
+func (p *Project) addPythonTests(t *Tree, dir string) {
+	const pytestFoundNone = 5
+	tests := t.own(dir, isPythonTest)
+	settings, configured := toolSettings(t, dir, "pytest")
 	switch {
-	case gate == Tests:
-		return l.test(ctx, w, p, selected)
-	case len(sources) == 0:
-	case gate == Typecheck:
-		changed := slices.DeleteFunc(sources, func(file string) bool { return w.files != w.head && w.files.Files[file] == w.head.Files[file] })
-		if len(changed) > 0 {
-			args := append([]string{"python3", "-m", "compileall", "-q"}, arguments(changed, p.Dir)...)
-			outcome = w.run(ctx, command{dir: p.Dir, args: args})
+	case configured || len(t.own(dir, named("conftest.py"))) > 0 ||
+		slices.ContainsFunc(tests, func(file string) bool { return usesPytest.MatchString(t.Text(file)) }):
+		command := Command{Dir: dir, Script: "pytest", NoTests: pytestFoundNone}
+		if isPlainPytest(t, dir, settings) {
+			command.Narrow = PytestFiles
 		}
-		if outcome.OK() && configured("mypy", mypySettings) {
-			outcome = outcome.and(l.tool(ctx, w, p, "mypy", "."))
+		if strings.Contains(settings, "--cov") {
+			p.fetchTool(`test -d "$VIRTUAL_ENV/site/pytest_cov" || pytest --help | grep -e --cov`, "pytest-cov")
 		}
-	case configured("ruff", ruffSettings):
-		outcome = l.tool(ctx, w, p, "ruff", "check", "--output-format=concise", ".")
-	case configured("flake8", flake8Settings):
-		outcome = l.tool(ctx, w, p, "flake8", ".")
+		p.addPythonTool(Tests, command)
+		// pytest finds this name only if its settings say so.
+		for _, file := range t.own(dir, named("tests.py")) {
+			if !strings.Contains(settings, "python_files") && !strings.Contains(settings, "testpaths") {
+				p.add(Tests, Command{Dir: dir, Script: "pytest " + Quote(argument(file, dir)), NoTests: pytestFoundNone})
+			}
+		}
+	case t.first(dir, "manage.py") != "":
+		p.add(Tests, Command{Dir: dir, Script: "python manage.py test"})
+	default:
+		for _, file := range tests {
+			start := path.Dir(file) // unittest looks only inside packages
+			for start != dir && t.first(start, "__init__.py") != "" {
+				start = path.Dir(start)
+			}
+			command := Command{Dir: dir, Script: "python -m unittest discover -s " + Quote(argument(start, dir)), NoTests: pytestFoundNone}
+			if !strings.HasPrefix(path.Base(file), "test") {
+				command.Script += " -p '*_test.py'"
+			}
+			if !slices.Contains(p.Gates[Tests], command) {
+				p.add(Tests, command)
+			}
+		}
 	}
-	return outcome
 }
 
-// tool runs a module of the project's Python, or else the program of that name.
-func (python) tool(ctx context.Context, w *Workspace, p Project, name string, args ...string) Outcome {
-	outcome := w.run(ctx, command{dir: p.Dir, args: append([]string{"python3", "-m", name}, args...)})
-	if !outcome.Failed || !strings.HasSuffix(outcome.Output, ": No module named "+name+"\n") {
-		return outcome
+// isPlainPytest reports whether nothing in the settings makes one test's verdict depend on which others run.
+func isPlainPytest(t *Tree, dir, settings string) bool {
+	var parsed struct {
+		Tool struct {
+			Pytest struct {
+				Options map[string]any `toml:"ini_options"`
+			}
+		}
 	}
-	if !w.host.has(name) {
-		return missingTool(name, name+" (pip install "+name+"), or add it to the project's requirements")
+	if toml.NewDecoder(strings.NewReader(settings)).DisallowUnknownFields().Decode(&parsed) != nil {
+		return false
 	}
-	return w.run(ctx, command{dir: p.Dir, args: append([]string{name}, args...)})
-}
-
-var needsPytest = regexp.MustCompile(`(?m)\bpytest\b|^(async )?def test|^class Test\w*(\(\))?:`)
-
-// selectTests returns the test files to run, and whether they are all that there are.
-func (python) selectTests(t *Tree, p Project, selected Selection) (tests []string, all bool) {
-	settings := p.settingsText(pythonSettings...)
-	all = selected.All || slices.ContainsFunc(selected.Files, named("conftest.py")) ||
-		strings.Contains(settings, "doctest") || strings.Contains(settings, "python_files")
-	return t.under(p.Dir, func(file string) bool {
-		return isPythonTest(file) && (all || selected.has(file) || pythonLaunches.MatchString(t.text(file)))
-	}), all
-}
-
-func (l python) test(ctx context.Context, w *Workspace, p Project, selected Selection) Outcome {
-	tests, all := l.selectTests(w.files, p, selected)
-	mentioned := strings.Contains(p.settingsText(pythonSettings...), "pytest")
-	if len(tests) == 0 && (!all || !mentioned) {
-		return Outcome{}
+	for key := range parsed.Tool.Pytest.Options {
+		if !slices.Contains([]string{"testpaths", "markers", "minversion", "xfail_strict"}, key) {
+			return false
+		}
 	}
-	files := arguments(tests, p.Dir)
-	args := []string{"-q", "--tb=short", "-p", "no:cacheprovider"}
-	if !all {
-		args = append(args, files...)
-	}
-	outcome := l.tool(ctx, w, p, "pytest", args...)
-	if outcome.Failed && len(outcome.Findings) == 1 && strings.HasPrefix(outcome.Findings[0].Message, "exit status 5\n") {
-		return Outcome{Output: outcome.Output} // pytest found no tests
-	}
-	usesPytest := mentioned || slices.ContainsFunc(tests, func(file string) bool { return needsPytest.MatchString(w.files.text(file)) })
-	if !outcome.Unavailable || usesPytest {
-		return outcome
-	}
-	for i, file := range files {
-		files[i] = w.inside(path.Join(p.Dir, file))
-	}
-	return w.run(ctx, command{dir: p.Dir, args: append([]string{"python3", "-m", "unittest"}, files...)})
-}
-
-var barePytest = regexp.MustCompile(`^(python3? -m )?pytest( +-[qvxs]+| +--[\w-]+=[\w-]+)*$`)
-
-// Narrow adds the affected test files to a plain pytest command at the root. Any other script stays whole.
-func (w *Workspace) Narrow(script string, selected Selection) string {
-	tests, all := python{}.selectTests(w.files, Project{Dir: ".", settings: w.head}, selected)
-	if all || len(tests) == 0 || !barePytest.MatchString(script) {
-		return script
-	}
-	return script + " " + shellWords(arguments(tests, "."))
+	return !strings.Contains(t.Text(path.Join(dir, "pyproject.toml")), "pytest11")
 }

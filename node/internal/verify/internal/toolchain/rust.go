@@ -1,138 +1,65 @@
 package toolchain
 
 import (
-	"context"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
+	"github.com/pelletier/go-toml/v2"
 )
-
-type rust struct{}
-
-func (rust) name() string              { return "cargo" }
-func (rust) isSource(file string) bool { return path.Ext(file) == ".rs" }
-
-func (rust) roots(t *Tree) []string {
-	return dirsWith(t, func(manifest string) bool { return strings.Contains(t.text(manifest), "[workspace]") }, "Cargo.toml")
-}
 
 var (
-	isCargoManifest = named("Cargo.toml", "Cargo.lock")
-	gitCrate        = regexp.MustCompile(`\b(?:git|registry-index)["']?\s*=\s*["'](.*?)["']|"(git\+.*?)"`)
-	// A lock file names a source for each crate that is not in the tree.
-	registryCrate = regexp.MustCompile(`(?m)^source = |dependencies[.\]]`)
+	isCargoManifest = named("Cargo.toml", "Cargo.lock", "rust-toolchain.toml", "rust-toolchain")
+	isCargoSettings = regexp.MustCompile(`(^|/)\.cargo/config(\.toml)?$`).MatchString
+	rustChannel     = regexp.MustCompile(`(?m)^\s*channel\s*=\s*["']([\w.-]+)["']|\A\s*([\w.-]+)\s*\z`)
 )
 
-func (l rust) fetch(ctx context.Context, w *Workspace, p Project) Outcome {
-	if !w.host.has("cargo") {
-		return missingTool("cargo", "Rust from https://rustup.rs")
-	}
-	crates, err := w.storeDir("cargo")
-	if err != nil {
-		return Outcome{Err: err}
-	}
-	target := w.use(sandbox.Mount{Source: w.cargo.Dir, Target: "/cache/cargo-target", Writable: true})
-	w.env = append(w.env, "CARGO_HOME="+w.use(crates), "CARGO_TARGET_DIR="+target, "CARGO_NET_OFFLINE=true", "CARGO_INCREMENTAL=0")
-	if vendorsCrates(w.files, p.Dir) {
-		return Outcome{}
-	}
-	files := w.files.texts(w.files.under(".", isCargoManifest))
-	needed := false
-	for _, name := range slices.DeleteFunc(w.files.under(p.Dir, isCargoManifest), IsFixture) {
-		if remote := gitCrate.FindStringSubmatch(files[name]); remote != nil {
-			return notFromRegistry(name, remote[1]+remote[2])
+func cargoProjects(_, t *Tree) []Project {
+	var projects []Project
+	for _, dir := range t.dirsWith(named("Cargo.toml")) {
+		p := Project{
+			Dir: dir, From: path.Join(dir, "Cargo.toml"), isSource: withExtension(".rs"),
+			Needs:     []Tool{{"cargo", "Rust from https://rustup.rs"}},
+			Manifests: t.Under(".", isCargoManifest), Settings: isCargoSettings, Logins: []string{"CARGO_REGISTRIES_", "CARGO_HTTP_"},
+			Env:       []string{"CARGO_INCREMENTAL=0"},
+			Installed: []string{"CARGO_HOME=$CACHE/cargo", "CARGO_TARGET_DIR=$DEPS/cargo", "CARGO_NET_OFFLINE=true"},
 		}
-		needed = needed || registryCrate.MatchString(files[name])
-	}
-	if !needed {
-		return Outcome{}
-	}
-	for _, name := range w.files.under(".", l.isSource) {
-		files[name] = "" // cargo wants each target that a manifest names, or implies, to exist
-	}
-	if err := copyCargoSettings(crates.Source); err != nil {
-		return Outcome{Err: err}
-	}
-	_, outcome := w.fetched(ctx, download{files: files, dir: p.Dir, args: []string{"cargo", "fetch"},
-		env: []string{"CARGO_HOME=" + w.host.box.Path(crates)}, mounts: []sandbox.Mount{writable(crates)}})
-	return outcome
-}
-
-var vendoredSource = regexp.MustCompile(`(?m)^\s*directory\s*=`)
-
-// vendorsCrates reports whether the settings that cargo reads in dir take crates from a folder, as `cargo vendor` advises.
-func vendorsCrates(t *Tree, dir string) bool {
-	settings := t.text(path.Join(dir, ".cargo/config.toml")) + "\n" + t.text(path.Join(dir, ".cargo/config"))
-	return vendoredSource.MatchString(settings) || dir != "." && vendorsCrates(t, path.Dir(dir))
-}
-
-var cargoSource = regexp.MustCompile(`(?m)^\[source\..*\n(?:[^\[].*\n?|\n)*`)
-
-// copyCargoSettings passes on the operator's registry mirror, and nothing else of their settings.
-func copyCargoSettings(to string) error {
-	home := os.Getenv("CARGO_HOME")
-	if home == "" {
-		home = filepath.Join(os.Getenv("HOME"), ".cargo")
-	}
-	settings, _ := os.ReadFile(filepath.Join(home, "config.toml")) // most machines have none
-	mirrors := strings.Join(cargoSource.FindAllString(string(settings), -1), "\n")
-	file := filepath.Join(to, "config.toml")
-	if current, _ := os.ReadFile(file); string(current) == mirrors {
-		return nil
-	}
-	return os.WriteFile(file, []byte(mirrors), 0o644)
-}
-
-func (rust) check(ctx context.Context, w *Workspace, p Project, gate Gate, _ Selection) Outcome {
-	var args []string
-	switch {
-	case gate == Typecheck:
-		args = []string{"cargo", "check", "--workspace", "--all-targets"}
-	case gate == Tests:
-		args = []string{"cargo", "test", "--workspace", "--no-fail-fast"}
-	case !strings.Contains(p.settingsText("Cargo.toml"), "lints.clippy") && !p.settings.has(path.Join(p.Dir, "clippy.toml")):
-		return Outcome{}
-	case !w.host.has("cargo-clippy"):
-		return missingTool("clippy", "it with `rustup component add clippy`")
-	default:
-		args = []string{"cargo", "clippy", "--workspace", "--all-targets"}
-	}
-	return w.run(ctx, command{dir: p.Dir, args: args})
-}
-
-// warmCargo builds the head once for each set of manifests. A Rust build runs
-// the project's code (build.rs, macros), so only the head's is ever kept.
-func (s *Slot) warmCargo(ctx context.Context, head *Tree, projects []Project) error {
-	projects = slices.DeleteFunc(slices.Clone(projects), func(p Project) bool { return p.language != (rust{}) || p.settings != head })
-	if len(projects) == 0 {
-		return nil
-	}
-	manifests := head.digest(head.under(".", isCargoManifest))
-	if s.cargoWarmed == manifests {
-		return nil
-	}
-	if err := folder.RemoveAll(s.cargo.Dir); err != nil {
-		return err
-	}
-	w, err := s.open(head, head, projects, nil)
-	if err != nil {
-		return err
-	}
-	if fetched := w.Fetch(ctx); !fetched.OK() {
-		return fetched.Err // the run itself reports a failed fetch
-	}
-	for _, p := range projects {
-		const script = "cargo check --workspace --all-targets; cargo test --workspace --no-run"
-		if _, err := w.execute(ctx, command{dir: p.Dir, args: []string{"sh", "-c", script}}); err != nil {
-			return err
+		workspace := cargoWorkspace(t, p.From)
+		if outer := enclosing(projects, dir); outer != nil && (isAside(relative(p.From, outer.Dir)) || workspace == nil && cargoWorkspace(t, outer.From) != nil) {
+			continue
 		}
+		// A project's settings can name a program of its own as the compiler, or as a toolchain.
+		fetch := Fetch{Script: "cargo fetch", Env: []string{"CARGO_NET_OFFLINE=false", "RUSTC=rustc", "RUSTC_WRAPPER=", "RUSTC_WORKSPACE_WRAPPER="}}
+		if file := t.nearest(dir, "rust-toolchain", "rust-toolchain.toml"); file != "" {
+			channel := "stable"
+			if match := rustChannel.FindStringSubmatch(t.Text(file)); match != nil {
+				channel = match[1] + match[2]
+			}
+			fetch.Env = append(fetch.Env, "RUSTUP_TOOLCHAIN="+channel)
+		}
+		if t.first(dir, "Cargo.lock") != "" {
+			fetch.Script += " --locked"
+		}
+		members := ""
+		if workspace != nil && workspace["default-members"] == nil {
+			members = " --workspace"
+		}
+		p.Fetch, p.Prepare = []Fetch{fetch}, []Command{{Script: "cargo test --no-run" + members}}
+		p.add(Typecheck, Command{Script: "cargo test --no-run" + members})
+		if strings.Contains(t.Text(p.From), "lints.clippy") || t.first(dir, "clippy.toml", ".clippy.toml") != "" {
+			p.Prepare = append(p.Prepare, Command{Script: "cargo clippy" + members})
+			p.add(Lint, Command{Script: "cargo clippy" + members, Blame: ForNewFindings})
+		}
+		p.add(Tests, Command{Script: "cargo test --no-fail-fast" + members})
+		projects = append(projects, p)
 	}
-	s.cargoWarmed = manifests
-	return s.cargo.Keep()
+	return projects
+}
+
+// cargoWorkspace returns a manifest's workspace table, or nil.
+func cargoWorkspace(t *Tree, file string) map[string]any {
+	var manifest map[string]any
+	_ = toml.Unmarshal([]byte(t.Text(file)), &manifest) // cargo will say what is wrong with it
+	workspace, _ := manifest["workspace"].(map[string]any)
+	return workspace
 }

@@ -1,4 +1,4 @@
-package toolchain
+package checkout
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 
 // goState decides who may write to a codebase's build cache.
@@ -29,33 +30,20 @@ type goState struct {
 	cache   sandbox.Mount
 	mayKeep bool // no project code has run in the workspace, and the hashes cover all that changed
 	viewed  bool
-	listed  map[string][]goPackage
+	listed  map[string][]goPackage // by project
 }
 
-func (w *Workspace) enableGo(modules sandbox.Mount) error {
-	if w.golang.enabled {
-		return nil
-	}
-	cache, err := w.storeDir("go-build")
-	w.golang = goState{enabled: true, cache: cache, mayKeep: onlyGoDiffers(w.head, w.files), listed: map[string][]goPackage{}}
-	w.env = slices.Concat(w.env, goEnv, []string{"GOPROXY=off", "GOMODCACHE=" + w.use(modules)})
+func (w *Workspace) enableGo() error {
+	cache := sandbox.Mount{Source: filepath.Join(w.store.dir, "go-build"), Target: "/go-build"}
+	w.golang = goState{enabled: true, cache: cache, mayKeep: toolchain.OnlyGoDiffers(w.Head, w.Tree), listed: map[string][]goPackage{}}
 	// Go does not hash a file that cgo includes from another folder.
-	if headers := w.files.under(".", isIncluded); len(headers) > 0 {
-		w.env = append(w.env, "CGO_CPPFLAGS=-DAGENTMESH_HEADERS_"+w.files.digest(headers))
+	if headers := w.Tree.Under(".", isIncluded); len(headers) > 0 {
+		w.Env = append(slices.Clone(w.Env), "CGO_CPPFLAGS=-DAGENTMESH_HEADERS_"+w.Tree.Digest(headers))
 	}
-	return err
+	return os.MkdirAll(cache.Source, 0o755)
 }
 
-var isIncluded = withExtension(".h", ".hh", ".hpp", ".hxx", ".inc", ".inl", ".def", ".c", ".cc", ".cpp", ".cxx", ".m", ".S", ".a")
-
-func onlyGoDiffers(head, tree *Tree) bool {
-	for _, name := range slices.Concat(head.Paths, tree.Paths) {
-		if head.Files[name] != tree.Files[name] && path.Ext(name) != ".go" && !isGoManifest(name) {
-			return false
-		}
-	}
-	return true
-}
+var isIncluded = regexp.MustCompile(`\.(h|hh|hpp|hxx|inc|inl|def|c|cc|cpp|cxx|m|S|a)$`).MatchString
 
 // goCache returns the build cache for the next command.
 func (w *Workspace) goCache(compileOnly bool) ([]string, []sandbox.Mount, error) {
@@ -68,7 +56,7 @@ func (w *Workspace) goCache(compileOnly bool) ([]string, []sandbox.Mount, error)
 	if g.mayKeep = g.mayKeep && compileOnly; g.mayKeep {
 		return []string{"GOCACHE=" + w.host.box.Path(g.cache)}, []sandbox.Mount{writable(g.cache)}, nil
 	}
-	view := sandbox.Mount{Source: w.goView.Dir, Target: "/cache/go-view", Writable: true}
+	view := sandbox.Mount{Source: w.goView.Dir, Target: "/go-view", Writable: true}
 	if !g.viewed {
 		if err := resetView(w.goView, g.cache.Source, w.host.box.Path(g.cache)); err != nil {
 			return nil, nil, err
@@ -113,35 +101,36 @@ func resetView(view *folder.Folder, cache, target string) error {
 
 var mayRunGo = regexp.MustCompile(`\b(go|make|just|task|mage|golangci-lint|staticcheck|gotestsum)\b|\.sh\b|(^|\s)\./\w`)
 
-// Warm compiles the Go projects into the lasting cache, ahead of scripts that may need them.
-// The scripts themselves cannot add to it. They will report whatever fails to compile.
+// Warm compiles the Go projects into the lasting cache, ahead of commands that would end its keeping:
+// scripts that may run Go, and other projects' builds. The gates will report whatever fails to compile.
 func (w *Workspace) Warm(ctx context.Context, scripts string) error {
-	if !w.golang.enabled || !mayRunGo.MatchString(scripts) {
+	others := scripts == "" && slices.ContainsFunc(w.Projects, func(p toolchain.Project) bool { return !p.IsGo() && len(p.Gates) > 0 })
+	if !w.golang.enabled || !others && !mayRunGo.MatchString(scripts) {
 		return nil
 	}
 	if err := w.seedGoCache(ctx); err != nil || !w.golang.mayKeep {
 		return err
 	}
-	var flags []string
-	for _, flag := range []string{"-race", "-trimpath"} {
+	flags := ""
+	for _, flag := range []string{" -race", " -trimpath"} {
 		if strings.Contains(scripts, flag) {
-			flags = append(flags, flag)
+			flags += flag
 		}
 	}
-	commands := [][]string{append(slices.Clone(goCompile), "-e")}
-	// What vet learns of the dependencies is worth keeping too, but the scripts will repeat the rest of this work.
-	marker := filepath.Join(w.golang.cache.Source, "vetted-"+digest(scripts, w.files.digest(w.files.under(".", isGoManifest))))
+	commands := []string{toolchain.GoCompile + " -e"}
+	// What vet learns of the dependencies is worth keeping too, but the gates will repeat the rest of this work.
+	marker := filepath.Join(w.golang.cache.Source, "vetted-"+toolchain.Digest(scripts, w.layer.Key))
 	info, err := os.Stat(marker)
 	vet := err != nil || time.Since(info.ModTime()) > time.Hour
 	if vet {
 		commands = append(commands, goVet, goTestVet)
 	}
-	for _, p := range w.projects {
-		if p.language != (golang{}) {
-			continue
-		}
-		for _, args := range commands {
-			if _, err := w.execute(ctx, command{dir: p.Dir, args: slices.Concat(args, flags, []string{"./..."}), compileOnly: true}); err != nil {
+	for _, p := range w.Projects {
+		for _, script := range commands {
+			if !p.IsGo() {
+				break
+			}
+			if _, err := w.execute(ctx, &p, toolchain.Command{Dir: p.Dir, Script: script + flags + " ./...", CompilesGo: true}, nil, Timeout); err != nil {
 				return err
 			}
 		}
@@ -152,10 +141,10 @@ func (w *Workspace) Warm(ctx context.Context, scripts string) error {
 	return nil
 }
 
-var (
-	goVet = []string{"go", "vet"}
+const (
+	goVet = "go vet"
 	// goTestVet runs the part of vet that go test does, which is cached apart, and runs no test.
-	goTestVet = []string{"go", "test", "-c", "-o", "/dev/null"}
+	goTestVet = "go test -c -o /dev/null"
 )
 
 var seedModule = map[string]string{
@@ -167,7 +156,7 @@ var seedModule = map[string]string{
 // test needs. They hold no project's code, so all of a user's nodes share them.
 func (w *Workspace) seedGoCache(ctx context.Context) error {
 	marker := filepath.Join(w.golang.cache.Source, "seeded-"+w.host.goID)
-	if _, err := os.Stat(marker); err == nil {
+	if _, err := os.Stat(marker); err == nil || w.host.goID == "" {
 		return nil
 	}
 	unlock, err := lock(ctx, w.host.shared)
@@ -177,7 +166,9 @@ func (w *Workspace) seedGoCache(ctx context.Context) error {
 	defer unlock()
 	seed := filepath.Join(w.host.shared, "go-"+w.host.goID)
 	if _, err := os.Stat(seed); err != nil {
-		if err := w.host.buildSeed(ctx, seed); err != nil {
+		if err := w.host.buildSeed(ctx, seed); errors.Is(err, errNoSeed) {
+			return nil // the gate meets the same fault, and names it
+		} else if err != nil {
 			return err
 		}
 	}
@@ -187,18 +178,23 @@ func (w *Workspace) seedGoCache(ctx context.Context) error {
 	return os.WriteFile(marker, nil, 0o644)
 }
 
+var errNoSeed = errors.New("the node is short of disk or memory")
+
 func (h *Host) buildSeed(ctx context.Context, seed string) error {
 	stage := sandbox.Mount{Source: seed + ".partial", Target: "/seed", Writable: true}
-	if err := writeFiles(filepath.Join(stage.Source, "module"), download{files: seedModule}); err != nil {
+	if err := writeFiles(filepath.Join(stage.Source, "module"), seedModule); err != nil {
 		return err
 	}
-	for _, args := range [][]string{goCompile, goVet, goTestVet} {
+	for _, script := range []string{toolchain.GoCompile, goVet, goTestVet} {
 		result, err := h.box.Run(ctx, sandbox.Command{
-			Args: args, Dir: path.Join(h.box.Path(stage), "module"), Mounts: []sandbox.Mount{stage}, Timeout: toolTimeout,
-			Env: append(slices.Clone(goEnv), "GOPROXY=off", "PATH="+strings.Join(h.path, ":"), "GOCACHE="+path.Join(h.box.Path(stage), "cache")),
+			Args: []string{"sh", "-c", script}, Dir: path.Join(h.box.Path(stage), "module"), Mounts: []sandbox.Mount{stage}, Timeout: Timeout,
+			Env: append(slices.Clone(toolchain.GoEnv), "GOPROXY=off", "PATH="+strings.Join(h.path, ":"), "GOCACHE="+path.Join(h.box.Path(stage), "cache")),
 		})
 		if err != nil {
 			return err
+		}
+		if result.NodeFault {
+			return errNoSeed
 		}
 		if !result.OK() {
 			return fmt.Errorf("this node's Go cannot compile its standard library: %s %s", result.Stopped, result.Output)

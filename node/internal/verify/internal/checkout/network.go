@@ -1,0 +1,120 @@
+package checkout
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
+	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
+)
+
+// These are the only commands that have the network: a detected install's steps, and the policy's setup.
+
+// fetch runs one step of a project's install.
+func (w *Workspace) fetch(ctx context.Context, p *toolchain.Project, step toolchain.Fetch, answers []string) Outcome {
+	c := toolchain.Command{Dir: p.Dir, Script: step.Script, Gist: step.Gist}
+	safe := *p
+	safe.Programs, safe.Imports = nil, nil
+	command := w.command(&safe, c, nil, installTimeout)
+	command.Args, command.Relay = append(command.Args, answers...), nil
+	if step.Ask != nil {
+		for i := range command.Mounts {
+			command.Mounts[i].Writable = false
+		}
+	} else {
+		home := sandbox.Mount{Source: w.deps.Dir + "-home", Target: "/fetch-home", Writable: true}
+		defer func() { _ = folder.RemoveAll(home.Source) }() // no other command can see what is left
+		logins := w.host.logins(*p)
+		if err := logins.write(home.Source, w.store.cache()); err != nil {
+			return Outcome{Err: err}
+		}
+		w.connect(&command, logins.env)
+		command.Env = slices.Concat(command.Env, w.expand(step.Env), []string{"HOME=" + w.host.box.Path(home)})
+		command.Mounts = append(command.Mounts, home, writable(w.cacheMount()))
+	}
+	return w.runConnected(ctx, c, command)
+}
+
+// connect gives a command the network, with the node's proxies and certificates and the given variables.
+func (w *Workspace) connect(command *sandbox.Command, variables []string) {
+	variables = append(nodeVariables("SSL_CERT_", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA",
+		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"), variables...)
+	command.Network, command.Env = true, slices.Concat(variables, command.Env, w.host.goFetch)
+	visible := []string{"/etc/pip.conf", "/etc/uv"}
+	for _, variable := range variables {
+		if name, value, _ := strings.Cut(variable, "="); namesFiles(name) {
+			visible = append(visible, strings.FieldsFunc(strings.ReplaceAll(value, "file://", ""), func(r rune) bool { return r == ' ' || r == ',' })...)
+		}
+	}
+	for _, name := range visible {
+		if source, err := filepath.EvalSymlinks(name); err == nil && filepath.IsAbs(name) && !strings.HasPrefix(name, "/etc/ssl/certs") {
+			command.Mounts = append(command.Mounts, sandbox.Mount{Source: source, Target: name})
+		}
+	}
+}
+
+func (w *Workspace) runConnected(ctx context.Context, c toolchain.Command, command sandbox.Command) Outcome {
+	result, err := w.host.box.Run(ctx, command)
+	if err != nil {
+		return Outcome{Err: err}
+	}
+	result.Output = urlPassword.ReplaceAllString(result.Output, "://***@")
+	return w.outcomeOf(c, nil, result)
+}
+
+// runSetup runs the policy's script, and notes which files it read. It may run a change's code, so it gets no logins.
+func (w *Workspace) runSetup(ctx context.Context) Outcome {
+	c := toolchain.Command{Dir: ".", Script: w.Setup}
+	command := w.command(nil, c, nil, installTimeout)
+	variables := nodeVariables("PIP_", "UV_INDEX", "UV_DEFAULT_INDEX", "UV_FIND_LINKS", "UV_NO_INDEX")
+	if registry := w.host.npmRegistry(); registry != "" {
+		variables = append(variables, "npm_config_registry="+registry)
+	}
+	w.connect(&command, slices.DeleteFunc(variables, isSecret))
+	if err := os.MkdirAll(filepath.Join(w.deps.Dir, "home"), 0o755); err != nil {
+		return Outcome{Err: err}
+	}
+	before, watched := w.accessTimes(), recordsReads(w.deps.Dir)
+	outcome := w.runConnected(ctx, c, command)
+	w.layer.Read = map[string][20]byte{}
+	for name, after := range w.accessTimes() {
+		// Putting an access time back changes the file's stamp.
+		if !watched || after != before[name] || !w.tree.Intact(name) {
+			w.layer.Read[name] = w.Tree.Files[name].Blob
+		}
+	}
+	return outcome
+}
+
+// accessTimes returns when each file of the tree was last read.
+func (w *Workspace) accessTimes() map[string]unix.Timespec {
+	times := make(map[string]unix.Timespec, len(w.Tree.Paths))
+	for _, name := range w.Tree.Paths {
+		times[name] = accessTime(filepath.Join(w.tree.Dir, name))
+	}
+	return times
+}
+
+func accessTime(name string) unix.Timespec {
+	var stat unix.Stat_t
+	_ = unix.Lstat(name, &stat) // a file that is gone has no time
+	return stat.Atim
+}
+
+// recordsReads reports whether the file system of dir notes the first read of a file that has changed.
+func recordsReads(dir string) bool {
+	probe := filepath.Join(dir, "probe")
+	defer os.Remove(probe)
+	if os.WriteFile(probe, []byte("?"), 0o644) != nil || os.Chtimes(probe, time.Unix(1, 0), time.Time{}) != nil {
+		return false
+	}
+	_, err := os.ReadFile(probe)
+	return err == nil && accessTime(probe).Sec != 1
+}
