@@ -212,7 +212,7 @@ func testApprovalRequired(t *testing.T, o overseen) {
 func testValidationFailed(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a := o.agent("careless")
-	a.write("app/app.go", "package app\n\nfunc One( {\n")
+	a.edit("app/app.go", "package app\n", "package app\n"+unsettled)
 	a.submit(dkodv1.SubmitStatus_ACCEPTED)
 	_, err := a.Verify(t.Context(), nil)
 	check(t, err)
@@ -223,7 +223,7 @@ func testValidationFailed(t *testing.T, o overseen) {
 	wantStop(t, stopOf(t, err, codes.FailedPrecondition), "validation_failed")
 	wantStop(t, a.forced(codes.FailedPrecondition), "validation_failed")
 	o.wantOpen(0)
-	a.edit("app/app.go", "One( {", "One() {}")
+	a.edit("app/app.go", unsettled, "var rate = 2\n")
 	a.land()
 }
 

@@ -147,11 +147,18 @@ func TestGit(t *testing.T) {
 		wantText(t, output.String(), "as v15")
 	})
 
-	t.Run("a pull that fails its checks lands nothing", func(t *testing.T) {
-		person.Commit("Break", map[string]string{"broken.go": "package app\n\nfunc {"})
+	t.Run("a pull brings files that we cannot parse", func(t *testing.T) {
+		person.Commit("Configure", map[string]string{"nx.json": "{ // cache\n}", "templates/main.go": "package {{.Name}}\n", "rate.go": "package app\n"})
 		person.Git("push", "origin", "main")
-		second.run("pull").fails(t, 1, "agentmesh: validation_failed", "broken.go")
-		cluster{first, second}.agreeOn("v16")
+		second.run("pull").ok(t)
+		cluster{first, second}.agreeOn("v17")
+	})
+
+	t.Run("a pull that fails its checks lands nothing", func(t *testing.T) {
+		person.Commit("Break", map[string]string{"rate.go": "package app\n" + unsettled})
+		person.Git("push", "origin", "main")
+		second.run("pull").fails(t, 1, "agentmesh: validation_failed", "rate.go")
+		cluster{first, second}.agreeOn("v17")
 	})
 
 	t.Run("import and export keep every byte", func(t *testing.T) {

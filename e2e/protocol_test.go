@@ -46,6 +46,9 @@ func Tip(cents int) int {
 }
 `
 
+// unsettled is a merge conflict, which `syntax` refuses in a Go file that had none.
+const unsettled = "<<<<<<< ours\nvar rate = 1\n=======\nvar rate = 2\n>>>>>>> theirs\n"
+
 // shop is a node whose subtests each land a file of their own to work on.
 type shop struct{ *process }
 
@@ -315,14 +318,14 @@ func testOnlyVerifiedContentMerges(t *testing.T, s shop) {
 	a.submit(accepted)
 	wantRefused("Verify")
 	a.ready()
-	a.edit(path, "cents / 4", "cents / (")
+	a.edit(path, "cents / 4", "cents / 4\n"+unsettled)
 	wantRefused("not submitted")
 
 	a.submit(accepted)
 	steps, err := a.Verify(ctx, nil)
 	check(t, err)
 	if failed := steps.Failed(); len(failed) == 0 || failed[0].StepOrder != 1 || failed[0].Findings[0].GetFilePath() != path {
-		t.Fatalf("Verify of a syntax error gave %v", steps)
+		t.Fatalf("Verify of conflict markers gave %v", steps)
 	}
 	wantRefused("validation_failed")
 

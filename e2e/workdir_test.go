@@ -126,9 +126,9 @@ func TestWorkFolders(t *testing.T) {
 	}
 
 	// A failed gate is an answer, and keeps the edit.
-	right.write("broken.go", "package shop\nfunc (")
-	right.run("land").fails(t, 1, "syntax", "broken.go")
-	check(t, os.Remove(right.path("broken.go")))
+	right.write("price.go", settled+unsettled)
+	right.run("land").fails(t, 1, "syntax", "price.go")
+	right.write("price.go", settled)
 
 	// What the session was not told of is never overwritten, nor written through.
 	outside := t.TempDir()

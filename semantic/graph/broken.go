@@ -13,10 +13,12 @@ type Dangling struct {
 	Line int
 	// Symbol is the one that makes the reference.
 	Symbol, Message string
+	// Declared is the file that held what it refers to, if Broken knows of one.
+	Declared string
 }
 
 func (c call) report(format string, args ...any) Dangling {
-	return Dangling{c.file.Path, int(c.use.Line), place{c.file, int(c.use.From)}.qualifiedName(), fmt.Sprintf(format, args...)}
+	return Dangling{Path: c.file.Path, Line: int(c.use.Line), Symbol: place{c.file, int(c.use.From)}.qualifiedName(), Message: fmt.Sprintf(format, args...)}
 }
 
 // Broken returns the references that surely resolved before a change and
@@ -32,7 +34,10 @@ func Broken(before, after *Graph, changed []string) []Dangling {
 		case was.sure() && was.target.state == inModule:
 			return now.report("%s is still used here, but %s is gone or no longer imported", was.describe(), was.target.module.path), true
 		case was.sure():
-			return now.report("%s is still used here, but no longer resolves; it was declared in %s", was.describe(), was.target.decls[0].file.Path), true
+			declared := was.target.decls[0].file.Path
+			d := now.report("%s is still used here, but no longer resolves; it was declared in %s", was.describe(), declared)
+			d.Declared = declared
+			return d, true
 		}
 		return Dangling{}, false
 	})

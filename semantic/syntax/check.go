@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"bytes"
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -9,13 +10,11 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 )
 
-// Problem is the first syntax error of a file.
+// Problem is the first place where our parser cannot read a file. The file may
+// be valid all the same: a dialect, a template, or syntax newer than the grammar.
 type Problem struct {
 	Line    int
 	Message string
-	// Fatal is set when the parser is the authority for the format. Other
-	// grammars lag their languages, so what they reject may be valid.
-	Fatal bool
 }
 
 // Check returns nil if a file parses, or if it cannot tell: without a grammar,
@@ -25,22 +24,52 @@ func Check(path string, src []byte) *Problem {
 	if o == nil {
 		return nil
 	}
-	problem, fatal := o.Problem, o.Language.Authority
-	switch o.Language.Name {
-	case "json":
-		if allowsComments(path) {
-			fatal = false
-		} else {
-			problem = outline.JSONProblem(src)
-		}
-	case "yaml":
-		// A template, as in a Helm chart, is YAML only once it has been rendered.
-		fatal = !bytes.Contains(src, []byte("{{")) && !bytes.Contains(src, []byte("{%")) && !bytes.Contains(src, []byte("<%"))
+	problem := o.Problem
+	if o.Language.Name == "json" && !allowsComments(path) {
+		problem = outline.JSONProblem(src)
 	}
 	if problem == nil {
 		return nil
 	}
-	return &Problem{Line: problem.Line, Message: problem.Message, Fatal: fatal}
+	return &Problem{Line: problem.Line, Message: problem.Message}
+}
+
+// ConflictLine returns the line of the first merge conflict that is left in a file, or 0. Markers count only
+// if they are what keeps the file from parsing, so those in a string or in a page about git do not.
+func ConflictLine(path string, src []byte) int {
+	line, ours, theirs := splitConflicts(src)
+	if line == 0 || Check(path, src) == nil || Check(path, ours) != nil && Check(path, theirs) != nil {
+		return 0
+	}
+	return line
+}
+
+// splitConflicts returns the line where the first whole conflict starts, and the text as each side has it.
+func splitConflicts(src []byte) (first int, ours, theirs []byte) {
+	if !bytes.Contains(src, []byte("<<<<<<<")) {
+		return 0, nil, nil
+	}
+	var marker byte // the last one of an open conflict
+	number, start := 0, 0
+	for line := range bytes.Lines(src) {
+		number++
+		word, _, _ := bytes.Cut(bytes.TrimRight(line, "\r\n"), []byte(" "))
+		switch word := string(word); {
+		case word == "<<<<<<<" && marker == 0:
+			marker, start = '<', number
+		case word == "|||||||" && marker == '<', word == "=======" && marker != 0:
+			marker = word[0]
+		case word == ">>>>>>>" && marker == '=':
+			marker, first = 0, cmp.Or(first, start)
+		case marker == 0:
+			ours, theirs = append(ours, line...), append(theirs, line...)
+		case marker == '<':
+			ours = append(ours, line...)
+		case marker == '=':
+			theirs = append(theirs, line...)
+		}
+	}
+	return first, ours, theirs
 }
 
 // outlineOf parses through Extract: whoever checks or edits a text wants its facts next.

@@ -105,26 +105,25 @@ func TestCheck(t *testing.T) {
 	for _, c := range []struct {
 		path, src string
 		line      int // 0 for no problem
-		fatal     bool
 	}{
-		{"a.go", "package a\n\ntype A[T any] = []T\n", 0, false},
-		{"a.go", "package a\n//line other.go:90\nfunc (\n", 3, true},
-		{"a.go", "", 1, true},
-		{"a.py", "x = 1\ndef f(:\n", 2, false},
-		{"a.json", "\ufeff{}", 0, false},
-		{"a.json", "{\n\"a\": 1,\n}", 3, true},
-		{"tsconfig.base.json", "{\n// why\n\"a\": 1,\n}", 0, false},
-		{"tsconfig.json", "{", 1, false},
-		{"a.yaml", "a: 1\nb: c: d\n", 2, true},
-		{"templates/a.yaml", "a: 1\n{{- if .x }}\n", 2, false},
-		{"a.toml", "a = 1\nb = \n", 2, false},
-		{"a.txt", "(", 0, false},
+		{"a.go", "package a\n\ntype A[T any] = []T\n", 0},
+		{"a.go", "package a\n//line other.go:90\nfunc (\n", 3},
+		{"a.go", "", 1},
+		{"a.py", "x = 1\ndef f(:\n", 2},
+		{"a.json", "\ufeff{}", 0},
+		{"a.json", "{\n\"a\": 1,\n}", 3},
+		{"tsconfig.base.json", "{\n// why\n\"a\": 1,\n}", 0},
+		{"tsconfig.json", "{", 1},
+		{"a.yaml", "a: 1\nb: c: d\n", 2},
+		{"templates/a.yaml", "a: 1\n{{- if .x }}\n", 2},
+		{"a.toml", "a = 1\nb = \n", 2},
+		{"a.txt", "(", 0},
 	} {
 		var got Problem
 		if problem := Check(c.path, []byte(c.src)); problem != nil {
 			got = *problem
 		}
-		if got.Line != c.line || got.Fatal != c.fatal || (got.Message == "") != (c.line == 0) {
+		if got.Line != c.line || (got.Message == "") != (c.line == 0) {
 			t.Errorf("%s %q: got %+v", c.path, c.src, got)
 		}
 	}

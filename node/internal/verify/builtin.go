@@ -3,8 +3,8 @@ package verify
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
-	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -24,6 +24,8 @@ func BuiltIn(job Job) ([]Step, error) {
 }
 
 func builtIn(job Job, changes []state.Change) ([]Step, error) {
+	broken := graph.Broken(job.BaseGraph, job.Graph, pathsOf(changes))
+	job.Parsed = job.Parsed && len(broken) == 0 // judging those takes the files that do not parse
 	var problems, dangling []Finding
 	for _, change := range changes {
 		found, err := checkSyntax(job, change)
@@ -32,13 +34,22 @@ func builtIn(job Job, changes []state.Change) ([]Step, error) {
 		}
 		problems = append(problems, found...)
 	}
-	for _, broken := range graph.Broken(job.BaseGraph, job.Graph, pathsOf(changes)) {
-		dangling = append(dangling, Finding{
-			Severity: findings.Error, Message: broken.Message, Path: broken.Path, Line: broken.Line, Symbol: broken.Symbol,
+	for _, use := range broken {
+		f := Finding{
+			Severity: findings.Error, Message: use.Message, Path: use.Path, Line: use.Line, Symbol: use.Symbol,
 			Suggestion: "Update this use in the same change, or keep what it refers to.",
-		})
+		}
+		if i := slices.IndexFunc(problems, func(p Finding) bool { return mayDeclare(p.Path, use) }); i >= 0 {
+			f.Severity, f.Suggestion = findings.Warning, "It may be in the part of "+problems[i].Path+" that could not be parsed."
+		}
+		dangling = append(dangling, f)
 	}
 	return []Step{stepOf("syntax", true, problems), stepOf("references", true, dangling)}, nil
+}
+
+// mayDeclare reports whether a file could hold what a use lacks: its import, or the declaration, which may have moved within its package.
+func mayDeclare(file string, use graph.Dangling) bool {
+	return file == use.Path || use.Declared != "" && path.Dir(file) == path.Dir(use.Declared) && path.Ext(file) == path.Ext(use.Declared)
 }
 
 func checkSyntax(job Job, change state.Change) ([]Finding, error) {
@@ -60,21 +71,33 @@ func checkSyntax(job Job, change state.Change) ([]Finding, error) {
 	if problem == nil {
 		return nil, nil
 	}
-	// A file that never parsed, such as a template or a parser's test case, may stay that way.
-	mustParse := !slices.Contains(strings.Split(change.Path, "/"), "testdata")
-	if isRegular(change.Before) {
-		before, err := job.Base.Blob(change.Before.Hash)
-		if err != nil {
-			return nil, err
-		}
-		old := syntax.Check(change.Path, before)
-		mustParse = old == nil || !old.Fatal
+	line, err := addedConflict(job, change, content)
+	if err != nil {
+		return nil, err
 	}
-	f := Finding{Severity: findings.Warning, Message: problem.Message, Path: change.Path, Line: problem.Line}
-	if problem.Fatal && mustParse {
-		f.Severity, f.Suggestion = findings.Error, "Correct the syntax at this line."
+	if line > 0 {
+		return []Finding{{Severity: findings.Error, Message: "the markers of a merge conflict are still here", Path: change.Path, Line: line,
+			Suggestion: "Settle the conflict, and remove the lines that start with <<<<<<<, ======= and >>>>>>>."}}, nil
 	}
-	return []Finding{f}, nil
+	// Only the project's own tools know which dialects it uses, so this never refuses.
+	return []Finding{{Severity: findings.Warning, Message: problem.Message, Path: change.Path, Line: problem.Line,
+		Suggestion: "Correct the syntax at this line, unless it is a dialect, a template or broken on purpose."}}, nil
+}
+
+// addedConflict returns the line of conflict markers in a file that parsed before, or 0. A fixture or a new file may be meant to hold them.
+func addedConflict(job Job, change state.Change, content []byte) (int, error) {
+	if !isRegular(change.Before) || graph.IsFixture(change.Path) {
+		return 0, nil
+	}
+	line := syntax.ConflictLine(change.Path, content)
+	if line == 0 {
+		return 0, nil
+	}
+	before, err := job.Base.Blob(change.Before.Hash)
+	if err != nil || syntax.Check(change.Path, before) != nil {
+		return 0, err
+	}
+	return line, nil
 }
 
 // settingsFault turns a fault in a settings file into a finding, and passes any other error on.

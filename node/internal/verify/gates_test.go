@@ -115,9 +115,7 @@ func TestWithoutASandbox(t *testing.T) {
 	}
 	expect(t, r, files{"notes.txt": ""}, files{"notes.txt": "more"}, "gates:skipped")
 
-	head := goShop.with(files{policyFile: "evidence_profile: structural", "old.json": "{"})
-	expect(t, r, head, files{"old.json": "{{", "testdata/bad.go": "package"}, "syntax:passed references:passed")
-	mentions(t, expect(t, r, head, files{"new.json": "{\n]"}, "syntax:failed references:passed"), "error new.json:2")
+	head := goShop.with(files{policyFile: "evidence_profile: structural"})
 	mentions(t, expect(t, r, head, files{"price/price.go": "package price\n"}, "syntax:passed references:failed"), "error cart/cart.go:5")
 }
 

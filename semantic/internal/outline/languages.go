@@ -40,8 +40,6 @@ type Language struct {
 	Self string
 	// Data marks a format of keys or headings, rather than code.
 	Data bool
-	// Authority says that the parser defines the format: what it rejects is wrong.
-	Authority bool
 
 	files       string // extensions, and whole names
 	lineComment string
@@ -55,7 +53,7 @@ type Language struct {
 
 func table() []*Language {
 	return []*Language{
-		{Name: "go", files: ".go", read: readGo, lineComment: "//", Authority: true},
+		{Name: "go", files: ".go", read: readGo, lineComment: "//"},
 		{Name: "python", files: ".py .pyi .pyw", grammar: python.GetLanguage, lineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
 		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, lineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
 		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, lineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
@@ -72,8 +70,8 @@ func table() []*Language {
 		{Name: "swift", files: ".swift", grammar: swift.GetLanguage, lineComment: "//", overloads: true},
 		{Name: "scala", files: ".scala .sc", grammar: scala.GetLanguage, lineComment: "//", Indented: true},
 		{Name: "bash", files: ".sh .bash", grammar: bash.GetLanguage, lineComment: "#", Verbatim: true, Script: true},
-		{Name: "json", files: ".json .jsonc", read: readJSON, lineComment: "//", Data: true, Authority: true},
-		{Name: "yaml", files: ".yaml .yml", read: readYAML, lineComment: "#", Data: true, Authority: true, Indented: true, Verbatim: true},
+		{Name: "json", files: ".json .jsonc", read: readJSON, lineComment: "//", Data: true},
+		{Name: "yaml", files: ".yaml .yml", read: readYAML, lineComment: "#", Data: true, Indented: true, Verbatim: true},
 		{Name: "toml", files: ".toml cargo.lock", read: readTOML, lineComment: "#", Data: true},
 		{Name: "markdown", files: ".md .markdown", read: readMarkdown, Data: true, Verbatim: true},
 		{Name: "gomod", files: "go.mod go.work", read: readGoMod, lineComment: "//", Data: true, Verbatim: true},
