@@ -2,74 +2,48 @@ package findings
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // Each has the file, the line and the message.
 var diagnosticFormats = []*regexp.Regexp{
-	regexp.MustCompile(`^(?:vet: )?([^\s:][^:]*\.\w+):(\d+)(?::\d+)?: (.+)$`), // go, gcc, javac, mypy, ruff
-	regexp.MustCompile(`^(\S.*?)\((\d+),\d+\): (error TS\d+: .+)$`),           // tsc
-	regexp.MustCompile(`^(\S.*?):(\d+):\d+ - (error TS\d+: .+)$`),             // tsc --pretty
-	regexp.MustCompile(`^\[ERROR\] (.+\.\w+):\[(\d+),\d+\] (.+)$`),            // Maven
-}
-
-func (s Source) diagnostics(lines []string) []Finding {
-	var found []Finding
-	for _, line := range lines {
-		for _, format := range diagnosticFormats {
-			match := format.FindStringSubmatch(line)
-			if match == nil || strings.HasPrefix(match[3], "note: ") || strings.HasPrefix(match[3], "in ") {
-				continue
-			}
-			f := Finding{Message: strings.TrimPrefix(match[3], "error: ")}
-			if rest, ok := strings.CutPrefix(f.Message, "warning: "); ok {
-				f.Severity, f.Message = Warning, rest
-			}
-			if s.place(&f, match[1], match[2], "") {
-				found = append(found, f)
-			}
-			break
-		}
-		if len(found) == MaxPerFormat {
-			break
-		}
-	}
-	return found
+	regexp.MustCompile(`^(?:vet: )?([^\s:][^:]*\.\w+):(\d+)(?::\d+)?: (.+)$`),                     // go, gcc, clang, javac, mypy, flake8
+	regexp.MustCompile(`^(\S.*?)\((\d+),\d+\): (error TS\d+: .+)$`),                               // tsc
+	regexp.MustCompile(`^(\S.*?):(\d+):\d+ - (error TS\d+: .+)$`),                                 // tsc --pretty
+	regexp.MustCompile(`^\[ERROR\] (.+\.\w+):\[(\d+),\d+\] (.+)$`),                                // Maven
+	regexp.MustCompile(`^(?:[ew]:|\[ERROR\]) (.+?\.kts?):(?: \()?(\d+)(?::\d+:?|, \d+\):) (.+)$`), // Kotlin, in Gradle or Maven
+	regexp.MustCompile(`^\S+: (\S+\.\w+):(\d+): (.+: Assertion .+ failed\.)$`),                    // C's assert
 }
 
 var (
-	rustDiagnostic = regexp.MustCompile(`^(error|warning)(?:\[\w+\])?: (.+)$`)
-	rustPlace      = regexp.MustCompile(`^\s*--> (.+):(\d+):\d+$`)
-	rustHelp       = regexp.MustCompile(`\bhelp: (.+)$`)
-	rustPanic      = regexp.MustCompile(`^thread '(.+?)' (?:\(\d+\) )?panicked at (.+):(\d+):\d+:$`)
+	javacSymbol = regexp.MustCompile(`^\s+symbol:\s+(.+)$`)
+	mypyCode    = regexp.MustCompile(`\[[a-z-]+\]$`)
 )
 
-func (s Source) cargo(lines []string) []Finding {
+func (s Source) diagnostics(lines []string) []Finding {
 	var found []Finding
-	for _, part := range sections(lines, rustDiagnostic) {
-		f := Finding{Severity: part.heading[1], Message: part.heading[2]}
-		at := firstMatch(part.body[:min(1, len(part.body))], rustPlace)
-		if at == nil || !s.place(&f, at[1], at[2], "") {
-			continue
+	for i, line := range lines {
+		match := matchAny(line, diagnosticFormats)
+		if match == nil || strings.HasPrefix(match[3], "note:") || strings.HasPrefix(match[3], "  ") {
+			continue // it belongs to another
 		}
-		if help := firstMatch(part.body, rustHelp); help != nil {
-			f.Suggestion = help[1]
+		message := completed(match[1], match[3], lines[i+1:min(i+6, len(lines))])
+		f := Finding{Message: strings.TrimPrefix(strings.TrimPrefix(message, "fatal "), "error: ")}
+		if rest, ok := strings.CutPrefix(f.Message, "warning: "); ok || strings.HasPrefix(line, "w: ") {
+			f.Severity, f.Message = Warning, rest
 		}
-		found = append(found, f)
-	}
-	for _, part := range sections(lines, rustPanic) {
-		f := Finding{Symbol: part.heading[1]}
-		f.Message = joinWhile(part.body, func(line string) bool {
-			return line != "" && !strings.HasPrefix(line, "note: ") && line != "stack backtrace:"
-		})
-		s.place(&f, part.heading[2], part.heading[3], "")
-		found = append(found, f)
+		if !strings.HasPrefix(message, "in ") && s.place(&f, match[1], match[2], "") {
+			if found = append(found, f); len(found) == MaxPerFormat {
+				break
+			}
+		}
 	}
 	return found
 }
 
-func firstMatch(lines []string, pattern *regexp.Regexp) []string {
-	for _, line := range lines {
+func matchAny(line string, patterns []*regexp.Regexp) []string {
+	for _, pattern := range patterns {
 		if match := pattern.FindStringSubmatch(line); match != nil {
 			return match
 		}
@@ -77,16 +51,57 @@ func firstMatch(lines []string, pattern *regexp.Regexp) []string {
 	return nil
 }
 
-// joinWhile joins the leading lines that belong, without their indentation.
-func joinWhile(lines []string, belongs func(string) bool) string {
-	var kept []string
-	for _, line := range lines {
-		if !belongs(line) {
-			break
+// completed adds the part of a message that a tool put on the next lines.
+func completed(file, message string, next []string) string {
+	if strings.HasSuffix(message, "cannot find symbol") {
+		if symbol := firstMatch(next[:min(3, len(next))], javacSymbol); symbol != nil {
+			return message + ": " + symbol[1]
 		}
-		kept = append(kept, strings.TrimSpace(line))
 	}
-	return strings.TrimSpace(strings.Join(kept, "\n"))
+	// Where mypy --pretty wraps depends on the line's number.
+	if strings.Contains(file, ".py") && strings.HasPrefix(message, "error:") && !mypyCode.MatchString(message) {
+		for i, line := range next {
+			if indentOf(line) > 0 || matchAny(line, diagnosticFormats) != nil {
+				break
+			}
+			if mypyCode.MatchString(line) {
+				return message + " " + strings.Join(next[:i+1], " ")
+			}
+		}
+	}
+	return message
 }
 
-func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+var (
+	arrow          = regexp.MustCompile(`^\s*--> (.+):(\d+):\d+$`)
+	rustDiagnostic = regexp.MustCompile(`^(error|warning|note|help|info)(?:\[[\w*-]+\])*: (.+)$`)
+	help           = regexp.MustCompile(`\bhelp: (.+)$`)
+)
+
+// annotated reads rustc and Ruff, which put an arrow to the place under each message.
+func (s Source) annotated(lines []string) []Finding {
+	const maxBody = 100
+	var found []Finding
+	for i := 1; i < len(lines) && len(found) < MaxPerFormat; i++ {
+		at, heading := arrow.FindStringSubmatch(lines[i]), lines[i-1]
+		if at == nil || heading == "" || indentOf(heading) > 0 {
+			continue
+		}
+		f := Finding{Severity: Error, Message: heading}
+		if match := rustDiagnostic.FindStringSubmatch(heading); match != nil {
+			f.Severity, f.Message = match[1], match[2]
+		}
+		if f.Severity != Error && f.Severity != Warning || !s.place(&f, at[1], at[2], "") {
+			continue
+		}
+		body := lines[i:min(i+maxBody, len(lines))]
+		if end := slices.Index(body, ""); end >= 0 {
+			body = body[:end]
+		}
+		if match := firstMatch(body, help); match != nil {
+			f.Suggestion = match[1]
+		}
+		found = append(found, f)
+	}
+	return found
+}

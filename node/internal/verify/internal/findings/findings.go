@@ -3,6 +3,8 @@
 package findings
 
 import (
+	"cmp"
+	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -38,16 +40,35 @@ type Source struct {
 // MaxPerFormat bounds the work that a flood of errors can cause.
 const MaxPerFormat = 500
 
+const maxFindings = 4 * MaxPerFormat
+
 var colour = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]`)
 
 // Parse reads the output of a failed command. It tries every known format, since a gate can run any tool.
 func (s Source) Parse(output string) []Finding {
 	lines := strings.Split(strings.ReplaceAll(colour.ReplaceAllString(output, ""), "\r\n", "\n"), "\n")
 	var all []Finding
-	for _, parse := range []func([]string) []Finding{s.goTests, s.pytest, s.pythonTracebacks, s.nodeTests, s.mocha, s.cargo, s.diagnostics} {
-		all = Merge(all, parse(lines))
+	for _, part := range s.streams(lines) {
+		if all = Merge(all, part.parse()); len(all) >= maxFindings {
+			break
+		}
 	}
 	return all
+}
+
+func (s stream) parse() []Finding {
+	var found []Finding
+	for _, tests := range []func([]string) []Finding{s.goTests, s.pytest, s.pythonTracebacks, s.nodeTests, s.mocha, s.rustTests, s.gradleTests} {
+		found = append(found, tests(s.lines)...)
+	}
+	lines := withoutPytestReports(s.lines)
+	for _, problems := range []func([]string) []Finding{s.annotated, s.diagnostics, s.eslint, s.biome, s.formatters} {
+		for _, f := range problems(lines) {
+			f.Message = steady(f.Message)
+			found = append(found, f)
+		}
+	}
+	return found
 }
 
 // Merge adds to known those of more that tell of another test or another problem.
@@ -74,7 +95,10 @@ func Merge(known, more []Finding) []Finding {
 // locate returns the tree's path for a file as a tool named it, or "" for one outside the tree.
 // Among files of one name it takes the one whose folder ends pkg, an import path.
 func (s Source) locate(name, pkg string) string {
-	name = strings.TrimPrefix(name, "file://")
+	if escaped, ok := strings.CutPrefix(name, "file://"); ok {
+		unescaped, _ := url.PathUnescape(escaped) // empty if the tool did not escape it
+		name = cmp.Or(unescaped, escaped)
+	}
 	if inside, ok := strings.CutPrefix(name, s.Root+"/"); ok && s.has(inside) {
 		return inside
 	}
@@ -116,7 +140,7 @@ func (s Source) place(f *Finding, name, line, pkg string) bool {
 		return false
 	}
 	f.Path = located
-	f.Line, _ = strconv.Atoi(line) // the patterns match digits only
+	f.Line, _ = strconv.Atoi(line) // digits, or nothing for a whole file
 	return true
 }
 
@@ -124,21 +148,19 @@ func (s Source) place(f *Finding, name, line, pkg string) bool {
 type section struct {
 	heading []string
 	body    []string
-	end     int // index of the first line after it
 }
 
 func sections(lines []string, heading *regexp.Regexp) []section {
 	const maxBody = 400
 	var found []section
-	for i, line := range lines {
+	for _, line := range lines {
 		if match := heading.FindStringSubmatch(line); match != nil {
 			if len(found) == MaxPerFormat {
 				break
 			}
-			found = append(found, section{heading: match, end: i + 1})
+			found = append(found, section{heading: match})
 		} else if n := len(found) - 1; n >= 0 && len(found[n].body) < maxBody {
 			found[n].body = append(found[n].body, line)
-			found[n].end = i + 1
 		}
 	}
 	return found
@@ -148,13 +170,14 @@ var advice = []struct {
 	pattern *regexp.Regexp
 	text    string
 }{
-	{regexp.MustCompile(`imported (as \S+ )?and not used`), "Remove the import, or use it."},
+	{regexp.MustCompile(`imported (as \S+ )?and not used|imported but unused`), "Remove the import, or use it."},
 	{regexp.MustCompile(`declared and not used|is declared but .*never`), "Remove the declaration, or use it."},
 	{regexp.MustCompile(`missing go.sum entry|updates to go.mod needed|no required module provides`), "Run `go mod tidy`, and submit go.mod and go.sum."},
-	{regexp.MustCompile(`^undefined: |Cannot find name|NameError|cannot find (function|value|type|symbol)`), "Declare or import this name; if it was renamed, use the new name."},
+	{regexp.MustCompile(`^undefined: |Cannot find name|Unresolved reference|NameError|cannot find (function|value|type|symbol)`), "Declare or import this name; if it was renamed, use the new name."},
 	{regexp.MustCompile(`redeclared|Duplicate identifier|defined multiple times`), "Rename or remove one of the two declarations."},
 	{regexp.MustCompile(`(not enough|too many) arguments|Expected \d+ arguments|positional argument`), "Make the call match the function's present signature."},
 	{regexp.MustCompile(`ModuleNotFoundError|Cannot find (module|package)`), "Correct the import, or add the package to the project's manifest."},
+	{regexp.MustCompile(`^` + unformatted + `|would be reformatted`), "Run the project's formatter on it."},
 	{regexp.MustCompile(`test timed out|all goroutines are asleep`), "Look for a wait that nothing ends."},
 }
 
@@ -168,4 +191,37 @@ func suggest(f Finding) string {
 		return "Make " + f.Symbol + " pass, or update it if the new behaviour is intended."
 	}
 	return ""
+}
+
+func firstMatch(lines []string, pattern *regexp.Regexp) []string {
+	for _, line := range lines {
+		if match := pattern.FindStringSubmatch(line); match != nil {
+			return match
+		}
+	}
+	return nil
+}
+
+// joinWhile joins the leading lines that belong, without their indentation.
+func joinWhile(lines []string, belongs func(string) bool) string {
+	var kept []string
+	for _, line := range lines {
+		if !belongs(line) {
+			break
+		}
+		kept = append(kept, strings.TrimSpace(line))
+	}
+	return strings.TrimSpace(strings.Join(kept, "\n"))
+}
+
+func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+
+// placeAtFirst puts the finding at the first frame that lies in the tree.
+func (s Source) placeAtFirst(f *Finding, lines []string, frame *regexp.Regexp) bool {
+	for _, line := range lines {
+		if match := frame.FindStringSubmatch(line); match != nil && s.place(f, match[1], match[2], "") {
+			return true
+		}
+	}
+	return false
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/tools/txtar"
 )
 
 var source = Source{Root: "/workspace", Dir: "app", Paths: []string{
@@ -60,15 +62,74 @@ func TestParse(t *testing.T) {
 	}
 }
 
+type transcript struct{ name, output, want string }
+
+func readTranscripts(t testing.TB) (Source, []transcript) {
+	archive, err := txtar.ParseFile("testdata/samples.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	tree := Source{Root: "/workspace", Dir: ".", Paths: slices.Sorted(strings.FieldsSeq(string(archive.Files[0].Data)))}
+	var all []transcript
+	for pair := range slices.Chunk(archive.Files[1:], 2) {
+		all = append(all, transcript{pair[0].Name, string(pair[0].Data), string(pair[1].Data)})
+	}
+	return tree, all
+}
+
+func describe(found []Finding) string {
+	var text strings.Builder
+	for _, f := range found {
+		fmt.Fprintf(&text, "%s %s:%d %s: %s\n", f.Severity, f.Path, f.Line, f.Symbol, f.Message)
+	}
+	return text.String()
+}
+
+func TestTranscripts(t *testing.T) {
+	tree, transcripts := readTranscripts(t)
+	for _, sample := range transcripts {
+		if got := describe(tree.Parse(sample.output)); got != sample.want {
+			t.Errorf("%s: got\n%swant\n%s", sample.name, got, sample.want)
+		}
+	}
+}
+
+func TestEveryFormatIsReadUnderEveryPrefix(t *testing.T) {
+	tree, transcripts := readTranscripts(t)
+	for prefix, first := range map[string]string{
+		". test:unit: ": ". test:unit$ check\n", "shop:test: ": "shop:test: cache miss, executing 49\n", "shop: ": "shop: > shop@1.0.0 test\n", "[shop]: ": "",
+	} {
+		for _, sample := range transcripts {
+			if len(tree.streams(strings.Split(sample.output, "\n"))) > 1 {
+				continue // it has prefixes of its own
+			}
+			output := first
+			for line := range strings.Lines(sample.output) {
+				output += prefix + line + "[other]: noise\n"
+			}
+			if got := describe(tree.Parse(output)); got != sample.want {
+				t.Errorf("%s under %q: got\n%swant\n%s", sample.name, prefix, got, sample.want)
+			}
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
+	tree, transcripts := readTranscripts(f)
+	for _, sample := range transcripts {
+		f.Add(sample.output)
+	}
 	for _, sample := range samples {
 		f.Add(sample.output)
 	}
 	f.Add(`<testcase name="a" file="src/cart.ts" line="2"><error>at src/cart.ts:3</error></testcase>`)
 	f.Fuzz(func(t *testing.T, output string) {
-		for _, found := range append(source.Parse(output), source.JUnit([]byte(output))...) {
-			if found.Severity == "" || found.Line < 0 || found.Path != "" && !slices.Contains(source.Paths, found.Path) {
-				t.Errorf("%+v", found)
+		for _, s := range []Source{source, tree} {
+			for _, found := range append(s.Parse(output), s.JUnit([]byte(output))...) {
+				known := slices.Contains([]string{Error, Warning, Info}, found.Severity)
+				if !known || found.Line < 0 || found.Path != "" && !slices.Contains(s.Paths, found.Path) {
+					t.Errorf("%+v", found)
+				}
 			}
 		}
 	})

@@ -44,7 +44,7 @@ func (s Source) JUnit(report []byte) []Finding {
 		for _, problem := range append(test.Failures, test.Errors...) {
 			trace := strings.Split(strings.TrimSpace(problem.Text), "\n")
 			f := Finding{Symbol: test.Name, Message: cmp.Or(problem.Message, trace[0], "the test failed")}
-			if !s.placeAtFirst(&f, trace, anyFrame) && !s.place(&f, test.File, test.Line, "") {
+			if !s.placeInJVMTrace(&f, trace) && !s.placeAtFirst(&f, trace, anyFrame) && !s.place(&f, test.File, test.Line, "") {
 				s.place(&f, strings.ReplaceAll(test.Class, ".", "/")+".java", "0", "")
 			}
 			found = append(found, f)
