@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -64,4 +65,22 @@ func TestConfigFileSetsWhatTheFlagsLeave(t *testing.T) {
 	run(t, nil, append([]string{"up", "--config", file + ".missing"}, freePorts...)...).fails(t, 2, "cannot read the config file")
 	writeFiles(t, unused, map[string]string{"config.yml": "sandbx: none\n"})
 	diagnose(t, nil, "--data", unused).want(t, "settings problem", "config.yml:1", `"sandbox"`)
+}
+
+func TestOperatorSetsTheLimitsOfGates(t *testing.T) {
+	t.Parallel()
+	project := writeProject(t, map[string]string{
+		policyPath: "evidence_profile: strict\nverify: sh gate.sh\n",
+		"gate.sh":  "test -e big || exit 0; held=$(head -c 100M /dev/zero | tr '\\0' x); sleep 300; true\n",
+	})
+	p := startNode(t, project, "--sandbox", "none", "--gate-memory-mib", "64", "--gate-runs", "1")
+	a := p.agent("hungry")
+	a.write("big", "")
+	a.submit(accepted)
+	steps, err := a.Verify(t.Context(), nil)
+	check(t, err)
+	wantText(t, fmt.Sprint(steps.Failed()), "used more than 64 MiB of memory")
+
+	diagnose(t, nil, "--data", t.TempDir(), "--gate-memory-mib", "8").want(t, "settings problem", "--gate-memory-mib 8", "counts MiB")
+	diagnose(t, nil, "--data", t.TempDir(), "--gate-runs", "-1").want(t, "settings problem", "--gate-runs -1")
 }
