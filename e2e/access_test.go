@@ -59,7 +59,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.ClusterService":     {anOperator: "RemoveMember Leave TransferLeader Backup Check Diagnose"},
 	"agentmesh.v1.CodebaseService":    {anAgent: "Export GetUpstream", anOperator: "Import SetUpstream Push Pull"},
 	"agentmesh.v1.FolderService":      {aSession: "ReplaceEdits ListTree ReadBlobs"},
-	"agentmesh.v1.GatesService":       {anAgent: "GetGateLog"},
+	"agentmesh.v1.GatesService":       {anAgent: "GetGates RunGates GetGateLog"},
 	"agentmesh.v1.NetworkService":     {anyToken: "ListPeers", anAgent: "JoinChannel LeaveChannel Whois SendEnvelope ReadInbox AcknowledgeInbox ListInteractions TakeDelegation"},
 	"agentmesh.v1.NodeService":        {anyToken: "Status", anOperator: "Invite"},
 	"agentmesh.v1.OrientationService": {aSession: "Orient SelectWork RecordDeviation"},

@@ -111,6 +111,9 @@ verify:
 	}
 	_, err = s.operator.Import(s.t.Context(), &agentmeshv1.ImportRequest{Source: []byte(writeProject(s.t, files)), Name: name}, nil)
 	check(s.t, err)
+	for _, node := range s.nodes.running() {
+		node.awaitTries()
+	}
 	s.codebase = name
 	return s
 }
@@ -315,7 +318,7 @@ func (s showroom) keepsText() {
 	s.visit("#page=merges&codebase=team/odd&version=v2")
 	stays("name"+spelled, "intent"+spelled)
 	s.sees(".diff", "path"+spelled, "line"+spelled+"‹U+001B›[2J")
-	s.sees(panel("Evidence"), "lint failed", "line"+spelled)
+	s.sees(panel("Evidence"), "lint failed", "line"+spelled, "agentmesh gates --log")
 	s.press(panel("Version"), "Rank")
 	stays("source"+spelled, "name"+spelled)
 	a.write("migrations/path"+spoof, "line"+spoof+"\n")
@@ -379,6 +382,7 @@ func (s showroom) staysBounded() {
 	generator.land()
 	s.visit("#page=merges&codebase=crowded&version=v2")
 	s.sees("main", "too large to send whole", "48,000 more characters")
+	s.sees(panel("Evidence"), "Unverified: the evidence profile is structural")
 	s.wantCount(".code-row", 300)
 	s.press(".file", "Show 1,000 more")
 	s.await("more lines are drawn", func() bool { return s.count(".code-row") == 1300 })

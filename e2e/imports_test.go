@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"node/mcp", "node/workdir"},
 	{"node/client", "node/internal/query"},
 	{"node/api"},
-	{"node/internal/session", "node/internal/upstream"},
+	{"node/internal/session", "node/internal/upstream", "node/internal/preflight"},
 	{"node/internal/landing", "node/internal/auth", "node/internal/admin"},
 	{"node/internal/verify", "node/internal/rebase", "node/internal/oversight"},
 	{"node/internal/index"},

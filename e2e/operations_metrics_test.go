@@ -72,7 +72,7 @@ func TestMetricsCountTheWorkAndNameNoneOfIt(t *testing.T) {
 		`grpc_call_duration_seconds_count{method="dkod.v1.AgentService/Merge"}`:    1,
 		`grpc_calls_in_progress{method="dkod.v1.AgentService/Merge"}`:              0,
 
-		`gate_runs_total{result="passed"}`: 1,
+		`gate_runs_total{result="passed"}`: 2, // the try of the head, and the note
 		`landings_total`:                   1,
 		`sessions{state="active"}`:         2,
 		`raft_is_leader`:                   1,

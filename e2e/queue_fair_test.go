@@ -101,7 +101,7 @@ func toolProject(t *testing.T, gate, tool string) (project string, equipped []st
 
 func TestARunOnAnotherNodeEndsWithItsCaller(t *testing.T) {
 	t.Parallel()
-	project, env := toolProject(t, "{run: rare-tool, timeout: 1h}", "sleep 3600")
+	project, env := toolProject(t, "{run: rare-tool, timeout: 1h}", "test ! -e file || sleep 3600")
 	lacking := startNode(t, project)
 	equipped := startNodeWith(t, env, "--join", lacking.invite())
 	a := lacking.submittedWith("file")

@@ -60,7 +60,6 @@ func Diagnose(ctx context.Context, cfg Config) (*agentmeshv1.DiagnoseResponse, e
 	}
 	diagnoseTransport(&r, cfg, certificate)
 	r.Git(ctx)
-	r.Toolchains()
 	if err := diagnoseSandbox(&r, cfg); err != nil {
 		return nil, err
 	}
@@ -144,10 +143,10 @@ func (p *parts) diagnose(ctx context.Context) []*agentmeshv1.Diagnosis {
 	r.OK("ports", "gRPC is on %s, HTTP on %s and p2p on %s", p.info.GRPC, p.info.HTTP, p.info.P2P)
 	diagnoseTransport(&r, p.cfg, p.certificate)
 	r.Git(ctx)
-	r.Toolchains()
-	gated := r.Policies(p.store)
+	r.Policies(p.store)
 	answers, err := p.cluster.Survey(ctx)
 	r.Unreadable("members", err)
+	gated := r.Heads(p.store, p.preflight, len(answers) == 1)
 	r.Sandbox(p.runner, gated && len(answers) == 1)
 	r.Cluster(doctor.Cluster{Self: p.host.ID(), Leader: p.raft.LeaderID(), Members: p.cluster.Members(), Answers: answers})
 	// It fails while a member is away, which has its own finding.

@@ -33,6 +33,7 @@ func (p *parts) startServers(context.Context) error {
 		Authority: p.authority,
 		Sessions:  p.sessions,
 		Upstream:  p.upstream,
+		Preflight: p.preflight,
 		Logs:      landing.NewLogs(p.raft, p.runner),
 		Network:   p.network,
 		Diagnose:  p.diagnose,

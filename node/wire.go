@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,6 +21,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
 	"github.com/agentmesh/agentmesh/node/internal/session/presence"
@@ -48,14 +50,15 @@ type parts struct {
 	cluster   *admin.Cluster
 	authority *auth.Authority
 
-	network  *agh.Node
-	indexes  *index.Indexes
-	runner   *verify.Runner
-	queue    *landing.Queue
-	sessions *session.Manager
-	upstream *upstream.Service
-	janitor  *admin.Janitor
-	metrics  *prometheus.Registry
+	network   *agh.Node
+	indexes   *index.Indexes
+	runner    *verify.Runner
+	queue     *landing.Queue
+	preflight *preflight.Service
+	sessions  *session.Manager
+	upstream  *upstream.Service
+	janitor   *admin.Janitor
+	metrics   *prometheus.Registry
 }
 
 // claim takes the data folder and the ports, before a cluster is founded or an
@@ -196,6 +199,11 @@ func (p *parts) startWork(context.Context) error {
 	gates := &landing.Gates{NodeID: p.host.ID(), Runner: p.runner, Indexes: p.indexes}
 	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Gates: gates, Logger: logger})
 	p.onClose(p.queue.Close)
+	p.preflight = preflight.Open(preflight.Config{
+		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, Run: gates.Run, Logger: logger,
+		File: filepath.Join(p.dir.path(verifyDir), "heads.json"), Setting: Version() + " " + string(p.cfg.Sandbox),
+	})
+	p.onClose(p.preflight.Close)
 	p.upstream = upstream.New(upstream.Config{
 		Store: p.store, Log: p.log, Indexes: p.indexes, Queue: p.queue, Dir: p.dir.path(gitDir), DataDir: p.dir.root, Logger: logger,
 	})
@@ -248,6 +256,14 @@ func (p *parts) importSource(ctx context.Context) error {
 	}
 	codebases, listErr := p.store.Codebases()
 	p.stillborn = !p.dir.hadState && p.cfg.Join == "" && listErr == nil && len(codebases) == 0 && len(p.cluster.Members()) == 1
+	return err
+}
+
+func (p *parts) tryGates(context.Context) error {
+	codebases, err := p.store.Codebases()
+	for _, codebase := range codebases {
+		p.preflight.Begin(codebase)
+	}
 	return err
 }
 

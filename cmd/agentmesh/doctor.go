@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -129,7 +130,7 @@ func examinePolicy(project string) (findings []findingJSON) {
 
 func printFindings(out io.Writer, findings []findingJSON) {
 	for _, f := range findings {
-		fmt.Fprintf(out, "%-8s %-11s %s\n", f.Severity, f.Check, harmless(f.Message))
+		fmt.Fprintf(out, "%-8s %-11s %s\n", f.Severity, f.Check, strings.ReplaceAll(harmless(f.Message), "\n", "\n"+strings.Repeat(" ", 21)))
 		if f.NextStep != "" {
 			fmt.Fprintf(out, "%20s %s\n", "next:", harmless(f.NextStep))
 		}

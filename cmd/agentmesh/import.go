@@ -41,6 +41,7 @@ func newImportCommand() *cobra.Command {
 			if err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Imported %s as %s (%.12s): %s, %s\n",
 					codebase.Name, codebase.Version, codebase.Commit, countOf(codebase.Files, "file"), countOf(codebase.Symbols, "symbol"))
+				announceTry(cmd, c, codebase.Name)
 			}
 			return err
 		}),

@@ -93,7 +93,11 @@ func printQueue(out io.Writer, q queueJSON) error {
 		if r.Place > 0 {
 			place = fmt.Sprint(r.Place)
 		}
-		fmt.Fprintf(table, "%s\t%.30q\t%s\n", r.NodeID, r.Agent, place)
+		whose := fmt.Sprintf("%.30q", r.Agent)
+		if r.ChangesetID == "" {
+			whose = "the head"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", r.NodeID, whose, place)
 	}
 	fmt.Fprintf(table, "\nUnder this leader: %d runs, %d rejected, %d flaky.\n", q.TotalRuns, q.TotalRejected, q.TotalFlakes)
 	return table.Flush()

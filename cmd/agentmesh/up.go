@@ -18,6 +18,7 @@ func newUpCommand() *cobra.Command {
 		Short: "Run a node in the foreground",
 		Long: "Run a node until SIGINT or SIGTERM. A new data folder starts a cluster of one, or joins one with --join.\n" +
 			"REPO is a git repository (path or URL) or a plain folder, imported unless that codebase exists.\n" +
+			"The gates are then tried on each head in the background, and the log says what that found.\n" +
 			"The same command line works again after a restart. Each flag can also be set in a config file; flags win.",
 		Example: "  agentmesh up .\n  agentmesh up --data ~/n2 --grpc :0 --http :0 --p2p :0 --join \"$(agentmesh invite)\"",
 		Args:    cobra.MaximumNArgs(1),

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/excerpt"
@@ -12,6 +13,31 @@ import (
 
 func (c *Client) gates() agentmeshv1.GatesServiceClient {
 	return agentmeshv1.NewGatesServiceClient(c.conn)
+}
+
+// Gates lists what a change must pass, with the result of the node's last run of that on the head.
+func (c *Client) Gates(ctx context.Context, codebase string) (*agentmeshv1.GetGatesResponse, error) {
+	return c.gates().GetGates(ctx, &agentmeshv1.GetGatesRequest{Codebase: codebase})
+}
+
+// RunGates runs every gate on the head. each, unless nil, hears of every step as
+// it ends. A failed gate is a result, not an error.
+func (c *Client) RunGates(ctx context.Context, codebase string, each func(*dkodv1.VerifyStepResult)) (*agentmeshv1.GatesResult, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.gates().RunGates(ctx, &agentmeshv1.RunGatesRequest{Codebase: codebase})
+	if err != nil {
+		return nil, err
+	}
+	for event, err := range received(stream) {
+		if err != nil || event.GetResult() != nil {
+			return event.GetResult(), err
+		}
+		if step := event.GetStep(); step != nil && each != nil {
+			each(step)
+		}
+	}
+	return nil, errors.New("the node ended the run without a result: run the gates again")
 }
 
 // GateLog returns a step's whole output, from whichever node ran it. With no

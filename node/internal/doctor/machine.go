@@ -16,16 +16,6 @@ import (
 // renewWithin is how long before a certificate's end the warnings begin.
 const renewWithin = 21 * 24 * time.Hour
 
-// toolchains pairs each kind of project that gates are detected for with the program that they run.
-var toolchains = []struct{ manifest, program string }{
-	{"go.mod", "go"}, {"pyproject.toml", "python3"}, {"package.json", "node"}, {"Cargo.toml", "cargo"}, {"pom.xml", "mvn"},
-}
-
-func installed(program string) bool {
-	_, err := exec.LookPath(program)
-	return err == nil
-}
-
 // Git checks the git on the PATH.
 func (r *Report) Git(ctx context.Context) {
 	const install = "install git 2.32 or later, on the PATH that the node starts with"
@@ -67,21 +57,6 @@ func (r *Report) Sandbox(gates Gates, vital bool) {
 	default:
 		r.OK("sandbox", "gates run in bubblewrap")
 	}
-}
-
-// Toolchains lists those that gates can use.
-func (r *Report) Toolchains() {
-	var found []string
-	for _, toolchain := range toolchains {
-		if installed(toolchain.program) {
-			found = append(found, toolchain.program)
-		}
-	}
-	if len(found) == 0 {
-		r.Warn("toolchains", "install what your projects build with, on the PATH that the node starts with", "gates find none of the toolchains that they know")
-		return
-	}
-	r.OK("toolchains", "gates can use %s", strings.Join(found, ", "))
 }
 
 // Certificate checks the dates of the certificate that gRPC and HTTP use.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
-	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
@@ -23,34 +22,18 @@ func (r *Report) Unreadable(check string, err error) {
 	}
 }
 
-// Policies checks the policy at the head of each codebase, and that its gates have their toolchain.
-// It reports whether any codebase runs gates.
-func (r *Report) Policies(store *state.Store) (gated bool) {
+// Policies checks the policy at the head of each codebase.
+func (r *Report) Policies(store *state.Store) {
 	codebases, err := store.Codebases()
 	r.Unreadable("policy", err)
 	for _, codebase := range codebases {
-		head := store.Head(codebase)
-		rules, err := oversight.RulesOf(head)
+		rules, err := oversight.RulesOf(store.Head(codebase))
 		r.Unreadable("policy", err)
 		if rules.Broken != nil {
 			r.Problem("policy", "land a mended file with an operator's token; `agentmesh policy check` tests it first", "nothing else lands on %s: %v", codebase.Name, rules.Broken)
 		}
-		if err != nil || rules.Broken != nil || rules.Policy.EvidenceProfile == policy.Structural {
-			continue
-		}
-		gated = gated || len(rules.Policy.Verify) > 0
-		for _, toolchain := range toolchains {
-			if manifest, _ := head.File(toolchain.manifest); !manifest.Exists() || rules.Policy.Verify != nil {
-				continue
-			}
-			if gated = true; !installed(toolchain.program) {
-				r.Warn("toolchains", "install it on the PATH that the node starts with, and restart the node",
-					"%s has a %s, and this node has no %s to run its gates", codebase.Name, toolchain.manifest, toolchain.program)
-			}
-		}
 	}
 	r.okIfSilent("policy", "every codebase's policy can be read")
-	return gated
 }
 
 // Work names what will be discarded unless somebody comes back to it.

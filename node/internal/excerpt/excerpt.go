@@ -11,7 +11,7 @@ import (
 const (
 	// LogCheck marks the finding whose symbol is the id of its step's log. dkod's schema has no field for that.
 	LogCheck = "agentmesh.log"
-	// LogCommand, followed by an id, prints a log.
+	// LogCommand prints a log when it is followed by an id.
 	LogCommand = "agentmesh gates --log "
 )
 

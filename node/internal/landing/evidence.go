@@ -36,7 +36,8 @@ func (v verdict) evidence() *record.Evidence {
 		flaky := step.Status != verify.Failed && slices.Contains(report.Flaky, step.Name)
 		// Optional steps must not use up the room of the one that says why the tree was refused.
 		if step.Status == verify.Failed && room > 0 || flaky && room > 0 || step.Blocks() && !slices.ContainsFunc(evidence.Steps, blocks) {
-			if kept.Output = excerptOf(step); flaky {
+			kept.Output = Excerpt(step)
+			if flaky {
 				kept.Output = "flaky: " + kept.Output
 			}
 			room -= len(kept.Output)
@@ -48,7 +49,8 @@ func (v verdict) evidence() *record.Evidence {
 
 func blocks(step *record.Step) bool { return step.Required && step.Status != string(verify.Passed) }
 
-func excerptOf(step verify.Step) string {
+// Excerpt tells in a few printable lines why a step failed.
+func Excerpt(step verify.Step) string {
 	found := make([]excerpt.Finding, len(step.Findings))
 	for i, f := range step.Findings {
 		found[i] = excerpt.Finding{Severity: f.Severity, Message: f.Message, Path: f.Path, Line: f.Line, Symbol: f.Symbol, Suggestion: f.Suggestion}

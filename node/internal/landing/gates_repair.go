@@ -90,7 +90,7 @@ func (r repair) conclude(head, own verify.Report) verify.Report {
 		steps := slices.DeleteFunc(slices.Clone(own.Steps), func(step verify.Step) bool { return step.Status != verify.Passed })
 		text := "Unverified: no node can run the gates that this change brings. It may land all the same, as an operator's repair of the gates.\n"
 		if i := slices.IndexFunc(own.Steps, verify.Step.Blocks); i >= 0 {
-			text += own.Steps[i].Name + ": " + excerptOf(own.Steps[i]) + "\n"
+			text += own.Steps[i].Name + ": " + Excerpt(own.Steps[i]) + "\n"
 		}
 		return verify.Report{Steps: append(steps, note(text)), Passed: true, Environment: own.Environment}
 	}

@@ -33,6 +33,7 @@ func (s codebaseService) Import(req *agentmeshv1.ImportRequest, stream grpc.Serv
 	if err != nil {
 		return err
 	}
+	s.Preflight.Begin(codebase)
 	return stream.Send(&agentmeshv1.ImportResponse{Event: &agentmeshv1.ImportResponse_Codebase{Codebase: codebaseStatus(codebase)}})
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
@@ -47,6 +48,7 @@ type Config struct {
 	Authority *auth.Authority
 	Sessions  *session.Manager
 	Upstream  *upstream.Service
+	Preflight *preflight.Service
 	Logs      *landing.Logs
 	Network   *agh.Node
 	// Diagnose examines the node.

@@ -105,12 +105,9 @@ func (m *Manager) afterVerify(id string, failed []string, err error) {
 	m.afterCall(id, err, func(s *session) {
 		// With no submission, or none that can be read, nothing is verified.
 		submitted, _ := m.Store.Changeset(s.Codebase, s.Changeset)
-		evidence := submitted.GetEvidence()
-		p := progress{Step: "verify", Passed: new(len(failed) == 0), Verified: new(len(failed) == 0 && evidence.Verified()), Failed: failed}
+		p := progress{Step: "verify", Passed: new(len(failed) == 0), Verified: new(len(failed) == 0 && submitted.GetEvidence().Verified()), Failed: failed}
 		message := "the change passed its checks, but is unverified: no gate that runs a command passed"
 		switch {
-		case len(failed) > 0 && evidence.GetUnavailable():
-			message = "the node could not run " + strings.Join(failed, ", ")
 		case len(failed) > 0:
 			message = "the change failed " + strings.Join(failed, ", ")
 		case *p.Verified:

@@ -7,6 +7,7 @@
 package agentmeshv1
 
 import (
+	v1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
@@ -21,6 +22,474 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type GetGatesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Codebase      string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetGatesRequest) Reset() {
+	*x = GetGatesRequest{}
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGatesRequest) ProtoMessage() {}
+
+func (x *GetGatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGatesRequest.ProtoReflect.Descriptor instead.
+func (*GetGatesRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GetGatesRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+type GetGatesResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	Version  string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	// Empty if the head's policy cannot be read.
+	EvidenceProfile string        `protobuf:"bytes,3,opt,name=evidence_profile,json=evidenceProfile,proto3" json:"evidence_profile,omitempty"`
+	Setup           []*ListedGate `protobuf:"bytes,4,rep,name=setup,proto3" json:"setup,omitempty"`
+	Gates           []*ListedGate `protobuf:"bytes,5,rep,name=gates,proto3" json:"gates,omitempty"`
+	// What keeps them from running on this node, each with the next step.
+	Problems []string `protobuf:"bytes,6,rep,name=problems,proto3" json:"problems,omitempty"`
+	// The same set-up and gates, as the text of a policy file.
+	Policy string `protobuf:"bytes,7,opt,name=policy,proto3" json:"policy,omitempty"`
+	// A run on the head is under way on this node, or waits for its turn.
+	Trying bool `protobuf:"varint,8,opt,name=trying,proto3" json:"trying,omitempty"`
+	// Of this node's last run on a head. Missing until one has ended.
+	LastResult *GatesResult `protobuf:"bytes,9,opt,name=last_result,json=lastResult,proto3" json:"last_result,omitempty"`
+	// The gates have changed since, or it was no pass and a later head has passed.
+	LastResultOutdated bool `protobuf:"varint,10,opt,name=last_result_outdated,json=lastResultOutdated,proto3" json:"last_result_outdated,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *GetGatesResponse) Reset() {
+	*x = GetGatesResponse{}
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetGatesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetGatesResponse) ProtoMessage() {}
+
+func (x *GetGatesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetGatesResponse.ProtoReflect.Descriptor instead.
+func (*GetGatesResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GetGatesResponse) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *GetGatesResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetGatesResponse) GetEvidenceProfile() string {
+	if x != nil {
+		return x.EvidenceProfile
+	}
+	return ""
+}
+
+func (x *GetGatesResponse) GetSetup() []*ListedGate {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
+func (x *GetGatesResponse) GetGates() []*ListedGate {
+	if x != nil {
+		return x.Gates
+	}
+	return nil
+}
+
+func (x *GetGatesResponse) GetProblems() []string {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+func (x *GetGatesResponse) GetPolicy() string {
+	if x != nil {
+		return x.Policy
+	}
+	return ""
+}
+
+func (x *GetGatesResponse) GetTrying() bool {
+	if x != nil {
+		return x.Trying
+	}
+	return false
+}
+
+func (x *GetGatesResponse) GetLastResult() *GatesResult {
+	if x != nil {
+		return x.LastResult
+	}
+	return nil
+}
+
+func (x *GetGatesResponse) GetLastResultOutdated() bool {
+	if x != nil {
+		return x.LastResultOutdated
+	}
+	return false
+}
+
+type ListedGate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the step that reports it.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// For sh, at the root of the tree. Empty for a step that runs no command.
+	Run string `protobuf:"bytes,2,opt,name=run,proto3" json:"run,omitempty"`
+	// The file that it comes from.
+	From          string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	Required      bool   `protobuf:"varint,4,opt,name=required,proto3" json:"required,omitempty"`
+	Network       bool   `protobuf:"varint,5,opt,name=network,proto3" json:"network,omitempty"`
+	TimeoutMs     uint32 `protobuf:"varint,6,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListedGate) Reset() {
+	*x = ListedGate{}
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListedGate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListedGate) ProtoMessage() {}
+
+func (x *ListedGate) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListedGate.ProtoReflect.Descriptor instead.
+func (*ListedGate) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListedGate) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ListedGate) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *ListedGate) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *ListedGate) GetRequired() bool {
+	if x != nil {
+		return x.Required
+	}
+	return false
+}
+
+func (x *ListedGate) GetNetwork() bool {
+	if x != nil {
+		return x.Network
+	}
+	return false
+}
+
+func (x *ListedGate) GetTimeoutMs() uint32 {
+	if x != nil {
+		return x.TimeoutMs
+	}
+	return 0
+}
+
+type GatesResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// passed; unverified, when no command passed and none had to; failed, by the
+	// head's code; or cannot_run, for the node or the set-up.
+	Outcome string `protobuf:"bytes,1,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// One line.
+	Summary string `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The causes and the next steps.
+	Detail  string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	Version string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// When it began, in RFC 3339.
+	Time          string `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	TookMs        uint32 `protobuf:"varint,6,opt,name=took_ms,json=tookMs,proto3" json:"took_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GatesResult) Reset() {
+	*x = GatesResult{}
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GatesResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GatesResult) ProtoMessage() {}
+
+func (x *GatesResult) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GatesResult.ProtoReflect.Descriptor instead.
+func (*GatesResult) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GatesResult) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *GatesResult) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *GatesResult) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *GatesResult) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GatesResult) GetTime() string {
+	if x != nil {
+		return x.Time
+	}
+	return ""
+}
+
+func (x *GatesResult) GetTookMs() uint32 {
+	if x != nil {
+		return x.TookMs
+	}
+	return 0
+}
+
+type RunGatesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Codebase      string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunGatesRequest) Reset() {
+	*x = RunGatesRequest{}
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunGatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunGatesRequest) ProtoMessage() {}
+
+func (x *RunGatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunGatesRequest.ProtoReflect.Descriptor instead.
+func (*RunGatesRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RunGatesRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+type RunGatesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Event:
+	//
+	//	*RunGatesResponse_Step
+	//	*RunGatesResponse_Result
+	Event         isRunGatesResponse_Event `protobuf_oneof:"event"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunGatesResponse) Reset() {
+	*x = RunGatesResponse{}
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunGatesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunGatesResponse) ProtoMessage() {}
+
+func (x *RunGatesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunGatesResponse.ProtoReflect.Descriptor instead.
+func (*RunGatesResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RunGatesResponse) GetEvent() isRunGatesResponse_Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *RunGatesResponse) GetStep() *v1.VerifyStepResult {
+	if x != nil {
+		if x, ok := x.Event.(*RunGatesResponse_Step); ok {
+			return x.Step
+		}
+	}
+	return nil
+}
+
+func (x *RunGatesResponse) GetResult() *GatesResult {
+	if x != nil {
+		if x, ok := x.Event.(*RunGatesResponse_Result); ok {
+			return x.Result
+		}
+	}
+	return nil
+}
+
+type isRunGatesResponse_Event interface {
+	isRunGatesResponse_Event()
+}
+
+type RunGatesResponse_Step struct {
+	Step *v1.VerifyStepResult `protobuf:"bytes,1,opt,name=step,proto3,oneof"`
+}
+
+type RunGatesResponse_Result struct {
+	Result *GatesResult `protobuf:"bytes,2,opt,name=result,proto3,oneof"`
+}
+
+func (*RunGatesResponse_Step) isRunGatesResponse_Event() {}
+
+func (*RunGatesResponse_Result) isRunGatesResponse_Event() {}
+
 type GetGateLogRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// If empty, every codebase is searched.
@@ -32,7 +501,7 @@ type GetGateLogRequest struct {
 
 func (x *GetGateLogRequest) Reset() {
 	*x = GetGateLogRequest{}
-	mi := &file_agentmesh_v1_gates_proto_msgTypes[0]
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -44,7 +513,7 @@ func (x *GetGateLogRequest) String() string {
 func (*GetGateLogRequest) ProtoMessage() {}
 
 func (x *GetGateLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_gates_proto_msgTypes[0]
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -57,7 +526,7 @@ func (x *GetGateLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGateLogRequest.ProtoReflect.Descriptor instead.
 func (*GetGateLogRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{0}
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetGateLogRequest) GetCodebase() string {
@@ -84,7 +553,7 @@ type GetGateLogResponse struct {
 
 func (x *GetGateLogResponse) Reset() {
 	*x = GetGateLogResponse{}
-	mi := &file_agentmesh_v1_gates_proto_msgTypes[1]
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -96,7 +565,7 @@ func (x *GetGateLogResponse) String() string {
 func (*GetGateLogResponse) ProtoMessage() {}
 
 func (x *GetGateLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_gates_proto_msgTypes[1]
+	mi := &file_agentmesh_v1_gates_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -109,7 +578,7 @@ func (x *GetGateLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetGateLogResponse.ProtoReflect.Descriptor instead.
 func (*GetGateLogResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{1}
+	return file_agentmesh_v1_gates_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetGateLogResponse) GetText() []byte {
@@ -123,13 +592,52 @@ var File_agentmesh_v1_gates_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_gates_proto_rawDesc = "" +
 	"\n" +
-	"\x18agentmesh/v1/gates.proto\x12\fagentmesh.v1\"?\n" +
+	"\x18agentmesh/v1/gates.proto\x12\fagentmesh.v1\x1a\x13dkod/v1/agent.proto\"-\n" +
+	"\x0fGetGatesRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"\x8d\x03\n" +
+	"\x10GetGatesResponse\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12)\n" +
+	"\x10evidence_profile\x18\x03 \x01(\tR\x0fevidenceProfile\x12.\n" +
+	"\x05setup\x18\x04 \x03(\v2\x18.agentmesh.v1.ListedGateR\x05setup\x12.\n" +
+	"\x05gates\x18\x05 \x03(\v2\x18.agentmesh.v1.ListedGateR\x05gates\x12\x1a\n" +
+	"\bproblems\x18\x06 \x03(\tR\bproblems\x12\x16\n" +
+	"\x06policy\x18\a \x01(\tR\x06policy\x12\x16\n" +
+	"\x06trying\x18\b \x01(\bR\x06trying\x12:\n" +
+	"\vlast_result\x18\t \x01(\v2\x19.agentmesh.v1.GatesResultR\n" +
+	"lastResult\x120\n" +
+	"\x14last_result_outdated\x18\n" +
+	" \x01(\bR\x12lastResultOutdated\"\x9b\x01\n" +
+	"\n" +
+	"ListedGate\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03run\x18\x02 \x01(\tR\x03run\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\tR\x04from\x12\x1a\n" +
+	"\brequired\x18\x04 \x01(\bR\brequired\x12\x18\n" +
+	"\anetwork\x18\x05 \x01(\bR\anetwork\x12\x1d\n" +
+	"\n" +
+	"timeout_ms\x18\x06 \x01(\rR\ttimeoutMs\"\xa0\x01\n" +
+	"\vGatesResult\x12\x18\n" +
+	"\aoutcome\x18\x01 \x01(\tR\aoutcome\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12\x12\n" +
+	"\x04time\x18\x05 \x01(\tR\x04time\x12\x17\n" +
+	"\atook_ms\x18\x06 \x01(\rR\x06tookMs\"-\n" +
+	"\x0fRunGatesRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"\x81\x01\n" +
+	"\x10RunGatesResponse\x12/\n" +
+	"\x04step\x18\x01 \x01(\v2\x19.dkod.v1.VerifyStepResultH\x00R\x04step\x123\n" +
+	"\x06result\x18\x02 \x01(\v2\x19.agentmesh.v1.GatesResultH\x00R\x06resultB\a\n" +
+	"\x05event\"?\n" +
 	"\x11GetGateLogRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"(\n" +
 	"\x12GetGateLogResponse\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\fR\x04text2_\n" +
-	"\fGatesService\x12O\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text2\xf7\x01\n" +
+	"\fGatesService\x12I\n" +
+	"\bGetGates\x12\x1d.agentmesh.v1.GetGatesRequest\x1a\x1e.agentmesh.v1.GetGatesResponse\x12K\n" +
+	"\bRunGates\x12\x1d.agentmesh.v1.RunGatesRequest\x1a\x1e.agentmesh.v1.RunGatesResponse0\x01\x12O\n" +
 	"\n" +
 	"GetGateLog\x12\x1f.agentmesh.v1.GetGateLogRequest\x1a .agentmesh.v1.GetGateLogResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
@@ -145,19 +653,35 @@ func file_agentmesh_v1_gates_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_gates_proto_rawDescData
 }
 
-var file_agentmesh_v1_gates_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_agentmesh_v1_gates_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_agentmesh_v1_gates_proto_goTypes = []any{
-	(*GetGateLogRequest)(nil),  // 0: agentmesh.v1.GetGateLogRequest
-	(*GetGateLogResponse)(nil), // 1: agentmesh.v1.GetGateLogResponse
+	(*GetGatesRequest)(nil),     // 0: agentmesh.v1.GetGatesRequest
+	(*GetGatesResponse)(nil),    // 1: agentmesh.v1.GetGatesResponse
+	(*ListedGate)(nil),          // 2: agentmesh.v1.ListedGate
+	(*GatesResult)(nil),         // 3: agentmesh.v1.GatesResult
+	(*RunGatesRequest)(nil),     // 4: agentmesh.v1.RunGatesRequest
+	(*RunGatesResponse)(nil),    // 5: agentmesh.v1.RunGatesResponse
+	(*GetGateLogRequest)(nil),   // 6: agentmesh.v1.GetGateLogRequest
+	(*GetGateLogResponse)(nil),  // 7: agentmesh.v1.GetGateLogResponse
+	(*v1.VerifyStepResult)(nil), // 8: dkod.v1.VerifyStepResult
 }
 var file_agentmesh_v1_gates_proto_depIdxs = []int32{
-	0, // 0: agentmesh.v1.GatesService.GetGateLog:input_type -> agentmesh.v1.GetGateLogRequest
-	1, // 1: agentmesh.v1.GatesService.GetGateLog:output_type -> agentmesh.v1.GetGateLogResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: agentmesh.v1.GetGatesResponse.setup:type_name -> agentmesh.v1.ListedGate
+	2, // 1: agentmesh.v1.GetGatesResponse.gates:type_name -> agentmesh.v1.ListedGate
+	3, // 2: agentmesh.v1.GetGatesResponse.last_result:type_name -> agentmesh.v1.GatesResult
+	8, // 3: agentmesh.v1.RunGatesResponse.step:type_name -> dkod.v1.VerifyStepResult
+	3, // 4: agentmesh.v1.RunGatesResponse.result:type_name -> agentmesh.v1.GatesResult
+	0, // 5: agentmesh.v1.GatesService.GetGates:input_type -> agentmesh.v1.GetGatesRequest
+	4, // 6: agentmesh.v1.GatesService.RunGates:input_type -> agentmesh.v1.RunGatesRequest
+	6, // 7: agentmesh.v1.GatesService.GetGateLog:input_type -> agentmesh.v1.GetGateLogRequest
+	1, // 8: agentmesh.v1.GatesService.GetGates:output_type -> agentmesh.v1.GetGatesResponse
+	5, // 9: agentmesh.v1.GatesService.RunGates:output_type -> agentmesh.v1.RunGatesResponse
+	7, // 10: agentmesh.v1.GatesService.GetGateLog:output_type -> agentmesh.v1.GetGateLogResponse
+	8, // [8:11] is the sub-list for method output_type
+	5, // [5:8] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_gates_proto_init() }
@@ -165,13 +689,17 @@ func file_agentmesh_v1_gates_proto_init() {
 	if File_agentmesh_v1_gates_proto != nil {
 		return
 	}
+	file_agentmesh_v1_gates_proto_msgTypes[5].OneofWrappers = []any{
+		(*RunGatesResponse_Step)(nil),
+		(*RunGatesResponse_Result)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_gates_proto_rawDesc), len(file_agentmesh_v1_gates_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

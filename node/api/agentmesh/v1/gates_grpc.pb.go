@@ -19,6 +19,8 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
+	GatesService_GetGates_FullMethodName   = "/agentmesh.v1.GatesService/GetGates"
+	GatesService_RunGates_FullMethodName   = "/agentmesh.v1.GatesService/RunGates"
 	GatesService_GetGateLog_FullMethodName = "/agentmesh.v1.GatesService/GetGateLog"
 )
 
@@ -29,6 +31,12 @@ const (
 // GatesService tells what a change must pass. A codebase may be left out where
 // there is only one.
 type GatesServiceClient interface {
+	// Lists the head's set-up and gates, as this node would run them. It runs none
+	// of the project's code.
+	GetGates(ctx context.Context, in *GetGatesRequest, opts ...grpc.CallOption) (*GetGatesResponse, error)
+	// Runs them all on the head, or joins the run that is under way. The steps come
+	// as they end, and then the result. A run that nobody waits for is cancelled.
+	RunGates(ctx context.Context, in *RunGatesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunGatesResponse], error)
 	// Gives a step's whole output, from whichever node ran it. In Verify's
 	// stream, a failed step's last finding has the check_name "agentmesh.log" and
 	// the id as its symbol.
@@ -42,6 +50,35 @@ type gatesServiceClient struct {
 func NewGatesServiceClient(cc grpc.ClientConnInterface) GatesServiceClient {
 	return &gatesServiceClient{cc}
 }
+
+func (c *gatesServiceClient) GetGates(ctx context.Context, in *GetGatesRequest, opts ...grpc.CallOption) (*GetGatesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetGatesResponse)
+	err := c.cc.Invoke(ctx, GatesService_GetGates_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *gatesServiceClient) RunGates(ctx context.Context, in *RunGatesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[RunGatesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &GatesService_ServiceDesc.Streams[0], GatesService_RunGates_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RunGatesRequest, RunGatesResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GatesService_RunGatesClient = grpc.ServerStreamingClient[RunGatesResponse]
 
 func (c *gatesServiceClient) GetGateLog(ctx context.Context, in *GetGateLogRequest, opts ...grpc.CallOption) (*GetGateLogResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -60,6 +97,12 @@ func (c *gatesServiceClient) GetGateLog(ctx context.Context, in *GetGateLogReque
 // GatesService tells what a change must pass. A codebase may be left out where
 // there is only one.
 type GatesServiceServer interface {
+	// Lists the head's set-up and gates, as this node would run them. It runs none
+	// of the project's code.
+	GetGates(context.Context, *GetGatesRequest) (*GetGatesResponse, error)
+	// Runs them all on the head, or joins the run that is under way. The steps come
+	// as they end, and then the result. A run that nobody waits for is cancelled.
+	RunGates(*RunGatesRequest, grpc.ServerStreamingServer[RunGatesResponse]) error
 	// Gives a step's whole output, from whichever node ran it. In Verify's
 	// stream, a failed step's last finding has the check_name "agentmesh.log" and
 	// the id as its symbol.
@@ -74,6 +117,12 @@ type GatesServiceServer interface {
 // pointer dereference when methods are called.
 type UnimplementedGatesServiceServer struct{}
 
+func (UnimplementedGatesServiceServer) GetGates(context.Context, *GetGatesRequest) (*GetGatesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetGates not implemented")
+}
+func (UnimplementedGatesServiceServer) RunGates(*RunGatesRequest, grpc.ServerStreamingServer[RunGatesResponse]) error {
+	return status.Error(codes.Unimplemented, "method RunGates not implemented")
+}
 func (UnimplementedGatesServiceServer) GetGateLog(context.Context, *GetGateLogRequest) (*GetGateLogResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetGateLog not implemented")
 }
@@ -97,6 +146,35 @@ func RegisterGatesServiceServer(s grpc.ServiceRegistrar, srv GatesServiceServer)
 	}
 	s.RegisterService(&GatesService_ServiceDesc, srv)
 }
+
+func _GatesService_GetGates_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetGatesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(GatesServiceServer).GetGates(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: GatesService_GetGates_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(GatesServiceServer).GetGates(ctx, req.(*GetGatesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _GatesService_RunGates_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RunGatesRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(GatesServiceServer).RunGates(m, &grpc.GenericServerStream[RunGatesRequest, RunGatesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type GatesService_RunGatesServer = grpc.ServerStreamingServer[RunGatesResponse]
 
 func _GatesService_GetGateLog_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetGateLogRequest)
@@ -124,10 +202,20 @@ var GatesService_ServiceDesc = grpc.ServiceDesc{
 	HandlerType: (*GatesServiceServer)(nil),
 	Methods: []grpc.MethodDesc{
 		{
+			MethodName: "GetGates",
+			Handler:    _GatesService_GetGates_Handler,
+		},
+		{
 			MethodName: "GetGateLog",
 			Handler:    _GatesService_GetGateLog_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "RunGates",
+			Handler:       _GatesService_RunGates_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "agentmesh/v1/gates.proto",
 }

@@ -241,7 +241,7 @@ func (x *QueuedMerge) GetWaitedMs() uint64 {
 type GateRun struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	// For a batch, its last changeset.
+	// For a batch, its last changeset. Empty for a try of the head.
 	ChangesetId string `protobuf:"bytes,2,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
 	Agent       string `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The place in that node's line, from 1; 0 while it runs.

@@ -20,14 +20,14 @@ function entries({ merges, runs }) {
   return [h('ol.rows', shown.map((entry) => row(entry, runOf.get(entry.changesetId)))), more];
 }
 
-/** An entry with no stage is an agent's own Verify. */
+/** An entry with no stage is an agent's own Verify, or with no changeset a try of the head. */
 function row({ changesetId, agent, intent, stage, reason, waitedMs }, run) {
   const running = stage ? stage.startsWith('verifying') : run.place === 0;
   const where = run && `${run.place === 0 ? 'Running' : `Number ${run.place} in line`} on ${nodeName(run.nodeId)}.`;
-  return h('li.row', { key: changesetId },
+  return h('li.row', { key: changesetId || 'head' },
     running ? icon('running', 'accent') : icon('waiting', 'dim'),
     h('div.grow',
-      h('div.line', agentName(agent), badge(stage ?? 'own check', running && 'accent')),
+      h('div.line', changesetId ? agentName(agent) : 'The head', badge(stage ?? (changesetId ? 'own check' : 'try'), running && 'accent')),
       intent && h('bdi.one-line', clip(intent, 300)),
       h('div.dim.small', [reason && sentence(reason), where].filter(Boolean).join(' '))),
     waitedMs && h('span.dim.small', duration(Number(waitedMs))));
