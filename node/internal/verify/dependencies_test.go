@@ -13,7 +13,9 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/mod/sumdb/dirhash"
 )
@@ -54,17 +56,45 @@ func tarballOf(t *testing.T, content files) string {
 	return buffer.String()
 }
 
-// registry serves files on loopback. {url} in a JSON file stands for its own address.
-func registry(t *testing.T, content files) *httptest.Server {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if text, ok := content[r.URL.Path]; ok {
-			_, _ = io.WriteString(w, strings.ReplaceAll(text, "{url}", "http://"+r.Host))
-		} else {
+// index is a package registry on loopback.
+type index struct {
+	*httptest.Server
+	mu      sync.Mutex
+	content files
+	asked   []string
+}
+
+// registry serves files. {url} in one stands for the server's own address.
+func registry(t *testing.T, content files) *index {
+	i := &index{content: content}
+	i.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		i.mu.Lock()
+		text, ok := i.content[r.URL.Path]
+		i.asked = append(i.asked, r.URL.Path)
+		i.mu.Unlock()
+		if !ok {
 			http.NotFound(w, r)
+			return
 		}
+		if strings.HasPrefix(text, "{") {
+			w.Header().Set("Content-Type", "application/json")
+		}
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(strings.ReplaceAll(text, "{url}", i.URL)))
 	}))
-	t.Cleanup(server.Close)
-	return server
+	t.Cleanup(i.Close)
+	return i
+}
+
+func (i *index) publish(more files) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.content = i.content.with(more)
+}
+
+func (i *index) wasAsked(part string) bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return slices.ContainsFunc(i.asked, func(path string) bool { return strings.Contains(path, part) })
 }
 
 func goSum(t *testing.T, content files) string {

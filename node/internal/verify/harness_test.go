@@ -1,10 +1,14 @@
 package verify
 
 import (
+	"cmp"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -54,14 +58,30 @@ func jobFor(t testing.TB, head, edits files) Job {
 	return job
 }
 
-// newRunner skips the test unless the sandbox and the tools are there.
-func newRunner(t testing.TB, config Config, tools ...string) *Runner {
+// toolsFolder is where .ci/tools has put the tools. Where it is set, no test may skip.
+var toolsFolder = os.Getenv("AGENTMESH_TEST_TOOLS")
+
+func skip(t testing.TB, why string) {
+	t.Helper()
+	if toolsFolder != "" {
+		t.Fatal(why)
+	}
+	t.Skipf("skipped: %s; .ci/test installs what the tests need", why)
+}
+
+func needs(t testing.TB, tools ...string) {
 	t.Helper()
 	for _, tool := range tools {
 		if _, err := exec.LookPath(tool); err != nil {
-			t.Skipf("skipped: %s is not installed", tool)
+			skip(t, tool+" is not installed")
 		}
 	}
+}
+
+// newRunner skips the test unless the sandbox and the tools are there.
+func newRunner(t testing.TB, config Config, tools ...string) *Runner {
+	t.Helper()
+	needs(t, tools...)
 	config.Dir = t.TempDir()
 	r, err := NewRunner(config)
 	if err != nil {
@@ -69,7 +89,7 @@ func newRunner(t testing.TB, config Config, tools ...string) *Runner {
 	}
 	t.Cleanup(func() { r.Close() })
 	if err := r.Ready(); err != nil && exec.Command("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run() != nil {
-		t.Skipf("skipped: %v", err)
+		skip(t, err.Error())
 	} else if err != nil {
 		t.Fatal(err)
 	}
@@ -89,6 +109,62 @@ func expect(t testing.TB, r *Runner, head, edits files, want string) Report {
 		t.Fatalf("got steps %q, want %q\n%s", got, want, describe(report))
 	}
 	return report
+}
+
+// judged runs a job, and checks whether it passes and what its report mentions.
+func judged(t testing.TB, r *Runner, head, edits files, passes bool, texts ...string) Report {
+	t.Helper()
+	report, err := r.Run(t.Context(), jobFor(t, head, edits), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if report.Passed != passes {
+		t.Fatalf("passed is %v\n%s", report.Passed, describe(report))
+	}
+	mentions(t, report, texts...)
+	return report
+}
+
+func lands(t testing.TB, r *Runner, head, edits files, texts ...string) {
+	t.Helper()
+	if report := judged(t, r, head, edits, true, texts...); !report.Verified {
+		t.Errorf("it passed unverified\n%s", describe(report))
+	}
+}
+
+// refused also checks that the change gets the blame, and neither the head nor the node.
+func refused(t testing.TB, r *Runner, head, edits files, texts ...string) {
+	t.Helper()
+	if report := judged(t, r, head, edits, false, texts...); report.HeadRed || report.Unavailable {
+		t.Errorf("the head is red: %v; the node is at fault: %v\n%s", report.HeadRed, report.Unavailable, describe(report))
+	}
+}
+
+// byHand runs a script on the files as their author would, and returns them with the named files as it leaves them.
+func byHand(t testing.TB, tree files, script string, made ...string) files {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range tree {
+		name = filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, []byte(text), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "npm_config_update_notifier=false", "npm_config_audit=false",
+		"YARN_ENABLE_TELEMETRY=0", "RUSTUP_HOME=" + cmp.Or(os.Getenv("RUSTUP_HOME"), os.Getenv("HOME")+"/.rustup")}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	tree = maps.Clone(tree)
+	for _, name := range made {
+		text, err := os.ReadFile(filepath.Join(dir, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		tree[name] = string(text)
+	}
+	return tree
 }
 
 func describe(report Report) string {
