@@ -145,10 +145,7 @@ func (g *Gates) job(s Subject, rules policy.Policy) (verify.Job, error) {
 		return job, err
 	}
 	job.Graph, err = g.Indexes.GraphFrom(s.Codebase, s.Base, s.Tree)
-	if s.proposed {
-		job = s.withProposedGates(job)
-	}
-	return job, err
+	return s.withAuthority(job), err
 }
 
 // reach tells what a change to tree can affect. base is a version near it.

@@ -124,12 +124,14 @@ func (s Subject) policy() (policy.Policy, error) {
 	return rules, err
 }
 
-// withProposedGates has a job read its gates from its own tree. No grant covers the
+// withAuthority has a proposed job read its gates from its own tree. No grant covers the
 // files that choose registries, so those are the head's unless the change is an operator's.
-func (s Subject) withProposedGates(job verify.Job) verify.Job {
-	job.Base, job.BaseGraph = job.Tree, job.Graph
-	if s.Backing < oversight.Authored {
-		job.Landed = &s.Base
+func (s Subject) withAuthority(job verify.Job) verify.Job {
+	if s.proposed {
+		job.Base, job.BaseGraph, job.Trusted = job.Tree, job.Graph, &s.Base
+	}
+	if s.Backing >= oversight.Authored {
+		job.Trusted = &s.Tree
 	}
 	return job
 }

@@ -78,25 +78,22 @@ func TestProposedSettingsRunOnlyWithAnOperatorBehindThem(t *testing.T) {
 		setup          string
 		headRegistries bool
 	}{
-		"the head's gates":          {working, oversight.Authored, false, "landed", true},
+		"the head's gates":          {working, oversight.Authored, false, "landed", false},
 		"an agent's":                {working, oversight.Unbacked, true, "landed", true},
 		"an agent's on a bad head":  {broken, oversight.Unbacked, false, "", true},
 		"a granted one":             {working, oversight.Granted, true, "proposed", true},
 		"an operator's":             {working, oversight.Authored, true, "proposed", false},
-		"an operator's on bad head": {broken, oversight.Authored, false, "proposed", true},
+		"an operator's on bad head": {broken, oversight.Authored, false, "proposed", false},
 	} {
 		s := Subject{Base: state.MemoryTree(map[string]string{policy.Path: c.head}), Tree: tree, Backing: c.backing, proposed: c.proposed}
 		rules, err := s.policy()
 		if err != nil || rules.Setup != c.setup {
 			t.Errorf("%s: setup is %q, %v", name, rules.Setup, err)
 		}
-		job := verify.Job{Base: s.Base, Tree: s.Tree}
-		if s.proposed {
-			job = s.withProposedGates(job)
-		}
+		job := s.withAuthority(verify.Job{Base: s.Base, Tree: s.Tree})
 		registries := job.Base
-		if job.Landed != nil {
-			registries = *job.Landed
+		if job.Trusted != nil {
+			registries = *job.Trusted
 		}
 		if got := registries.Hash() == s.Base.Hash(); got != c.headRegistries {
 			t.Errorf("%s: that the head chooses the registries is %v", name, got)

@@ -24,7 +24,8 @@ func zipOf(t *testing.T, content files) string {
 	t.Helper()
 	var buffer bytes.Buffer
 	archive := zip.NewWriter(&buffer)
-	for name, text := range content {
+	for _, name := range slices.Sorted(maps.Keys(content)) {
+		text := content[name]
 		entry, err := archive.Create(name)
 		if err == nil {
 			_, err = io.WriteString(entry, text)
@@ -45,7 +46,8 @@ func tarballOf(t *testing.T, content files) string {
 	compressed := gzip.NewWriter(&buffer)
 	archive := tar.NewWriter(compressed)
 	var err error
-	for name, text := range content {
+	for _, name := range slices.Sorted(maps.Keys(content)) {
+		text := content[name]
 		err = errors.Join(err, archive.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(text))}))
 		_, writeErr := io.WriteString(archive, text)
 		err = errors.Join(err, writeErr)

@@ -83,6 +83,7 @@ func (e *execution) runStages(ctx context.Context) error {
 			skip = last.Name
 		}
 	}
+	e.rememberGreen()
 	return e.plan.readErr()
 }
 

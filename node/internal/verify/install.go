@@ -72,11 +72,11 @@ func (e *execution) blameInstall(ctx context.Context, outcome *checkout.Outcome)
 // It returns the outcome of the install, and leaves no workspace if no gate can run.
 func (e *execution) open(ctx context.Context, tree *toolchain.Tree, replay []gate) checkout.Outcome {
 	spec := checkout.Spec{
-		Landed: e.plan.landed, Head: e.plan.head, Tree: tree, Projects: e.plan.projects, Setup: e.job.Policy.Setup, Lenient: e.plan.scripts() != "",
+		Trusted: e.plan.trusted, Head: e.plan.head, Tree: tree, Projects: e.plan.projects, Setup: e.job.Policy.Setup, Lenient: e.plan.scripts() != "",
 		Env: []string{"DKOD_CHANGESET_ID=" + e.job.Changeset, "DKOD_REPO_ID=" + e.job.Codebase},
 	}
 	if tree != e.plan.tree {
-		spec.Projects = toolchain.Detect(tree, tree)
+		spec.Trusted, spec.Projects = tree, toolchain.Detect(tree, tree)
 	}
 	var outcome checkout.Outcome
 	if e.workspace, outcome = e.slot.Open(ctx, spec); e.workspace == nil {

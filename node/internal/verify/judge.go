@@ -127,18 +127,34 @@ type headOutcome struct {
 // redTestsHold is how long the changes on a red head share the runs that showed it. Tests can fail by bad luck.
 const redTestsHold = 5 * time.Minute
 
+// rememberGreen notes the tests that the tree has passed whole. Once it is the head, a failing change need not run them there.
+func (e *execution) rememberGreen() {
+	const holds = time.Hour // a head can turn red with the calendar
+	for _, g := range e.plan.gates() {
+		passed := slices.ContainsFunc(e.report.Steps, func(s Step) bool { return s.Name == g.Name && s.Status == Passed })
+		if passed && (g.detected == toolchain.Tests && e.plan.selected.All || g.Run != "" && !g.ChangesetAware) {
+			e.runner.onHead.Add(e.greenKey(e.job.Tree, g), headOutcome{expires: time.Now().Add(holds)})
+		}
+	}
+}
+
+func (e *execution) greenKey(tree state.Tree, g gate) resultKey {
+	return keyOf(tree, fmt.Sprintf("green %q %q %q %q", e.job.Codebase, e.job.Policy.Setup, e.plan.scripts(), g.Name))
+}
+
 // runOnHead runs a gate without the change. Tests that fail there are asked twice.
 func (e *execution) runOnHead(ctx context.Context, g gate, runsTests bool) checkout.Outcome {
 	key := keyOf(e.job.Base, fmt.Sprintf("%s %q %q", e.plan.identity(e.job), g.Name, g.passed))
 	if g.detected == toolchain.Install || g.detected == toolchain.Build { // never narrowed, so all changes share the run
 		key = keyOf(e.job.Base, fmt.Sprintf("%q %q %s", e.job.Codebase, e.job.Policy.Setup, g.detected))
 	}
-	if known, ok := e.runner.onHead.Get(key); ok && (known.expires.IsZero() || time.Now().Before(known.expires)) {
-		return known.Outcome
+	keys := []resultKey{key}
+	if runsTests {
+		keys = append(keys, e.greenKey(e.job.Base, g))
 	}
-	if g.Run != "" {
-		if report, ok := e.runner.results.Get(keyOf(e.job.Base, e.plan.identity(e.job))); ok && report.Passed {
-			return checkout.Outcome{}
+	for _, key := range keys {
+		if known, ok := e.runner.onHead.Get(key); ok && (known.expires.IsZero() || time.Now().Before(known.expires)) {
+			return known.Outcome
 		}
 	}
 	defer func() { e.workspace = nil }()

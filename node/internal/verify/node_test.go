@@ -14,7 +14,7 @@ import (
 // npmPackage returns a registry's files for the releases of one package, the newest last.
 func npmPackage(t *testing.T, releases ...files) files {
 	t.Helper()
-	served, versions := files{}, map[string]any{}
+	served, versions, times := files{}, map[string]any{}, map[string]string{}
 	var manifest map[string]any
 	for _, release := range releases {
 		manifest = nil
@@ -29,9 +29,9 @@ func npmPackage(t *testing.T, releases ...files) files {
 		served[name] = tarballOf(t, packed)
 		sum := sha512.Sum512([]byte(served[name]))
 		manifest["dist"] = map[string]string{"tarball": "{url}" + name, "integrity": "sha512-" + base64.StdEncoding.EncodeToString(sum[:])}
-		versions[fmt.Sprint(manifest["version"])] = manifest
+		versions[fmt.Sprint(manifest["version"])], times[fmt.Sprint(manifest["version"])] = manifest, "2020-01-01T00:00:00Z"
 	}
-	listing, _ := json.Marshal(map[string]any{"name": manifest["name"], "dist-tags": map[string]any{"latest": manifest["version"]}, "versions": versions})
+	listing, _ := json.Marshal(map[string]any{"name": manifest["name"], "dist-tags": map[string]any{"latest": manifest["version"]}, "versions": versions, "time": times})
 	served[fmt.Sprint("/", manifest["name"])] = string(listing)
 	return served
 }
@@ -46,7 +46,7 @@ func twoAt(version string) files {
 }
 
 var nodeWorkspace = files{
-	"package.json":           `{"name": "root", "private": true, "workspaces": ["packages/*"], "dependenciesMeta": {"two": {"built": true}}}`,
+	"package.json":           `{"name": "root", "private": true, "workspaces": ["packages/*"]}`,
 	"packages/rate/index.js": "exports.rate = 1\n", "packages/rate/package.json": `{"name": "rate", "version": "1.0.0"}`,
 	"packages/cart/package.json": `{"name": "cart", "version": "1.0.0", "dependencies": {"rate": "1.0.0", "two": "^1.0.0"}, "scripts": {"test": "node cart.test.js"}}`,
 	"packages/cart/cart.test.js": `const assert = require("assert"), test = require("node:test"), two = require("two")
@@ -79,7 +79,7 @@ func TestTheLockFileChoosesNodesPackageManager(t *testing.T) {
 		{"", "npm", "npm install --package-lock-only", "package-lock.json", "npm ci", files{}},
 		{"pnpm-10", "pnpm", "pnpm install --lockfile-only", "pnpm-lock.yaml", "pnpm install --frozen-lockfile",
 			files{"pnpm-workspace.yaml": "packages: [packages/*]\nlinkWorkspacePackages: true\nonlyBuiltDependencies: [two]\n"}},
-		{"yarn-1", "yarn", "yarn install --ignore-scripts", "yarn.lock", "yarn install --frozen-lockfile", files{}},
+		{"yarn-1", "yarn", "yarn install --ignore-scripts --cache-folder ~/cache", "yarn.lock", "yarn install --frozen-lockfile", files{}},
 		{"yarn-4", "yarn", "yarn install --mode=skip-build", "yarn.lock", "yarn install --immutable", files{}},
 	} {
 		t.Run(c.install, func(t *testing.T) {
@@ -88,7 +88,7 @@ func TestTheLockFileChoosesNodesPackageManager(t *testing.T) {
 			}
 			server := registry(t, npmPackage(t, twoAt("1.0.0")))
 			head := byHand(t, nodeWorkspace.with(c.settings).with(files{
-				".npmrc": "registry=" + server.URL + "\n", ".yarnrc.yml": "npmRegistryServer: " + server.URL + "\nunsafeHttpWhitelist: [127.0.0.1]\n",
+				".npmrc": "registry=" + server.URL + "\n", ".yarnrc.yml": "npmRegistryServer: " + server.URL + "\nunsafeHttpWhitelist: [127.0.0.1]\nenableScripts: true\n",
 			}), c.locking, c.lock)
 			server.publish(npmPackage(t, twoAt("1.0.0"), twoAt("1.1.0")))
 			t.Setenv("npm_config_registry", server.URL)
@@ -118,8 +118,8 @@ func TestThePinnedPackageManagerIsFetched(t *testing.T) {
 	}
 	release["package.json"] = `{"name": "yarn", "version": "1.99.0", "bin": {"yarn": "bin/yarn.js"}}`
 	t.Setenv("npm_config_registry", registry(t, npmPackage(t, release)).URL)
-	head := files{"package.json": `{"packageManager": "yarn@1.99.0", "scripts": {"test": "which yarn"}}`}
-	lands(t, newRunner(t, Config{}), head, files{"a.js": ""}, "/deps/yarn-1.99.0/bin/yarn")
+	head := files{"package.json": `{"packageManager": "yarn@1.99.0", "scripts": {"test": "echo $npm_execpath"}}`}
+	lands(t, newRunner(t, Config{}), head, files{"a.js": ""}, "/deps/yarn-1.99.0/")
 }
 
 func TestNpmRunsWithTheProjectsSettings(t *testing.T) {
@@ -143,13 +143,19 @@ func TestNpmRunsWithTheProjectsSettings(t *testing.T) {
 	lands(t, r, head, files{"a.js": head["a.js"] + `, require("fs").writeFileSync("node_modules/two/index.js", "throw 1")`}, "the install script of a-browser failed")
 	lands(t, r, head, files{"b.js": ""}, "!--- dependencies")
 
-	lands(t, r, head, files{".npmrc": "registry=" + elsewhere.URL + "\n"})
+	moved := files{".npmrc": "registry=" + elsewhere.URL + "\nlegacy-peer-deps=true\n"}
+	refused(t, r, head, moved, "error .npmrc", "have an operator land")
 	refused(t, r, head, files{"package.json": manifest(`, "three": "` + elsewhere.URL + `/three.tgz"`)}, "which the head does not use")
 	if elsewhere.wasAsked("") {
 		t.Error("a change chose whom the node contacts")
 	}
+	byOperator := jobFor(t, head, moved)
+	byOperator.Trusted = &byOperator.Tree
+	if _, err := r.Run(t.Context(), byOperator, nil); err != nil || !elsewhere.wasAsked("two") {
+		t.Errorf("an operator's change did not choose the registry: %v", err)
+	}
 	report := judged(t, r, head, files{"package.json": manifest(`, "three": "1"`)}, false, "three")
-	if install := report.Steps[2]; report.Unavailable || len(install.Summary(16<<10)) > 2<<10 || install.Findings[0].Suggestion == "" {
+	if install := report.Steps[2]; report.Unavailable || len(install.Findings) != 1 || install.Findings[0].Suggestion == "" {
 		t.Errorf("a failed install needs a short summary and a next step: %+v", install)
 	}
 }

@@ -30,13 +30,13 @@ type stage struct {
 
 // plan is all that a job will run.
 type plan struct {
-	stages             []stage
-	timeout            time.Duration // for all stages together; 0 for none
-	landed, head, tree *toolchain.Tree
-	unrunnable         *toolchain.Refusal
-	projects           []toolchain.Project
-	selected           toolchain.Selection
-	whyAll             string
+	stages              []stage
+	timeout             time.Duration // for all stages together; 0 for none
+	trusted, head, tree *toolchain.Tree
+	unrunnable          *toolchain.Refusal
+	projects            []toolchain.Project
+	selected            toolchain.Selection
+	whyAll              string
 }
 
 // DefinesGates reports whether a change to a file can change the gates of the changes that follow it.
@@ -91,8 +91,8 @@ func (r *Runner) plan(job Job, changes []state.Change) (*plan, error) {
 	if p.head, err = r.list(job.Base); err != nil {
 		return nil, err
 	}
-	if p.landed = p.head; job.Landed != nil {
-		if p.landed, err = r.list(*job.Landed); err != nil {
+	if p.trusted = p.head; job.Trusted != nil {
+		if p.trusted, err = r.list(*job.Trusted); err != nil {
 			return nil, err
 		}
 	}
@@ -128,7 +128,7 @@ func hasAny(projects []toolchain.Project, gates ...toolchain.Gate) bool {
 	})
 }
 
-func (p *plan) readErr() error { return cmp.Or(p.landed.Err, p.head.Err, p.tree.Err) }
+func (p *plan) readErr() error { return cmp.Or(p.trusted.Err, p.head.Err, p.tree.Err) }
 
 func (p *plan) gates() []gate {
 	var all []gate
@@ -158,7 +158,7 @@ func (p *plan) identity(job Job) string {
 	if slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Run == "" && g.detected != toolchain.Install || g.ChangesetAware }) {
 		base, selected = job.Base.Hash(), p.selected
 	}
-	return fmt.Sprintf("%q %s %q %#v %d %x %#v", job.Codebase, job.Policy.EvidenceProfile, job.Policy.Setup, p.stages, p.timeout, base[:], selected)
+	return fmt.Sprintf("%q %t %s %q %#v %d %x %#v", job.Codebase, job.Trusted != nil && job.Trusted.Hash() != job.Tree.Hash(), job.Policy.EvidenceProfile, job.Policy.Setup, p.stages, p.timeout, base[:], selected)
 }
 
 // list returns every file of a head. Many jobs share one head, so recent lists are kept.

@@ -41,10 +41,11 @@ build_wheel = build_editable
 `
 
 func TestTheLockFileChoosesPythonsPackageManager(t *testing.T) {
-	for _, c := range []struct{ tool, settings, locking, lock string }{
-		{"pip", "", `printf '# pinned\r\n-r base.txt\r\n-e .\r\n' >requirements.txt`, "requirements.txt"},
-		{"uv", "", "uv lock --default-index {url}", "uv.lock"},
-		{"poetry", "[[tool.poetry.source]]\nname = \"own\"\nurl = \"{url}\"\n", "POETRY_KEYRING_ENABLED=false poetry lock", "poetry.lock"},
+	const offline = "    assert __import__('shop_build').INTERFACES == 1\n"
+	for _, c := range []struct{ tool, settings, locking, lock, built string }{
+		{"pip", "", `printf '# pinned\r\n-r base.txt\r\n-e .\r\n' >requirements.txt`, "requirements.txt", offline},
+		{"uv", "", "uv lock --default-index {url}", "uv.lock", offline},
+		{"poetry", "[[tool.poetry.source]]\nname = \"own\"\nurl = \"{url}\"\n", "POETRY_KEYRING_ENABLED=false poetry lock", "poetry.lock", ""}, // it installs the root by itself
 	} {
 		t.Run(c.tool, func(t *testing.T) {
 			needs(t, c.tool, "pytest")
@@ -59,10 +60,10 @@ func TestTheLockFileChoosesPythonsPackageManager(t *testing.T) {
 					"[build-system]\nrequires = [\"backend\"]\nbuild-backend = \"backend\"\n\n" + at(c.settings),
 				"base.txt": "two==1.0  # for the menu\n", "src/shop.py": "RATE = 1\n", "pip/__init__.py": "raise SystemExit('the tree stood in for pip')\n",
 				"examples/till/pyproject.toml": "[project]\nname = \"till\"\nversion = \"1\"\ndependencies = [\"shop\"]\n", "examples/till/till.py": "import shop\n",
-				"tests/test_shop.py": "import shop, shop_build, two\n\ndef test_install():\n    assert (two.VERSION, shop_build.INTERFACES) == (1, 1)\n\n" +
+				"tests/test_shop.py": "import shop, two\n\ndef test_install():\n    assert two.VERSION == 1\n" + c.built + "\n" +
 					"def test_rate():\n    assert shop.RATE == 1\n",
 			}, at(c.locking), c.lock)
-			server.publish(wheels(t, "two", map[string]string{"1.0": "VERSION = 1\n", "2.0": "VERSION = 2\n"}).with(files{"/two-1.0-py3-none-any.whl": first["/two-1.0-py3-none-any.whl"]}))
+			server.publish(wheels(t, "two", map[string]string{"1.0": "VERSION = 1\n", "2.0": "VERSION = 2\n"}))
 			r := newRunner(t, Config{})
 			lands(t, r, head, files{"src/shop.py": "RATE = 2 - 1\n"}, "$ "+c.tool+" ", "install: passed")
 			if server.Close(); server.wasAsked("shop") {

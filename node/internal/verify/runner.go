@@ -107,7 +107,7 @@ func NewRunner(config Config) (*Runner, error) {
 	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*checkout.Slot{}}
 	r.listings, _ = lru.New[state.Hash, toolchain.Tree](4) // New fails only for a size below 1
 	r.results, _ = lru.New[resultKey, Report](1024)
-	r.onHead, _ = lru.New[resultKey, headOutcome](32)
+	r.onHead, _ = lru.New[resultKey, headOutcome](256)
 	r.reaches, _ = lru.New[string, Reach](64)
 	r.closed, r.close = context.WithCancel(context.Background())
 	r.host = sync.OnceValues(r.findHost)

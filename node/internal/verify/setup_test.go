@@ -22,7 +22,7 @@ func TestSetupHasTheNetworkAndRunsAgainForWhatItReads(t *testing.T) {
 	server := registry(t, files{"/one": "1", "/two": "2"})
 	head := files{
 		"wanted": "one", "expected": "1", "notes": "", "package.json": `{"dependencies": {"unpublished": "1"}}`,
-		policyFile: fmt.Sprintf("setup: curl -fsS %[1]s/$(cat wanted) | tee fetched >~/fetched\nverify:\n"+
+		policyFile: fmt.Sprintf("setup: curl -fsS %[1]s/$(cat wanted) >fetched && cp fetched ~\nverify:\n"+
 			"  - cmp fetched expected && cmp ~/fetched expected && ! curl -s %[1]s/one\n", server.URL),
 	}
 	lands(t, r, head, files{"notes": "a"}, "dependencies: passed", "!npm")

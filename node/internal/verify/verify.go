@@ -18,9 +18,8 @@ type Job struct {
 	Codebase, Changeset string
 	// Gates are read from Base, which is a head, and run on Tree. When the two are equal, every test runs.
 	Base, Tree state.Tree
-	// Landed, if set, stands in for Base as the tree whose settings choose the registries.
-	// It is for a Base that has not landed.
-	Landed           *state.Tree
+	// Trusted, if set, stands in for Base as the tree that chooses where dependencies come from.
+	Trusted          *state.Tree
 	Policy           policy.Policy
 	BaseGraph, Graph *graph.Graph
 	// Parsed means that each changed file has passed the syntax check as it is, on top of the same earlier text.
@@ -55,21 +54,6 @@ type Step struct {
 
 // Blocks reports whether the step keeps its tree from landing.
 func (s Step) Blocks() bool { return s.Required && s.Status != Passed }
-
-// Summary tells in about limit bytes what went wrong: the findings if they name places, and otherwise the end of the output.
-func (s Step) Summary(limit int) string {
-	var text strings.Builder
-	for _, f := range s.Findings {
-		if f.Check == flakyCheck {
-			text.WriteString("flaky: ")
-		}
-		text.WriteString(describeFinding(f))
-	}
-	if s.Status == Failed && !slices.ContainsFunc(s.Findings, func(f Finding) bool { return f.Path != "" }) {
-		return strings.ToValidUTF8(s.Output[max(0, len(s.Output)-limit):], "")
-	}
-	return shorten(text.String(), limit)
-}
 
 func describeFinding(f Finding) string {
 	text := f.Message + "\n"

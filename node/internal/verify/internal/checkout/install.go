@@ -62,8 +62,8 @@ func (w *Workspace) obstacle(p toolchain.Project) Outcome {
 		return outcome
 	}
 	refusal := p.Refusal
-	if refusal == nil && w.Tree != w.Landed {
-		refusal = p.NewSource(w.Landed, w.Tree, func() string { return w.host.logins(p).text() })
+	if refusal == nil && w.Tree != w.Trusted {
+		refusal = p.NewSource(w.Trusted, w.Tree, func() string { return w.host.logins(p).text() })
 	}
 	if refusal != nil {
 		return Refused(*refusal)
@@ -96,18 +96,18 @@ func (w *Workspace) stage(projects []toolchain.Project) (*toolchain.Tree, string
 	files := map[string]folder.File{}
 	for name, file := range w.Tree.Files {
 		_, isInput := slices.BinarySearch(inputs, name)
-		switch landed := w.Landed.Files[name]; {
+		switch landed := w.Trusted.Files[name]; {
 		case isSettings(name):
 		case isInput:
 			files[name] = file
-		case w.Landed.Has(name) && !landed.Mode.IsDir():
+		case w.Trusted.Has(name) && !landed.Mode.IsDir():
 			files[name] = landed
 		default:
 			files[name] = folder.File{Mode: 0o644}
 		}
 	}
-	for _, name := range w.Landed.Under(".", isSettings) {
-		files[name], inputs = w.Landed.Files[name], append(inputs, name)
+	for _, name := range w.Trusted.Under(".", isSettings) {
+		files[name], inputs = w.Trusted.Files[name], append(inputs, name)
 	}
 	stage := &toolchain.Tree{Files: files, Paths: slices.Sorted(maps.Keys(files)), Blob: func(blob [20]byte) ([]byte, error) {
 		if blob == ([20]byte{}) {
@@ -116,7 +116,7 @@ func (w *Workspace) stage(projects []toolchain.Project) (*toolchain.Tree, string
 		if content, err := w.Tree.Blob(blob); err == nil {
 			return content, nil
 		}
-		return w.Landed.Blob(blob)
+		return w.Trusted.Blob(blob)
 	}}
 	return stage, toolchain.Digest(append(recipe, stage.Digest(inputs))...)
 }

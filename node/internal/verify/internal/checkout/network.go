@@ -6,9 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
@@ -81,40 +78,14 @@ func (w *Workspace) runSetup(ctx context.Context) Outcome {
 	if err := os.MkdirAll(filepath.Join(w.deps.Dir, "home"), 0o755); err != nil {
 		return Outcome{Err: err}
 	}
-	before, watched := w.accessTimes(), recordsReads(w.deps.Dir)
+	read, err := w.tree.WatchReads()
+	if err != nil {
+		return Outcome{Err: err}
+	}
 	outcome := w.runConnected(ctx, c, command)
 	w.layer.Read = map[string][20]byte{}
-	for name, after := range w.accessTimes() {
-		// Putting an access time back changes the file's stamp.
-		if !watched || after != before[name] || !w.tree.Intact(name) {
-			w.layer.Read[name] = w.Tree.Files[name].Blob
-		}
+	for _, name := range append(read(), w.Tree.Under(".", func(name string) bool { return w.Tree.Files[name].Mode.IsDir() })...) {
+		w.layer.Read[name] = w.Tree.Files[name].Blob
 	}
 	return outcome
-}
-
-// accessTimes returns when each file of the tree was last read.
-func (w *Workspace) accessTimes() map[string]unix.Timespec {
-	times := make(map[string]unix.Timespec, len(w.Tree.Paths))
-	for _, name := range w.Tree.Paths {
-		times[name] = accessTime(filepath.Join(w.tree.Dir, name))
-	}
-	return times
-}
-
-func accessTime(name string) unix.Timespec {
-	var stat unix.Stat_t
-	_ = unix.Lstat(name, &stat) // a file that is gone has no time
-	return stat.Atim
-}
-
-// recordsReads reports whether the file system of dir notes the first read of a file that has changed.
-func recordsReads(dir string) bool {
-	probe := filepath.Join(dir, "probe")
-	defer os.Remove(probe)
-	if os.WriteFile(probe, []byte("?"), 0o644) != nil || os.Chtimes(probe, time.Unix(1, 0), time.Time{}) != nil {
-		return false
-	}
-	_, err := os.ReadFile(probe)
-	return err == nil && accessTime(probe).Sec != 1
 }

@@ -21,10 +21,10 @@ const Timeout = 10 * time.Minute
 
 // Spec is a tree to check out, and how to install its dependencies.
 type Spec struct {
-	// Tree is a change to Head. Landed chooses the registries, and is Head unless that has not landed.
-	Landed, Head, Tree *toolchain.Tree
-	Projects           []toolchain.Project
-	Setup              string // the policy's script, which takes the place of the projects' installs
+	// Tree is a change to Head. Trusted chooses where dependencies come from, and is usually Head.
+	Trusted, Head, Tree *toolchain.Tree
+	Projects            []toolchain.Project
+	Setup               string // the policy's script, which takes the place of the projects' installs
 	// Lenient goes on when a project cannot be installed, for scripts, which need not use every project.
 	Lenient bool
 	Env     []string // for every command

@@ -39,7 +39,7 @@ func goModules(_, t *Tree) []Project {
 		}
 		p.GoPrefix = prefix
 		if t.first(root, "vendor/modules.txt") != "" || !strings.Contains(t.Text(p.From), "require") {
-			p.Fetch = []Fetch{{Script: prefix + "go version", Optional: true}} // fetches a newer Go, if go.mod asks for one
+			p.Fetch = []Fetch{{Script: prefix + "go version", Gist: prefix + "go version # fetches a newer Go, if go.mod asks for one", Optional: true}}
 		} else {
 			p.Fetch = []Fetch{{Script: prefix + "go mod download"}}
 		}

@@ -103,7 +103,11 @@ func gradleProjects(head, t *Tree) []Project {
 		}
 		from := t.first(dir, "settings.gradle.kts", "settings.gradle", "build.gradle.kts", "build.gradle")
 		p := jvmProject(head, t, from, "gradle", "gradle/wrapper/gradle-wrapper.properties")
-		p.Files = map[string]string{"gradle/init.d/relay.gradle": gradleInit}
+		p.Files = map[string]string{
+			"gradle/init.d/relay.gradle": gradleInit,
+			// The relay answers only once it has the whole file.
+			"gradle/gradle.properties": "systemProp.org.gradle.internal.http.socketTimeout=600000\n",
+		}
 		p.Env = []string{"GRADLE_USER_HOME=$DEPS/gradle"}
 		p.Fetch = append(p.Fetch, Fetch{Script: askGradle, Gist: "gradle help # an empty project, to learn the default repositories", Ask: askedRepo})
 		p.Prepare = []Command{{Script: "gradle --no-daemon testClasses"}}

@@ -83,7 +83,7 @@ func installPython(t *Tree, dir string) (Project, []pyproject) {
 		Needs:  []Tool{{"python3", "Python 3 (apt install python3 python3-pip)"}},
 		Logins: []string{".netrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".config/pypoetry/auth.toml", "PIP_", "UV_", "POETRY_"},
 		Files:  map[string]string{},
-		Env:    []string{"PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_NO_INPUT=1"}, Installed: []string{"VIRTUAL_ENV=" + venv},
+		Env:    []string{"PIP_DISABLE_PIP_VERSION_CHECK=1", "PIP_NO_INPUT=1", "PIP_ROOT_USER_ACTION=ignore"}, Installed: []string{"VIRTUAL_ENV=" + venv},
 		Programs: []string{venv + "/bin", path.Join("$TREE", dir, ".venv/bin")},
 	}
 	root, err := readPyproject(t, dir)
@@ -117,12 +117,13 @@ func installPython(t *Tree, dir string) (Project, []pyproject) {
 	switch {
 	case path.Base(p.From) == "uv.lock" || namesSources.MatchString(fmt.Sprint(root.Tool.Uv.Sources)):
 		p.withUv(packages, link)
+		p.addEditables(t, packages)
 	case path.Base(p.From) == "poetry.lock" || len(root.Tool.Poetry.Dependencies)+len(root.Tool.Poetry.Group) > 0:
 		p.withPoetry(root, link)
 	default:
 		p.withPip(t, packages, wanted, link)
+		p.addEditables(t, packages)
 	}
-	p.addEditables(t, packages)
 	return p, packages
 }
 
@@ -179,6 +180,7 @@ func (p *Project) withPoetry(root pyproject, link string) {
 	}
 	p.fetchPython("python3 -m venv", `python3 -I -m venv --without-pip "$VIRTUAL_ENV"`+link)
 	p.fetchPython(install, install)
+	p.add(Install, Command{Script: "poetry install --no-interaction --only-root", Blame: IfHeadPasses})
 }
 
 func (p *Project) withPip(t *Tree, packages []pyproject, wanted requirements, link string) {
@@ -243,7 +245,7 @@ func (p *Project) fetchTool(unless, name string) {
 
 // addEditables installs the tree's packages, with no network, by build backends that were fetched beforehand.
 func (p *Project) addEditables(t *Tree, packages []pyproject) {
-	install := "python -m pip install --quiet --no-index"
+	install := "python -I -m pip install --quiet --no-index"
 	if p.usesUv() {
 		install = "uv pip install --quiet"
 	}

@@ -24,15 +24,17 @@ var (
 // NewSource refuses a change that would have the node fetch from a host or a git repository
 // which neither the head nor the node's own settings name: a change must not choose whom the node contacts.
 func (p Project) NewSource(head, tree *Tree, nodeSettings func() string) *Refusal {
-	changed := slices.DeleteFunc(slices.Clone(p.Manifests), func(file string) bool { return head.Files[file] == tree.Files[file] })
+	// The install would not read the change's settings, but the next one would once they had landed.
+	isInput := func(file string) bool {
+		return p.Settings != nil && p.Settings(file) || slices.Contains(p.Manifests, file)
+	}
+	changed := tree.Under(".", func(file string) bool { return head.Files[file] != tree.Files[file] && isInput(file) })
 	if len(changed) == 0 || p.Repositories != nil || p.IsGo() { // these reach only what the node offers them
 		return nil
 	}
 	known := sourcesIn("", nodeSettings())
 	locked := false
-	for _, file := range head.Under(".", func(file string) bool {
-		return slices.Contains(p.Manifests, file) || p.Settings != nil && p.Settings(file)
-	}) {
+	for _, file := range head.Under(".", isInput) {
 		found := sourcesIn(file, head.Text(file))
 		maps.Copy(known, found)
 		locked = locked || isLock(file) && len(found) > 0
@@ -42,7 +44,7 @@ func (p Project) NewSource(head, tree *Tree, nodeSettings func() string) *Refusa
 			// A project's first dependency brings its tool's default registry into the lock file.
 			if first := isLock(file) && !locked && publicHost.MatchString(source); !known[source] && !first {
 				return &Refusal{file, "the change fetches from " + source + ", which the head does not use",
-					"Use a version from the project's registry, or have an operator bring the new source in with `agentmesh pull`."}
+					"Use a version from the project's registry, or have an operator land or pull the change."}
 			}
 		}
 	}
@@ -75,6 +77,7 @@ func sourcesIn(file, text string) map[string]bool {
 				note(key, value)
 			}
 		})
+	case strings.Contains(file, ".yarn/"): // programs and archives
 	case IsSettings(file) && extension != ".py" && extension != ".cfg" || file == "" || extension == ".txt":
 		note("", comment.ReplaceAllString(text, ""))
 	}
