@@ -22,8 +22,8 @@ func (e *execution) installDependencies(ctx context.Context) error {
 	case outcome.Err != nil || !outcome.Ran:
 		return outcome.Err
 	case e.workspace != nil && outcome.Failed:
-		e.partlyInstalled, e.inconclusive = true, true
-		const note = "The gates are scripts, which need not use this project, so they run all the same.\n"
+		e.partlyInstalled, e.inconclusive = e.plan.scripts() != "", true
+		const note = "The gates may not need that project, so they run without it.\n"
 		outcome = checkout.Outcome{Output: outcome.Output + note, Findings: asWarnings(outcome.Findings)}
 	case e.workspace != nil:
 		outcome.Findings = e.workspace.Lacks()
@@ -72,11 +72,11 @@ func (e *execution) blameInstall(ctx context.Context, outcome *checkout.Outcome)
 // It returns the outcome of the install, and leaves no workspace if no gate can run.
 func (e *execution) open(ctx context.Context, tree *toolchain.Tree, replay []gate) checkout.Outcome {
 	spec := checkout.Spec{
-		Trusted: e.plan.trusted, Head: e.plan.head, Tree: tree, Projects: e.plan.projects, Setup: e.job.Policy.Setup, Lenient: e.plan.scripts() != "",
+		Trusted: e.plan.trusted, Head: e.plan.head, Tree: tree, Projects: e.plan.projects, Setup: e.job.Policy.Setup, Scripts: e.plan.scripts() != "",
 		Env: []string{"DKOD_CHANGESET_ID=" + e.job.Changeset, "DKOD_REPO_ID=" + e.job.Codebase},
 	}
 	if tree != e.plan.tree {
-		spec.Trusted, spec.Projects = tree, toolchain.Detect(tree, tree)
+		spec.Trusted, spec.Projects = tree, toolchain.MarkBystanders(toolchain.Detect(tree, tree), pathsOf(e.changes))
 	}
 	var outcome checkout.Outcome
 	if e.workspace, outcome = e.slot.Open(ctx, spec); e.workspace == nil {

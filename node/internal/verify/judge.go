@@ -55,7 +55,8 @@ func (e *execution) reconsider(ctx context.Context, g gate, outcome checkout.Out
 	if len(e.changes) > 0 {
 		onHead = e.runOnHead(ctx, g, runsTests)
 	}
-	if onHead.Err != nil || !onHead.Failed || onHead.Unavailable {
+	newlyFails := slices.ContainsFunc(outcome.Failures, func(command string) bool { return slices.Contains(onHead.Passed, command) })
+	if onHead.Err != nil || !onHead.Failed || onHead.Unavailable || newlyFails {
 		outcome.Missing = outcome.Missing && onHead.Failed
 		return outcome, onHead.Err
 	}
@@ -86,7 +87,7 @@ func excuse(outcome, onHead checkout.Outcome) (checkout.Outcome, bool) {
 		outcome.Findings = found
 	case outcome.Blame == toolchain.IfHeadPasses:
 		const note = "The head fails this too, so it is not held against the change.\n"
-		return checkout.Outcome{Output: outcome.Output + note, Findings: asWarnings(outcome.Findings)}, true
+		return checkout.Outcome{Ran: len(outcome.Passed) > 0, Output: outcome.Output + note, Findings: asWarnings(outcome.Findings)}, true
 	case comparable:
 		outcome.Findings, outcome.Failed = found, false
 		outcome.Output += "The head has all of these findings already.\n"
@@ -131,8 +132,9 @@ const redTestsHold = 5 * time.Minute
 func (e *execution) rememberGreen() {
 	const holds = time.Hour // a head can turn red with the calendar
 	for _, g := range e.plan.gates() {
-		passed := slices.ContainsFunc(e.report.Steps, func(s Step) bool { return s.Name == g.Name && s.Status == Passed })
-		if passed && (g.detected == toolchain.Tests && e.plan.selected.All || g.Run != "" && !g.ChangesetAware) {
+		// Findings in a step that passed are failures that were excused.
+		passed := slices.ContainsFunc(e.report.Steps, func(s Step) bool { return s.Name == g.Name && s.Status == Passed && len(s.Findings) == 0 })
+		if passed && (g.detected == toolchain.Tests && e.plan.selected.All && e.workspace != nil && e.workspace.Complete() || g.Run != "" && !g.ChangesetAware) {
 			e.runner.onHead.Add(e.greenKey(e.job.Tree, g), headOutcome{expires: time.Now().Add(holds)})
 		}
 	}

@@ -45,10 +45,13 @@ func twoAt(version string) files {
 	}
 }
 
+// browser is a package whose install script cannot work, and comes before the others.
+var browser = files{"package.json": `{"name": "a-browser", "version": "1.0.0", "scripts": {"install": "exit 1"}}`}
+
 var nodeWorkspace = files{
 	"package.json":           `{"name": "root", "private": true, "workspaces": ["packages/*"]}`,
 	"packages/rate/index.js": "exports.rate = 1\n", "packages/rate/package.json": `{"name": "rate", "version": "1.0.0"}`,
-	"packages/cart/package.json": `{"name": "cart", "version": "1.0.0", "dependencies": {"rate": "1.0.0", "two": "^1.0.0"}, "scripts": {"test": "node cart.test.js"}}`,
+	"packages/cart/package.json": `{"name": "cart", "version": "1.0.0", "dependencies": {"rate": "1.0.0", "two": "^1.0.0", "a-browser": "1"}, "scripts": {"test": "node cart.test.js"}}`,
 	"packages/cart/cart.test.js": `const assert = require("assert"), test = require("node:test"), two = require("two")
 test("the lock file holds", () => assert.equal(two.version, "1.0.0"))
 test("the install script had only loopback", () => assert.equal(two.interfaces, 1))
@@ -78,7 +81,8 @@ func TestTheLockFileChoosesNodesPackageManager(t *testing.T) {
 	}{
 		{"", "npm", "npm install --package-lock-only", "package-lock.json", "npm ci", files{}},
 		{"pnpm-10", "pnpm", "pnpm install --lockfile-only", "pnpm-lock.yaml", "pnpm install --frozen-lockfile",
-			files{"pnpm-workspace.yaml": "packages: [packages/*]\nlinkWorkspacePackages: true\nonlyBuiltDependencies: [two]\n"}},
+			files{"pnpm-workspace.yaml": "packages: [packages/*]\nlinkWorkspacePackages: true\nonlyBuiltDependencies: [a-browser, two]\n",
+				".pnpmfile.cjs": "exports.hooks = {readPackage: manifest => manifest}"}},
 		{"yarn-1", "yarn", "yarn install --ignore-scripts --cache-folder ~/cache", "yarn.lock", "yarn install --frozen-lockfile", files{}},
 		{"yarn-4", "yarn", "yarn install --mode=skip-build", "yarn.lock", "yarn install --immutable", files{}},
 	} {
@@ -86,14 +90,14 @@ func TestTheLockFileChoosesNodesPackageManager(t *testing.T) {
 			if needs(t, "npm"); c.folder != "" {
 				linkTool(t, c.folder, c.program)
 			}
-			server := registry(t, npmPackage(t, twoAt("1.0.0")))
+			server := registry(t, npmPackage(t, twoAt("1.0.0")).with(npmPackage(t, browser)))
 			head := byHand(t, nodeWorkspace.with(c.settings).with(files{
 				".npmrc": "registry=" + server.URL + "\n", ".yarnrc.yml": "npmRegistryServer: " + server.URL + "\nunsafeHttpWhitelist: [127.0.0.1]\nenableScripts: true\n",
 			}), c.locking, c.lock)
 			server.publish(npmPackage(t, twoAt("1.0.0"), twoAt("1.1.0")))
 			t.Setenv("npm_config_registry", server.URL)
 			r := newRunner(t, Config{})
-			lands(t, r, head, files{"packages/rate/index.js": "exports.rate = 2 - 1\n"}, "$ "+c.install, "!a part of the install failed")
+			lands(t, r, head, files{"packages/rate/index.js": "exports.rate = 2 - 1\n"}, "$ "+c.install, "a-browser")
 			server.Close()
 			refused(t, r, head, files{"packages/rate/index.js": "exports.rate = 2\n"}, "rate is one", "!--- dependencies")
 		})
@@ -129,7 +133,7 @@ func TestNpmRunsWithTheProjectsSettings(t *testing.T) {
 	}
 	server := registry(t, npmPackage(t, twoAt("1.0.0")).
 		with(npmPackage(t, plain("plugin", `, "peerDependencies": {"two": "^7"}`))).
-		with(npmPackage(t, plain("a-browser", `, "scripts": {"install": "exit 1"}`))))
+		with(npmPackage(t, browser)))
 	elsewhere := registry(t, files{})
 	manifest := func(more string) string {
 		return `{"scripts": {"test": "node a.js"}, "dependencies": {"two": "1", "plugin": "1", "a-browser": "1", "packed": "file:packed.tgz"` + more + `}}`

@@ -97,8 +97,8 @@ func (r *Runner) plan(job Job, changes []state.Change) (*plan, error) {
 		}
 	}
 	p.tree = applyChanges(p.head, job.Tree, changes)
-	p.projects = toolchain.Detect(p.head, p.tree)
 	paths := pathsOf(changes)
+	p.projects = toolchain.MarkBystanders(toolchain.Detect(p.head, p.tree), paths)
 	// The way out of a build that we cannot run is a change to the policy, which it must not hold up.
 	if detect && (len(paths) == 0 || slices.ContainsFunc(paths, func(file string) bool { return !declaresGates(file) })) {
 		p.unrunnable = toolchain.Unrunnable(p.tree, p.projects, paths)
@@ -158,7 +158,7 @@ func (p *plan) identity(job Job) string {
 	if slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Run == "" && g.detected != toolchain.Install || g.ChangesetAware }) {
 		base, selected = job.Base.Hash(), p.selected
 	}
-	return fmt.Sprintf("%q %t %s %q %#v %d %x %#v", job.Codebase, job.Trusted != nil && job.Trusted.Hash() != job.Tree.Hash(), job.Policy.EvidenceProfile, job.Policy.Setup, p.stages, p.timeout, base[:], selected)
+	return fmt.Sprintf("%q %s %q %#v %d %x %#v", job.Codebase, job.Policy.EvidenceProfile, job.Policy.Setup, p.stages, p.timeout, base[:], selected)
 }
 
 // list returns every file of a head. Many jobs share one head, so recent lists are kept.

@@ -132,3 +132,18 @@ func TestTheListingReadsBackAsAPolicyThatJudgesAlike(t *testing.T) {
 	lands(t, r, head, files{"notes": ""}, "shop/cart", "2 passed")
 	refused(t, r, head, files{"py/shop/cart.py": valued("cart", "5")["shop/cart.py"]}, "test_cart")
 }
+
+func TestAnotherProjectCountsOnlyAsFarAsItWorksOnTheHead(t *testing.T) {
+	t.Parallel()
+	r := newRunner(t, Config{}, "make", "npm")
+	head := files{
+		"core/Makefile": "test:\n\ttest -s rate\n", "core/rate": "1",
+		"user/Makefile": "test:\n\tgrep 1 ../core/rate\n", "red/Makefile": "test:\n\tfalse\n",
+		"web/.npmrc": "registry=" + registry(t, files{}).URL, "web/package.json": `{"dependencies": {"gone": "1"}, "scripts": {"test": "gone"}}`,
+	}
+	lands(t, r, head, files{"core/rate": "11"}, "dependencies: skipped", "The head fails this too")
+	refused(t, r, head, files{"core/rate": "2"}, "user$ make test")
+	if !judged(t, r, head, files{"red/a.c": ""}, false).HeadRed || !judged(t, r, head, files{"web/a.js": ""}, false).Unavailable {
+		t.Error("a change to a project that does not work is blamed for that")
+	}
+}

@@ -24,24 +24,27 @@ func (w *Workspace) install(ctx context.Context) (*layer, Outcome) {
 	var refused Outcome
 	projects := slices.DeleteFunc(slices.Clone(w.Projects), func(p toolchain.Project) bool {
 		problem := w.obstacle(p)
-		refused = refused.and(problem)
+		if refused = refused.and(problem); problem.Failed {
+			w.uninstalled = append(w.uninstalled, p.From)
+		}
 		return problem.Failed
 	})
-	if refused.Failed && !w.Lenient {
+	if w.needsAny(w.uninstalled) {
 		return nil, refused
 	}
 	if w.Setup == "" && !slices.ContainsFunc(projects, func(p toolchain.Project) bool { return len(p.Fetch) > 0 }) {
 		return nothingInstalled, refused
 	}
 	stage, key := w.stage(projects)
-	found, err := w.store.find(w.Slot, key, stage)
+	fits := func(l *layer) bool { return l.fits(key, stage) && !w.needsAny(l.broken) }
+	found, err := w.store.find(w.Slot, fits)
 	if found == nil && err == nil {
 		var unlock func()
 		if unlock, err = lock(ctx, w.store.layersDir()); err != nil {
 			return nil, Outcome{Err: err}
 		}
 		defer unlock()
-		if found, err = w.store.find(w.Slot, key, stage); found == nil && err == nil { // another slot may have just made it
+		if found, err = w.store.find(w.Slot, fits); found == nil && err == nil { // another slot may have just made it
 			made, outcome := w.makeLayer(ctx, projects, stage, key)
 			return made, refused.and(outcome)
 		}
@@ -50,6 +53,11 @@ func (w *Workspace) install(ctx context.Context) (*layer, Outcome) {
 }
 
 var nothingInstalled = &layer{}
+
+// needsAny reports whether the gates cannot do without one of the projects, given by From.
+func (w *Workspace) needsAny(projects []string) bool {
+	return !w.Scripts && slices.ContainsFunc(w.Projects, func(p toolchain.Project) bool { return !p.Bystander && slices.Contains(projects, p.From) })
+}
 
 // obstacle returns what keeps a project from being installed, before anything is tried.
 func (w *Workspace) obstacle(p toolchain.Project) Outcome {
@@ -132,7 +140,7 @@ func (w *Workspace) makeLayer(ctx context.Context, projects []toolchain.Project,
 	} else {
 		outcome = w.fetchAll(ctx, projects)
 	}
-	if outcome.Err != nil || outcome.Failed && (!w.Lenient || w.Setup != "" || outcome.Stopped) {
+	if outcome.Err != nil || outcome.Failed && (w.needsAny(w.layer.broken) || w.Setup != "" || outcome.Stopped) {
 		return nil, outcome
 	}
 	// What Prepare adds elsewhere is the head's own build output, which a change must make for itself.
@@ -169,6 +177,7 @@ func (w *Workspace) fetchAll(ctx context.Context, projects []toolchain.Project) 
 				own = w.doWithout(own)
 			}
 			if outcome = outcome.and(own); !own.OK() {
+				w.layer.broken = append(w.layer.broken, p.From)
 				break
 			}
 		}
@@ -182,6 +191,9 @@ func (w *Workspace) fetchAll(ctx context.Context, projects []toolchain.Project) 
 func (w *Workspace) prepareAll(ctx context.Context, projects []toolchain.Project) (outcome Outcome) {
 	w.relay = w.newRelay()
 	for _, p := range projects {
+		if slices.Contains(w.layer.broken, p.From) {
+			continue
+		}
 		for _, c := range p.Prepare {
 			c.Dir = p.Dir
 			result, err := w.host.box.Run(ctx, w.command(&p, c, nil, installTimeout))

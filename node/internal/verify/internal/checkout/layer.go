@@ -33,7 +33,8 @@ type layer struct {
 	dir        string
 	tree, deps map[string]folder.File
 	made       time.Time
-	lacks      Outcome // the steps that failed. Such a layer is not kept over a restart
+	broken     []string // the projects that could not be installed, by From
+	lacks      Outcome  // the steps that failed. Such a layer is not kept over a restart
 }
 
 func (l *layer) fits(key string, tree *toolchain.Tree) bool {
@@ -67,8 +68,8 @@ type store struct {
 func (s *store) cache() string     { return filepath.Join(s.dir, "downloads") }
 func (s *store) layersDir() string { return filepath.Join(s.dir, "layers") }
 
-// find returns a layer for the tree, or nil. It stays on disk until the slot takes another.
-func (s *store) find(slot *Slot, key string, tree *toolchain.Tree) (*layer, error) {
+// find returns a layer that fits, or nil. It stays on disk until the slot takes another.
+func (s *store) find(slot *Slot, fits func(*layer) bool) (*layer, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.loaded {
@@ -81,7 +82,7 @@ func (s *store) find(slot *Slot, key string, tree *toolchain.Tree) (*layer, erro
 			}
 		}
 	}
-	i := slices.IndexFunc(s.layers, func(l *layer) bool { return l.fits(key, tree) })
+	i := slices.IndexFunc(s.layers, fits)
 	if i < 0 {
 		return nil, nil
 	}

@@ -27,6 +27,7 @@ type Outcome struct {
 	Output      string
 	Findings    []findings.Finding
 	Passed      []string // the parts of a detected gate that passed, for Selection.Except
+	Failures    []string // the commands of a detected gate that failed
 	Err         error    // the context ended, or the node failed
 }
 
@@ -40,7 +41,7 @@ func (o Outcome) and(next Outcome) Outcome {
 	return Outcome{
 		Ran: o.Ran || next.Ran, Failed: o.Failed || next.Failed, Unavailable: o.Unavailable || next.Unavailable, Missing: o.Missing || next.Missing,
 		Stopped: o.Stopped || next.Stopped, Blame: o.Blame, Output: o.Output + next.Output, Findings: slices.Concat(o.Findings, next.Findings),
-		Passed: slices.Concat(o.Passed, next.Passed), Err: cmp.Or(o.Err, next.Err),
+		Passed: slices.Concat(o.Passed, next.Passed), Failures: slices.Concat(o.Failures, next.Failures), Err: cmp.Or(o.Err, next.Err),
 	}
 }
 
@@ -58,6 +59,7 @@ func MissingTool(tool toolchain.Tool) toolchain.Refusal {
 var (
 	notFound     = regexp.MustCompile(`(?m)(?:sh: (?:line )?(?:\d+: )?|env: |make(?:\[\d+\])?: )['‘]?([\w.+-]+)['’]?: (?:(?:command )?not found|No such file or directory)$`)
 	rustupLacks  = regexp.MustCompile(`(?m)^error: (?:toolchain '(\S+)'|'cargo-(\w+)') is not installed`)
+	goTimedOut   = regexp.MustCompile(`(?m)^panic: test timed out after \d+m`)
 	urlPassword  = regexp.MustCompile(`://[^/@\s]+@`)
 	relayRefused = regexp.MustCompile(`(?i)status(?: code)?:? 502`)
 )
@@ -100,6 +102,8 @@ func (w *Workspace) causeOf(result sandbox.Result, hasFindings bool) (cause Outc
 	case result.Stopped != "":
 		cause = Refused(toolchain.Refusal{Cause: "the command " + result.Stopped, Advice: cmp.Or(result.Advice, "Look for a test that hangs or never stops growing.")})
 		cause.Stopped = true
+	case goTimedOut.MatchString(result.Output):
+		cause = Outcome{Failed: true, Stopped: true} // Go's own limit, whose findings name the test
 	case rust != nil:
 		command := "rustup toolchain install " + rust[1]
 		if rust[1] == "" {

@@ -24,19 +24,19 @@ type Spec struct {
 	// Tree is a change to Head. Trusted chooses where dependencies come from, and is usually Head.
 	Trusted, Head, Tree *toolchain.Tree
 	Projects            []toolchain.Project
-	Setup               string // the policy's script, which takes the place of the projects' installs
-	// Lenient goes on when a project cannot be installed, for scripts, which need not use every project.
-	Lenient bool
-	Env     []string // for every command
+	Setup               string   // the policy's script, which takes the place of the projects' installs
+	Scripts             bool     // the gates are scripts, which need not use every project
+	Env                 []string // for every command
 }
 
 // Workspace is a tree, checked out in a slot. It is valid until the slot's next Open.
 type Workspace struct {
 	*Slot
 	Spec
-	layer  *layer
-	relay  *repository.Proxy
-	golang goState
+	layer       *layer
+	uninstalled []string // the projects that the gates do without, by From
+	relay       *repository.Proxy
+	golang      goState
 
 	mu sync.Mutex // parallel steps share the workspace
 }
@@ -47,7 +47,7 @@ func (s *Slot) Open(ctx context.Context, spec Spec) (*Workspace, Outcome) {
 	w := &Workspace{Slot: s, Spec: spec}
 	installed, outcome := w.install(ctx)
 	if w.layer = installed; installed != nil && outcome.Err == nil {
-		w.relay = w.newRelay()
+		w.relay, w.uninstalled = w.newRelay(), append(w.uninstalled, installed.broken...)
 		if outcome.Err = s.checkOut(spec.Tree, installed); outcome.Err == nil && slices.ContainsFunc(spec.Projects, toolchain.Project.IsGo) {
 			outcome.Err = w.enableGo()
 		}
@@ -72,6 +72,9 @@ func (w *Workspace) Lacks() []findings.Finding {
 	return lacks
 }
 
+// Complete reports whether every project is installed.
+func (w *Workspace) Complete() bool { return len(w.uninstalled) == 0 }
+
 // Distrust has the next run install again, if this install lacked something: a gate has failed on it.
 func (w *Workspace) Distrust() {
 	if w.layer.lacks.Failed {
@@ -82,14 +85,22 @@ func (w *Workspace) Distrust() {
 // Check runs a detected gate of every project.
 func (w *Workspace) Check(ctx context.Context, gate toolchain.Gate, selected toolchain.Selection) (outcome Outcome) {
 	for _, p := range w.Projects {
+		if slices.Contains(w.uninstalled, p.From) {
+			continue
+		}
 		for _, c := range p.Gates[gate] {
+			if p.Bystander {
+				c.Blame = toolchain.IfHeadPasses
+			}
 			id := c.Dir + " " + c.Script
 			if slices.Contains(selected.Except, id) {
 				continue
 			}
 			own := w.runNarrowed(ctx, &p, c, selected)
-			if own.OK() {
+			if own.OK() && own.Ran {
 				own.Passed = []string{id}
+			} else if own.Failed {
+				own.Failures = []string{id}
 			}
 			if outcome = outcome.and(own); own.Err != nil || own.Stopped || own.Unavailable {
 				return outcome

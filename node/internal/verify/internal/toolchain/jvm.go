@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -100,6 +101,9 @@ func gradleProjects(head, t *Tree) []Project {
 		// A folder with both builds has its tests run once, by Maven.
 		if enclosing(projects, dir) != nil || t.nearest(dir, "pom.xml") != "" {
 			continue
+		}
+		if slices.ContainsFunc(t.Under(dir, isJVMBuild), func(file string) bool { return strings.Contains(t.Text(file), "com.android") }) {
+			continue // it needs Android's SDK, and so a policy
 		}
 		from := t.first(dir, "settings.gradle.kts", "settings.gradle", "build.gradle.kts", "build.gradle")
 		p := jvmProject(head, t, from, "gradle", "gradle/wrapper/gradle-wrapper.properties")

@@ -38,7 +38,9 @@ var (
 		name: "pnpm", release: "pnpm@10",
 		frozen: "pnpm install --frozen-lockfile --ignore-scripts --ignore-pnpmfile", loose: "pnpm install --no-frozen-lockfile --ignore-scripts --ignore-pnpmfile",
 		rebuild: "pnpm rebuild --recursive --pending", buildAll: "pnpm --recursive run build",
-		env: pnpmSettings("manage_package_manager_versions=false", "package_manager_strict=false", "verify_deps_before_run=false", "store_dir=$CACHE/pnpm"),
+		// Versions up to 10 read a file, since they blank a false variable for the scripts that they run. Later ones read these.
+		env: []string{"npm_config_globalconfig=$DEPS/pnpmrc", "npm_config_store_dir=$CACHE/pnpm", "pnpm_config_store_dir=$CACHE/pnpm",
+			"pnpm_config_pm_on_fail=ignore", "pnpm_config_verify_deps_before_run=false", "pnpm_config_side_effects_cache=false"},
 	}
 	yarnClassic = packageManager{
 		name: "yarn", release: "yarn@1", frozen: "yarn install --frozen-lockfile --ignore-scripts", loose: "yarn install --ignore-scripts", rebuild: "npm rebuild",
@@ -51,18 +53,14 @@ var (
 	}
 )
 
-// keepGoing keeps one install script that needs the network, such as a browser's, from stopping the others.
-const keepGoing = `export npm_config_script_shell=$TMPDIR/sh pnpm_config_script_shell=$TMPDIR/sh && ` +
-	`printf '#!/bin/sh\n/bin/sh "$@" || echo "the install script of $npm_package_name failed" >>"%s/failed"\n' "$TMPDIR" >"$TMPDIR/sh" && ` +
-	`chmod +x "$TMPDIR/sh" && trap 'cat "$TMPDIR/failed" 2>/dev/null' EXIT && `
+// keepGoing is the sh that runs install scripts. One that needs the network, such as a browser's, must not stop the others.
+const keepGoing = `#!/bin/sh
+test -z "$IN_SCRIPT" || exec /bin/sh "$@"
+IN_SCRIPT=1 /bin/sh "$@" || echo "the install script of $npm_package_name failed" >>"$TMPDIR/failed"
+`
 
-// pnpmSettings spells each setting for pnpm up to version 10, and for the later ones.
-func pnpmSettings(settings ...string) (env []string) {
-	for _, setting := range settings {
-		env = append(env, "npm_config_"+setting, "pnpm_config_"+setting)
-	}
-	return env
-}
+// pnpmSettings keeps pnpm from wanting the network or its store once it has fetched.
+const pnpmSettings = "manage-package-manager-versions=false\npackage-manager-strict=false\nverify-deps-before-run=false\nside-effects-cache=false\n"
 
 // chooseManager returns the package manager, the version that the project pins if it does, and its lock file if it has one.
 func chooseManager(t *Tree, root packageJSON) (manager packageManager, version, lock string) {
@@ -103,6 +101,7 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 	p := Project{
 		Dir: root.dir, From: cmp.Or(lock, path.Join(root.dir, "package.json")), isSource: isJavaScript,
 		Needs:    []Tool{{"node", "Node.js from https://nodejs.org"}, {"npm", "npm, which comes with Node.js"}},
+		Files:    map[string]string{"keep-going/sh": keepGoing, "pnpmrc": pnpmSettings},
 		Settings: isNodeSettings, Logins: []string{".npmrc", ".yarnrc", "npm_config_", "NPM_CONFIG_", "NPM_TOKEN", "NODE_AUTH_TOKEN"},
 		Env:       []string{"npm_config_update_notifier=false", "npm_config_audit=false", "npm_config_fund=false", "HUSKY=0"},
 		Installed: append([]string{"COREPACK_ENABLE_NETWORK=0"}, manager.env...),
@@ -124,10 +123,14 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 		if lock != "" {
 			install.Script = manager.frozen
 		}
+		if manager.name == "pnpm" && lock != "" { // what the project's hooks did is in the lock file, so they need not run
+			install.Gist, install.Script = install.Script, `sed -i.old '/^pnpmfileChecksum:/d' pnpm-lock.yaml && rm pnpm-lock.yaml.old && `+install.Script
+		}
 		if manager.name == "yarn" && manager.exec == "" {
 			install.Env = append(install.Env, "YARN_CACHE_FOLDER=$CACHE/yarn")
 		}
-		p.Fetch, p.Prepare = append(p.Fetch, install), []Command{{Gist: manager.rebuild, Script: keepGoing + manager.rebuild + ` && test ! -e "$TMPDIR/failed"`}}
+		p.Fetch, p.Prepare = append(p.Fetch, install), []Command{{Gist: manager.rebuild,
+			Script: `chmod +x "$DEPS/keep-going/sh" && PATH=$DEPS/keep-going:$PATH ` + manager.rebuild + ` && ! cat "$TMPDIR/failed" 2>/dev/null`}}
 	}
 	if !noScripts.MatchString(t.Text(path.Join(p.Dir, ".npmrc"))) {
 		for _, m := range packages {

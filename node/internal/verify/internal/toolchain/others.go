@@ -64,6 +64,7 @@ var foreignBuilds = []foreignBuild{
 	foreign(`build\.xml`, `java`, "", "ant test", true),
 	foreign(`deno\.jsonc?`, `ts|js`, "deno install", "deno test", true),
 	foreign(`Pipfile`, `py`, "pipenv sync --dev", "pipenv run pytest", true),
+	foreign(`settings\.gradle(\.kts)?`, `java|kt`, "./gradlew assemble", "./gradlew --offline test", false),
 	foreign(`Gemfile`, `rb`, "bundle config set --local path vendor/bundle && bundle install", "bundle exec rake test", false),
 	foreign(`composer\.json`, `php`, "composer install", "vendor/bin/phpunit", false),
 	foreign(`[^/]+\.(sln|slnx|csproj|fsproj)`, `cs|fs`, "dotnet restore", "dotnet test --no-restore", false),
@@ -84,7 +85,7 @@ func Unrunnable(t *Tree, projects []Project, changed []string) *Refusal {
 			dir := path.Dir(marker)
 			isSource := func(file string) bool { return file == marker || isUnder(file, dir) && build.source.MatchString(file) }
 			above := slices.DeleteFunc(slices.Clone(projects), func(p Project) bool { return len(p.Gates[Tests]) == 0 || !isWithin(dir, p.Dir) })
-			driven := len(above) > 0 && build.embedded || slices.ContainsFunc(above, func(p Project) bool { return isMakefile(p.From) })
+			driven := len(above) > 0 && build.embedded || slices.ContainsFunc(above, func(p Project) bool { return isMakefile(p.From) || isGradleBuild(marker) && isJVMBuild(p.From) })
 			alone := !slices.ContainsFunc(projects, func(p Project) bool { return len(p.Gates[Tests]) > 0 })
 			concerned := alone || slices.ContainsFunc(changed, isSource) || len(changed) == 0 && len(above) == 0
 			if !driven && concerned && !isAside(marker) && len(t.own(dir, build.source.MatchString)) > 0 {

@@ -109,6 +109,9 @@ type Project struct {
 	UsesOthers bool   // its commands may run those of any project
 	GoPrefix   string // goes before each go command
 
+	// Bystander says that the change is to other projects. This one then counts only as far as it works on the head.
+	Bystander bool
+
 	// Narrows matches the files whose effect on the gates the graph can follow. It is nil if there are none.
 	Narrows func(string) bool
 	// Refusal, if set, is why the project cannot be checked.
@@ -148,6 +151,25 @@ func Detect(head, tree *Tree) []Project {
 			current = append(current, stranded(find(head, head), current, tree)...)
 		}
 		projects = append(projects, current...)
+	}
+	return projects
+}
+
+// MarkBystanders sets Bystander on the projects that none of the changed files belongs to.
+func MarkBystanders(projects []Project, changed []string) []Project {
+	touched := make([]bool, len(projects))
+	for _, file := range changed {
+		holds := func(p Project) bool { return isUnder(file, p.Dir) && len(p.Gates) > 0 }
+		owns := func(p Project) bool { return holds(p) && p.isSource != nil && p.isSource(file) }
+		if !slices.ContainsFunc(projects, owns) {
+			owns = holds
+		}
+		for i, p := range projects {
+			touched[i] = touched[i] || owns(p) || slices.Contains(p.Manifests, file) || !slices.ContainsFunc(projects, holds)
+		}
+	}
+	for i := range projects {
+		projects[i].Bystander = len(changed) > 0 && !touched[i]
 	}
 	return projects
 }

@@ -92,6 +92,8 @@ func TestUnrunnable(t *testing.T) {
 		"any file, if nothing runs":            {files{"mix.exs": ""}, "README.md", true},
 		"a Makefile runs it":                   {files{"Gemfile": "", "a.rb": "", "Makefile": "test:\n"}, "a.rb", false},
 		"a package builds it":                  {files{"package.json": tested, "native/CMakeLists.txt": "", "native/a.c": ""}, "native/a.c", false},
+		"an Android app":                       {files{"settings.gradle": "", "app/build.gradle": "id 'com.android.application'", "app/A.kt": ""}, "app/A.kt", true},
+		"any other Gradle build":               {files{"settings.gradle": "", "app/A.kt": ""}, "app/A.kt", false},
 		"a site's Gemfile":                     {files{"Gemfile": "", "index.md": ""}, "index.md", false},
 	} {
 		tree := treeOf(c.tree)
