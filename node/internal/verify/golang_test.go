@@ -91,3 +91,11 @@ func TestOneRunLeavesNothingForTheNext(t *testing.T) {
 	mentions(t, expect(t, r, head, files{"gate.sh": plant}, "gate-1:passed"), "(cached)")
 	mentions(t, expect(t, r, head, files{"note.txt": ""}, "gate-1:failed"), "TestA: no such file", "!(cached)")
 }
+
+func TestAGoThatIsTooOldIsTheNodesFault(t *testing.T) {
+	t.Setenv("GOTOOLCHAIN", "local")
+	head := goShop.with(files{"go.mod": "module example.test/shop\n\ngo 1.999\n"})
+	if !judged(t, newRunner(t, Config{}, "go"), head, priceOf("1 + 1"), false, "the node's Go is too old", "1.999").Unavailable {
+		t.Error("the change is blamed")
+	}
+}

@@ -82,7 +82,7 @@ func ask(lines int, name string, args ...string) []string {
 }
 
 func (h *Host) findGo() {
-	answer := ask(6, "go", "env", "GOROOT", "GOVERSION", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY")
+	answer := ask(7, "go", "env", "GOROOT", "GOVERSION", "GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOTOOLCHAIN")
 	if answer == nil {
 		return
 	}
@@ -92,7 +92,7 @@ func (h *Host) findGo() {
 	h.goID = toolchain.Digest(answer[0], answer[1])
 	// Going "direct" would let a changeset's go.mod choose the hosts that this node contacts.
 	proxy := strings.TrimSuffix(strings.TrimSuffix(answer[2], ",direct"), "|direct")
-	h.env = append(h.env, "GOSUMDB="+answer[3]) // a fetched toolchain is checked against it each time
+	h.env = append(h.env, "GOTOOLCHAIN="+answer[6], "GOSUMDB="+answer[3]) // a fetched toolchain is checked against it each time
 	h.goFetch = []string{"GOPROXY=" + proxy, "GONOSUMDB=" + answer[4], "GONOPROXY=" + answer[5]}
 }
 

@@ -60,6 +60,7 @@ var (
 	notFound     = regexp.MustCompile(`(?m)(?:sh: (?:line )?(?:\d+: )?|env: |make(?:\[\d+\])?: )['‘]?([\w.+-]+)['’]?: (?:(?:command )?not found|No such file or directory)$`)
 	rustupLacks  = regexp.MustCompile(`(?m)^error: (?:toolchain '(\S+)'|'cargo-(\w+)') is not installed`)
 	goTimedOut   = regexp.MustCompile(`(?m)^panic: test timed out after \d+m`)
+	goTooOld     = regexp.MustCompile(`requires go >= \S+ \(running go .*\)`)
 	urlPassword  = regexp.MustCompile(`://[^/@\s]+@`)
 	relayRefused = regexp.MustCompile(`(?i)status(?: code)?:? 502`)
 )
@@ -104,6 +105,10 @@ func (w *Workspace) causeOf(result sandbox.Result, hasFindings bool) (cause Outc
 		cause.Stopped = true
 	case goTimedOut.MatchString(result.Output):
 		cause = Outcome{Failed: true, Stopped: true} // Go's own limit, whose findings name the test
+	case goTooOld.MatchString(result.Output):
+		cause = Refused(toolchain.Refusal{Cause: "the node's Go is too old: " + goTooOld.FindString(result.Output),
+			Advice: "Install that version on the node, or run `go env -w GOTOOLCHAIN=auto` as its user, then restart it."})
+		cause.Missing = true
 	case rust != nil:
 		command := "rustup toolchain install " + rust[1]
 		if rust[1] == "" {

@@ -53,6 +53,12 @@ var (
 	}
 )
 
+// Without the network, the tools would go on asking for minutes. The fetch has checked the lock file already.
+var (
+	offline = []string{"COREPACK_ENABLE_NETWORK=0", "npm_config_fetch_retries=0", "pnpm_config_fetch_retries=0", "pnpm_config_trust_lockfile=true"}
+	online  = []string{"npm_config_cache=$CACHE/npm", "npm_config_git=git", "npm_config_fetch_retries=2", "pnpm_config_fetch_retries=2", "pnpm_config_trust_lockfile=false"}
+)
+
 // keepGoing is the sh that runs install scripts. One that needs the network, such as a browser's, must not stop the others.
 const keepGoing = `#!/bin/sh
 test -z "$IN_SCRIPT" || exec /bin/sh "$@"
@@ -104,7 +110,7 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 		Files:    map[string]string{"keep-going/sh": keepGoing, "pnpmrc": pnpmSettings},
 		Settings: isNodeSettings, Logins: []string{".npmrc", ".yarnrc", "npm_config_", "NPM_CONFIG_", "NPM_TOKEN", "NODE_AUTH_TOKEN"},
 		Env:       []string{"npm_config_update_notifier=false", "npm_config_audit=false", "npm_config_fund=false", "HUSKY=0"},
-		Installed: append([]string{"COREPACK_ENABLE_NETWORK=0"}, manager.env...),
+		Installed: slices.Concat(offline, manager.env),
 		Programs:  []string{path.Join("$TREE", root.dir, "node_modules/.bin")},
 	}
 	if manager.exec != "" {
@@ -119,7 +125,7 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 		return p, manager
 	}
 	if manager.release != "" || len(members) > 0 || len(root.Dependencies)+len(root.DevDependencies)+len(root.OptionalDependencies)+len(root.PeerDependencies) > 0 {
-		install := Fetch{Script: manager.loose, Env: []string{"npm_config_cache=$CACHE/npm", "npm_config_git=git"}}
+		install := Fetch{Script: manager.loose, Env: slices.Clip(online)}
 		if lock != "" {
 			install.Script = manager.frozen
 		}
@@ -157,7 +163,7 @@ func (p *Project) addManager(manager packageManager, version string) {
 	p.Fetch = append(p.Fetch, Fetch{
 		Script: fmt.Sprintf(`case $(%s --version 2>&1) in %s) ;; *) npm install --global --ignore-scripts --prefix "%s" %s; esac`, manager.name, wanted, home, release),
 		Gist:   "npm install --global " + release + " # unless the node has it",
-		Env:    []string{"npm_config_cache=$CACHE/npm"}, Optional: true,
+		Env:    online, Optional: true,
 	})
 }
 
