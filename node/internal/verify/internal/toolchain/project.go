@@ -143,7 +143,7 @@ type finder func(head, tree *Tree) []Project
 // A change can therefore add gates, but cannot shed them by deleting a manifest.
 func Detect(head, tree *Tree) []Project {
 	var projects []Project
-	withoutTests := func(head, tree *Tree) []Project { return makefiles(tree, projects) }
+	withoutTests := func(_, tree *Tree) []Project { return makefiles(tree, projects) }
 	// Submodules come first, since a workspace may have members in them.
 	for _, find := range []finder{submodules, goModules, pythonProjects, nodeProjects, cargoProjects, mavenProjects, gradleProjects, withoutTests} {
 		current := find(head, tree)
