@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -95,6 +97,22 @@ func printSkipped(cmd *cobra.Command, report workdir.Report) {
 func printStep(cmd *cobra.Command) func(*dkodv1.VerifyStepResult) {
 	return func(step *dkodv1.VerifyStepResult) {
 		fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", harmless(step.StepName), step.Status)
+		if step.Status == "failed" { // the verdict tells of those
+			return
+		}
+		// A step that lets the change through must still say what it has noticed, or why it was not judged.
+		const maxWarnings = 2
+		warnings := slices.DeleteFunc(slices.Clone(step.Findings), func(f *dkodv1.Finding) bool { return f.Severity != "warning" })
+		for _, f := range warnings[:min(len(warnings), maxWarnings)] {
+			text := strings.Join(strings.Fields(f.Message), " ")
+			if f.GetFilePath() != "" {
+				text = f.GetFilePath() + ": " + text
+			}
+			fmt.Fprintf(cmd.ErrOrStderr(), "  warning: %.240s\n", harmless(text))
+		}
+		if step.StepName == "gates" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "  %.600s\n", harmless(strings.Join(strings.Fields(step.Output), " ")))
+		}
 	}
 }
 

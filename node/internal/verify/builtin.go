@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
@@ -26,7 +27,8 @@ func BuiltIn(job Job) ([]Step, error) {
 func builtIn(job Job, changes []state.Change) ([]Step, error) {
 	broken := graph.Broken(job.BaseGraph, job.Graph, pathsOf(changes))
 	job.Parsed = job.Parsed && len(broken) == 0 // judging those takes the files that do not parse
-	var problems, dangling []Finding
+	var dangling []Finding
+	problems := untriedGates(job, changes)
 	for _, change := range changes {
 		found, err := checkSyntax(job, change)
 		if err != nil {
@@ -50,6 +52,18 @@ func builtIn(job Job, changes []state.Change) ([]Step, error) {
 // mayDeclare reports whether a file could hold what a use lacks: its import, or the declaration, which may have moved within its package.
 func mayDeclare(file string, use graph.Dangling) bool {
 	return file == use.Path || use.Declared != "" && path.Dir(file) == path.Dir(use.Declared) && path.Ext(file) == path.Ext(use.Declared)
+}
+
+// untriedGates warns of a change to the policy's commands, which is judged by the old ones.
+func untriedGates(job Job, changes []state.Change) []Finding {
+	if !slices.ContainsFunc(pathsOf(changes), declaresGates) {
+		return nil
+	}
+	next, err := policy.Load(job.Tree.Read)
+	if err != nil || next.Setup == job.Policy.Setup && (len(next.Verify) == 0 || slices.Equal(next.Verify, job.Policy.Verify)) {
+		return nil
+	}
+	return []Finding{{Severity: findings.Warning, Path: policy.Path, Message: "the new commands hold from the next change on; try them with `agentmesh gates --run` once this has landed"}}
 }
 
 func checkSyntax(job Job, change state.Change) ([]Finding, error) {

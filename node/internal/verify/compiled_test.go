@@ -106,7 +106,14 @@ func TestMavenBehindAMirror(t *testing.T) {
   <build><plugins>` + plugins + `</plugins></build>
 </project>`})
 	// The change gets the blame only if the head passes.
-	refused(t, newRunner(t, Config{}, "mvn"), head, cartOf("2"), "error src/test/java/shop/CartTest.java:6 isOne: expected:<1> but was:<2>", "!hidden")
+	r := newRunner(t, Config{}, "mvn")
+	refused(t, r, head, cartOf("2"), "error src/test/java/shop/CartTest.java:6 isOne: expected:<1> but was:<2>", "!hidden")
+	if *long {
+		head["pom.xml"] = strings.Replace(head["pom.xml"], "4.x", "9.9", 1)
+		if !judged(t, r, head, cartOf("2 - 1"), false, "none of the node's Maven repositories has junit:junit").Unavailable {
+			t.Error("the code is blamed for what the mirror lacks")
+		}
+	}
 }
 
 // newestPlugin returns the version of a plugin that Debian has: the others in its repository only point to that one.
@@ -126,4 +133,16 @@ func TestGradle(t *testing.T) {
 		refused(t, r, head, cartOf("2"), "isOne")
 		lands(t, r, head, cartOf("2 - 1"))
 	}
+}
+
+func TestCargoTakesCratesFromTheNodesFolder(t *testing.T) {
+	needs(t, "cargo")
+	home := t.TempDir()
+	byHand(t, files{
+		"config.toml":           "[source.crates-io]\nreplace-with = \"own\"\n[source.own]\ndirectory = \"" + home + "/crates\"\n",
+		"crates/two/Cargo.toml": "[package]\nname = \"two\"\nversion = \"1.0.0\"\n", "crates/two/src/lib.rs": "", "crates/two/.cargo-checksum.json": `{"files": {}}`,
+	}, "cp -R . "+home)
+	t.Setenv("CARGO_HOME", home)
+	head := files{"Cargo.toml": "[package]\nname = \"a\"\nversion = \"0.1.0\"\n", "src/lib.rs": ""}
+	lands(t, newRunner(t, Config{}), head, files{"Cargo.toml": head["Cargo.toml"] + "[dependencies]\ntwo = \"1\"\n"}, "Compiling two")
 }

@@ -34,6 +34,13 @@ func TestGatesComeFromTheHead(t *testing.T) {
 	}
 }
 
+func TestNewGatesAreSaidToBeUntried(t *testing.T) {
+	t.Parallel()
+	r, head := newRunner(t, Config{}), files{policyFile: "verify: exit 0"}
+	lands(t, r, head, files{policyFile: "verify: exit 0\nsetup: exit 1"}, "warning "+policyFile, "gates --run")
+	lands(t, r, head, files{policyFile: "verify: exit 0\nagent_mode: autonomous"}, "!warning")
+}
+
 func TestTimeoutFails(t *testing.T) {
 	t.Parallel()
 	head := files{policyFile: "verify: {name: hangs, run: touch litter; sleep 300, timeout: 200ms}"}

@@ -60,6 +60,9 @@ func (e *execution) blameInstall(ctx context.Context, outcome *checkout.Outcome)
 		advice = "The head's own dependencies cannot be installed on this node. Check that its user can run that command in a clone, " +
 			"or have an operator put the project's install in setup: of " + policy.Path + "."
 	}
+	if e.job.Policy.Setup != "" && headFails {
+		advice = "The script in setup: of " + policy.Path + " fails on the head too. An operator must correct it, or give the node what it needs."
+	}
 	for i := range outcome.Findings {
 		if f := &outcome.Findings[i]; f.Suggestion == "" && f.Severity == findings.Error {
 			f.Suggestion = advice

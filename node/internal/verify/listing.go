@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -28,6 +29,8 @@ type Listed struct {
 	Required bool
 	Network  bool
 	Timeout  time.Duration
+
+	guessed bool // the project may never have run it this way
 }
 
 // List returns what would run for the job's tree. It runs none of it.
@@ -63,7 +66,8 @@ func (r *Runner) List(job Job) (Listing, error) {
 		}
 		for _, project := range p.projects {
 			for _, c := range project.Gates[g.detected] {
-				listed := Listed{Name: g.Name, Run: toolchain.From(c.Dir, c.Line()), From: project.From, Required: true, Timeout: checkout.Timeout}
+				listed := Listed{Name: g.Name, Run: toolchain.From(c.Dir, c.Line()), From: cmp.Or(c.From, project.From), Required: true, Timeout: checkout.Timeout}
+				listed.guessed = c.Blame == toolchain.IfHeadPasses && g.detected != toolchain.Build
 				if g.detected == toolchain.Install {
 					l.Setup = append(l.Setup, listed)
 				} else {
@@ -121,6 +125,7 @@ func (l *Listing) addProblem(r toolchain.Refusal) {
 // Policy returns the listing as the text of a policy file.
 func (l Listing) Policy() string {
 	var text strings.Builder
+	text.WriteString("# Save this as " + policy.Path + " in a work folder. An operator must land it, or grant it.\n")
 	// JSON's way of quoting is YAML's too.
 	quoted := func(s string) string {
 		var spelled strings.Builder
@@ -146,7 +151,9 @@ func (l Listing) Policy() string {
 			name = fmt.Sprintf("%s-%d", name, used[name])
 		}
 		fmt.Fprintf(&text, "  - name: %s\n    run: %s\n", quoted(name), quoted(g.Run))
-		if !g.Required {
+		if g.guessed {
+			text.WriteString("    required: false # a guess: require it once `agentmesh gates --run` shows that it passes\n")
+		} else if !g.Required {
 			text.WriteString("    required: false\n")
 		}
 		if g.Timeout != policy.DefaultGateTimeout {

@@ -3,6 +3,7 @@ package verify
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -120,4 +121,17 @@ func TestPythonsCheckersRunAsTheyAreConfigured(t *testing.T) {
 	refused(t, r, head, valued("cart", "'1'"), "typecheck: failed", "shop/cart.py:2")
 	// Ruff would take the import out, but it is in what would land.
 	refused(t, r, head, files{"shop/cart.py": "import this_is_gone  # type: ignore\n" + head["shop/cart.py"]}, "lint: passed", "affected_tests: failed")
+}
+
+func TestTheNodesPackagesServeOnlyWhereTheIndexCannot(t *testing.T) {
+	needs(t, "pip")
+	site := t.TempDir()
+	byHand(t, files{}, "python3 -m venv --system-site-packages --without-pip "+site+"; cd "+site+"/lib/*/site-packages; touch ours.py; "+
+		"mkdir ours-1.dist-info; printf 'Metadata-Version: 2.1\\nName: ours\\nVersion: 1\\n' >ours-1.dist-info/METADATA")
+	t.Setenv("PATH", site+"/bin:"+os.Getenv("PATH"))
+	t.Setenv("PIP_INDEX_URL", registry(t, wheels(t, "two", map[string]string{"1.0": ""})).URL+"/simple")
+	r := newRunner(t, Config{})
+	head := files{"requirements.txt": "two\n", "shop.py": "", "test_shop.py": "import shop\n"}
+	refused(t, r, head, files{"shop.py": "import ours\n"}, "No module named 'ours'")
+	lands(t, r, head, files{"shop.py": "import ours\n", "requirements.txt": "ours\n"}, "The node's own packages stand in")
 }

@@ -136,6 +136,9 @@ func (h *Host) findRust() {
 		return
 	}
 	h.versions = append(h.versions, strings.Split(version[0], " (")[0])
+	for _, match := range cargoFolder.FindAllStringSubmatch(cargoMirrors(), -1) {
+		h.show(match[1])
+	}
 	if home := ask(1, "rustup", "show", "home"); home != nil && h.show(home[0]) {
 		h.env = append(h.env, "RUSTUP_HOME="+home[0], "RUSTUP_AUTO_INSTALL=0")
 		return

@@ -73,8 +73,10 @@ func nodeVariables(prefixes ...string) []string {
 }
 
 var (
-	namesFiles = regexp.MustCompile(`(?i)cert|_ca(_|info|file|path)|find_links|index|userconfig|config_file`).MatchString
-	isSecret   = regexp.MustCompile(`^\w*(PASSWORD|TOKEN|CLIENT_CERT|CONFIG_FILE)\w*=|://[^/\s]+@`).MatchString
+	// cargoFolder matches a mirror of crates that lies on this machine.
+	cargoFolder = regexp.MustCompile(`(?m)^\s*(?:directory|local-registry) = ['"](.*)['"]$`)
+	namesFiles  = regexp.MustCompile(`(?i)cert|_ca(_|info|file|path)|find_links|index|userconfig|config_file`).MatchString
+	isSecret    = regexp.MustCompile(`^\w*(PASSWORD|TOKEN|CLIENT_CERT|CONFIG_FILE)\w*=|://[^/\s]+@`).MatchString
 )
 
 // cargoMirrors returns where the node's cargo finds crates, and nothing else of its settings: gates can read the result.

@@ -61,6 +61,8 @@ var (
 	rustupLacks  = regexp.MustCompile(`(?m)^error: (?:toolchain '(\S+)'|'cargo-(\w+)') is not installed`)
 	goTimedOut   = regexp.MustCompile(`(?m)^panic: test timed out after \d+m`)
 	goTooOld     = regexp.MustCompile(`requires go >= \S+ \(running go .*\)`)
+	unresolved   = regexp.MustCompile(`(?:Could not find(?: artifact)?|could not be resolved:|Could not resolve dependencies for project \S+) ([\w.-]+:[\w.:-]*\w)`)
+	colour       = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 	urlPassword  = regexp.MustCompile(`://[^/@\s]+@`)
 	relayRefused = regexp.MustCompile(`(?i)status(?: code)?:? 502`)
 )
@@ -123,6 +125,10 @@ func (w *Workspace) causeOf(result sandbox.Result, hasFindings bool) (cause Outc
 		cause = Refused(toolchain.Refusal{Cause: "the node cannot reach a Maven repository: " + w.relay.Unreachable().Error(),
 			Advice: "Give it the network, or name a mirror in ~/.m2/settings.xml of its user."})
 		cause.Unavailable = true
+	case w.relay != nil && unresolved.MatchString(result.Output):
+		cause = Refused(toolchain.Refusal{Cause: "none of the node's Maven repositories has " + unresolved.FindStringSubmatch(result.Output)[1],
+			Advice: "Check its name and version. If they are right, name a repository that has it in ~/.m2/settings.xml of the node's user."})
+		cause.Missing = true
 	}
 	return cause, cause.Failed
 }
@@ -130,7 +136,7 @@ func (w *Workspace) causeOf(result sandbox.Result, hasFindings bool) (cause Outc
 // lastLines returns the end of an output, without the stack frames and the boilerplate that package managers put there.
 func lastLines(output string) string {
 	const shown = 8
-	lines := slices.DeleteFunc(strings.Split(output, "\n"), boilerplate.MatchString)
+	lines := slices.DeleteFunc(strings.Split(colour.ReplaceAllString(output, ""), "\n"), boilerplate.MatchString)
 	if usage := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "npm error Usage:") }); usage >= 0 {
 		lines = lines[:usage]
 	}

@@ -3,6 +3,8 @@ package toolchain
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -16,6 +18,7 @@ var isJavaScript = withExtension(".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", "
 
 type packageJSON struct {
 	dir                                                                   string
+	fault                                                                 *Refusal
 	Scripts                                                               map[string]any
 	Workspaces, PackageManager                                            any
 	Dependencies, DevDependencies, OptionalDependencies, PeerDependencies map[string]any
@@ -23,7 +26,13 @@ type packageJSON struct {
 
 func readPackage(t *Tree, dir string) packageJSON {
 	manifest := packageJSON{dir: dir}
-	_ = json.Unmarshal([]byte(t.Text(path.Join(dir, "package.json"))), &manifest) // the package manager will say what is wrong with it
+	file := path.Join(dir, "package.json")
+	text := t.Text(file)
+	// A field of another type than we expect is the package manager's to judge.
+	if broken, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), &manifest)); ok && t.Has(file) {
+		line := 1 + strings.Count(text[:broken.Offset], "\n")
+		manifest.fault = &Refusal{file, fmt.Sprintf("line %d is not valid JSON: %v", line, broken), "Correct the file."}
+	}
 	return manifest
 }
 
@@ -130,7 +139,7 @@ func (p *Project) addScript(gate Gate, manager packageManager, before, now packa
 	blame := map[Gate]Blame{Build: IfHeadPasses, Typecheck: ForNewFindings, Lint: ForNewFindings}[gate]
 	oldName, name := before.scriptFor(gate), now.scriptFor(gate)
 	if name != "" {
-		p.add(gate, Command{Dir: now.dir, Script: manager.name + " run " + name, Blame: blame})
+		p.add(gate, Command{Dir: now.dir, From: path.Join(now.dir, "package.json"), Script: manager.name + " run " + name, Blame: blame})
 	}
 	if old := before.withHooks(oldName); oldName != "" && gate != Build && old != now.withHooks(name) {
 		p.add(gate, Command{Dir: now.dir, Script: manager.exec + "sh -c " + Quote(old), Blame: blame})

@@ -121,6 +121,9 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 	}
 	packages := append(slices.Clone(members), root)
 	p.Manifests = nodeManifests(t, packages)
+	for _, m := range packages {
+		p.Refusal = cmp.Or(p.Refusal, m.fault)
+	}
 	if t.HasFolder(path.Join(p.Dir, "node_modules")) {
 		return p, manager
 	}
@@ -143,7 +146,7 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 			for _, name := range []string{"preinstall", "install", "postinstall", "prepare"} {
 				// The script named install brings its two hooks along.
 				if m.script(name) != "" && (m.script("install") == "" || name == "install" || name == "prepare") {
-					p.add(Install, Command{Dir: m.dir, Script: manager.name + " run " + name, Blame: IfHeadPasses})
+					p.add(Install, Command{Dir: m.dir, From: path.Join(m.dir, "package.json"), Script: manager.name + " run " + name, Blame: IfHeadPasses})
 				}
 			}
 		}
@@ -171,7 +174,8 @@ func (p *Project) addManager(manager packageManager, version string) {
 func nodeManifests(t *Tree, packages []packageJSON) []string {
 	root := packages[len(packages)-1].dir
 	files := t.Under(root, func(file string) bool {
-		return isNodeManifest(file) || path.Ext(file) == ".patch" || strings.Contains(file, ".yarn/cache/")
+		return isNodeManifest(file) && slices.ContainsFunc(packages, func(m packageJSON) bool { return m.dir == path.Dir(file) }) ||
+			path.Ext(file) == ".patch" && !IsFixture(file) || strings.Contains(file, ".yarn/cache/")
 	})
 	for _, m := range packages {
 		for _, spec := range localPackage.FindAllString(fmt.Sprintf("%q", []any{m.Dependencies, m.DevDependencies, m.OptionalDependencies}), -1) {

@@ -45,6 +45,7 @@ const (
 type Command struct {
 	Dir, Script string
 	Gist        string // as in Fetch
+	From        string // the file that defines it, if that is not the project's
 	// Whole follows Script when a run is not narrowed.
 	Whole  string
 	Narrow Narrowing

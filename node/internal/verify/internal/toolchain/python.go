@@ -54,9 +54,10 @@ func pythonProjects(_, t *Tree) []Project {
 	taken := map[string]bool{}
 	for _, dir := range dirs {
 		outer := enclosing(projects, dir)
-		isPackage := t.first(dir, "pyproject.toml", "setup.py") != ""
-		if taken[dir] || len(t.own(dir, isPython)) == 0 || isAside(dir+"/") && (outer != nil || !isPackage) ||
-			outer != nil && !isPackage && isPythonRoot(outer.From) && t.first(dir, "requirements.txt", "manage.py") == "" {
+		// Requirements with no tests are a helper's, such as a fuzzer's or the documentation's.
+		isPackage := t.first(dir, "pyproject.toml", "setup.py") != "" || dir == "."
+		standsAlone := len(t.own(dir, isPythonTest)) > 0 && !isAside(dir+"/") && (outer == nil || t.first(dir, "requirements.txt", "manage.py") != "")
+		if taken[dir] || len(t.own(dir, isPython)) == 0 || !isPackage && !standsAlone || outer != nil && isAside(dir+"/") {
 			continue
 		}
 		p, packages := installPython(t, dir)

@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -78,7 +79,7 @@ func (m pyproject) localDirs(t *Tree) (dirs []string) {
 func installPython(t *Tree, dir string) (Project, []pyproject) {
 	venv := "$DEPS/python-" + Digest(dir)[:8]
 	p := Project{
-		Dir: dir, isSource: isPython, Manifests: t.Under(".", isPythonManifest), Settings: isIndexSettings,
+		Dir: dir, isSource: isPython, Settings: isIndexSettings,
 		From:   cmp.Or(t.first(dir, slices.Concat([]string{"uv.lock", "poetry.lock", "pyproject.toml", "setup.py", "requirements.txt"}, sharedSettings, pytestFiles)...), dir),
 		Needs:  []Tool{{"python3", "Python 3 (apt install python3 python3-pip)"}},
 		Logins: []string{".netrc", ".config/pip/pip.conf", ".pip/pip.conf", ".config/uv/uv.toml", ".config/pypoetry/auth.toml", "PIP_", "UV_", "POETRY_"},
@@ -88,7 +89,11 @@ func installPython(t *Tree, dir string) (Project, []pyproject) {
 	}
 	root, err := readPyproject(t, dir)
 	if err != nil {
-		p.Refusal = &Refusal{path.Join(dir, "pyproject.toml"), "pyproject.toml cannot be read: " + err.Error(), "Correct the file."}
+		p.Refusal = &Refusal{path.Join(dir, "pyproject.toml"), err.Error(), "Correct the file."}
+		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := at.Position()
+			p.Refusal.Cause = fmt.Sprintf("line %d: %v", line, err)
+		}
 	}
 	wanted := readRequirements(t, dir)
 	packages := []pyproject{root}
@@ -100,6 +105,10 @@ func installPython(t *Tree, dir string) (Project, []pyproject) {
 			}
 		}
 	}
+	p.Manifests = t.Under(".", func(file string) bool {
+		return path.Ext(file) == ".whl" && !IsFixture(file) ||
+			isPythonManifest(file) && slices.ContainsFunc(packages, func(m pyproject) bool { return m.dir == path.Dir(file) })
+	})
 	// The tree's code comes before any other copy of it, and its packages know their versions even if they cannot be built.
 	for _, m := range packages {
 		if t.HasFolder(path.Join(m.dir, "src")) && t.first(m.dir, "src/__init__.py") == "" {
@@ -133,8 +142,11 @@ const (
 	// Building a dependency from source would run its code with the network, so only wheels are fetched.
 	// -I keeps a folder of the project that is named pip from standing in for it.
 	pipInstall = ` -I -m pip install --quiet --only-binary=:all:`
-	// nodePackages lets a venv fall back on the node's own packages, of which pip is one.
-	nodePackages = ` && echo "$NODE_PYTHON_SITE" >"$VIRTUAL_ENV/site/~node.pth"`
+	newVenv    = `python3 -I -m venv --without-pip "$VIRTUAL_ENV"`
+	// lendPip gives a venv the node's pip, and none of its other packages.
+	lendPip = ` && python3 -I -c 'import os, pip, sys; os.symlink(pip.__path__[0], sys.argv[1])' "$VIRTUAL_ENV/site/pip"`
+	// lendAll lets a venv fall back on the node's packages.
+	lendAll = `echo "$NODE_PYTHON_SITE" >"$VIRTUAL_ENV/site/~node.pth"`
 	// basePython is the venv's Python without its packages, any of which may run code as Python starts.
 	basePython = `"$(readlink -f "$VIRTUAL_ENV/bin/python")"`
 )
@@ -178,32 +190,38 @@ func (p *Project) withPoetry(root pyproject, link string) {
 			install += " --extras " + group
 		}
 	}
-	p.fetchPython("python3 -m venv", `python3 -I -m venv --without-pip "$VIRTUAL_ENV"`+link)
+	p.fetchPython("python3 -m venv .venv", newVenv+link)
 	p.fetchPython(install, install)
 	p.add(Install, Command{Script: "poetry install --no-interaction --only-root", Blame: IfHeadPasses})
 }
 
 func (p *Project) withPip(t *Tree, packages []pyproject, wanted requirements, link string) {
-	p.fetchPython("python3 -m venv", `python3 -I -m venv --without-pip "$VIRTUAL_ENV"`+link+nodePackages)
 	wanted.addDeclared(packages)
 	p.Refusal = cmp.Or(p.Refusal, wanted.refusal)
 	p.Manifests = append(p.Manifests, wanted.files...)
+	asksSetuptools := t.first(p.Dir, "setup.py") != "" || strings.Contains(t.Text(path.Join(p.Dir, "setup.cfg")), "install_requires")
+	if len(wanted.lines) == 0 && !asksSetuptools { // a project that declares nothing counts on what the machine has
+		p.fetchPython("python3 -m venv --system-site-packages .venv", newVenv+link+" && "+lendAll)
+		return
+	}
+	p.fetchPython("python3 -m venv .venv", newVenv+link+lendPip)
 	name := Digest(p.Dir)[:8]
 	p.Files[name+"-r.txt"] = strings.Join(append(wanted.options, wanted.lines...), "\n") + "\n"
 	p.Files[name+"-c.txt"] = strings.Join(wanted.constraints, "\n") + "\n"
-	install := fmt.Sprintf(`"$VIRTUAL_ENV/bin/python"%s -r "$DEPS/%s-r.txt" -c "$DEPS/%[2]s-c.txt"`, pipInstall, name)
 	const maxShown = 12
 	gist := "pip install --only-binary=:all: " + Quote(wanted.lines[:min(len(wanted.lines), maxShown)]...)
 	if len(wanted.lines) > maxShown {
 		gist += fmt.Sprintf(" # and %d more", len(wanted.lines)-maxShown)
+	} else if asksSetuptools {
+		gist += " # and what setup.py needs"
 	}
-	if t.first(p.Dir, "setup.py") != "" || strings.Contains(t.Text(path.Join(p.Dir, "setup.cfg")), "install_requires") {
+	if asksSetuptools {
 		p.fetchTools("python3 -I -c 'import setuptools'", `"$VIRTUAL_ENV-tools"`, "setuptools")
 		p.Fetch = append(p.Fetch, Fetch{Script: askSetuptools, Gist: "python setup.py # to learn what it needs", Ask: askedRequirement, Optional: true})
-		p.fetchPython(gist, install+` "$@"`)
-	} else if len(wanted.lines) > 0 {
-		p.fetchPython(gist, install)
 	}
+	// The node's packages would hide an import that the project forgot to declare, so they serve only where the index cannot.
+	install := fmt.Sprintf(`"$VIRTUAL_ENV/bin/python"%s -r "$DEPS/%s-r.txt" -c "$DEPS/%[2]s-c.txt" "$@"`, pipInstall, name)
+	p.fetchPython(gist, fmt.Sprintf(`%s || { %s && %[1]s --no-index 2>/dev/null && echo "The node's own packages stand in."; }`, install, lendAll))
 }
 
 // askSetuptools prints what a package and its tests need, which only running its setup.py can tell.

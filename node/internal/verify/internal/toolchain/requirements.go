@@ -51,7 +51,7 @@ func (r *requirements) read(t *Tree, dir, file string, into *[]string) {
 		return
 	}
 	r.files = append(r.files, file)
-	for line := range strings.Lines(strings.NewReplacer("\\\r\n", " ", "\\\n", " ").Replace(t.Text(file))) {
+	for line := range strings.Lines(strings.NewReplacer("\\\r\n", " ", "\\\n", " ", "\r", "\n").Replace(t.Text(file))) {
 		line = strings.TrimSpace(requirementNoise.ReplaceAllString(line, ""))
 		included, local := includedFile.FindStringSubmatch(line), localRequirement.FindStringSubmatch(line)
 		switch {

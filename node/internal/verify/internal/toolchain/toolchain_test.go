@@ -60,14 +60,16 @@ func TestDetection(t *testing.T) {
 		"projects side by side": {files{"package.json": `{}`, "web/package.json": tested, "api/go.mod": "", "api/a.go": ""}, []string{"cd ./web && npm run test", "cd ./api && go test"}},
 		"members with their own scripts": {files{"package.json": `{"workspaces": {"packages": ["p/*", "!p/old"]}}`, "p/a b/package.json": tested, "p/c/package.json": "{}"},
 			[]string{"\nnpm install", "cd './p/a b' && npm run test", "!p/c", "!&& npm install"}},
-		"a Makefile beside tests":      {files{"go.mod": "", "a.go": "", "Makefile": "test:\n\tdocker run\n"}, []string{"!make"}},
-		"a Makefile beside no tests":   {files{"package.json": "{}", "Makefile": ".PHONY: test\ntest: all\n"}, []string{"\nmake test\n"}},
-		"a variable named test":        {files{"Makefile": "test := 1\npretest:\n"}, []string{"!make"}},
-		"mypy with files":              {files{"pyproject.toml": "[tool.mypy]\nfiles = ['src']\n[tool.other]\n", "src/a.py": ""}, []string{"\nmypy\n"}},
-		"Django":                       {files{"manage.py": "", "shop/tests.py": "from django.test import TestCase\n"}, []string{"\npython manage.py test\n"}},
-		"tests with no manifest":       {files{"a.py": "", "tests/test_a.py": "def test_a(): pass\n", "docs/requirements.txt": "sphinx", "docs/conf.py": ""}, []string{"\npytest\n", "!sphinx"}},
-		"uv's groups":                  {files{"pyproject.toml": "[dependency-groups]\ntests = []\ndocs = []\n", "uv.lock": "", "a.py": ""}, []string{"--frozen --group tests\n"}},
-		"a workspace's default crates": {files{"Cargo.toml": "[workspace]\ndefault-members = ['a']\n", "a/Cargo.toml": "", "fuzz/Cargo.toml": "[workspace]\n"}, []string{"!--workspace", "!cd "}},
+		"a Makefile beside tests":               {files{"go.mod": "", "a.go": "", "Makefile": "test:\n\tdocker run\n"}, []string{"!make"}},
+		"a Makefile beside no tests":            {files{"package.json": "{}", "Makefile": ".PHONY: test\ntest: all\n"}, []string{"\nmake test\n"}},
+		"a variable named test":                 {files{"Makefile": "test := 1\npretest:\n"}, []string{"!make"}},
+		"mypy with files":                       {files{"pyproject.toml": "[tool.mypy]\nfiles = ['src']\n[tool.other]\n", "src/a.py": ""}, []string{"\nmypy\n"}},
+		"Django":                                {files{"manage.py": "", "shop/tests.py": "from django.test import TestCase\n"}, []string{"\npython manage.py test\n"}},
+		"tests with no manifest":                {files{"a.py": "", "tests/test_a.py": "def test_a(): pass\n", "docs/requirements.txt": "sphinx", "docs/conf.py": ""}, []string{"\npytest\n", "!sphinx"}},
+		"a helper's requirements":               {files{"pyproject.toml": "", "a.py": "", "fuzzer/requirements.txt": "atheris", "fuzzer/a.py": ""}, []string{"!atheris", "!cd "}},
+		"requirements as PowerShell saves them": {files{"a.py": "", "requirements.txt": "\xff\xfea\x00\r\x00\n\x00b\x00\r\x00c\x00"}, []string{":all: a b c\n"}},
+		"uv's groups":                           {files{"pyproject.toml": "[dependency-groups]\ntests = []\ndocs = []\n", "uv.lock": "", "a.py": ""}, []string{"--frozen --group tests\n"}},
+		"a workspace's default crates":          {files{"Cargo.toml": "[workspace]\ndefault-members = ['a']\n", "a/Cargo.toml": "", "fuzz/Cargo.toml": "[workspace]\n"}, []string{"!--workspace", "!cd "}},
 		"Gradle's wrapper": {files{"settings.gradle.kts": "", "app/build.gradle.kts": "", "gradle/wrapper/gradle-wrapper.properties": "distributionUrl=https\\://example.test/gradle-8.zip\r\n"},
 			[]string{"curl https://example.test/gradle-8.zip\n", "\ngradle --no-daemon test\n", "!cd "}},
 	} {
@@ -173,4 +175,13 @@ func FuzzRequirements(f *testing.F) {
 			t.Errorf("options: %s", options)
 		}
 	})
+}
+
+func TestABrokenManifestIsNamedWithItsLine(t *testing.T) {
+	for name, text := range map[string]string{"package.json": "{\"homepage\": \"https://site.test\",\n}", "pyproject.toml": "[project]\nname = \n"} {
+		tree := treeOf(files{name: text, "a.py": ""})
+		if refusal := Detect(tree, tree)[0].Refusal; refusal == nil || refusal.Path != name || !strings.HasPrefix(refusal.Cause, "line 2") {
+			t.Errorf("%s: got %v", name, refusal)
+		}
+	}
 }

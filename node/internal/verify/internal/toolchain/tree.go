@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 )
 
@@ -57,7 +60,8 @@ func (t *Tree) Text(name string) string {
 	if err != nil && t.Err == nil {
 		t.Err = fmt.Errorf("read %s: %w", name, err)
 	}
-	return strings.TrimPrefix(string(content), "\ufeff")
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), content) // bad bytes become U+FFFD
+	return string(text)
 }
 
 // Under returns the paths below dir that keep accepts.
