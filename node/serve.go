@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/agentmesh/agentmesh/node/client"
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/monitor"
 	"github.com/agentmesh/agentmesh/node/internal/rpc"
 	"github.com/agentmesh/agentmesh/node/internal/web"
@@ -34,7 +34,7 @@ func (p *parts) startServers(context.Context) error {
 		Sessions:  p.sessions,
 		Upstream:  p.upstream,
 		Preflight: p.preflight,
-		Logs:      landing.NewLogs(p.raft, p.runner),
+		Logs:      gates.NewLogs(p.raft, p.runner),
 		Network:   p.network,
 		Diagnose:  p.diagnose,
 		CallRate:  p.cfg.CallRate,

@@ -19,6 +19,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
@@ -196,11 +197,11 @@ func (p *parts) startWork(context.Context) error {
 		return err
 	}
 	p.onClose(p.runner.Close)
-	gates := &landing.Gates{NodeID: p.host.ID(), Runner: p.runner, Indexes: p.indexes}
-	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Gates: gates, Logger: logger})
+	pool := gates.New(gates.Config{NodeID: p.host.ID(), Runner: p.runner, Indexes: p.indexes, Cluster: p.raft, Store: p.store})
+	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Gates: pool, Logger: logger})
 	p.onClose(p.queue.Close)
 	p.preflight = preflight.Open(preflight.Config{
-		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, Run: gates.Run, Logger: logger,
+		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, Run: pool.Run, Logger: logger,
 		File: filepath.Join(p.dir.path(verifyDir), "heads.json"), Setting: Version() + " " + string(p.cfg.Sandbox),
 	})
 	p.onClose(p.preflight.Close)
@@ -221,7 +222,7 @@ func (p *parts) startWork(context.Context) error {
 		Floor:       p.floor(),
 		Indexes:     p.indexes,
 		Queue:       p.queue,
-		Gates:       gates,
+		Gates:       pool,
 		Presence:    present,
 		Feeds:       feeds,
 		Network:     p.network,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -19,11 +20,11 @@ func (l *lane) admit(ctx context.Context, c *chain, cand *candidate) (again bool
 		l.trials.enter(cand)
 		return false
 	}
-	var checked verdict
+	var checked gates.Verdict
 	var evidence *record.Evidence
 	if err == nil && !verifiedAsIs(cand) {
-		checked, err = l.Gates.builtIn(l.codebase, cand)
-		evidence = checked.evidence()
+		checked, err = l.checkBuiltIn(cand)
+		evidence = checked.Evidence()
 	}
 	switch {
 	case err != nil:
@@ -42,6 +43,11 @@ func (l *lane) admit(ctx context.Context, c *chain, cand *candidate) (again bool
 		l.answer(cand.ticket, Outcome{}, err)
 	}
 	return false
+}
+
+func (l *lane) checkBuiltIn(cand *candidate) (gates.Verdict, error) {
+	subject := gates.Subject{Codebase: l.codebase, Changeset: cand.changeset.Id, BaseVersion: cand.onto.number, Base: cand.onto.tree, Tree: cand.plan.Tree}
+	return l.Gates.BuiltIn(subject, cand.policy, cand.filesAsVerified(l.Store, l.codebase))
 }
 
 // verifiedAsIs reports that the gates passed on the very tree that would land,
@@ -93,6 +99,6 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	if slices.ContainsFunc(others, verify.DefinesGates) || slices.ContainsFunc(ours, verify.DefinesGates) {
 		return false, nil
 	}
-	reach, err := l.Gates.reach(l.codebase, cand.onto.tree, cand.plan.Tree)
+	reach, err := l.Gates.Reach(l.codebase, cand.onto.tree, cand.plan.Tree)
 	return err == nil && reach.Independent(ours, others), err
 }

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
-	"unicode"
 
+	"github.com/agentmesh/agentmesh/node/internal/excerpt"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -23,11 +23,11 @@ var (
 // trailers that an agent's text cannot add to or displace.
 func describeCommit(req Request, changeset *record.Changeset, parent, tree state.Hash, now time.Time) state.Commit {
 	intent := cmp.Or(oneLine(changeset.Intent), "(none given)")
-	paragraphs := []string{cmp.Or(printable(req.Message), printable(changeset.Intent), "Merge a changeset")}
+	paragraphs := []string{cmp.Or(excerpt.Printable(req.Message), excerpt.Printable(changeset.Intent), "Merge a changeset")}
 	for _, symbol := range changeset.Symbols {
 		if symbol.Rationale != "" {
 			subject := oneLine(cmp.Or(symbol.Name, string(symbol.Path)))
-			paragraphs = append(paragraphs, fmt.Sprintf("* %s: %s", subject, printable(symbol.Rationale)))
+			paragraphs = append(paragraphs, fmt.Sprintf("* %s: %s", subject, excerpt.Printable(symbol.Rationale)))
 		}
 	}
 	body := misleadingLine.ReplaceAllString(strings.Join(paragraphs, "\n\n"), "> $1")
@@ -46,14 +46,4 @@ func describeCommit(req Request, changeset *record.Changeset, parent, tree state
 	}
 }
 
-// printable drops control characters, which a terminal would act on.
-func printable(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return -1
-		}
-		return r
-	}, strings.ToValidUTF8(text, "\uFFFD")))
-}
-
-func oneLine(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }
+func oneLine(text string) string { return strings.Join(strings.Fields(excerpt.Printable(text)), " ") }

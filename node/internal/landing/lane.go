@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -215,7 +216,7 @@ func (l *lane) withdrawn(t *ticket) bool {
 func Ready(changeset *record.Changeset) error {
 	switch {
 	case changeset.State == state.Rejected:
-		return fault.New(fault.Precondition, "validation_failed: %sFix it, then Submit and Verify again", DescribeFailure(changeset.Evidence))
+		return fault.New(fault.Precondition, "validation_failed: %sFix it, then Submit and Verify again", gates.DescribeFailure(changeset.Evidence))
 	case changeset.State == state.Submitted && !changeset.GatesAtMerge:
 		return fault.New(fault.Precondition, "not_ready: the submission has not been verified: call Verify, then Merge")
 	}

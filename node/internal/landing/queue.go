@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -28,7 +29,7 @@ type Config struct {
 	Store   *state.Store
 	Cluster *consensus.Node
 	Indexes *index.Indexes
-	Gates   *Gates
+	Gates   *gates.Pool
 	Logger  *slog.Logger
 }
 
@@ -77,7 +78,6 @@ func New(cfg Config) *Queue {
 	q.ctx, q.stop = context.WithCancel(context.Background())
 	cfg.Cluster.Handle(mergeMethod, q.handle)
 	cfg.Cluster.Handle(statusMethod, q.handleStatus)
-	cfg.Gates.serve(cfg.Cluster, cfg.Store)
 	return q
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -47,7 +48,7 @@ type trial struct {
 	stop    context.CancelFunc
 	// overdue is set by the run, once it has taken far longer than usual.
 	overdue atomic.Bool
-	verdict verdict
+	verdict gates.Verdict
 	err     error
 }
 
@@ -141,10 +142,10 @@ func (l *lane) runTrial(ctx context.Context, c *chain) *trial {
 	running, stop := context.WithCancel(ctx)
 	started := &trial{chain: c, started: time.Now(), stop: stop}
 	l.trials.counts.Runs++
-	subject := Subject{
+	subject := gates.Subject{
 		Codebase: l.codebase, Changeset: c.links[len(c.links)-1].changeset.Id,
 		BaseVersion: c.head.number, Base: c.head.tree, Tree: c.tip.tree, Least: c.leastProfile(),
-		overdue: func() { started.overdue.Store(true) },
+		Overdue: func() { started.overdue.Store(true) },
 	}
 	// An operator backs one change, and not those that share its batch.
 	if len(c.links) == 1 {
@@ -152,7 +153,7 @@ func (l *lane) runTrial(ctx context.Context, c *chain) *trial {
 	}
 	l.trials.runs.Go(func() {
 		defer stop()
-		started.verdict, started.err = l.Gates.runAnywhere(running, subject)
+		started.verdict, started.err = l.Gates.RunAnywhere(running, subject)
 		select {
 		case l.trials.finished <- started:
 		case <-ctx.Done():
@@ -217,7 +218,7 @@ func (l *lane) finishTrial(ctx context.Context, done *trial) {
 		again[0].reason = "it passes alone, and will be tried with the next batch"
 	case done.verdict.Report.Unavailable:
 		// That says nothing of the changes, which keep their evidence and any approval.
-		l.failAll(t.spareRepair(done), NoNodeCan(done.verdict.evidence(), "Merge"))
+		l.failAll(t.spareRepair(done), gates.NoNodeCan(done.verdict.Evidence(), "Merge"))
 	case len(done.links) == 1:
 		l.reject(ctx, done.links[0].candidate, done.verdict)
 		if wasBatch {
@@ -238,7 +239,7 @@ func (l *lane) landBatch(ctx context.Context, passed *trial) (again []*ticket) {
 		l.failAll(tickets, err)
 		return nil
 	}
-	evidence := passed.verdict.evidence()
+	evidence := passed.verdict.Evidence()
 	for _, t := range tickets {
 		if l.addToBatch(c, t, evidence) {
 			again = append(again, t)
@@ -263,6 +264,6 @@ func (l *lane) stillHolds(passed *trial, c *chain) bool {
 	if err != nil || c.leastProfile() == policy.Strict {
 		return false
 	}
-	reach, err := l.Gates.reach(l.codebase, c.head.tree, c.tip.tree)
+	reach, err := l.Gates.Reach(l.codebase, c.head.tree, c.tip.tree)
 	return err == nil && reach.Independent(slices.Concat(c.paths()...), state.Paths(moved))
 }

@@ -3,6 +3,7 @@ package landing
 import (
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
@@ -25,7 +26,7 @@ type inquiry struct {
 
 // failure is a verdict with the tree that it is about.
 type failure struct {
-	verdict
+	gates.Verdict
 	tree state.Tree
 }
 
@@ -76,24 +77,24 @@ func (q *inquiry) spareRepair(unable *trial) (refused []*ticket) {
 }
 
 // knownFailure returns the verdict on a chain of one change, if the batch that it failed in has given it already.
-func (l *lane) knownFailure(c *chain) (verdict, bool) {
+func (l *lane) knownFailure(c *chain) (gates.Verdict, bool) {
 	// A change to the gates may be a repair, which it is judged as only when it is alone.
 	if len(c.links) != 1 || c.links[0].ticket.failure == nil || endsBatch(c) {
-		return verdict{}, false
+		return gates.Verdict{}, false
 	}
 	earlier := c.links[0].ticket.failure
 	if earlier.Profile != c.links[0].policy.EvidenceProfile {
-		return verdict{}, false
+		return gates.Verdict{}, false
 	}
 	differences, err := earlier.tree.Diff(c.tip.tree)
 	if err != nil {
-		return verdict{}, false
+		return gates.Verdict{}, false
 	}
-	reach, err := l.Gates.reach(l.codebase, c.head.tree, c.tip.tree)
+	reach, err := l.Gates.Reach(l.codebase, c.head.tree, c.tip.tree)
 	if err != nil {
-		return verdict{}, false
+		return gates.Verdict{}, false
 	}
-	known, stands := earlier.verdict, false
+	known, stands := earlier.Verdict, false
 	known.BaseVersion = c.head.number
 	known.Report, stands = reach.StillFails(earlier.Report, c.paths()[0], state.Paths(differences))
 	return known, stands

@@ -2,12 +2,10 @@ package landing
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
 const (
-	gatherPoll    = 200 * time.Millisecond
 	maxGatherTime = 10 * time.Minute
 )
 
@@ -23,9 +21,8 @@ type gathering struct {
 // the changes that come meanwhile. It stays open instead, so that one run serves more of them.
 func (l *lane) gathered(ctx context.Context) bool {
 	t := &l.trials
-	_, free := l.Gates.Runner.Line()
 	patience := min(2*t.lastTook, maxGatherTime) - time.Since(t.waiting[0].since)
-	ready := free > 0 || len(t.waiting) >= maxTrialSize || patience <= 0
+	ready := l.Gates.FreeHere() || len(t.waiting) >= maxTrialSize || patience <= 0
 	if t.gathering != nil {
 		select {
 		case <-t.gathering.over:
@@ -40,21 +37,10 @@ func (l *lane) gathered(ctx context.Context) bool {
 		ctx, stop := context.WithTimeout(ctx, patience)
 		t.gathering = &gathering{over: ctx.Done(), stop: stop}
 		t.runs.Go(func() {
-			l.Gates.awaitFreeSlot(ctx)
+			l.Gates.AwaitFreeSlot(ctx)
 			stop()
 			l.signal()
 		})
 	}
 	return ready
-}
-
-// awaitFreeSlot returns when some node could start a run at once, or ctx ends.
-func (g *Gates) awaitFreeSlot(ctx context.Context) {
-	for !slices.ContainsFunc(g.survey(ctx, quickAnswer), func(load Load) bool { return load.Sandbox && load.Free > 0 }) {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(gatherPoll):
-		}
-	}
 }

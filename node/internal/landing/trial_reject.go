@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -17,15 +18,15 @@ const (
 )
 
 // reject records that a candidate failed on the head, and tells its author which landed change it clashes with.
-func (l *lane) reject(ctx context.Context, cand *candidate, failure verdict) {
-	changeset, evidence := cand.changeset, failure.evidence()
+func (l *lane) reject(ctx context.Context, cand *candidate, failure gates.Verdict) {
+	changeset, evidence := cand.changeset, failure.Evidence()
 	err := l.log.Do(ctx, &record.Command{Codebase: l.codebase, Action: &record.Command_RecordEvidence{
 		RecordEvidence: &record.RecordEvidence{ChangesetId: changeset.Id, Submission: changeset.Submission, Evidence: evidence},
 	}})
 	if err == nil {
 		l.trials.counts.Rejected++
 		err = fault.New(fault.Precondition, "validation_failed: %s%sYour session is now on the head: fix it, then Submit and Verify again",
-			DescribeFailure(evidence), l.describeCause(cand, failure.Report))
+			gates.DescribeFailure(evidence), l.describeCause(cand, failure.Report))
 	}
 	l.answer(cand.ticket, Outcome{}, err)
 }

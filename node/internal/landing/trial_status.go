@@ -92,9 +92,6 @@ func (q *Queue) Status(ctx context.Context, codebase string) (Status, error) {
 	return status, nil
 }
 
-// Loads asks every node what its gates are running.
-func (q *Queue) Loads(ctx context.Context) []Load { return q.Gates.survey(ctx, 3*quickAnswer) }
-
 func (q *Queue) handleStatus(ctx context.Context, _ string, codebase []byte) ([]byte, error) {
 	term, err := q.Cluster.Leadership(ctx)
 	if err != nil {

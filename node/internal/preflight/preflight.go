@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -24,7 +24,7 @@ type Config struct {
 	Store  *state.Store
 	// List says what would run, and Run runs it, here or on another node.
 	List func(verify.Job) (verify.Listing, error)
-	Run  func(context.Context, landing.Subject, func(verify.Step)) (*record.Evidence, error)
+	Run  func(context.Context, gates.Subject, func(verify.Step)) (*record.Evidence, error)
 	// File keeps the last results across a restart.
 	File string
 	// Setting names what else a result depends on, such as the node's build. Under another, the head is tried again.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -18,7 +18,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-type runFunc = func(context.Context, landing.Subject, func(verify.Step)) (*record.Evidence, error)
+type runFunc = func(context.Context, gates.Subject, func(verify.Step)) (*record.Evidence, error)
 
 var (
 	passing = verify.Step{Name: "tests", Status: verify.Passed, Required: true, Log: "aaaaaaaaaaaa"}
@@ -28,7 +28,7 @@ var (
 )
 
 func ending(evidence *record.Evidence, err error, steps ...verify.Step) runFunc {
-	return func(_ context.Context, _ landing.Subject, each func(verify.Step)) (*record.Evidence, error) {
+	return func(_ context.Context, _ gates.Subject, each func(verify.Step)) (*record.Evidence, error) {
 		for _, step := range steps {
 			each(step)
 		}
@@ -70,7 +70,7 @@ func begin(t *testing.T, s *Service) {
 func startOnce(t *testing.T, config Config) (runs int, h Head) {
 	t.Helper()
 	run := config.Run
-	config.Run = func(ctx context.Context, subject landing.Subject, each func(verify.Step)) (*record.Evidence, error) {
+	config.Run = func(ctx context.Context, subject gates.Subject, each func(verify.Step)) (*record.Evidence, error) {
 		runs++
 		return run(ctx, subject, each)
 	}
@@ -157,7 +157,7 @@ func newHeld() *held {
 	return &held{began: make(chan struct{}, 9), release: make(chan struct{}), cancelled: make(chan struct{}, 9)}
 }
 
-func (g *held) run(ctx context.Context, _ landing.Subject, each func(verify.Step)) (*record.Evidence, error) {
+func (g *held) run(ctx context.Context, _ gates.Subject, each func(verify.Step)) (*record.Evidence, error) {
 	g.runs.Add(1)
 	each(passing)
 	g.began <- struct{}{}
@@ -171,39 +171,39 @@ func (g *held) run(ctx context.Context, _ landing.Subject, each func(verify.Step
 }
 
 func TestCallersShareTheRunThatIsUnderWay(t *testing.T) {
-	gates := newHeld()
-	s := Open(configOf(t, gates.run))
+	runner := newHeld()
+	s := Open(configOf(t, runner.run))
 	defer s.Close()
 	begin(t, s)
-	<-gates.began
+	<-runner.began
 
 	impatient, leave := context.WithCancel(t.Context())
 	defer leave()
 	if _, err := s.Run(impatient, "shop", func(verify.Step) { leave() }); !errors.Is(err, context.Canceled) {
 		t.Fatalf("a caller that left got %v", err)
 	}
-	result, err := s.Run(t.Context(), "shop", func(verify.Step) { close(gates.release) })
-	if err != nil || result.Outcome != Passed || gates.runs.Load() != 1 {
-		t.Errorf("%d runs gave %+v, %v", gates.runs.Load(), result, err)
+	result, err := s.Run(t.Context(), "shop", func(verify.Step) { close(runner.release) })
+	if err != nil || result.Outcome != Passed || runner.runs.Load() != 1 {
+		t.Errorf("%d runs gave %+v, %v", runner.runs.Load(), result, err)
 	}
 }
 
 func TestARunEndsWithItsLastCallerOrTheNodeAndLeavesNoResult(t *testing.T) {
-	gates := newHeld()
-	config := configOf(t, gates.run)
+	runner := newHeld()
+	config := configOf(t, runner.run)
 	s := Open(config)
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
 	if _, err := s.Run(ctx, "shop", func(verify.Step) { leave() }); !errors.Is(err, context.Canceled) {
 		t.Fatalf("a caller that left got %v", err)
 	}
-	<-gates.began
-	<-gates.cancelled
+	<-runner.began
+	<-runner.cancelled
 
 	begin(t, s)
-	<-gates.began
+	<-runner.began
 	s.Close()
-	if len(gates.cancelled) != 1 {
+	if len(runner.cancelled) != 1 {
 		t.Error("Close returned before the run had ended")
 	}
 	if h, err := Open(config).Head("shop"); err != nil || h.Last != nil {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/excerpt"
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -80,7 +80,7 @@ func judge(h Head, a attempt) Result {
 		}
 		// An optional step's failure would only hide the one that matters.
 		if (step.Blocks() || step.Status == verify.Failed && a.evidence.GetPassed()) && len(details) < maxDescribed {
-			details = append(details, step.Name+" failed:\n"+excerpt.WithLog(landing.Excerpt(step), step.Log))
+			details = append(details, step.Name+" failed:\n"+excerpt.WithLog(gates.Excerpt(step), step.Log))
 		}
 	}
 	switch {

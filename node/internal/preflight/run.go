@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
@@ -99,7 +99,7 @@ func (s *Service) execute(ctx context.Context, h Head, r *run) {
 		r.moved = make(chan struct{})
 	}
 	began := time.Now()
-	subject := landing.Subject{Codebase: h.Codebase, BaseVersion: h.Version, Base: h.tree, Tree: h.tree}
+	subject := gates.Subject{Codebase: h.Codebase, BaseVersion: h.Version, Base: h.tree, Tree: h.tree}
 	evidence, err := s.config.Run(ctx, subject, func(step verify.Step) {
 		update(func() { r.steps = append(r.steps, step) })
 	})

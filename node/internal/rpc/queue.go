@@ -37,7 +37,7 @@ func (s queueService) GetQueue(ctx context.Context, req *agentmeshv1.GetQueueReq
 			Stage: string(entry.Stage), Reason: entry.Reason, WaitedMs: uint64(max(0, time.Since(entry.Since).Milliseconds())),
 		})
 	}
-	for _, load := range s.Sessions.Queue.Loads(ctx) {
+	for _, load := range s.Sessions.Gates.Loads(ctx) {
 		for _, run := range load.Runs {
 			if run.Codebase != codebase.Name {
 				continue

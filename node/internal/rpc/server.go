@@ -21,7 +21,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/cache"
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -49,7 +49,7 @@ type Config struct {
 	Sessions  *session.Manager
 	Upstream  *upstream.Service
 	Preflight *preflight.Service
-	Logs      *landing.Logs
+	Logs      *gates.Logs
 	Network   *agh.Node
 	// Diagnose examines the node.
 	Diagnose func(context.Context) []*agentmeshv1.Diagnosis

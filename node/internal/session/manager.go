@@ -21,6 +21,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
@@ -42,7 +43,7 @@ type Config struct {
 	Floor            disk.Floor
 	Indexes          *index.Indexes
 	Queue            *landing.Queue
-	Gates            *landing.Gates
+	Gates            *gates.Pool
 	Presence         *presence.Table
 	Feeds            *feed.Feeds
 	Network          *agh.Node

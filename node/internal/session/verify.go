@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -64,7 +65,7 @@ func (m *Manager) Verify(ctx context.Context, id, changeset string, started func
 	return run.follow(ctx, each)
 }
 
-func (m *Manager) verifySubmission(ctx context.Context, id string, subject landing.Subject, submission uint64, event feed.Event, each func(verify.Step)) error {
+func (m *Manager) verifySubmission(ctx context.Context, id string, subject gates.Subject, submission uint64, event feed.Event, each func(verify.Step)) error {
 	m.Presence.Broadcast(event)
 	evidence, err := m.runGates(ctx, subject, func(step verify.Step) {
 		m.Presence.Broadcast(event.Next(feed.VerifyStep, fmt.Sprintf("%s:%s", step.Name, step.Status)))
@@ -87,16 +88,16 @@ func (m *Manager) verifySubmission(ctx context.Context, id string, subject landi
 }
 
 // runGates makes an error of a failure that is the nodes' own, so that it is never recorded.
-func (m *Manager) runGates(ctx context.Context, subject landing.Subject, each func(verify.Step)) (*record.Evidence, error) {
+func (m *Manager) runGates(ctx context.Context, subject gates.Subject, each func(verify.Step)) (*record.Evidence, error) {
 	evidence, err := m.Gates.Run(ctx, subject, each)
 	if evidence.GetUnavailable() {
-		return nil, landing.NoNodeCan(evidence, "Verify")
+		return nil, gates.NoNodeCan(evidence, "Verify")
 	}
 	return evidence, err
 }
 
 // backing is what an operator has to do with the subject's change, by the token and the grants that hold now.
-func (s *session) backing(subject landing.Subject) (oversight.Backing, error) {
+func (s *session) backing(subject gates.Subject) (oversight.Backing, error) {
 	changes, err := subject.Base.Diff(subject.Tree)
 	if err != nil || !slices.ContainsFunc(state.Paths(changes), verify.DefinesGates) {
 		return oversight.Unbacked, err
@@ -127,14 +128,14 @@ func (s *session) requireSubmitted(call string) error {
 
 // subject is what Verify runs on. Its trees are replicated, so they outlive the
 // session's lock.
-func (s *session) subject() (landing.Subject, error) {
+func (s *session) subject() (gates.Subject, error) {
 	store := s.m.Store
 	codebase, err := store.Codebase(s.Codebase)
 	if err != nil {
-		return landing.Subject{}, err
+		return gates.Subject{}, err
 	}
 	head := store.Head(codebase)
-	subject := landing.Subject{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: codebase.Version, Base: head, Tree: head}
+	subject := gates.Subject{Codebase: s.Codebase, Changeset: s.Changeset, BaseVersion: codebase.Version, Base: head, Tree: head}
 	if subject.Least, err = s.leastProfile(); err != nil || !s.awaitsMerge() {
 		return subject, err
 	}

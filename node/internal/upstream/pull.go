@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -336,7 +337,7 @@ func (p *puller) explainRefusal(refusal error, submission uint64) error {
 		return errOvertaken
 	case changeset.GetSubmission() == submission && changeset.State == state.Rejected:
 		return fault.New(fault.Precondition, "validation_failed: the upstream's commits were not merged, because %sLand a fix in the mesh or upstream, and pull again",
-			landing.DescribeFailure(changeset.Evidence))
+			gates.DescribeFailure(changeset.Evidence))
 	}
 	return refusal
 }

@@ -1,4 +1,4 @@
-package landing
+package gates
 
 import (
 	"context"
@@ -13,18 +13,18 @@ import (
 
 // judge gives the verdict on a subject. A broken gate must not block its own repair,
 // so a repair that the head's gates cannot pass is judged by the gates that it brings.
-func (g *Gates) judge(ctx context.Context, s Subject, nodes []string, out *stream) (verdict, error) {
+func (p *Pool) judge(ctx context.Context, s Subject, nodes []string, out *progress) (Verdict, error) {
 	changes, err := s.Base.Diff(s.Tree)
 	if err != nil {
-		return verdict{}, err
+		return Verdict{}, err
 	}
 	r := repairOf(state.Paths(changes), s.Backing)
-	v, err := g.runOnFirst(ctx, s, nodes, out)
+	v, err := p.runOnFirst(ctx, s, nodes, out)
 	if err != nil || !r.overrules(v.Report) {
 		return v, err
 	}
 	s.proposed = true
-	own, err := g.runOnFirst(ctx, s, nodes, &stream{})
+	own, err := p.runOnFirst(ctx, s, nodes, &progress{})
 	own.Profile, own.Report = v.Profile, r.conclude(v.Report, own.Report)
 	return own, err
 }
@@ -96,7 +96,8 @@ func (r repair) conclude(head, own verify.Report) verify.Report {
 	}
 	head.Steps = slices.Clone(head.Steps) // the runner remembers the report
 	for _, step := range own.Steps {
-		if step.Name = "proposed:" + step.Name; step.Blocks() {
+		if step.Blocks() {
+			step.Name = "proposed:" + step.Name
 			head.Steps = append(head.Steps, step)
 		}
 	}

@@ -1,4 +1,4 @@
-package landing
+package gates
 
 import (
 	"strings"
@@ -104,7 +104,7 @@ func TestProposedSettingsRunOnlyWithAnOperatorBehindThem(t *testing.T) {
 func TestAFailureThatAnotherNodeOverrulesIsNeverTold(t *testing.T) {
 	step := func(name string, status verify.Status) verify.Step { return verify.Step{Name: name, Status: status} }
 	var told []string
-	out := stream{each: func(s verify.Step) { told = append(told, s.Name+":"+string(s.Status)) }}
+	out := progress{each: func(s verify.Step) { told = append(told, s.Name+":"+string(s.Status)) }}
 	want := func(steps string) {
 		t.Helper()
 		if got := strings.Join(told, " "); got != steps {

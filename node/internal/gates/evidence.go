@@ -1,4 +1,4 @@
-package landing
+package gates
 
 import (
 	"fmt"
@@ -17,7 +17,8 @@ const (
 	keptOutput        = 8 << 10
 )
 
-func (v verdict) evidence() *record.Evidence {
+// Evidence is the verdict as it is replicated.
+func (v Verdict) Evidence() *record.Evidence {
 	report := v.Report
 	evidence := &record.Evidence{
 		BaseVersion:   v.BaseVersion,
@@ -32,7 +33,7 @@ func (v verdict) evidence() *record.Evidence {
 	}
 	room := keptOutput
 	for _, step := range report.Steps {
-		kept := &record.Step{Name: printable(step.Name), Status: string(step.Status), Required: step.Required, Log: step.Log}
+		kept := &record.Step{Name: excerpt.Printable(step.Name), Status: string(step.Status), Required: step.Required, Log: step.Log}
 		flaky := step.Status != verify.Failed && slices.Contains(report.Flaky, step.Name)
 		// Optional steps must not use up the room of the one that says why the tree was refused.
 		if step.Status == verify.Failed && room > 0 || flaky && room > 0 || step.Blocks() && !slices.ContainsFunc(evidence.Steps, blocks) {
@@ -59,7 +60,7 @@ func Excerpt(step verify.Step) string {
 	if len(text) > keptOutputPerStep { // the end has the next step
 		text = text[:keptOutputPerStep/2] + "…\n…" + text[len(text)-keptOutputPerStep/2:]
 	}
-	return printable(text)
+	return excerpt.Printable(text)
 }
 
 // DescribeFailure names the required steps that failed, with the first's cause and its log.

@@ -1,4 +1,4 @@
-package landing
+package gates
 
 import (
 	"context"
@@ -12,10 +12,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-const (
-	logMethod   = "landing.log"
-	logPatience = 15 * time.Second
-)
+const logPatience = 15 * time.Second
 
 // Logs finds a step's whole output, which only the node that ran the step has.
 type Logs struct {

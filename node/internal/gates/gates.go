@@ -1,4 +1,8 @@
-package landing
+// Package gates runs a tree's gates on some node of the cluster, and turns the verdict into evidence.
+//
+// Package verify runs them on one machine. This one picks the machine, moves on to
+// another when that one is at fault, and lets a repair past gates that are broken.
+package gates
 
 import (
 	"context"
@@ -16,14 +20,30 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-// Gates runs a head's gates on a tree and records what happened as evidence.
-type Gates struct {
+// Config holds a pool's parts.
+type Config struct {
 	NodeID  string
 	Runner  *verify.Runner
 	Indexes *index.Indexes
+	Cluster *consensus.Node
+	Store   *state.Store
+}
 
+// Pool is the cluster's verify runners, as one node uses them.
+type Pool struct {
+	nodeID  string
+	runner  *verify.Runner
+	indexes *index.Indexes
 	cluster *consensus.Node
 	store   *state.Store
+}
+
+// New returns this node's pool, and lets the other members use its runner.
+func New(cfg Config) *Pool {
+	p := &Pool{nodeID: cfg.NodeID, runner: cfg.Runner, indexes: cfg.Indexes, cluster: cfg.Cluster, store: cfg.Store}
+	cfg.Cluster.Handle(loadMethod, p.handleLoad)
+	cfg.Cluster.Handle(verifyMethod, p.handleVerify)
+	return p
 }
 
 // Subject is a tree to verify, and the version whose gates apply to it.
@@ -35,15 +55,15 @@ type Subject struct {
 	Least policy.Profile
 	// Backing is what an operator has to do with the change. It counts only if that touches the gates' definition.
 	Backing oversight.Backing
+	// Overdue, if set, is called when the run has taken far longer than usual, perhaps more than once.
+	Overdue func()
 
 	// proposed asks for the gates that Tree brings, in place of Base's.
 	proposed bool
-	// overdue, if set, is called when the run has taken far longer than usual.
-	overdue func()
 }
 
-// verdict is a report, with what it is about. It crosses the wire as JSON.
-type verdict struct {
+// Verdict is a report, with what it is about. It crosses the wire as JSON.
+type Verdict struct {
 	BaseVersion uint64         `json:"base_version"`
 	Tree        []byte         `json:"tree"`
 	Profile     policy.Profile `json:"profile"`
@@ -57,16 +77,16 @@ type verdict struct {
 //
 // Evidence that is Unavailable says that no node could run the gates. It must not be
 // recorded against a change, and each does not hear of it as that change's failure.
-func (g *Gates) Run(ctx context.Context, s Subject, each func(verify.Step)) (*record.Evidence, error) {
-	out := stream{each: each}
-	v, err := g.judge(ctx, s, []string{g.NodeID}, &out)
+func (p *Pool) Run(ctx context.Context, s Subject, each func(verify.Step)) (*record.Evidence, error) {
+	out := progress{each: each}
+	v, err := p.judge(ctx, s, []string{p.nodeID}, &out)
 	if err != nil {
 		return nil, err
 	}
 	if !v.Report.Unavailable || s.Base.Hash() == s.Tree.Hash() {
 		out.finish(v.Report)
 	}
-	return v.evidence(), nil
+	return v.Evidence(), nil
 }
 
 // NoNodeCan is the answer to a call whose evidence is Unavailable.
@@ -76,27 +96,30 @@ func NoNodeCan(evidence *record.Evidence, call string) error {
 		DescribeFailure(evidence), policy.Path, call)
 }
 
-// stream passes a run's steps on while they pass. A failure may yet turn out to be the node's,
+// progress passes a run's steps on while they pass. A failure may yet turn out to be the node's,
 // or be overruled, and a step cannot be taken back, so from there on only the verdict's are told.
-type stream struct {
+type progress struct {
 	each func(verify.Step)
 	told []verify.Step
 	held bool
 }
 
-func (s *stream) step(step verify.Step) {
-	if s.held = s.held || step.Status == verify.Failed; !s.held {
+func (s *progress) step(step verify.Step) {
+	if step.Status == verify.Failed {
+		s.held = true
+	}
+	if !s.held {
 		s.tell(step)
 	}
 }
 
-func (s *stream) finish(report verify.Report) {
+func (s *progress) finish(report verify.Report) {
 	for _, step := range report.Steps {
 		s.tell(step)
 	}
 }
 
-func (s *stream) tell(step verify.Step) {
+func (s *progress) tell(step verify.Step) {
 	same := func(old verify.Step) bool {
 		return old.Name == step.Name && old.Status == step.Status && old.Required == step.Required
 	}
@@ -107,57 +130,57 @@ func (s *stream) tell(step verify.Step) {
 }
 
 // runHere gives a failed step, not an error, for a policy that cannot be read and for a node that has no sandbox.
-func (g *Gates) runHere(ctx context.Context, s Subject, each func(verify.Step)) (verdict, error) {
+func (p *Pool) runHere(ctx context.Context, s Subject, each func(verify.Step)) (Verdict, error) {
 	failed := func(name string, cause error) []verify.Step {
 		return []verify.Step{{Name: name, Status: verify.Failed, Required: true, Output: cause.Error()}}
 	}
 	rules, err := s.policy()
 	if err != nil {
-		return g.verdict(s, rules, verify.Report{Steps: failed("policy", err)}), nil
+		return p.verdict(s, rules, verify.Report{Steps: failed("policy", err)}), nil
 	}
-	job, err := g.job(s, rules)
+	job, err := p.job(s, rules)
 	if err != nil {
-		return verdict{}, err
+		return Verdict{}, err
 	}
-	report, err := g.Runner.Run(ctx, job, each)
+	report, err := p.runner.Run(ctx, job, each)
 	if errors.Is(err, verify.ErrNoSandbox) {
-		return g.verdict(s, rules, verify.Report{Steps: failed("sandbox", err), Unavailable: true}), nil
+		return p.verdict(s, rules, verify.Report{Steps: failed("sandbox", err), Unavailable: true}), nil
 	}
-	return g.verdict(s, rules, report), err
+	return p.verdict(s, rules, report), err
 }
 
-// builtIn runs the checks that every landing must pass, which need no sandbox.
-func (g *Gates) builtIn(codebase string, cand *candidate) (verdict, error) {
-	s := Subject{Codebase: codebase, Changeset: cand.changeset.Id, BaseVersion: cand.onto.number, Base: cand.onto.tree, Tree: cand.plan.Tree}
-	job, err := g.job(s, cand.policy)
+// BuiltIn runs here the checks that every landing must pass, which need no sandbox.
+// parsed says that the changed files have been parsed before, just as they are.
+func (p *Pool) BuiltIn(s Subject, rules policy.Policy, parsed bool) (Verdict, error) {
+	job, err := p.job(s, rules)
 	if err != nil {
-		return verdict{}, err
+		return Verdict{}, err
 	}
-	job.Parsed = cand.filesAsVerified(g.store, codebase)
+	job.Parsed = parsed
 	steps, err := verify.BuiltIn(job)
-	return g.verdict(s, cand.policy, verify.Report{Steps: steps, Passed: !slices.ContainsFunc(steps, verify.Step.Blocks)}), err
+	return p.verdict(s, rules, verify.Report{Steps: steps, Passed: !slices.ContainsFunc(steps, verify.Step.Blocks)}), err
 }
 
-func (g *Gates) job(s Subject, rules policy.Policy) (verify.Job, error) {
-	job := verify.Job{Codebase: s.Codebase, Changeset: s.Changeset, Base: s.Base, Tree: s.Tree, Policy: rules, Overdue: s.overdue}
+func (p *Pool) job(s Subject, rules policy.Policy) (verify.Job, error) {
+	job := verify.Job{Codebase: s.Codebase, Changeset: s.Changeset, Base: s.Base, Tree: s.Tree, Policy: rules, Overdue: s.Overdue}
 	var err error
-	if job.BaseGraph, err = g.Indexes.Graph(s.Codebase, s.Base); err != nil {
+	if job.BaseGraph, err = p.indexes.Graph(s.Codebase, s.Base); err != nil {
 		return job, err
 	}
-	job.Graph, err = g.Indexes.GraphFrom(s.Codebase, s.Base, s.Tree)
+	job.Graph, err = p.indexes.GraphFrom(s.Codebase, s.Base, s.Tree)
 	return s.withAuthority(job), err
 }
 
-// reach tells what a change to tree can affect. base is a version near it.
-func (g *Gates) reach(codebase string, base, tree state.Tree) (verify.Reach, error) {
-	symbols, err := g.Indexes.GraphFrom(codebase, base, tree)
+// Reach tells what a change to tree can affect. base is a version near it.
+func (p *Pool) Reach(codebase string, base, tree state.Tree) (verify.Reach, error) {
+	symbols, err := p.indexes.GraphFrom(codebase, base, tree)
 	if err != nil {
 		return verify.Reach{}, err
 	}
-	return g.Runner.Reach(codebase, tree, symbols)
+	return p.runner.Reach(codebase, tree, symbols)
 }
 
-func (g *Gates) verdict(s Subject, rules policy.Policy, report verify.Report) verdict {
+func (p *Pool) verdict(s Subject, rules policy.Policy, report verify.Report) Verdict {
 	tree := s.Tree.Hash()
-	return verdict{s.BaseVersion, tree[:], rules.EvidenceProfile, g.NodeID, time.Now().UnixMilli(), report}
+	return Verdict{s.BaseVersion, tree[:], rules.EvidenceProfile, p.nodeID, time.Now().UnixMilli(), report}
 }
