@@ -22,6 +22,7 @@ var layers = [][]string{
 	{"node/internal/session", "node/internal/upstream", "node/internal/preflight"},
 	{"node/internal/landing", "node/internal/auth", "node/internal/admin"},
 	{"node/internal/gates"},
+	{"node/internal/workspace"},
 	{"node/internal/verify", "node/internal/rebase", "node/internal/oversight"},
 	{"node/internal/index"},
 	{"node/internal/state"},

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 
 	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
@@ -27,7 +28,7 @@ func (s agentService) FileRead(_ context.Context, req *dkodv1.FileReadRequest) (
 }
 
 func (s agentService) FileWrite(_ context.Context, req *dkodv1.FileWriteRequest) (*dkodv1.FileWriteResponse, error) {
-	results, err := s.Sessions.Write(req.SessionId, []session.Write{{Path: req.Path, Content: req.Content}})
+	results, err := s.Sessions.Write(req.SessionId, []workspace.Write{{Path: req.Path, Content: req.Content}})
 	if err != nil {
 		return nil, err
 	}

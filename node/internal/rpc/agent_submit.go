@@ -6,25 +6,26 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
-var operations = map[dkodv1.ChangeType]session.Operation{
-	dkodv1.ChangeType_MODIFY_FUNCTION: session.Modify,
-	dkodv1.ChangeType_MODIFY_TYPE:     session.Modify,
-	dkodv1.ChangeType_ADD_FUNCTION:    session.Add,
-	dkodv1.ChangeType_ADD_TYPE:        session.Add,
-	dkodv1.ChangeType_DELETE_FUNCTION: session.Delete,
-	dkodv1.ChangeType_ADD_DEPENDENCY:  session.AddDependency,
+var operations = map[dkodv1.ChangeType]workspace.Operation{
+	dkodv1.ChangeType_MODIFY_FUNCTION: workspace.Modify,
+	dkodv1.ChangeType_MODIFY_TYPE:     workspace.Modify,
+	dkodv1.ChangeType_ADD_FUNCTION:    workspace.Add,
+	dkodv1.ChangeType_ADD_TYPE:        workspace.Add,
+	dkodv1.ChangeType_DELETE_FUNCTION: workspace.Delete,
+	dkodv1.ChangeType_ADD_DEPENDENCY:  workspace.AddDependency,
 }
 
-func changeOf(c *dkodv1.Change) (session.Change, error) {
+func changeOf(c *dkodv1.Change) (workspace.Change, error) {
 	operation, known := operations[c.GetType()]
 	if !known {
-		return session.Change{}, fault.New(fault.Invalid, "%d is not a change type: use one of dkod.v1.ChangeType", c.GetType())
+		return workspace.Change{}, fault.New(fault.Invalid, "%d is not a change type: use one of dkod.v1.ChangeType", c.GetType())
 	}
-	return session.Change{
+	return workspace.Change{
 		Operation: operation,
 		Path:      c.GetFilePath(),
 		Symbol:    c.GetSymbolName(),

@@ -5,25 +5,26 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 // listed bounds how many conflicts one reply describes. The rest follow as
 // these are settled.
-func listed(conflicts []session.Conflict) []session.Conflict {
+func listed(conflicts []workspace.Conflict) []workspace.Conflict {
 	const most = 200
 	return conflicts[:min(len(conflicts), most)]
 }
 
 // quoter shares a reply's room among the texts of its conflicts.
-func quoter(conflicts []session.Conflict) func([]byte) string {
+func quoter(conflicts []workspace.Conflict) func([]byte) string {
 	const textsPerConflict = 4
 	limit := min(maxQuotedText, maxReplyText/(textsPerConflict*max(1, len(listed(conflicts)))))
 	return func(body []byte) string { return text(string(body), limit) }
 }
 
-func summarise(conflicts []session.Conflict) string {
+func summarise(conflicts []workspace.Conflict) string {
 	const shown = 20
 	lines := []string{fmt.Sprintf("Open conflicts: %d. The session is on the head, and shows their text where you conflict. Your text is kept.", len(conflicts))}
 	for _, c := range conflicts[:min(len(conflicts), shown)] {
@@ -32,16 +33,16 @@ func summarise(conflicts []session.Conflict) string {
 	return clean(strings.Join(lines, "\n"))
 }
 
-func proposalOf(c session.Conflict, quote func([]byte) string) string {
+func proposalOf(c workspace.Conflict, quote func([]byte) string) string {
 	if c.Proposal == nil {
 		return ""
 	}
 	return "\n--- proposal: both edits, which do not touch ---\n" + quote(c.Proposal)
 }
 
-func symbolConflicts(conflicts []session.Conflict) []*dkodv1.SubmitSymbolConflictDetail {
+func symbolConflicts(conflicts []workspace.Conflict) []*dkodv1.SubmitSymbolConflictDetail {
 	quote := quoter(conflicts)
-	version := func(t session.Text, change, description string) *dkodv1.SubmitSymbolVersion {
+	version := func(t workspace.Text, change, description string) *dkodv1.SubmitSymbolVersion {
 		return &dkodv1.SubmitSymbolVersion{Description: clean(description), Signature: clean(t.Signature), Body: quote(t.Body), ChangeType: change}
 	}
 	var details []*dkodv1.SubmitSymbolConflictDetail

@@ -9,6 +9,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -53,7 +54,7 @@ func (s folderService) ReplaceEdits(stream grpc.ClientStreamingServer[agentmeshv
 				return fault.New(fault.Limit, "the edits are over 1 GiB together: land them in parts, or add build output to .gitignore")
 			}
 			base := state.Entry{Mode: state.Mode(based.Base.GetMode()), Hash: state.HashFrom(based.Base.GetHash())}
-			folder.Writes = append(folder.Writes, session.BasedWrite{Write: write, Base: base})
+			folder.Writes = append(folder.Writes, workspace.BasedWrite{Write: write, Base: base})
 		}
 	}
 	if err := s.Sessions.Replace(stream.Context(), first.SessionId, folder); err != nil {

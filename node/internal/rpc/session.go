@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -23,7 +23,7 @@ var fileModes = map[agentmeshv1.FileMode]state.Mode{
 }
 
 func (s sessionService) Edit(_ context.Context, req *agentmeshv1.EditRequest) (*agentmeshv1.EditResponse, error) {
-	writes := make([]session.Write, len(req.Edits))
+	writes := make([]workspace.Write, len(req.Edits))
 	for i, edit := range req.Edits {
 		var err error
 		if writes[i], err = writeOf(edit); err != nil {
@@ -53,15 +53,15 @@ func (s sessionService) Revert(ctx context.Context, req *agentmeshv1.RevertReque
 	return &agentmeshv1.RevertResponse{Conflicts: symbolConflicts(conflicts)}, nil
 }
 
-func writeOf(edit *agentmeshv1.FileEdit) (session.Write, error) {
+func writeOf(edit *agentmeshv1.FileEdit) (workspace.Write, error) {
 	mode, known := fileModes[edit.GetMode()]
 	if !known {
-		return session.Write{}, fault.New(fault.Invalid, "%d is not a file mode: use one of agentmesh.v1.FileMode", edit.GetMode())
+		return workspace.Write{}, fault.New(fault.Invalid, "%d is not a file mode: use one of agentmesh.v1.FileMode", edit.GetMode())
 	}
-	write := session.Write{Path: string(edit.GetPath()), Content: edit.GetContent(), Mode: mode, Delete: edit.GetDelete(), RequireRead: edit.GetRequireRead()}
+	write := workspace.Write{Path: string(edit.GetPath()), Content: edit.GetContent(), Mode: mode, Delete: edit.GetDelete(), RequireRead: edit.GetRequireRead()}
 	switch part := edit.GetPart().(type) {
 	case *agentmeshv1.FileEdit_Replace:
-		write.Replace = &session.Replacement{Old: part.Replace.GetOldText(), New: part.Replace.GetNewText(), All: part.Replace.GetAll()}
+		write.Replace = &workspace.Replacement{Old: part.Replace.GetOldText(), New: part.Replace.GetNewText(), All: part.Replace.GetAll()}
 	case *agentmeshv1.FileEdit_Symbol:
 		change, err := changeOf(part.Symbol)
 		write.Symbol = &change

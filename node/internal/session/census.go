@@ -30,14 +30,14 @@ func (m *Manager) Census() (c Census) {
 			c.Active++
 		case stranded:
 			c.Stranded++
-			if len(s.modified()) > 0 {
+			if len(s.work.Modified()) > 0 {
 				c.Unlanded = append(c.Unlanded, Unlanded{s.Changeset, s.Agent, s.Since})
 			}
 		case abandoned:
 			c.Abandoned++
 		}
 		c.Watches += len(s.watches)
-		c.Bytes += int64(s.localBytes)
+		c.Bytes += int64(s.work.Bytes())
 		s.mu.Unlock()
 	}
 	return c
@@ -47,7 +47,7 @@ func (m *Manager) Census() (c Census) {
 func (m *Manager) WithEdits() (count int) {
 	for _, s := range m.all() {
 		s.mu.Lock()
-		if !s.deleted && len(s.modified()) > 0 {
+		if !s.deleted && len(s.work.Modified()) > 0 {
 			count++
 		}
 		s.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // maxOthersListed bounds Connect's reply; the count is always exact.
@@ -78,7 +79,7 @@ func (m *Manager) Connect(ctx context.Context, c Connection) (Connected, error) 
 			ID:        id,
 			Changeset: s.Changeset,
 			Workspace: uuid.NewSHA1(uuid.NameSpaceOID, []byte("workspace "+s.Changeset)).String(),
-			Version:   s.Base,
+			Version:   s.work.Base,
 			Codebase:  codebase,
 			Active:    m.Presence.Count(s.Codebase),
 			Others:    s.others(),
@@ -99,9 +100,9 @@ func (m *Manager) open(c Connection, codebase *record.Codebase, id string) error
 	}
 	alias := randomHex(6)
 	h := newHeader(c, codebase.Name, id)
-	h.Changeset, h.Alias, h.Origin, h.Base = uuid.NewString(), alias, version, version
+	h.Changeset, h.Alias = uuid.NewString(), alias
 	h.Agent = cmp.Or(strings.Join(strings.Fields(c.Agent), " "), cmp.Or(strings.Join(strings.Fields(c.AgentID), "-"), "agent")+"-"+alias)
-	return m.create(h, func(*edit) error { return nil })
+	return m.create(h, workspace.Header{Origin: version, Base: version}, func(*workspace.Edit) error { return nil })
 }
 
 func newHeader(c Connection, codebase, id string) header {
@@ -110,11 +111,11 @@ func newHeader(c Connection, codebase, id string) header {
 }
 
 // create stores a new session with its first edit.
-func (m *Manager) create(h header, first func(*edit) error) error {
+func (m *Manager) create(h header, work workspace.Header, first func(*workspace.Edit) error) error {
 	if m.count() >= m.MaxSessions {
 		return fault.New(fault.Limit, "this node holds %d sessions, its limit: Close those that are done, use another node, or raise --max-sessions", m.MaxSessions)
 	}
-	s := m.newSession(h)
+	s := m.newSession(h, work)
 	if err := s.edit(first); err != nil {
 		return err
 	}

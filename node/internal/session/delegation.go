@@ -17,6 +17,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // A delegation is work that an AGH direct asked for and that a session has
@@ -115,9 +116,8 @@ func (m *Manager) assume(ctx context.Context, id string, wanted request, work ag
 				return errOtherDelegation(s.Delegation)
 			}
 			own := s.peer != nil && s.peer.Channel() == wanted.Channel && s.peer.ID() == wanted.Peer
-			return s.edit(func(e *edit) error {
-				e.Delegation = &delegation{request: wanted, Own: own, Landed: s.changeset.GetLandedVersion()}
-				return nil
+			return s.editHeader(func(h *header) {
+				h.Delegation = &delegation{request: wanted, Own: own, Landed: s.changeset.GetLandedVersion()}
 			})
 		})
 	}
@@ -231,7 +231,7 @@ func (s *session) endDelegation() {
 		return
 	}
 	// If this fails the delegation comes back at a restart, and ends again.
-	if err := s.save(s.header, nil, nil, nil); err != nil {
+	if err := s.save(s.header, workspace.Update{Header: s.work.Header}); err != nil {
 		s.m.Logger.Warn("cannot record the end of delegated work", "changeset", s.Changeset, "error", err)
 	}
 }

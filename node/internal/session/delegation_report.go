@@ -15,6 +15,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 const (
@@ -85,7 +86,7 @@ func (m *Manager) afterSubmit(id string, result Submitted, err error) {
 		case len(result.Conflicts) > 0:
 			s.reportConflicts("submit", result.Conflicts)
 		default:
-			paths := s.modified()
+			paths := s.work.Modified()
 			s.reportIn(policy.Guided, progress{Step: "submit", Paths: paths[:min(len(paths), maxReported)]}, "submitted the change")
 		}
 	})
@@ -127,7 +128,7 @@ func (m *Manager) afterMerge(id string, result Merged, err error) {
 	})
 }
 
-func (s *session) reportConflicts(step string, conflicts []Conflict) {
+func (s *session) reportConflicts(step string, conflicts []workspace.Conflict) {
 	p := progress{Step: step}
 	for _, c := range conflicts[:min(len(conflicts), maxReported)] {
 		p.Conflicts = append(p.Conflicts, c.ID())

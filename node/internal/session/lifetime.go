@@ -42,7 +42,7 @@ func (s *session) usableAs(owner ownerHash) error {
 	case s.Status != stranded:
 		return nil
 	}
-	base, err := s.m.Store.Version(s.Codebase, s.Base)
+	base, err := s.m.Store.Version(s.Codebase, s.work.Base)
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (s *session) abandon(ctx context.Context, reason string, now time.Time) err
 		return err
 	}
 	h := s.header
-	h.Status, h.Reason, h.Since, h.Across = abandoned, reason, now, nil
+	h.Status, h.Reason, h.Since = abandoned, reason, now
 	if err := s.erase(&h); err != nil {
 		return err
 	}
@@ -233,17 +233,14 @@ func (s *session) age(ctx context.Context, sweep expiry) error {
 			return err
 		}
 	}
-	now, lastUsed, hasWork := sweep.now, s.lastUsed, len(s.modified()) > 0
+	now, lastUsed, hasWork := sweep.now, s.lastUsed, len(s.work.Modified()) > 0
 	if lastUsed.IsZero() {
 		lastUsed = sweep.started
 	}
 	switch {
 	case s.deleted:
 	case s.Status == active && len(s.watches) == 0 && s.calls == 0 && now.Sub(lastUsed) > s.m.IdleTimeout:
-		err := s.edit(func(e *edit) error {
-			e.Status, e.Reason, e.Since = stranded, "idle_ttl", now
-			return nil
-		})
+		err := s.editHeader(func(h *header) { h.Status, h.Reason, h.Since = stranded, "idle_ttl", now })
 		s.reportLapse()
 		s.deactivate(nil)
 		return err

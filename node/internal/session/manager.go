@@ -1,10 +1,6 @@
-// Package session is a local agent's workspace: a pinned version with the
-// agent's edits on top, kept on this node's disk until they are submitted.
-//
-// Agents write whole files from memory, and a session moves to the head after a
-// merge or a conflict. So each path remembers what the agent last read or wrote
-// there. A write is an edit of that, and is merged with what the agent has not
-// seen. Otherwise it would silently undo other agents' work.
+// Package session hosts this node's agents. A session is a workspace with an
+// owner, a changeset and a lifetime, kept on this node's disk. The package holds
+// the locks, stores and clocks around the decisions of package workspace.
 package session
 
 import (
@@ -98,7 +94,7 @@ func Open(cfg Config) (*Manager, error) {
 			continue
 		}
 		s.joinChannel()
-		if s.listed = len(s.modified()) > 0; s.listed {
+		if s.listed = len(s.work.Modified()) > 0; s.listed {
 			s.announce()
 		}
 	}

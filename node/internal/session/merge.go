@@ -8,6 +8,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // MergeRequest is a call of Merge. Every field is optional.
@@ -20,7 +21,7 @@ type Merged struct {
 	Changeset string
 	Agent     string
 	Version   *record.Version
-	Conflicts []Conflict
+	Conflicts []workspace.Conflict
 }
 
 // Merge lands the session's submission. Asked again, it gives the same version.
@@ -62,8 +63,8 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 	if err := s.checkChangeset(req.Changeset); err != nil {
 		return nil, err
 	}
-	if s.hasConflicts() {
-		result.Conflicts, err = s.conflicts()
+	if s.work.HasConflicts() {
+		result.Conflicts, err = s.work.Conflicts()
 		return nil, err
 	}
 	if err := s.requireSubmitted("Merge"); err != nil {
@@ -96,7 +97,7 @@ func (m *Manager) concludeMerge(id string, request landing.Request, outcome land
 	if outcome.Version != 0 {
 		// It has landed, whatever became of the session meanwhile.
 		err := m.with(id, writing, func(s *session) error {
-			if len(s.modified()) == 0 {
+			if len(s.work.Modified()) == 0 {
 				s.unlist()
 			}
 			return nil
@@ -126,8 +127,8 @@ func (m *Manager) concludeMerge(id string, request landing.Request, outcome land
 // the session, having moved there step by step, does not.
 func (s *session) refuseIfBehind() error {
 	subject, err := s.subject()
-	if err != nil || subject.BaseVersion >= s.Base {
+	if err != nil || subject.BaseVersion >= s.work.Base {
 		return err
 	}
-	return fault.New(fault.Precondition, "not_ready: the session has moved to %s since its submission: Submit and Verify again", state.VersionName(s.Base))
+	return fault.New(fault.Precondition, "not_ready: the session has moved to %s since its submission: Submit and Verify again", state.VersionName(s.work.Base))
 }

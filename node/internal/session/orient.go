@@ -8,6 +8,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // Orient tells all that the agent must know before it acts. A mode, unless
@@ -20,7 +21,7 @@ func (m *Manager) Orient(ctx context.Context, id, mode string) (result oversight
 	m.catchUp(ctx)
 	err = m.with(id, reading, func(s *session) error {
 		if declared != "" && declared != s.Mode {
-			if err := s.edit(func(e *edit) error { e.Mode = declared; return nil }); err != nil {
+			if err := s.editHeader(func(h *header) { h.Mode = declared }); err != nil {
 				return err
 			}
 		}
@@ -48,11 +49,11 @@ func (s *session) agentMode() policy.Mode {
 
 // pending describes all of the session's unmerged edits.
 func (s *session) pending() (oversight.Attempt, error) {
-	e, err := s.begin()
+	e, err := s.work.Begin()
 	if err != nil {
 		return oversight.Attempt{}, err
 	}
-	return e.attempt(s.modified())
+	return s.attemptAfter(e, s.work.Modified())
 }
 
 // SelectWork ties the session to a work item, or with no id to the one that fits.
@@ -72,7 +73,7 @@ func (m *Manager) TakeWork(ctx context.Context, id, work string, spec oversight.
 			return "", err
 		}
 		// Refused here too, so that no item is left behind.
-		if current.ID != "" && !current.Finished && len(s.modified()) > 0 {
+		if current.ID != "" && !current.Finished && len(s.work.Modified()) > 0 {
 			return "", oversight.ErrBusy(current.ID)
 		}
 		created, err := m.office().CreateWork(ctx, s.Codebase, s.Caller, spec)
@@ -103,8 +104,8 @@ func (m *Manager) selectWork(ctx context.Context, id string, find func(*session)
 // RecordDeviation says why the work needs files outside its scope: those that
 // the session has changed, or else those given. It returns the codebase too.
 func (m *Manager) RecordDeviation(ctx context.Context, id, reason string, paths []string) (codebase string, e *record.Escalation, err error) {
-	if len(paths) > maxModifiedFiles {
-		return "", nil, fault.New(fault.Limit, "a deviation names at most %d files", maxModifiedFiles)
+	if len(paths) > workspace.MaxModifiedFiles {
+		return "", nil, fault.New(fault.Limit, "a deviation names at most %d files", workspace.MaxModifiedFiles)
 	}
 	if err := m.screen("reason", reason); err != nil {
 		return "", nil, err

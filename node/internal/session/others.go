@@ -70,25 +70,13 @@ func (s *session) suspendPeer() {
 }
 
 func (s *session) announce() {
-	paths := s.modified()
+	paths := s.work.Modified()
 	files := map[string][]string{}
 	for _, path := range paths[:min(len(paths), maxAnnouncedFiles)] {
-		symbols := s.drafts[path].touched()
+		symbols := s.work.Draft(path).Touched()
 		files[path] = symbols[:min(len(symbols), maxAnnouncedSymbols)]
 	}
 	s.m.Presence.Set(presence.Session{Codebase: s.Codebase, Alias: s.Alias, Agent: s.Agent, Intent: s.Intent, Files: files})
-}
-
-// touched names what a draft changes: its symbols, or else the whole file.
-func (d draft) touched() []string {
-	var names []string
-	for _, symbol := range d.Symbols {
-		names = append(names, symbol.Name)
-	}
-	if len(names) == 0 && d.modified() {
-		return []string{entireFile}
-	}
-	return names
 }
 
 // nameOf adds the alias to another agent's name where it is the same as ours.

@@ -3,7 +3,6 @@ package session
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
@@ -11,6 +10,8 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
+	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // The checks here tell an agent early. The leader decides again at the landing.
@@ -27,33 +28,19 @@ func (s *session) attempt() (oversight.Attempt, error) {
 		Intent:    s.Intent,
 		By:        s.Caller,
 		Rules:     rules,
-		Version:   s.Base,
-		Reverts:   s.Reverts,
+		Version:   s.work.Base,
+		Reverts:   s.work.Reverts,
 	}, err
 }
 
-// attempt describes what some paths would be once the edit is committed.
-func (e *edit) attempt(paths []string) (oversight.Attempt, error) {
-	a, err := e.s.attempt()
+// attemptAfter describes what some paths would be once an edit is committed.
+func (s *session) attemptAfter(e *workspace.Edit, paths []string) (oversight.Attempt, error) {
+	a, err := s.attempt()
 	if err != nil {
 		return a, err
 	}
-	a.Content = e.base.Over(func(h state.Hash) ([]byte, error) {
-		if content, ok := e.blobs[h]; ok {
-			return content, nil
-		}
-		return e.s.localBlob(h)
-	})
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		if d := e.draft(path); d.Edit != nil {
-			before, err := e.base.File(path)
-			if err != nil {
-				return a, err
-			}
-			a.Changes = append(a.Changes, state.Change{Path: path, Before: before, After: *d.Edit})
-		}
-	}
-	return a, nil
+	a.Changes, a.Content, err = e.Changes(paths)
+	return a, err
 }
 
 // stop escalates the stops that need a person. Every stop of a session's write,
@@ -66,25 +53,25 @@ func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, 
 
 // overseeWrite refuses a write to work that is not ready. Any other stop is only
 // a warning, so that the write is kept until Submit, when a person is asked.
-func (e *edit) overseeWrite() (warnings []Warning, err error) {
+func (s *session) overseeWrite(e *workspace.Edit) (warnings []Warning, err error) {
 	// A write takes no context, and a proposal gives up by itself.
 	ctx := context.Background()
-	a, err := e.attempt(slices.Collect(maps.Keys(e.changed)))
+	a, err := s.attemptAfter(e, e.Paths())
 	if err != nil {
 		return nil, err
 	}
 	notReady := func(stop policy.Stop) bool { return stop.Code == policy.NotReady }
-	ruling, err := e.s.m.office().Judge(a, nil)
+	ruling, err := s.m.office().Judge(a, nil)
 	if slices.ContainsFunc(ruling.Stops, notReady) {
-		e.s.m.catchUp(ctx)
-		ruling, err = e.s.m.office().Judge(a, nil)
+		s.m.catchUp(ctx)
+		ruling, err = s.m.office().Judge(a, nil)
 	}
 	if i := slices.IndexFunc(ruling.Stops, notReady); i >= 0 {
 		a.Changes = nil
-		return nil, e.s.stop(ctx, a, "FileWrite", ruling.Stops[i:i+1])
+		return nil, s.stop(ctx, a, "FileWrite", ruling.Stops[i:i+1])
 	}
 	for _, stop := range ruling.Stops {
-		warning := Warning{Symbol: entireFile, Agent: "policy", Message: stop.String() + ". The write is kept, and Submit will stop on it"}
+		warning := Warning{Symbol: merge.EntireFile, Agent: "policy", Message: stop.String() + ". The write is kept, and Submit will stop on it"}
 		if len(stop.Paths) > 0 {
 			warning.Path = stop.Paths[0]
 		}
@@ -95,24 +82,24 @@ func (e *edit) overseeWrite() (warnings []Warning, err error) {
 
 // overseeChanges judges a Submit's own changes before they are applied, since a
 // rejected Submit applies none.
-func (e *edit) overseeChanges(ctx context.Context) error {
-	a, err := e.attempt(slices.AppendSeq(e.s.modified(), maps.Keys(e.changed)))
+func (s *session) overseeChanges(ctx context.Context, e *workspace.Edit) error {
+	a, err := s.attemptAfter(e, append(e.Paths(), s.work.Modified()...))
 	if err != nil {
 		return err
 	}
-	if err := oversight.Screen(a, e.s.m.isSession); err != nil {
+	if err := oversight.Screen(a, s.m.isSession); err != nil {
 		return err
 	}
-	return e.s.judgeSubmit(ctx, a)
+	return s.judgeSubmit(ctx, a)
 }
 
 // overseeSubmit judges what would be replicated, and what it would do to the head.
-func (s *session) overseeSubmit(ctx context.Context, h head, plan rebase.Plan) error {
+func (s *session) overseeSubmit(ctx context.Context, h workspace.Head, plan rebase.Plan) error {
 	a, err := s.attempt()
 	if err != nil {
 		return err
 	}
-	base, view, err := s.trees()
+	base, view, err := s.work.Trees()
 	if err != nil {
 		return err
 	}
@@ -126,7 +113,7 @@ func (s *session) overseeSubmit(ctx context.Context, h head, plan rebase.Plan) e
 	if err := oversight.KeepsPolicyReadable(plan.Changes, plan.Tree); err != nil {
 		return err
 	}
-	a.Version, a.Changes, a.Content = h.version, plan.Changes, plan.Tree.Over(s.localBlob)
+	a.Version, a.Changes, a.Content = h.Version, plan.Changes, s.work.WithBlobs(plan.Tree)
 	return s.judgeSubmit(ctx, a)
 }
 
@@ -209,7 +196,7 @@ func (m *Manager) NoteOverride(ctx context.Context, id, reason string) error {
 	return m.with(id, writing, func(s *session) error { return s.note(ctx, "overrode", reason) })
 }
 
-func (s *session) noteResolved(ctx context.Context, conflicts []Conflict, side rebase.Side) error {
+func (s *session) noteResolved(ctx context.Context, conflicts []workspace.Conflict, side rebase.Side) error {
 	choices := map[rebase.Side]string{rebase.Ours: "kept its own side of ", rebase.Theirs: "kept the other side of ", rebase.Manual: "rewrote "}
 	names := make([]string, len(conflicts))
 	for i, c := range conflicts {

@@ -13,9 +13,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // resumed is an id that a session once had. Next is the id that replaced it,
@@ -89,11 +89,10 @@ func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID stri
 		return err
 	}
 	next := uuid.MustParse(newID)
-	err = s.edit(func(e *edit) error {
-		e.Resumed = append(slices.Clone(e.Resumed), resumed{old[:], seal(c.Resume, next[:])})
-		e.Owner, e.Caller, e.Intent = owner[:], c.Caller, cmp.Or(c.Intent, e.Intent)
-		e.Status, e.Reason, e.Since = active, "", time.Now()
-		return nil
+	err = s.editHeader(func(h *header) {
+		h.Resumed = append(slices.Clone(h.Resumed), resumed{old[:], seal(c.Resume, next[:])})
+		h.Owner, h.Caller, h.Intent = owner[:], c.Caller, cmp.Or(c.Intent, h.Intent)
+		h.Status, h.Reason, h.Since = active, "", time.Now()
 	})
 	if err != nil {
 		return err
@@ -140,44 +139,14 @@ func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, 
 	if fenced {
 		return errAlreadyResumed(successorOf(c.Resume, changeset))
 	}
-	h.Rebuilt = true
 	h.Changeset, h.Alias, h.Agent = changeset.Id, changeset.SessionAlias, changeset.Agent
-	h.Intent, h.Origin, h.Base = cmp.Or(c.Intent, changeset.Intent), changeset.OriginVersion, changeset.BaseVersion
+	h.Intent = cmp.Or(c.Intent, changeset.Intent)
+	work := workspace.Header{Origin: changeset.OriginVersion, Base: changeset.BaseVersion, Rebuilt: true}
 	if changeset.State != state.Merged {
-		h.Landed, h.Reverts = changeset.LandedVersion, changeset.Reverts
+		work.Landed, work.Reverts = changeset.LandedVersion, changeset.Reverts
 	}
-	return m.create(h, func(e *edit) error { return e.restore(changeset) })
-}
-
-// restore makes a submission's edits the session's own.
-func (e *edit) restore(changeset *record.Changeset) error {
-	changes, err := e.base.Diff(e.s.m.Store.Tree(e.Codebase, state.HashFrom(changeset.Tree)))
-	if err != nil {
-		return err
-	}
-	for _, c := range changes {
-		seen, err := e.s.seenEntry(c.Path, draft{})
-		if err != nil {
-			return err
-		}
-		var file rebase.File
-		if file, err = e.load(c.After); err != nil {
-			return err
-		}
-		if err := e.show(c.Path, file); err != nil {
-			return err
-		}
-		// Otherwise the file may hold others' changes that the agent never saw.
-		if seen == c.Before {
-			e.update(c.Path, func(d *draft) { d.Seen = &file.Entry })
-		}
-	}
-	for _, symbol := range changeset.Symbols {
-		if symbol.Rationale != "" {
-			e.explain(string(symbol.Path), symbol.Name, symbol.Rationale)
-		}
-	}
-	return nil
+	submitted := m.Store.Tree(codebase, state.HashFrom(changeset.Tree))
+	return m.create(h, work, func(e *workspace.Edit) error { return e.Restore(submitted, changeset.Symbols) })
 }
 
 // checkCursor refuses a cursor that the cluster has not reached, such as one from before a restore: the

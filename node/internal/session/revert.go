@@ -2,17 +2,14 @@ package session
 
 import (
 	"context"
-	"errors"
-	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // Revert moves the session to the head and writes the inverse of a version into
 // it. It returns the conflicts with what has changed since.
-func (m *Manager) Revert(ctx context.Context, id, version string) (conflicts []Conflict, err error) {
+func (m *Manager) Revert(ctx context.Context, id, version string) (conflicts []workspace.Conflict, err error) {
 	m.catchUp(ctx)
 	err = m.with(id, writing, func(s *session) error {
 		found, err := m.Store.FindVersion(s.Codebase, version)
@@ -25,33 +22,11 @@ func (m *Manager) Revert(ctx context.Context, id, version string) (conflicts []C
 		if conflicts, err = s.sync(); err != nil || len(conflicts) > 0 {
 			return err
 		}
-		if err := s.edit(func(e *edit) error { return e.revert(found.Number) }); err != nil {
+		if err := s.edit(func(e *workspace.Edit) error { return e.Revert(found.Number) }); err != nil {
 			return err
 		}
-		conflicts, err = s.conflicts()
+		conflicts, err = s.work.Conflicts()
 		return err
 	})
 	return conflicts, err
-}
-
-func (e *edit) revert(number uint64) error {
-	landed, landedErr := e.s.versionTree(number)
-	before, beforeErr := e.s.versionTree(number - 1)
-	_, view, err := e.s.trees()
-	if err = errors.Join(landedErr, beforeErr, err); err != nil {
-		return err
-	}
-	h := head{e.Base, e.base, mergeOptions(e.base)}
-	result, err := rebase.Trees(landed, before, view, h.options)
-	if err != nil {
-		return err
-	}
-	if result.Tree.Hash() == view.Hash() && len(result.Conflicted) == 0 {
-		return fault.New(fault.Precondition, "nothing of %s is left to revert", state.VersionName(number))
-	}
-	e.written(true)
-	if !slices.Contains(e.Reverts, number) {
-		e.Reverts = append(slices.Clone(e.Reverts), number)
-	}
-	return e.moveTo(h, result)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // Keys in the node's local store, whose version is the data folder's:
@@ -30,20 +31,10 @@ const inlineBlobBytes = 1 << 20
 
 func (s *session) key(prefix, rest string) []byte { return []byte(prefix + s.Key + "/" + rest) }
 
-func (s *session) localBlob(h state.Hash) ([]byte, error) {
-	if _, held := s.sizes[h]; !held {
-		return nil, nil
-	}
-	if content, ok := s.m.written.Get(h); ok {
-		return content, nil
-	}
-	return s.m.Local.Get(string(s.key(blobPrefix, string(h[:]))))
-}
-
 // save stores an edit durably and whole. Bulky content goes first, since
 // content that nothing refers to does no harm.
-func (s *session) save(h header, drafts map[string]draft, added map[state.Hash][]byte, dropped []state.Hash) error {
-	total := 0
+func (s *session) save(h header, update workspace.Update) error {
+	added, total := update.Added, 0
 	for hash, content := range added {
 		total += len(content)
 		s.m.written.Set(hash, content, cap(content))
@@ -62,18 +53,18 @@ func (s *session) save(h header, drafts map[string]draft, added map[state.Hash][
 		added = nil
 	}
 	err := s.m.Local.Update(func(txn *badger.Txn) error {
-		err := errors.Join(s.setBlobs(txn, added), setJSON(txn, s.key(sessionPrefix, ""), h))
-		for path, d := range drafts {
+		err := errors.Join(s.setBlobs(txn, added), setJSON(txn, s.key(sessionPrefix, ""), storedHeader{h, update.Header}))
+		for path, d := range update.Drafts {
 			if err != nil {
 				return err
 			}
-			if key := s.key(sessionPrefix, path); d.empty() {
+			if key := s.key(sessionPrefix, path); d.Empty() {
 				err = txn.Delete(key)
 			} else {
 				err = setJSON(txn, key, d)
 			}
 		}
-		for _, hash := range dropped {
+		for _, hash := range update.Dropped {
 			if err == nil {
 				err = errors.Join(txn.Delete(s.key(blobPrefix, string(hash[:]))), txn.Delete(s.key(sizePrefix, string(hash[:]))))
 			}
@@ -110,9 +101,11 @@ func setJSON(to setter, key []byte, value any) error {
 // given. The header goes first, so that a crash leaves no session half there.
 func (s *session) erase(keep *header) error {
 	headerKey := s.key(sessionPrefix, "")
+	emptied := s.work.Header
+	emptied.CrossFile = nil
 	err := s.m.Local.Update(func(txn *badger.Txn) error {
 		if keep != nil {
-			return setJSON(txn, headerKey, keep)
+			return setJSON(txn, headerKey, storedHeader{*keep, emptied})
 		}
 		return txn.Delete(headerKey)
 	})
@@ -121,29 +114,36 @@ func (s *session) erase(keep *header) error {
 	}
 	batch := s.m.Local.NewWriteBatch()
 	defer batch.Cancel()
-	for path := range s.drafts {
+	for path := range s.work.Drafted() {
 		err = errors.Join(err, batch.Delete(s.key(sessionPrefix, path)))
 	}
-	for hash := range s.sizes {
+	for hash := range s.work.Blobs() {
 		err = errors.Join(err, batch.Delete(s.key(blobPrefix, string(hash[:]))), batch.Delete(s.key(sizePrefix, string(hash[:]))))
 	}
-	s.holdings, s.base, s.view = newHoldings(), nil, nil
+	s.work = workspace.New(source{s}, emptied)
 	return errors.Join(err, batch.Flush())
 }
 
-func (m *Manager) loadSessions() (map[string]*session, error) {
-	sessions, drafts := map[string]*session{}, map[string]map[string]draft{}
+// storedSession is all that the local store has of a session, but for content.
+type storedSession struct {
+	storedHeader
+	drafts map[string]workspace.Draft
+	sizes  map[state.Hash]int
+}
+
+func (m *Manager) loadSessions() ([]*session, error) {
+	byKey := map[string]*storedSession{}
 	err := m.Local.Scan(sessionPrefix, "", func(key string, value []byte) (bool, error) {
 		var err error
 		// A header sorts before its drafts.
 		switch name, path, _ := strings.Cut(key[len(sessionPrefix):], "/"); {
 		case path == "":
-			sessions[name], drafts[name] = m.newSession(header{}), map[string]draft{}
-			err = json.Unmarshal(value, &sessions[name].header)
-		case sessions[name] != nil:
-			var d draft
+			byKey[name] = &storedSession{drafts: map[string]workspace.Draft{}, sizes: map[state.Hash]int{}}
+			err = json.Unmarshal(value, &byKey[name].storedHeader)
+		case byKey[name] != nil:
+			var d workspace.Draft
 			err = json.Unmarshal(value, &d)
-			drafts[name][path] = d
+			byKey[name].drafts[path] = d
 		}
 		if err != nil {
 			return false, fmt.Errorf("the stored session record %q is damaged: %w", key, err)
@@ -153,15 +153,18 @@ func (m *Manager) loadSessions() (map[string]*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, s := range sessions {
-		s.take(s.turnoverFor(drafts[name], nil))
-	}
-	return sessions, m.Local.Scan(sizePrefix, "", func(key string, value []byte) (bool, error) {
-		if name, hash, _ := strings.Cut(key[len(sizePrefix):], "/"); sessions[name] != nil {
+	err = m.Local.Scan(sizePrefix, "", func(key string, value []byte) (bool, error) {
+		if name, hash, _ := strings.Cut(key[len(sizePrefix):], "/"); byKey[name] != nil {
 			size, _ := binary.Uvarint(value)
-			sessions[name].sizes[state.HashFrom([]byte(hash))] = int(size)
-			sessions[name].localBytes += int(size)
+			byKey[name].sizes[state.HashFrom([]byte(hash))] = int(size)
 		}
 		return true, nil
 	})
+	var sessions []*session
+	for _, stored := range byKey {
+		s := &session{m: m, header: stored.header}
+		s.work = workspace.Load(source{s}, stored.Header, stored.drafts, stored.sizes)
+		sessions = append(sessions, s)
+	}
+	return sessions, err
 }

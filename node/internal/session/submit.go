@@ -4,27 +4,18 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"maps"
-	"slices"
-	"strings"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
-	"github.com/agentmesh/agentmesh/semantic/syntax"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // Limits on text that is replicated, in bytes.
 const (
 	maxAgentName = 200
 	maxIntent    = 8 << 10
-	maxRationale = 8 << 10
 	maxMessage   = 64 << 10
-	// maxSymbolRecords bounds a submission's list of symbols. Those with a
-	// rationale must fit; the rest are cut.
-	maxSymbolRecords = 96 << 10
 )
 
 // Submission is a call of Submit.
@@ -33,7 +24,7 @@ type Submission struct {
 	Changeset string
 	Intent    string
 	// Changes are applied first, on top of what was written.
-	Changes []Change
+	Changes []workspace.Change
 }
 
 // Submitted is the outcome of Submit: accepted, unless it holds rejections or
@@ -42,7 +33,7 @@ type Submitted struct {
 	Changeset   string
 	HeadVersion uint64
 	Rejections  []Rejection
-	Conflicts   []Conflict
+	Conflicts   []workspace.Conflict
 	// Review is the local review of an accepted submission.
 	Review *LocalReview
 }
@@ -70,7 +61,7 @@ func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result
 		if result.Rejections, err = s.applyChanges(ctx, sub); err != nil || len(result.Rejections) > 0 {
 			return err
 		}
-		if len(s.modified()) == 0 && s.Draft <= s.changeset.GetSubmission() && !s.awaitsMerge() {
+		if len(s.work.Modified()) == 0 && s.WrittenFor <= s.changeset.GetSubmission() && !s.awaitsMerge() {
 			result.Rejections = []Rejection{{Message: "No changes to submit"}}
 			return nil
 		}
@@ -108,12 +99,12 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 	if len(sub.Changes) == 0 {
 		return nil, nil
 	}
-	e, err := s.begin()
+	e, err := s.work.Begin()
 	if err != nil {
 		return nil, err
 	}
 	var rejections []Rejection
-	reject := func(c Change, err error) error {
+	reject := func(c workspace.Change, err error) error {
 		if err == nil || fault.KindOf(err) == fault.Internal {
 			return err
 		}
@@ -121,34 +112,34 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 		return nil
 	}
 	for _, c := range sub.Changes {
-		if err := reject(c, e.change(c)); err != nil || len(rejections) == enough {
+		if err := reject(c, e.Change(c)); err != nil || len(rejections) == enough {
 			return rejections, err
 		}
 	}
 	if len(rejections) == 0 {
-		err = reject(Change{}, e.checkRationales())
+		err = reject(workspace.Change{}, e.CheckRationales())
 	}
 	if len(rejections) == 0 && err == nil {
-		err = e.overseeChanges(ctx)
+		err = s.overseeChanges(ctx, e)
 	}
 	if len(rejections) == 0 && err == nil {
-		err = reject(Change{}, e.commit())
+		err = reject(workspace.Change{}, s.commit(e))
 	}
 	return rejections, err
 }
 
 // submit replicates the session's edits, unless they conflict with the head. It
 // returns the head's version.
-func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) (uint64, []Conflict, error) {
+func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) (uint64, []workspace.Conflict, error) {
 	for {
 		// A landing of ours may have been waiting for conflicts to be settled.
 		if err := s.reconcile(); err != nil {
 			return 0, nil, err
 		}
 		s.SubmitIntent = intent
-		if s.hasConflicts() {
-			conflicts, err := s.conflicts()
-			return s.Base, conflicts, err
+		if s.work.HasConflicts() {
+			conflicts, err := s.work.Conflicts()
+			return s.work.Base, conflicts, err
 		}
 		h, plan, err := s.plan()
 		if err != nil {
@@ -156,14 +147,14 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) 
 		}
 		if !plan.Clean() {
 			conflicts, err := s.follow(h, plan)
-			return h.version, conflicts, err
+			return h.Version, conflicts, err
 		}
 		if err := s.overseeSubmit(ctx, h, plan); err != nil {
 			return 0, nil, err
 		}
 		// Stale means that an earlier call, given up on, went through meanwhile.
 		if err := s.replicate(ctx, intent, gatesAtMerge); !state.Refused(err, record.Refusal_REFUSAL_STALE) {
-			return h.version, nil, err
+			return h.Version, nil, err
 		}
 	}
 }
@@ -172,7 +163,7 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 	if err := s.claimChangeset(ctx); err != nil {
 		return err
 	}
-	base, view, err := s.trees()
+	base, view, err := s.work.Trees()
 	if err != nil {
 		return err
 	}
@@ -189,7 +180,6 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 		return err
 	}
 	tree := view.Hash()
-	symbols, _ := symbolRecords(s.unmerged, s.draft)
 	return s.do(ctx, &record.Command{Action: &record.Command_Submit{Submit: &record.Submit{
 		Parts: parts,
 		Edits: state.EditRecords(changes),
@@ -201,13 +191,13 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 			Agent:         s.Agent,
 			SessionAlias:  s.Alias,
 			Intent:        intent,
-			BaseVersion:   s.Base,
-			OriginVersion: s.Origin,
-			LandedVersion: s.Landed,
+			BaseVersion:   s.work.Base,
+			OriginVersion: s.work.Origin,
+			LandedVersion: s.work.Landed,
 			Tree:          tree[:],
-			Symbols:       symbols,
+			Symbols:       s.work.SymbolRecords(),
 			GatesAtMerge:  gatesAtMerge,
-			Reverts:       s.Reverts,
+			Reverts:       s.work.Reverts,
 		},
 	}}})
 }
@@ -226,48 +216,4 @@ func (s *session) claimChangeset(ctx context.Context) error {
 	return s.do(ctx, &record.Command{Action: &record.Command_Reassign{
 		Reassign: &record.Reassign{ChangesetId: s.Changeset, FromOwner: s.changeset.Owner, ToOwner: s.Owner, SealedId: s.Resumed[len(s.Resumed)-1].Next},
 	}})
-}
-
-func (e *edit) checkRationales() error {
-	if _, whole := symbolRecords(e.s.turnoverFor(e.changed, nil).unmerged, e.draft); !whole {
-		return fault.New(fault.Limit, "the rationales of one submission are over 96 KiB together: shorten them, or split the change")
-	}
-	return nil
-}
-
-// symbolRecords lists the changed symbols, first those with a rationale. whole
-// is false if one of those did not fit.
-func symbolRecords(paths []string, draftOf func(string) draft) (records []*record.SymbolChange, whole bool) {
-	var explained, plain []*record.SymbolChange
-	for _, path := range paths {
-		d := draftOf(path)
-		changes := slices.Clone(d.Symbols)
-		for _, name := range slices.Sorted(maps.Keys(d.Rationale)) {
-			if !slices.ContainsFunc(changes, func(c SymbolChange) bool { return c.Name == name }) {
-				changes = append(changes, SymbolChange{Name: name, Change: syntax.Modified})
-			}
-		}
-		for _, c := range changes {
-			r := &record.SymbolChange{
-				Path:      []byte(path),
-				Name:      strings.ToValidUTF8(c.Name, "\uFFFD"),
-				Kind:      string(c.Kind),
-				Change:    string(c.Change),
-				Rationale: d.Rationale[c.Name],
-			}
-			if r.Rationale != "" {
-				explained = append(explained, r)
-			} else {
-				plain = append(plain, r)
-			}
-		}
-	}
-	size := 0
-	for _, r := range slices.Concat(explained, plain) {
-		if size += proto.Size(r); size > maxSymbolRecords {
-			break
-		}
-		records = append(records, r)
-	}
-	return records, len(records) >= len(explained)
 }

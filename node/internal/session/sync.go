@@ -4,19 +4,20 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
 // plan merges the session's edits onto the head, as a dry run.
-func (s *session) plan() (head, rebase.Plan, error) {
+func (s *session) plan() (workspace.Head, rebase.Plan, error) {
 	h, err := s.head()
 	if err != nil {
 		return h, rebase.Plan{}, err
 	}
-	base, view, err := s.trees()
+	base, view, err := s.work.Trees()
 	if err != nil {
 		return h, rebase.Plan{}, err
 	}
-	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, view, h.tree, h.options)
+	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, view, h.Tree, h.Options)
 	if err == nil && plan.Clean() {
 		plan.Clashes, err = s.lingering(h, plan)
 	}
@@ -25,29 +26,22 @@ func (s *session) plan() (head, rebase.Plan, error) {
 
 // follow moves the session to the head as planned, and returns the conflicts
 // that are then open.
-func (s *session) follow(h head, plan rebase.Plan) (conflicts []Conflict, err error) {
-	if h.version == s.Base && plan.Clean() {
+func (s *session) follow(h workspace.Head, plan rebase.Plan) (conflicts []workspace.Conflict, err error) {
+	if h.Version == s.work.Base && plan.Clean() {
 		return nil, nil
 	}
-	err = s.edit(func(e *edit) error {
-		if conflicts, err = e.describePlan(h, plan); err != nil {
-			return err
-		}
-		for _, c := range conflicts {
-			if c.OtherPath != "" {
-				e.Across = append(e.Across, c)
-			}
-		}
-		return e.moveTo(h, plan.Result)
+	err = s.edit(func(e *workspace.Edit) error {
+		conflicts, err = e.Follow(h, plan)
+		return err
 	})
 	return conflicts, err
 }
 
 // sync moves the session to the head, unless it has conflicts to settle first.
 // Either way it returns those that are open.
-func (s *session) sync() ([]Conflict, error) {
-	if s.hasConflicts() {
-		return s.conflicts()
+func (s *session) sync() ([]workspace.Conflict, error) {
+	if s.work.HasConflicts() {
+		return s.work.Conflicts()
 	}
 	h, plan, err := s.plan()
 	if err != nil {
@@ -59,7 +53,7 @@ func (s *session) sync() ([]Conflict, error) {
 // Synced is where a session stands after Sync.
 type Synced struct {
 	Version   uint64
-	Conflicts []Conflict
+	Conflicts []workspace.Conflict
 }
 
 // Sync brings in the head and keeps the session's edits. A session with open
@@ -68,7 +62,7 @@ func (m *Manager) Sync(ctx context.Context, id string) (result Synced, err error
 	m.catchUp(ctx)
 	err = m.with(id, writing, func(s *session) error {
 		result.Conflicts, err = s.sync()
-		result.Version = s.Base
+		result.Version = s.work.Base
 		return err
 	})
 	return result, err
@@ -76,7 +70,7 @@ func (m *Manager) Sync(ctx context.Context, id string) (result Synced, err error
 
 // Preview is what Submit would find.
 type Preview struct {
-	Conflicts      []Conflict
+	Conflicts      []workspace.Conflict
 	Files, Symbols int
 }
 
@@ -84,23 +78,19 @@ type Preview struct {
 func (m *Manager) Preview(ctx context.Context, id string) (preview Preview, err error) {
 	m.catchUp(ctx)
 	err = m.with(id, reading, func(s *session) error {
-		for _, path := range s.modified() {
+		for _, path := range s.work.Modified() {
 			preview.Files++
-			preview.Symbols += len(s.drafts[path].Symbols)
+			preview.Symbols += len(s.work.Draft(path).Symbols)
 		}
-		if s.hasConflicts() {
-			preview.Conflicts, err = s.conflicts()
+		if s.work.HasConflicts() {
+			preview.Conflicts, err = s.work.Conflicts()
 			return err
 		}
 		h, plan, err := s.plan()
 		if err != nil {
 			return err
 		}
-		e, err := s.begin()
-		if err != nil {
-			return err
-		}
-		preview.Conflicts, err = e.describePlan(h, plan)
+		preview.Conflicts, err = s.work.Preview(h, plan)
 		return err
 	})
 	return preview, err

@@ -113,7 +113,7 @@ func (s *session) backing(subject gates.Subject) (oversight.Backing, error) {
 
 // requireSubmitted refuses to act on a submission that the session has moved on from.
 func (s *session) requireSubmitted(call string) error {
-	if s.hasConflicts() {
+	if s.work.HasConflicts() {
 		return fault.New(fault.Precondition, "the session has open conflicts, which PreSubmitCheck lists: settle them and Submit before %s", call)
 	}
 	edited, err := s.unsubmitted()

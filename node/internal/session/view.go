@@ -18,11 +18,11 @@ type View struct {
 // Look runs a query on a session's view.
 func (m *Manager) Look(id string, query func(View) error) error {
 	return m.with(id, reading, func(s *session) error {
-		base, tree, err := s.trees()
+		base, tree, err := s.work.Trees()
 		if err != nil {
 			return err
 		}
-		return query(View{s.Codebase, s.Base, base, tree, s})
+		return query(View{s.Codebase, s.work.Base, base, tree, s})
 	})
 }
 
@@ -36,28 +36,8 @@ func (v View) Search() (*search.Index, error) {
 	return v.s.m.Indexes.SearchFrom(v.Codebase, v.Base, v.Tree)
 }
 
-// Shown notes that the agent was given a symbol's whole text, so that it may
-// replace that symbol. It says nothing of the rest of the file, which the agent
-// may still remember wrongly.
-func (v View) Shown(path, symbol string) error {
-	s, d := v.s, v.s.drafts[path]
-	s.noteRead(path, symbol)
-	if s.Base == s.Origin && d.empty() {
-		return nil
-	}
-	entry, err := v.Tree.File(path)
-	if err != nil {
-		return err
-	}
-	if s.shown == nil {
-		s.shown = map[string]map[string]state.Hash{}
-	}
-	if s.shown[path] == nil {
-		s.shown[path] = map[string]state.Hash{}
-	}
-	s.shown[path][symbol] = entry.Hash
-	return nil
-}
+// Shown notes that the agent was given a symbol's whole text, so that it may replace that symbol.
+func (v View) Shown(path, symbol string) error { return v.s.work.Quote(path, symbol) }
 
 // BaseGraph is the symbol graph of the view's version, without the session's edits.
 func (v View) BaseGraph() (*graph.Graph, error) {

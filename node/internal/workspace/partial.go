@@ -1,4 +1,4 @@
-package session
+package workspace
 
 import (
 	"bytes"
@@ -19,13 +19,13 @@ type Replacement struct {
 
 // replace needs no check of what the agent has seen: it has quoted all that it
 // overwrites.
-func (e *edit) replace(path string, current rebase.File, r Replacement) error {
+func (e *Edit) replace(path string, current rebase.File, r Replacement) error {
 	switch {
 	case !current.Mode.IsRegular():
 		return errNoFile(path)
 	case len(r.Old) == 0:
 		return fault.New(fault.Invalid, "the text to replace is empty: quote what is in the file, or write the whole file")
-	case e.draft(path).Clash != nil && e.draft(path).Clash.Read:
+	case e.draft(path).Conflict != nil && e.draft(path).Conflict.Read:
 		// The agent quotes from what it has read, so this is a rewrite of that.
 		edited, err := textEdit(r.apply).on(current)
 		if err != nil {
@@ -55,25 +55,27 @@ func (r Replacement) apply(text []byte) ([]byte, error) {
 }
 
 // rename moves a file, and with it what the agent knows of its content.
-func (e *edit) rename(from, to string, occupant rebase.File) error {
+func (e *Edit) rename(from, to string, occupant rebase.File) error {
 	from, err := state.CleanPath(from)
 	if err != nil {
 		return err
 	}
-	seen, seenErr := e.seen(from)
-	file, err := e.current(from)
-	switch err = errors.Join(seenErr, err); {
+	seen, file, err := e.seenAndCurrent(from)
+	switch {
 	case err != nil:
 		return err
 	case !file.HasBlob():
 		return errNoFile(from)
 	case occupant.Exists():
 		return fault.New(fault.Exists, "%q exists: delete it first, or choose another name", to)
-	case e.draft(from).Clash != nil || e.draft(to).Clash != nil:
+	case e.draft(from).Conflict != nil || e.draft(to).Conflict != nil:
 		return fault.New(fault.Precondition, "the file has a conflict: settle it before you rename")
 	}
-	e.written(true)
-	e.update(from, func(d *draft) { d.Seen = &state.Entry{} })
-	e.update(to, func(d *draft) { d.Seen = e.keep(seen) })
-	return errors.Join(e.show(from, rebase.File{}), e.show(to, file))
+	e.noteWrite(true)
+	e.setSeen(from, rebase.File{})
+	e.setSeen(to, seen)
+	if err := e.put(from, rebase.File{}); err != nil {
+		return err
+	}
+	return e.put(to, file)
 }

@@ -1,4 +1,4 @@
-package session
+package workspace
 
 import (
 	"bytes"
@@ -11,25 +11,91 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
-// written notes that the agent changed something, which voids the submission's
-// approval. The conflicts between files close too: the write may have mended
-// them anywhere, and the next Submit finds those that linger.
-func (e *edit) written(changedContent bool) {
-	e.Draft = e.s.changeset.GetSubmission() + 1
+// Write replaces or deletes one whole file, unless Replace, Symbol or From is set.
+type Write struct {
+	Path    string
+	Content []byte
+	// Mode, if zero, stays as it is.
+	Mode   state.Mode
+	Delete bool
+	// RequireRead refuses to replace what the agent has not read in this session.
+	RequireRead bool
+
+	Replace *Replacement
+	Symbol  *Change
+	// From is the file that moves to Path.
+	From string
+}
+
+// Effect is what one Write did to the file that the workspace shows.
+type Effect struct {
+	Path          string
+	Before, After state.Entry
+	Symbols       []SymbolChange
+}
+
+// Write applies one Write.
+func (e *Edit) Write(w Write) (Effect, error) {
+	path, err := state.CleanPath(w.Path)
+	if err != nil {
+		return Effect{}, err
+	}
+	before, err := e.current(path)
+	if err != nil {
+		return Effect{}, err
+	}
+	if err := e.dispatch(path, before, w); err != nil {
+		return Effect{}, err
+	}
+	after, afterErr := e.current(path)
+	symbols, diffErr := e.diff(path, before, after)
+	return Effect{path, before.Entry, after.Entry, symbols}, errors.Join(afterErr, diffErr)
+}
+
+func (e *Edit) dispatch(path string, current rebase.File, w Write) error {
+	if w.RequireRead {
+		if err := e.requireRead(path, current, w); err != nil {
+			return err
+		}
+	}
+	switch {
+	case w.Replace != nil:
+		return e.replace(path, current, *w.Replace)
+	case w.Symbol != nil:
+		change := *w.Symbol
+		change.Path = path
+		if err := e.Change(change); err != nil {
+			return err
+		}
+		return e.CheckRationales()
+	case w.From != "":
+		return e.rename(w.From, path, current)
+	case !w.Delete:
+		return e.writeContent(path, w.Mode, w.Content)
+	case current.Exists() || e.draft(path).Conflict != nil:
+		return e.write(path, rebase.File{})
+	}
+	return errNoFile(path)
+}
+
+// noteWrite records that the agent changed something. New content closes the
+// conflicts between files: it may have mended them from anywhere, and the next
+// Submit finds again those that remain.
+func (e *Edit) noteWrite(changedContent bool) {
+	e.wrote = true
 	if changedContent {
-		e.Across = nil
+		e.header.CrossFile = nil
 	}
 }
 
 // writeContent is write for content whose mode, unless given, stays as it is.
-func (e *edit) writeContent(path string, mode state.Mode, content []byte) error {
+func (e *Edit) writeContent(path string, mode state.Mode, content []byte) error {
 	if len(content) > state.MaxFileSize {
 		return errTooLarge(path)
 	}
 	if mode == 0 {
-		seen, seenErr := e.seen(path)
-		current, err := e.current(path)
-		if err = errors.Join(seenErr, err); err != nil {
+		seen, current, err := e.seenAndCurrent(path)
+		if err != nil {
 			return err
 		}
 		switch {
@@ -52,47 +118,46 @@ func (e *edit) writeContent(path string, mode state.Mode, content []byte) error 
 
 // write takes a whole file from the agent as an edit of what it last saw. The
 // zero File deletes.
-func (e *edit) write(path string, file rebase.File) error {
-	seen, seenErr := e.seen(path)
-	current, err := e.current(path)
-	if err = errors.Join(seenErr, err); err != nil {
+func (e *Edit) write(path string, file rebase.File) error {
+	seen, current, err := e.seenAndCurrent(path)
+	if err != nil {
 		return err
 	}
-	if e.unknown(path) && seen.Entry != current.Entry && file.Entry != current.Entry {
+	if e.seenUnknown(path) && seen.Entry != current.Entry && file.Entry != current.Entry {
 		return fault.New(fault.Precondition, "%q has changed since this work began on another node: read it, then write it again", path)
 	}
-	e.unquote(path, "")
-	e.written(file.Entry != current.Entry)
-	open := e.draft(path).Clash
-	e.update(path, func(d *draft) { d.Seen = e.keep(file) })
+	e.dropQuote(path, "")
+	e.noteWrite(file.Entry != current.Entry)
+	open := e.draft(path).Conflict
+	e.setSeen(path, file)
 	switch {
 	case open != nil && open.Read:
 		return e.rewriteInformed(path, *open, file)
 	case open != nil:
 		return e.rewriteBlind(path, *open, seen, file)
 	case seen.Entry == current.Entry:
-		return e.show(path, file)
+		return e.put(path, file)
 	}
 	sides := rebase.Sides{Base: seen, Ours: file, Theirs: current}
 	if !seen.Exists() && !file.Exists() {
 		sides.Obstacle = "you deleted the file without having read it, and they added it"
 	}
-	options := mergeOptions(e.base)
-	return e.settle(path, rebase.Merge(path, sides, options), options, nil)
+	options := e.w.source.MergeOptions(e.base)
+	return e.putMerge(path, rebase.Merge(path, sides, options), options, nil)
 }
 
-// unknown reports that the session cannot tell what the agent has seen of a file.
-func (e *edit) unknown(path string) bool { return e.Rebuilt && e.draft(path).Seen == nil }
+// seenUnknown reports that the workspace cannot tell what the agent has seen of a file.
+func (e *Edit) seenUnknown(path string) bool { return e.header.Rebuilt && e.draft(path).Seen == nil }
 
 // rewriteInformed takes a rewrite by an agent that has read the other side. It
 // settles each conflict, apart from those where it repeats its earlier text:
 // overwriting the other side with that takes a Resolve.
-func (e *edit) rewriteInformed(path string, open clash, file rebase.File) error {
-	before, err := e.reopen(path, open, nil)
+func (e *Edit) rewriteInformed(path string, open FileConflict, file rebase.File) error {
+	before, err := e.remerge(path, open, nil)
 	if err != nil {
 		return err
 	}
-	after, err := e.reopen(path, open, &file)
+	after, err := e.remerge(path, open, &file)
 	if err != nil {
 		return err
 	}
@@ -103,15 +168,15 @@ func (e *edit) rewriteInformed(path string, open clash, file rebase.File) error 
 		}
 	}
 	if len(choices) < len(after.Conflicts) && file.Entry != open.Theirs {
-		return e.settle(path, after, open.options(), choices)
+		return e.putMerge(path, after, open.options(), choices)
 	}
-	e.update(path, func(d *draft) { d.Clash = nil })
-	return e.show(path, file)
+	e.update(path, func(d *Draft) { d.Conflict = nil })
+	return e.put(path, file)
 }
 
 // rewriteBlind takes a rewrite from memory. It changes our side of the
 // conflicts, and settles one only if the new text already holds their change.
-func (e *edit) rewriteBlind(path string, open clash, seen, file rebase.File) error {
+func (e *Edit) rewriteBlind(path string, open FileConflict, seen, file rebase.File) error {
 	ours, err := e.load(open.Ours)
 	if err != nil {
 		return err
@@ -125,15 +190,15 @@ func (e *edit) rewriteBlind(path string, open clash, seen, file rebase.File) err
 
 // replaceOurs gives a file with conflicts a new version of our side. informed
 // says for which symbols the agent is known to have seen theirs.
-func (e *edit) replaceOurs(path string, open clash, ours rebase.File, informed func(symbol string) bool) error {
-	before, err := e.reopen(path, open, nil)
+func (e *Edit) replaceOurs(path string, open FileConflict, ours rebase.File, informed func(symbol string) bool) error {
+	before, err := e.remerge(path, open, nil)
 	if err != nil {
 		return err
 	}
 	if ours.Entry == open.Theirs {
 		open.Obstacle = ""
 	}
-	after, err := e.reopen(path, open, &ours)
+	after, err := e.remerge(path, open, &ours)
 	if err != nil {
 		return err
 	}
@@ -143,12 +208,12 @@ func (e *edit) replaceOurs(path string, open clash, ours rebase.File, informed f
 		switch repeated := repeats(before, c); {
 		case repeated && settled:
 			choices[c.Symbol] = earlier
-		case repeated:
+		case repeated: // stays open
 		case informed(c.Symbol) || earlier.Side == rebase.Ours || c.Proposal != nil && bytes.Equal(c.Proposal, c.Ours):
 			choices[c.Symbol] = rebase.Choice{Side: rebase.Ours}
 		}
 	}
-	return e.settle(path, after, open.options(), choices)
+	return e.putMerge(path, after, open.options(), choices)
 }
 
 // repeats reports that our text in a conflict is what it was in an earlier merge.
@@ -159,10 +224,8 @@ func repeats(earlier rebase.Merged, c merge.Conflict) bool {
 	})
 }
 
-func (c clash) options() merge.Options { return merge.Options{WithinSymbols: c.Within} }
-
-// reopen merges a clash's three versions again, with another for ours if given.
-func (e *edit) reopen(path string, c clash, ours *rebase.File) (rebase.Merged, error) {
+// remerge merges a file's three versions again, with another for ours if given.
+func (e *Edit) remerge(path string, c FileConflict, ours *rebase.File) (rebase.Merged, error) {
 	base, baseErr := e.load(c.Base)
 	stored, oursErr := e.load(c.Ours)
 	theirs, theirsErr := e.load(c.Theirs)
@@ -175,20 +238,20 @@ func (e *edit) reopen(path string, c clash, ours *rebase.File) (rebase.Merged, e
 	return rebase.Merge(path, rebase.Sides{Base: base, Ours: *ours, Theirs: theirs, Obstacle: c.Obstacle}, c.options()), nil
 }
 
-// settle shows a merge under the choices made so far, and keeps its three
-// versions for as long as a conflict has none.
-func (e *edit) settle(path string, merged rebase.Merged, options merge.Options, choices map[string]rebase.Choice) error {
-	var open *clash
+// putMerge shows a merge under the choices made so far, and keeps its three
+// versions until every conflict has one.
+func (e *Edit) putMerge(path string, merged rebase.Merged, options merge.Options, choices map[string]rebase.Choice) error {
+	var open *FileConflict
 	if len(choices) < len(merged.Conflicts) {
-		open = &clash{
-			Base:     *e.keep(merged.Base),
-			Ours:     *e.keep(merged.Ours),
-			Theirs:   *e.keep(merged.Theirs),
-			Obstacle: merged.Obstacle,
-			Within:   options.WithinSymbols,
-			Settled:  choices,
+		open = &FileConflict{
+			Base:          *e.keep(merged.Base),
+			Ours:          *e.keep(merged.Ours),
+			Theirs:        *e.keep(merged.Theirs),
+			Obstacle:      merged.Obstacle,
+			WithinSymbols: options.WithinSymbols,
+			Settled:       choices,
 		}
 	}
-	e.update(path, func(d *draft) { d.Clash = open })
-	return e.show(path, merged.Result(choices))
+	e.update(path, func(d *Draft) { d.Conflict = open })
+	return e.put(path, merged.Result(choices))
 }

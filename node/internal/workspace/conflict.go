@@ -1,4 +1,4 @@
-package session
+package workspace
 
 import (
 	"cmp"
@@ -15,15 +15,13 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-const entireFile = merge.EntireFile
-
 // Conflicts between files are stored with their text, so both are bounded.
 const (
-	maxAcross     = 20
-	maxAcrossText = 4 << 10
+	maxCrossFile     = 20
+	maxCrossFileText = 4 << 10
 )
 
-// Conflict is one place where a session's change meets another that has landed.
+// Conflict is one place where a workspace's change meets another that has landed.
 type Conflict struct {
 	Path   string      `json:"path"`
 	Symbol string      `json:"symbol"`
@@ -63,11 +61,11 @@ func (c Conflict) Describe() string {
 	return fmt.Sprintf("Conflict with %s (%.200s) in %s: %s. %s with the conflict id %s", c.Agent, c.Intent, c.Path, c.Reason, next, c.ID())
 }
 
-// conflicts lists all that are open.
-func (s *session) conflicts() ([]Conflict, error) {
-	all := slices.Clone(s.Across)
-	for _, path := range s.modified() {
-		conflicts, err := s.conflictsIn(path)
+// Conflicts lists all that are open.
+func (w *Workspace) Conflicts() ([]Conflict, error) {
+	all := slices.Clone(w.CrossFile)
+	for _, path := range w.modified {
+		conflicts, err := w.ConflictsIn(path)
 		if err != nil {
 			return nil, err
 		}
@@ -76,33 +74,44 @@ func (s *session) conflicts() ([]Conflict, error) {
 	return all, nil
 }
 
-func (s *session) conflictsIn(path string) ([]Conflict, error) {
-	open := s.drafts[path].Clash
+// ConflictsIn lists those that are open within one file.
+func (w *Workspace) ConflictsIn(path string) ([]Conflict, error) {
+	open := w.drafts[path].Conflict
 	if open == nil {
 		return nil, nil
 	}
-	e, err := s.begin()
+	e, err := w.Begin()
 	if err != nil {
 		return nil, err
 	}
-	merged, err := e.reopen(path, *open, nil)
+	merged, err := e.remerge(path, *open, nil)
 	if err != nil {
 		return nil, err
 	}
-	return e.describe(path, merged, open.Settled, s.Base)
+	return e.describe(path, merged, open.Settled, w.Base)
+}
+
+// Preview lists the conflicts that Follow would open.
+func (w *Workspace) Preview(h Head, plan rebase.Plan) ([]Conflict, error) {
+	e, err := w.Begin()
+	if err != nil {
+		return nil, err
+	}
+	return e.describePlan(h, plan)
 }
 
 // describePlan lists the conflicts of a merge onto the head.
-func (e *edit) describePlan(h head, plan rebase.Plan) ([]Conflict, error) {
-	all, err := e.describeAcross(h, plan)
+func (e *Edit) describePlan(h Head, plan rebase.Plan) ([]Conflict, error) {
+	all, err := e.describeCrossFile(h, plan)
 	for _, path := range slices.Sorted(maps.Keys(plan.Conflicted)) {
-		conflicts, describeErr := e.describe(path, plan.Conflicted[path], nil, h.version)
-		all, err = append(all, conflicts...), errors.Join(err, describeErr)
+		conflicts, describeErr := e.describe(path, plan.Conflicted[path], nil, h.Version)
+		all = append(all, conflicts...)
+		err = errors.Join(err, describeErr)
 	}
 	return all, err
 }
 
-func (e *edit) describe(path string, merged rebase.Merged, settled map[string]rebase.Choice, upTo uint64) ([]Conflict, error) {
+func (e *Edit) describe(path string, merged rebase.Merged, settled map[string]rebase.Choice, upTo uint64) ([]Conflict, error) {
 	var conflicts []Conflict
 	for _, found := range merged.Conflicts {
 		if _, ok := settled[found.Symbol]; ok {
@@ -112,7 +121,8 @@ func (e *edit) describe(path string, merged rebase.Merged, settled map[string]re
 		ours, oursErr := e.side(path, merged.Ours, found.Symbol, found.Base, found.Ours)
 		theirs, theirsErr := e.side(path, merged.Theirs, found.Symbol, found.Base, found.Theirs)
 		c := Conflict{Path: path, Symbol: found.Symbol, Kind: found.Kind, Reason: found.Reason, Base: base, Ours: ours, Theirs: theirs, Proposal: found.Proposal}
-		if err := errors.Join(baseErr, oursErr, theirsErr, e.attribute(&c, upTo)); err != nil {
+		authorErr := e.attribute(&c, upTo)
+		if err := errors.Join(baseErr, oursErr, theirsErr, authorErr); err != nil {
 			return nil, err
 		}
 		conflicts = append(conflicts, c)
@@ -120,7 +130,7 @@ func (e *edit) describe(path string, merged rebase.Merged, settled map[string]re
 	return conflicts, nil
 }
 
-func (e *edit) side(path string, file rebase.File, name string, base, body []byte) (Text, error) {
+func (e *Edit) side(path string, file rebase.File, name string, base, body []byte) (Text, error) {
 	symbol, _, err := e.symbolText(path, file, name)
 	return Text{body, symbol.Signature, changeOf(base, body)}, err
 }
@@ -135,7 +145,7 @@ func changeOf(base, body []byte) syntax.Change {
 	return syntax.Modified
 }
 
-func (e *edit) describeAcross(h head, plan rebase.Plan) ([]Conflict, error) {
+func (e *Edit) describeCrossFile(h Head, plan rebase.Plan) ([]Conflict, error) {
 	var conflicts []Conflict
 	for _, clash := range plan.Clashes {
 		c, err := e.describeClash(h, plan.Tree, clash)
@@ -145,29 +155,29 @@ func (e *edit) describeAcross(h head, plan rebase.Plan) ([]Conflict, error) {
 		if !slices.ContainsFunc(conflicts, func(other Conflict) bool { return other.ID() == c.ID() }) {
 			conflicts = append(conflicts, c)
 		}
-		if len(conflicts) == maxAcross {
+		if len(conflicts) == maxCrossFile {
 			break
 		}
 	}
 	return conflicts, nil
 }
 
-func (e *edit) describeClash(h head, merged state.Tree, clash graph.Clash) (Conflict, error) {
+func (e *Edit) describeClash(h Head, merged state.Tree, clash graph.Clash) (Conflict, error) {
 	var failure error
-	quote := func(tree state.Tree, path, name string) (syntax.Symbol, []byte) {
+	excerpt := func(tree state.Tree, path, name string) (syntax.Symbol, []byte) {
 		entry, entryErr := tree.File(path)
 		file, loadErr := rebase.Load(tree, entry)
 		symbol, text, err := e.symbolText(path, file, name)
 		failure = errors.Join(failure, entryErr, loadErr, err)
-		return symbol, text[:min(len(text), maxAcrossText)]
+		return symbol, text[:min(len(text), maxCrossFileText)]
 	}
-	_, ourBase := quote(e.base, clash.Path, clash.Symbol)
-	ourSymbol, ours := quote(merged, clash.Path, clash.Symbol)
-	baseSymbol, base := quote(e.base, clash.OtherPath, clash.OtherSymbol)
-	theirSymbol, theirs := quote(h.tree, clash.OtherPath, clash.OtherSymbol)
+	_, ourBase := excerpt(e.base, clash.Path, clash.Symbol)
+	ourSymbol, ours := excerpt(merged, clash.Path, clash.Symbol)
+	baseSymbol, base := excerpt(e.base, clash.OtherPath, clash.OtherSymbol)
+	theirSymbol, theirs := excerpt(h.Tree, clash.OtherPath, clash.OtherSymbol)
 	c := Conflict{
 		Path:        clash.Path,
-		Symbol:      cmp.Or(clash.Symbol, entireFile),
+		Symbol:      cmp.Or(clash.Symbol, merge.EntireFile),
 		Kind:        ourSymbol.Kind,
 		Reason:      clash.Reason,
 		OtherPath:   clash.OtherPath,
@@ -176,33 +186,33 @@ func (e *edit) describeClash(h head, merged state.Tree, clash graph.Clash) (Conf
 		Ours:        Text{ours, ourSymbol.Signature, changeOf(ourBase, ours)},
 		Theirs:      Text{theirs, theirSymbol.Signature, changeOf(base, theirs)},
 	}
-	return c, errors.Join(failure, e.attribute(&c, h.version))
+	err := e.attribute(&c, h.Version)
+	return c, errors.Join(failure, err)
 }
 
 // attribute names whose landing a conflict is with.
-func (e *edit) attribute(c *Conflict, upTo uint64) error {
+func (e *Edit) attribute(c *Conflict, upTo uint64) error {
 	path, symbol := c.Path, c.Symbol
 	if c.OtherPath != "" {
 		path, symbol = c.OtherPath, c.OtherSymbol
 	}
-	// Where our folder met their file, it is that file that they changed.
-	if head, err := e.s.m.Store.VersionTree(e.Codebase, upTo); err == nil {
+	// If we wrote a/b and they made a a file, then a is the path that they changed.
+	if head, err := e.w.source.Version(upTo); err == nil {
 		for end := strings.LastIndexByte(path, '/'); end > 0; end = strings.LastIndexByte(path[:end], '/') {
 			if entry, err := head.File(path[:end]); err == nil && entry.Exists() {
 				path = path[:end]
 			}
 		}
 	}
-	// The versions that the session is moving over come first; a write from
-	// memory or a revert can meet an earlier one.
-	version, err := e.s.m.Store.LastChange(e.Codebase, e.Base, upTo, path, symbol)
-	if version == nil && err == nil {
-		version, err = e.s.m.Store.LastChange(e.Codebase, 0, e.Base, path, symbol)
+	// Look first in the versions that the workspace is moving over. A write from
+	// memory or a revert can also meet one that it has already passed.
+	author, err := e.w.source.LastAuthor(e.header.Base, upTo, path, symbol)
+	if author == nil && err == nil {
+		author, err = e.w.source.LastAuthor(0, e.header.Base, path, symbol)
 	}
-	if version == nil {
-		c.Agent, c.Intent = "another agent", "landed by "+state.VersionName(upTo)
-		return err
+	if author == nil {
+		author = &Author{Agent: "another agent", Intent: "landed by " + state.VersionName(upTo)}
 	}
-	c.Agent, c.Alias, c.Intent = e.s.nameOf(version.Agent, version.SessionAlias), version.SessionAlias, version.Intent
-	return nil
+	c.Agent, c.Alias, c.Intent = author.Agent, author.Alias, author.Intent
+	return err
 }

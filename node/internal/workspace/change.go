@@ -1,4 +1,4 @@
-package session
+package workspace
 
 import (
 	"bytes"
@@ -33,8 +33,8 @@ type Change struct {
 	Rationale        string
 }
 
-// change applies one Change. An error that is a fault rejects the submission.
-func (e *edit) change(c Change) error {
+// Change applies one Change. An error that is a fault rejects the submission.
+func (e *Edit) Change(c Change) error {
 	if len(c.Rationale) > maxRationale {
 		return fault.New(fault.Limit, "the rationale is over 8 KiB: shorten it")
 	}
@@ -49,7 +49,7 @@ func (e *edit) change(c Change) error {
 	if err != nil {
 		return err
 	}
-	exists := current.Exists() || e.draft(path).Clash != nil
+	exists := current.Exists() || e.draft(path).Conflict != nil
 	if !exists && (c.Operation == Modify || c.Operation == Delete) {
 		return fault.New(fault.NotFound, "there is no file %q: add it with ADD_FUNCTION, or check the path with FileList", path)
 	}
@@ -74,8 +74,8 @@ func (e *edit) change(c Change) error {
 	return err
 }
 
-func (e *edit) explain(path, symbol, rationale string) {
-	e.update(path, func(d *draft) {
+func (e *Edit) explain(path, symbol, rationale string) {
+	e.update(path, func(d *Draft) {
 		rationales := map[string]string{}
 		maps.Copy(rationales, d.Rationale)
 		rationales[symbol] = rationale
@@ -84,7 +84,7 @@ func (e *edit) explain(path, symbol, rationale string) {
 }
 
 // changeSymbol returns the qualified name of the symbol that it changed.
-func (e *edit) changeSymbol(path string, current rebase.File, c Change) (string, error) {
+func (e *Edit) changeSymbol(path string, current rebase.File, c Change) (string, error) {
 	source := []byte(c.Source)
 	facts, err := e.facts(path, current)
 	if err != nil {
@@ -142,10 +142,9 @@ func (f textEdit) on(file rebase.File) (rebase.File, error) {
 
 // editText applies an edit that overwrites the named symbol, or nothing if the
 // name is empty. It may overwrite only text that the agent has seen.
-func (e *edit) editText(path, symbol string, change textEdit) error {
-	seen, seenErr := e.seen(path)
-	current, err := e.current(path)
-	if err = errors.Join(seenErr, err); err != nil {
+func (e *Edit) editText(path, symbol string, change textEdit) error {
+	seen, current, err := e.seenAndCurrent(path)
+	if err != nil {
 		return err
 	}
 	informed, err := e.hasSeen(path, symbol, seen, current)
@@ -153,61 +152,56 @@ func (e *edit) editText(path, symbol string, change textEdit) error {
 		return err
 	}
 	if symbol != "" {
-		e.unquote(path, symbol)
+		e.dropQuote(path, symbol)
 	}
 	remembered, rememberErr := change.on(seen)
-	open := e.draft(path).Clash
+	open := e.draft(path).Conflict
 	switch {
 	case open != nil:
 		err = e.editOurs(path, symbol, *open, informed, change)
 	case informed:
 		var edited rebase.File
-		if edited, err = change.on(current); err == nil {
-			e.written(edited.Entry != current.Entry)
-			err = e.show(path, edited)
+		edited, err = change.on(current)
+		if err == nil {
+			e.noteWrite(edited.Entry != current.Entry)
+			err = e.put(path, edited)
 		}
 	case rememberErr != nil:
 		return errUnseen(path, symbol)
 	default:
 		return e.write(path, remembered)
 	}
-	// The agent's picture of the file now holds its edit, and no more than that.
-	if err == nil && rememberErr == nil && (!e.unknown(path) || seen.Entry == current.Entry) {
-		e.update(path, func(d *draft) { d.Seen = e.keep(remembered) })
+	// The agent now knows the file as what it last saw plus this edit: not with others' changes.
+	if err == nil && rememberErr == nil && (!e.seenUnknown(path) || seen.Entry == current.Entry) {
+		e.setSeen(path, remembered)
 	}
 	return err
 }
 
 // editOurs applies an edit to our side of a file that has conflicts.
-func (e *edit) editOurs(path, symbol string, open clash, informed bool, change textEdit) error {
+func (e *Edit) editOurs(path, symbol string, open FileConflict, informed bool, change textEdit) error {
 	ours, err := e.load(open.Ours)
 	if err != nil {
 		return err
 	}
-	if ours, err = change.on(ours); err != nil {
+	ours, err = change.on(ours)
+	if err != nil {
 		return fault.New(fault.Precondition, "%q has a conflict: settle it with Resolve, or read and rewrite the file (%v)", path, err)
 	}
-	e.written(ours.Entry != open.Ours)
+	e.noteWrite(ours.Entry != open.Ours)
 	err = e.replaceOurs(path, open, ours, func(conflict string) bool {
 		return informed && symbol != "" && (conflict == symbol || strings.HasPrefix(conflict, symbol+"."))
 	})
-	e.keepRead(path, open)
+	if open.Read {
+		e.markConflictRead(path)
+	}
 	return err
 }
 
-// keepRead carries over that the agent has read a file, to its remaining conflicts.
-func (e *edit) keepRead(path string, earlier clash) {
-	if remaining := e.draft(path).Clash; remaining != nil && earlier.Read {
-		read := *remaining
-		read.Read = true
-		e.update(path, func(d *draft) { d.Clash = &read })
-	}
-}
-
-// hasSeen reports whether the agent knows a symbol's current text. A quote from
-// Context is later than anything that it has read of the file.
-func (e *edit) hasSeen(path, symbol string, seen, current rebase.File) (bool, error) {
-	if open := e.draft(path).Clash; symbol == "" || open != nil && open.Read {
+// hasSeen reports whether the agent knows a symbol's current text. A quote counts
+// before the file that it last saw, since reading the file drops its quotes.
+func (e *Edit) hasSeen(path, symbol string, seen, current rebase.File) (bool, error) {
+	if open := e.draft(path).Conflict; symbol == "" || open != nil && open.Read {
 		return true, nil
 	}
 	_, text, textErr := e.symbolText(path, current, symbol)
@@ -216,18 +210,19 @@ func (e *edit) hasSeen(path, symbol string, seen, current rebase.File) (bool, er
 		return false, err
 	}
 	fileAgrees := bytes.Equal(inFile, text)
-	blob, quoted := e.s.shown[path][symbol]
+	blob, quoted := e.w.quoted[path][symbol]
 	if !quoted {
 		return fileAgrees, nil
 	}
 	source, err := e.load(state.Entry{Mode: state.ModeFile, Hash: blob})
 	if err != nil {
-		// It was a draft of the session's own, dropped since.
+		// The quote was from an edit of the agent's own, whose content is no longer kept.
 		return fileAgrees, nil
 	}
 	_, quote, err := e.symbolText(path, source, symbol)
 	if err == nil && fileAgrees && !bytes.Equal(quote, text) {
-		// A merge from the file would not notice what the agent took from the quote.
+		// The symbol changed and changed back, and the agent was quoted the text in between.
+		// A merge based on the file that it read would take that text for the agent's own edit.
 		err = errUnseen(path, symbol)
 	}
 	return bytes.Equal(quote, text), err
@@ -238,7 +233,7 @@ func errUnseen(path, symbol string) error {
 }
 
 // symbolText gives no text if the file has no such symbol.
-func (e *edit) symbolText(path string, file rebase.File, name string) (syntax.Symbol, []byte, error) {
+func (e *Edit) symbolText(path string, file rebase.File, name string) (syntax.Symbol, []byte, error) {
 	facts, err := e.facts(path, file)
 	if facts != nil {
 		for _, symbol := range facts.Symbols {

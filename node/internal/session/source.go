@@ -1,0 +1,41 @@
+package session
+
+import (
+	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/workspace"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+)
+
+// source is what a session's workspace reads from the node.
+type source struct{ s *session }
+
+func (src source) Version(number uint64) (state.Tree, error) {
+	return src.s.m.Store.VersionTree(src.s.Codebase, number)
+}
+
+func (src source) Blob(hash state.Hash) ([]byte, error) {
+	s := src.s
+	if content, ok := s.m.written.Get(hash); ok {
+		return content, nil
+	}
+	return s.m.Local.Get(string(s.key(blobPrefix, string(hash[:]))))
+}
+
+func (source) MergeOptions(tree state.Tree) merge.Options { return mergeOptions(tree) }
+
+func (src source) LastAuthor(after, upTo uint64, path, symbol string) (*workspace.Author, error) {
+	s := src.s
+	version, err := s.m.Store.LastChange(s.Codebase, after, upTo, path, symbol)
+	if version == nil {
+		return nil, err
+	}
+	return &workspace.Author{Agent: s.nameOf(version.Agent, version.SessionAlias), Alias: version.SessionAlias, Intent: version.Intent}, nil
+}
+
+// mergeOptions takes the cautious default under a broken policy. Verify and
+// Merge report that, and meanwhile no write should be lost to it.
+func mergeOptions(tree state.Tree) merge.Options {
+	rules, err := landing.LoadPolicy(tree)
+	return merge.Options{WithinSymbols: err == nil && rules.MergeSameSymbol}
+}

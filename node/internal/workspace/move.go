@@ -1,0 +1,146 @@
+package workspace
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// Follow moves to the head as planned, and returns the conflicts that this opens.
+func (e *Edit) Follow(h Head, plan rebase.Plan) ([]Conflict, error) {
+	conflicts, err := e.describePlan(h, plan)
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range conflicts {
+		if c.OtherPath != "" {
+			e.header.CrossFile = append(slices.Clip(e.header.CrossFile), c)
+		}
+	}
+	return conflicts, e.moveTo(h, plan.Result)
+}
+
+// Landing is a submission of the workspace's own that has landed.
+type Landing struct {
+	// Version is what it landed as, and Base the version that Tree was an edit of.
+	Version, Base uint64
+	Tree          state.Tree
+	Reverts       []uint64
+}
+
+// TakeLanding moves to the head, and keeps only what was written since the
+// submission. The workspace must have no open conflict.
+func (e *Edit) TakeLanding(h Head, l Landing) error {
+	base, view, err := e.w.Trees()
+	if err != nil {
+		return err
+	}
+	submittedOn, err := e.w.Version(l.Base)
+	if err != nil {
+		return err
+	}
+	// The workspace may have moved since it submitted, so the submission moves to its base first.
+	landed, err := rebase.Trees(submittedOn, l.Tree, base, h.Options)
+	if err != nil {
+		return err
+	}
+	result, err := rebase.Trees(landed.Tree, view, h.Tree, h.Options)
+	if err != nil {
+		return err
+	}
+	e.header.Landed = l.Version
+	e.header.Waived = nil
+	e.header.Reverts = slices.DeleteFunc(slices.Clone(e.header.Reverts), func(number uint64) bool { return slices.Contains(l.Reverts, number) })
+	return e.moveTo(h, result)
+}
+
+// Revert writes the inverse of a version. It must be all that the edit does.
+func (e *Edit) Revert(number uint64) error {
+	landed, landedErr := e.w.Version(number)
+	before, beforeErr := e.w.Version(number - 1)
+	_, view, viewErr := e.w.Trees()
+	if err := errors.Join(landedErr, beforeErr, viewErr); err != nil {
+		return err
+	}
+	h := e.w.HeadAt(e.header.Base, e.base)
+	result, err := rebase.Trees(landed, before, view, h.Options)
+	if err != nil {
+		return err
+	}
+	if result.Tree.Hash() == view.Hash() && len(result.Conflicted) == 0 {
+		return fault.New(fault.Precondition, "nothing of %s is left to revert", state.VersionName(number))
+	}
+	e.noteWrite(true)
+	if !slices.Contains(e.header.Reverts, number) {
+		e.header.Reverts = append(slices.Clone(e.header.Reverts), number)
+	}
+	return e.moveTo(h, result)
+}
+
+// moveTo puts the workspace on a head, with its edits as a rebase left them.
+func (e *Edit) moveTo(h Head, result rebase.Result) error {
+	changes, err := h.Tree.Diff(result.Tree)
+	if err != nil {
+		return err
+	}
+	e.header.Base = h.Version
+	e.base = h.Tree
+	for _, path := range e.w.modified {
+		e.update(path, func(d *Draft) { d.Edited, d.Symbols = nil, nil })
+	}
+	for _, c := range changes {
+		file, err := rebase.Load(result.Tree, c.After)
+		if err != nil {
+			return err
+		}
+		if err := e.put(c.Path, file); err != nil {
+			return err
+		}
+	}
+	for path, merged := range result.Conflicted {
+		if err := e.putMerge(path, merged, h.Options, nil); err != nil {
+			return err
+		}
+	}
+	for path, d := range e.drafts {
+		if !d.Modified() {
+			e.update(path, func(d *Draft) { d.Rationale = nil })
+		}
+	}
+	return nil
+}
+
+// Restore makes a submission's edits those of a new workspace on its base.
+func (e *Edit) Restore(submitted state.Tree, symbols []*record.SymbolChange) error {
+	changes, err := e.base.Diff(submitted)
+	if err != nil {
+		return err
+	}
+	for _, c := range changes {
+		atOrigin, err := e.w.seenEntry(c.Path, Draft{})
+		if err != nil {
+			return err
+		}
+		file, err := e.load(c.After)
+		if err != nil {
+			return err
+		}
+		if err := e.put(c.Path, file); err != nil {
+			return err
+		}
+		// A file that others changed since the origin may hold text that the agent never saw.
+		if atOrigin == c.Before {
+			e.update(c.Path, func(d *Draft) { d.Seen = &c.After })
+		}
+	}
+	for _, symbol := range symbols {
+		if symbol.Rationale != "" {
+			e.explain(string(symbol.Path), symbol.Name, symbol.Rationale)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+// Package workspace decides what an agent's edits do to its files: from the
+// drafts so far, a codebase's trees and an edit, to new drafts and conflicts.
+// It has no lock, disk or clock. Its caller stores each Update, then applies it.
+//
+// Agents write whole files from memory, and a workspace moves to the head after
+// a merge or a conflict. So each path remembers what the agent last read or wrote
+// there. A write is an edit of that, and is merged with what the agent has not
+// seen. Otherwise it would silently undo other agents' work.
+package workspace
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/semantic/merge"
+)
+
+// Source is all that a workspace reads from outside.
+type Source interface {
+	// Version returns the tree of a version of the codebase.
+	Version(number uint64) (state.Tree, error)
+	// Blob returns content that an earlier Update added.
+	Blob(hash state.Hash) ([]byte, error)
+	// MergeOptions says how the policy in a tree wants files merged.
+	MergeOptions(tree state.Tree) merge.Options
+	// LastAuthor finds who last changed a symbol in the versions (after, upTo], or gives nil.
+	LastAuthor(after, upTo uint64, path, symbol string) (*Author, error)
+}
+
+// Author is who landed a version, and what for.
+type Author struct{ Agent, Alias, Intent string }
+
+// Workspace is a version of a codebase with one agent's edits on top. It holds
+// no file content, and is not safe for concurrent use.
+type Workspace struct {
+	// Header changes only through Apply.
+	Header
+	source Source
+
+	// drafts has one for every file that was ever written, also if it has landed since.
+	drafts map[string]Draft
+	// modified lists, in order, the paths whose draft is modified. It is replaced, never changed.
+	modified []string
+	// uses counts how often the drafts name each blob.
+	uses map[state.Hash]int
+	// sizes holds the blobs that Updates have added, and bytes their sum.
+	sizes map[state.Hash]int
+	bytes int
+
+	// base and view, without and with the edits, are set on first use.
+	base, view *state.Tree
+	// quoted holds, by path and symbol, the blob from which the agent was last given that symbol alone.
+	quoted map[string]map[string]state.Hash
+	read   readings
+}
+
+// New returns a workspace with no drafts.
+func New(source Source, h Header) *Workspace { return Load(source, h, nil, nil) }
+
+// Load returns a workspace from what its Updates stored. sizes has the length of each blob.
+func Load(source Source, h Header, drafts map[string]Draft, sizes map[state.Hash]int) *Workspace {
+	w := &Workspace{
+		source: source,
+		drafts: map[string]Draft{},
+		uses:   map[state.Hash]int{},
+		sizes:  map[state.Hash]int{},
+		quoted: map[string]map[string]state.Hash{},
+		read:   readings{},
+	}
+	w.Apply(w.updateFor(h, drafts, nil))
+	for hash, size := range sizes {
+		w.sizes[hash] = size
+		w.bytes += size
+	}
+	return w
+}
+
+// Draft returns what is kept for a path, or the zero Draft.
+func (w *Workspace) Draft(path string) Draft { return w.drafts[path] }
+
+// Drafted lists the paths that have a draft, in no order.
+func (w *Workspace) Drafted() iter.Seq[string] { return maps.Keys(w.drafts) }
+
+// Modified lists, in order, the paths that are changed or have a conflict. The
+// caller must not change the list.
+func (w *Workspace) Modified() []string { return w.modified }
+
+// Blobs lists the content that the drafts keep alive, in no order.
+func (w *Workspace) Blobs() iter.Seq[state.Hash] { return maps.Keys(w.sizes) }
+
+// Size is the length of one of Blobs, or else 0.
+func (w *Workspace) Size(hash state.Hash) int { return w.sizes[hash] }
+
+// Bytes is the length of all Blobs.
+func (w *Workspace) Bytes() int { return w.bytes }
+
+// HasConflicts reports whether any conflict is open.
+func (w *Workspace) HasConflicts() bool {
+	return len(w.CrossFile) > 0 || slices.ContainsFunc(w.modified, func(path string) bool { return w.drafts[path].Conflict != nil })
+}
+
+// Trees returns the workspace's version without its edits, and with them.
+func (w *Workspace) Trees() (base, view state.Tree, err error) {
+	if w.view == nil {
+		if base, err = w.Version(w.Base); err != nil {
+			return base, view, err
+		}
+		if view, err = overlay(base, w.modified, w.Draft); err != nil {
+			return base, view, err
+		}
+		w.base, w.view = &base, &view
+	}
+	return *w.base, *w.view, nil
+}
+
+// overlay is base with the edits of some paths.
+func overlay(base state.Tree, paths []string, draftOf func(path string) Draft) (state.Tree, error) {
+	var puts []state.Put
+	for _, path := range paths {
+		if d := draftOf(path); d.Edited != nil {
+			puts = append(puts, state.Put{Path: path, Entry: *d.Edited})
+		}
+	}
+	return base.With(puts)
+}
+
+// Version returns a version's tree, as WithBlobs does.
+func (w *Workspace) Version(number uint64) (state.Tree, error) {
+	tree, err := w.source.Version(number)
+	return w.WithBlobs(tree), err
+}
+
+// WithBlobs returns a tree that can also read the workspace's content. To use
+// that tree is to use the workspace.
+func (w *Workspace) WithBlobs(tree state.Tree) state.Tree { return tree.Over(w.blob) }
+
+func (w *Workspace) blob(hash state.Hash) ([]byte, error) {
+	if _, held := w.sizes[hash]; !held {
+		return nil, nil
+	}
+	return w.source.Blob(hash)
+}
+
+// Head is a version that a workspace can move to.
+type Head struct {
+	Version uint64
+	Tree    state.Tree
+	Options merge.Options
+}
+
+// HeadAt describes a version with that tree.
+func (w *Workspace) HeadAt(version uint64, tree state.Tree) Head {
+	return Head{version, w.WithBlobs(tree), w.source.MergeOptions(tree)}
+}
