@@ -158,7 +158,7 @@ func (e *Edit) editText(path, symbol string, change textEdit) error {
 	open := e.draft(path).Conflict
 	switch {
 	case open != nil:
-		err = e.editOurs(path, symbol, *open, informed, change)
+		err = e.editOurs(path, symbol, *open, current, informed, change)
 	case informed:
 		var edited rebase.File
 		edited, err = change.on(current)
@@ -179,10 +179,21 @@ func (e *Edit) editText(path, symbol string, change textEdit) error {
 }
 
 // editOurs applies an edit to our side of a file that has conflicts.
-func (e *Edit) editOurs(path, symbol string, open FileConflict, informed bool, change textEdit) error {
+func (e *Edit) editOurs(path, symbol string, open FileConflict, current rebase.File, informed bool, change textEdit) error {
 	ours, err := e.load(open.Ours)
 	if err != nil {
 		return err
+	}
+	if !informed {
+		// Where our side has already taken in their text, no merge would report its loss.
+		_, inOurs, oursErr := e.symbolText(path, ours, symbol)
+		_, shown, shownErr := e.symbolText(path, current, symbol)
+		if err := errors.Join(oursErr, shownErr); err != nil {
+			return err
+		}
+		if bytes.Equal(inOurs, shown) {
+			return errUnseen(path, symbol)
+		}
 	}
 	ours, err = change.on(ours)
 	if err != nil {
