@@ -70,6 +70,9 @@ type Config struct {
 	// Raft carries Raft's own messages, and Calls everything else.
 	Raft, Calls Network
 	Machine     StateMachine
+	// CheckEntry, if set, can keep a proposal out of the log. It is asked on the node that proposes, and again on
+	// the leader, from any goroutine.
+	CheckEntry func(data []byte) error
 	// Bootstrap starts a cluster of this node alone, from whatever Machine holds. It only acts on an empty log.
 	Bootstrap bool
 	// Timeout is how long a leader may be silent before it is replaced; zero means DefaultTimeout.

@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -101,6 +102,8 @@ type Term struct {
 	end   context.CancelFunc
 	pilot *pilot
 	ready chan struct{} // the machine includes every entry of earlier terms
+	// appending is shared by appends until their entries are applied, and held alone by AppendIf.
+	appending sync.RWMutex
 }
 
 func (n *Node) switchTerm(leads bool) {

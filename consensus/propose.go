@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,10 @@ const announceAfter = 5 * time.Millisecond
 // so commands must be idempotent. The caller must not change data afterwards.
 func (n *Node) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkEntrySize(data); err != nil {
+		return nil, err
+	}
+	// The leader may run a build that does not check.
+	if err := n.checkEntry(data); err != nil {
 		return nil, err
 	}
 	if err := n.checkOwnSpace(); err != nil {
@@ -39,7 +44,40 @@ func (t *Term) Append(ctx context.Context, data []byte) ([]byte, error) {
 	return t.run(ctx, func(ctx context.Context) ([]byte, error) { return t.append(ctx, data) })
 }
 
+// AppendIf is Append for an entry that must not even be in the log unless a condition holds. The condition takes
+// the place of Config.CheckEntry, and sees the very state that the entry will be applied to: other proposals wait.
+func (t *Term) AppendIf(ctx context.Context, data []byte, condition func() error) ([]byte, error) {
+	return t.run(ctx, func(ctx context.Context) ([]byte, error) {
+		t.appending.Lock()
+		defer t.appending.Unlock()
+		if err := cmp.Or(ctx.Err(), condition()); err != nil {
+			return nil, err
+		}
+		return t.commit(ctx, data)
+	})
+}
+
 func (t *Term) append(ctx context.Context, data []byte) ([]byte, error) {
+	t.appending.RLock()
+	defer t.appending.RUnlock()
+	// The term may have ended during the wait for the lock, and the entry must not go into the next.
+	if t.ctx.Err() != nil {
+		return nil, ErrNotLeader
+	}
+	if err := t.node.checkEntry(data); err != nil {
+		return nil, err
+	}
+	return t.commit(ctx, data)
+}
+
+func (n *Node) checkEntry(data []byte) error {
+	if n.config.CheckEntry == nil {
+		return nil
+	}
+	return n.config.CheckEntry(data)
+}
+
+func (t *Term) commit(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkEntrySize(data); err != nil {
 		return nil, err
 	}

@@ -83,7 +83,9 @@ type process struct {
 	env  []string
 	// within, if set, is a command that runs the node in its own place, such as nsenter.
 	within []string
-	info   client.NodeInfo
+	// build, if set, is another binary than the one under test.
+	build string
+	info  client.NodeInfo
 	// client calls with the node's agent token. It is replaced by a restart.
 	client *client.Client
 
@@ -146,6 +148,9 @@ func (p *process) launch() {
 	defer log.Close()
 	cmd, exited := command(context.Background(), slices.Concat([]string{"up", "--data", p.dir}, freePorts, p.args)...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(cmd.Env, p.env...)
+	if p.build != "" {
+		cmd.Path, cmd.Args[0] = p.build, p.build
+	}
 	if len(p.within) > 0 {
 		cmd.Path, cmd.Args = p.within[0], slices.Concat(p.within, cmd.Args)
 	}

@@ -114,6 +114,7 @@ func (p *parts) startCluster(ctx context.Context) (err error) {
 		Join:      p.host.Protocol("join/1", mesh.Stranger),
 		SetPeers:  p.admit,
 		Reachable: p.host.Reachable,
+		Vitals:    p.vitals,
 		Logger:    p.cfg.Logger,
 	})
 	if err != nil {
@@ -127,7 +128,6 @@ func (p *parts) startCluster(ctx context.Context) (err error) {
 	if err := p.cluster.Start(ctx, p.store, p.raft); err != nil {
 		return err
 	}
-	p.cluster.ServeVitals(p.vitals)
 	p.watch(p.raft.Failed())
 	p.watch(p.cluster.Failed())
 	p.authority = &auth.Authority{NodeID: p.host.ID(), Store: p.store, Log: p.log, CatchUp: p.raft.CatchUp, Secrets: p.cfg.Security.secrets()}
@@ -148,6 +148,7 @@ func (p *parts) openReplica() (err error) {
 		Raft:         p.host.Protocol("raft/1", mesh.Member),
 		Calls:        p.host.Protocol("calls/1", mesh.Member),
 		Machine:      p.store,
+		CheckEntry:   p.store.CheckEntry,
 		Bootstrap:    p.cluster.Founding(),
 		Timeout:      p.cfg.LeaderTimeout,
 		FreeBytes:    p.floor().Sampled(),

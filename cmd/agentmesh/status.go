@@ -14,13 +14,15 @@ import (
 )
 
 type statusJSON struct {
-	NodeID           string         `json:"node_id"`
-	ClusterID        string         `json:"cluster_id"`
-	LeaderID         string         `json:"leader_id"`
-	AppliedIndex     uint64         `json:"applied_index"`
-	FailureTolerance uint32         `json:"failure_tolerance"`
-	Members          []memberJSON   `json:"members"`
-	Codebases        []codebaseJSON `json:"codebases"`
+	NodeID               string         `json:"node_id"`
+	ClusterID            string         `json:"cluster_id"`
+	ClusterVersion       uint32         `json:"cluster_version"`
+	NewestClusterVersion uint32         `json:"newest_cluster_version"`
+	LeaderID             string         `json:"leader_id"`
+	AppliedIndex         uint64         `json:"applied_index"`
+	FailureTolerance     uint32         `json:"failure_tolerance"`
+	Members              []memberJSON   `json:"members"`
+	Codebases            []codebaseJSON `json:"codebases"`
 }
 
 type memberJSON struct {
@@ -61,7 +63,13 @@ func newStatusCommand() *cobra.Command {
 }
 
 func statusOf(reply *agentmeshv1.StatusResponse) statusJSON {
-	s := statusJSON{reply.NodeId, reply.ClusterId, reply.LeaderId, reply.AppliedIndex, reply.FailureTolerance, []memberJSON{}, []codebaseJSON{}}
+	s := statusJSON{
+		NodeID: reply.NodeId, ClusterID: reply.ClusterId, LeaderID: reply.LeaderId,
+		// A node of the first release does not say.
+		ClusterVersion: max(reply.ClusterVersion, 1), NewestClusterVersion: max(reply.NewestClusterVersion, 1),
+		AppliedIndex: reply.AppliedIndex, FailureTolerance: reply.FailureTolerance,
+		Members: []memberJSON{}, Codebases: []codebaseJSON{},
+	}
 	for _, m := range reply.Members {
 		s.Members = append(s.Members, memberJSON{m.NodeId, m.Role, m.Reachable, m.Address})
 	}
@@ -77,6 +85,11 @@ func printStatus(out io.Writer, s statusJSON) error {
 	fmt.Fprintf(w, "Leader\t%s\n", cmp.Or(s.LeaderID, "none: Submit and Merge wait for a majority of voters"))
 	fmt.Fprintf(w, "Applied index\t%d\n", s.AppliedIndex)
 	fmt.Fprintf(w, "Failures survived\t%d\n", s.FailureTolerance)
+	fmt.Fprintf(w, "Cluster version\t%d", s.ClusterVersion)
+	if s.ClusterVersion < s.NewestClusterVersion {
+		fmt.Fprintf(w, ", and %d once every member is upgraded and running: `agentmesh doctor` names the rest", s.NewestClusterVersion)
+	}
+	fmt.Fprintln(w)
 
 	fmt.Fprintln(w, "\nMEMBER\tROLE\tADDRESS\tREACHABLE")
 	for _, m := range s.Members {

@@ -133,7 +133,8 @@ func (c *Cluster) admit(ctx context.Context, id string, q question) error {
 	} else if q.Replica {
 		member.Role = record.NodeRole_NODE_ROLE_REPLICA
 	}
-	if err := c.commit(ctx, &record.Command{Action: &record.Command_Admit{Admit: &record.Admit{InviteHash: hash, Member: member}}}); err != nil {
+	admit := &record.Admit{InviteHash: hash, Member: member, NewestVersion: q.NewestVersion}
+	if err := c.commit(ctx, &record.Command{Action: &record.Command_Admit{Admit: admit}}); err != nil {
 		return err
 	}
 	c.log.Info("admitted a node", "node", id, "address", q.Addr, "guest", issued.Guest)

@@ -13,7 +13,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
-// A backup is a snapshot of the state, which has a format version and ends with a checksum.
+// A backup is a snapshot of the state, which carries the cluster version and ends with a checksum.
 
 // Backup writes the whole replicated state while landings go on. It reports whether the leader confirmed
 // that nothing acknowledged before the call is missing. Without a quorum, the backup is what this node has.

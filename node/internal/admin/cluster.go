@@ -6,6 +6,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -43,7 +44,12 @@ type Config struct {
 	// SetPeers is given the nodes that may connect, at the start and after each change.
 	SetPeers  func([]Peer)
 	Reachable func(id string) bool
-	Logger    *slog.Logger
+	// Vitals is what this node tells the members that ask, from Start on.
+	Vitals func() Vitals
+	Logger *slog.Logger
+
+	// newestVersion lets a test's node pass for an older build.
+	newestVersion uint32
 }
 
 // Cluster is this node's view of its cluster. It is safe for concurrent use once Start has returned.
@@ -66,6 +72,7 @@ type Cluster struct {
 // Open finds the node's place from its data folder, or joins a cluster if the folder is new and there
 // is an invite. It comes before consensus.Open, which needs the peers that it sets.
 func Open(ctx context.Context, config Config) (*Cluster, error) {
+	config.newestVersion = cmp.Or(config.newestVersion, state.NewestClusterVersion)
 	c := &Cluster{config: config, log: config.Logger, failed: make(chan error, 1)}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)
@@ -129,6 +136,7 @@ func (c *Cluster) Start(ctx context.Context, store *state.Store, node *consensus
 	c.store, c.node = store, node
 	node.Handle(methodTransfer, c.handleTransfer)
 	node.Handle(methodAnswers, func(context.Context, string, []byte) ([]byte, error) { return nil, nil })
+	node.Handle(methodVitals, c.handleVitals)
 	if err := c.found(ctx); err != nil {
 		return err
 	}
@@ -139,6 +147,7 @@ func (c *Cluster) Start(ctx context.Context, store *state.Store, node *consensus
 	c.workers.Go(func() { c.answerStrangers(listener) })
 	c.workers.Go(c.followMembers)
 	c.workers.Go(c.keepInTouch)
+	c.workers.Go(c.keepRaising)
 	return c.awaitAdmission(ctx)
 }
 

@@ -54,6 +54,8 @@ type testNode struct {
 	join    string
 	replica bool
 	lookAt  []string
+	// build is the newest cluster version that it claims to know, or 0 for this build's.
+	build uint32
 
 	host  *mesh.Host
 	state *state.Store
@@ -93,6 +95,7 @@ func (n *testNode) open(ctx context.Context) (err error) {
 	n.Cluster, err = Open(ctx, Config{
 		Dir: n.dir, ID: n.id, Addr: host.Addr(), Invite: n.join, Replica: n.replica, LookAt: n.lookAt,
 		Join: host.Protocol("join/1", mesh.Stranger), Reachable: host.Reachable,
+		Vitals: func() Vitals { return Vitals{} }, newestVersion: n.build,
 		SetPeers: func(peers []Peer) {
 			var admitted []mesh.Peer
 			for _, peer := range peers {
@@ -117,7 +120,7 @@ func (n *testNode) up() error {
 	}
 	n.state = must(state.Open(filepath.Join(n.dir, "state"), slog.New(slog.DiscardHandler)))
 	n.raft = must(consensus.Open(consensus.Config{
-		Dir: filepath.Join(n.dir, "raft"), ID: n.id, Machine: n.state, Bootstrap: n.Founding(),
+		Dir: filepath.Join(n.dir, "raft"), ID: n.id, Machine: n.state, CheckEntry: n.state.CheckEntry, Bootstrap: n.Founding(),
 		Raft: n.host.Protocol("raft/1", mesh.Member), Calls: n.host.Protocol("calls/1", mesh.Member),
 	}))
 	return n.Start(ctx, n.state, n.raft)

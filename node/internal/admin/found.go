@@ -43,6 +43,10 @@ func (c *Cluster) found(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Before it serves or admits anyone, so that a new cluster is never seen at an old version.
+	if err := c.raiseVersion(ctx); err != nil {
+		c.log.Warn("cannot raise the cluster version yet", "error", err)
+	}
 	return c.changeSeat(func(s *seat) { s.Founding, s.Recovering = false, false })
 }
 

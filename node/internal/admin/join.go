@@ -30,6 +30,8 @@ type question struct {
 	Secret    string `json:"secret,omitempty"`
 	Addr      string `json:"address"`
 	Replica   bool   `json:"replica,omitempty"`
+	// NewestVersion is the newest cluster version that the node's build knows.
+	NewestVersion uint32 `json:"newest_version,omitempty"`
 	// Leave asks for the node's own removal.
 	Leave bool `json:"leave,omitempty"`
 }
@@ -46,7 +48,7 @@ type answer struct {
 // join spends the invite. A node that crashes before it has saved its seat asks again with the same
 // key, and the cluster gives the same answer.
 func (c *Cluster) join(ctx context.Context, in invite) (seat, error) {
-	q := question{ClusterID: in.clusterID, Secret: in.secret, Addr: c.config.Addr, Replica: c.config.Replica}
+	q := question{ClusterID: in.clusterID, Secret: in.secret, Addr: c.config.Addr, Replica: c.config.Replica, NewestVersion: c.config.newestVersion}
 	for giveUp := time.Now().Add(joinPatience); ; {
 		var problems []string
 		for _, contact := range in.contacts {

@@ -19,6 +19,8 @@ type Vitals struct {
 	LeaderTimeout time.Duration `json:"leader_timeout"`
 	FreeBytes     int64         `json:"free_bytes"`
 	FloorBytes    int64         `json:"floor_bytes"`
+	// NewestClusterVersion is the newest that its build knows. The first release says 0.
+	NewestClusterVersion uint32 `json:"newest_cluster_version"`
 }
 
 // Answer is one member's answer to a question that all were asked.
@@ -31,9 +33,10 @@ type Answer[T any] struct {
 	Asked, Heard time.Time
 }
 
-// ServeVitals lets other members ask for this node's.
-func (c *Cluster) ServeVitals(vitals func() Vitals) {
-	c.node.Handle(methodVitals, func(context.Context, string, []byte) ([]byte, error) { return json.Marshal(vitals()) })
+func (c *Cluster) handleVitals(context.Context, string, []byte) ([]byte, error) {
+	vitals := c.config.Vitals()
+	vitals.NewestClusterVersion = c.config.newestVersion
+	return json.Marshal(vitals)
 }
 
 // Survey asks every member, this one too, for its vitals.

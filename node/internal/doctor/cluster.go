@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 const (
@@ -91,7 +92,9 @@ func (r *Report) quorum(leader string, members []admin.Member) {
 
 func (r *Report) compare(name string, own admin.Vitals, other admin.Answer[admin.Vitals]) {
 	theirs := other.Value
-	if theirs.Version != own.Version {
+	if newest := max(theirs.NewestClusterVersion, state.FirstClusterVersion); newest < own.NewestClusterVersion {
+		r.Warn("versions", "finish the upgrade, one node at a time", "%s runs %s, which keeps the cluster version from rising above %d", name, theirs.Version, newest)
+	} else if theirs.Version != own.Version {
 		r.Warn("versions", "finish the upgrade, one node at a time", "%s runs %s, and this node %s", name, theirs.Version, own.Version)
 	}
 	if theirs.LeaderTimeout != own.LeaderTimeout {

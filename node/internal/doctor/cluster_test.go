@@ -33,9 +33,12 @@ func TestClusterFindings(t *testing.T) {
 			a.Value.Clock, a.Heard = now.Add(3*time.Second), now.Add(3*time.Second)
 		}, nil},
 		"another version": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.Version = "v2" }, []string{"versions warning"}},
-		"behind":          {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.AppliedIndex = 1 }, []string{"members warning"}},
-		"a full disk":     {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.FreeBytes = 0 }, []string{"members problem"}},
-		"on loopback":     {func(c *Cluster, _ *admin.Answer[admin.Vitals]) { c.Members[1].Addr = "127.0.0.1:1" }, []string{"members warning"}},
+		"an older cluster version": {func(c *Cluster, _ *admin.Answer[admin.Vitals]) {
+			c.Answers[0].Value.NewestClusterVersion, c.Answers[2].Value.NewestClusterVersion = 2, 2
+		}, []string{"versions warning"}},
+		"behind":      {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.AppliedIndex = 1 }, []string{"members warning"}},
+		"a full disk": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.FreeBytes = 0 }, []string{"members problem"}},
+		"on loopback": {func(c *Cluster, _ *admin.Answer[admin.Vitals]) { c.Members[1].Addr = "127.0.0.1:1" }, []string{"members warning"}},
 		"connected but silent": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Err = errors.New("timeout") },
 			[]string{"quorum warning", "members warning"}},
 		"no leader": {func(c *Cluster, _ *admin.Answer[admin.Vitals]) { c.Leader = "" }, []string{"quorum problem"}},

@@ -22,6 +22,10 @@ func (s nodeService) Status(ctx context.Context, _ *agentmeshv1.StatusRequest) (
 	if err != nil {
 		return nil, err
 	}
+	version, err := s.Store.ClusterVersion()
+	if err != nil {
+		return nil, err
+	}
 	members := s.Cluster.Members()
 	reply := &agentmeshv1.StatusResponse{
 		NodeId:           s.NodeID,
@@ -29,6 +33,9 @@ func (s nodeService) Status(ctx context.Context, _ *agentmeshv1.StatusRequest) (
 		LeaderId:         s.Raft.LeaderID(),
 		AppliedIndex:     s.Store.AppliedIndex(),
 		FailureTolerance: uint32(max(0, admin.Tolerance(members))),
+
+		ClusterVersion:       version,
+		NewestClusterVersion: state.NewestClusterVersion,
 	}
 	for _, m := range members {
 		reply.Members = append(reply.Members, &agentmeshv1.MemberStatus{NodeId: m.ID, Role: string(m.Role), Reachable: m.Reachable, Address: m.Addr})

@@ -21,27 +21,42 @@ var _ consensus.StateMachine = (*Store)(nil)
 func (s *Store) Apply(entries []consensus.Entry) ([][]byte, error) {
 	results := make([][]byte, len(entries))
 	batch := newWrites(s)
+	flush := func(index uint64) error {
+		if err := s.commit(batch, index); err != nil {
+			return fmt.Errorf("store Raft entry %d: %w", index, err)
+		}
+		batch = newWrites(s)
+		return nil
+	}
 	for i, entry := range entries {
-		var err error
-		if results[i], err = s.applyEntry(batch, entry.Data); err != nil {
+		command, err := decodeCommand(entry.Data)
+		if err != nil {
+			return nil, fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
+		}
+		// A migration may scan the store, and a scan does not see the batch.
+		if command.GetRaiseVersion() != nil && i > 0 {
+			if err := flush(entries[i-1].Index); err != nil {
+				return nil, err
+			}
+		}
+		if results[i], err = s.applyCommand(batch, command); err != nil {
 			return nil, fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
 		}
 		if batch.size >= flushBytes || i == len(entries)-1 {
-			if err := s.commit(batch, entry.Index); err != nil {
-				return nil, fmt.Errorf("store Raft entry %d: %w", entry.Index, err)
+			if err := flush(entry.Index); err != nil {
+				return nil, err
 			}
-			batch = newWrites(s)
 		}
 	}
 	return results, nil
 }
 
-func (s *Store) applyEntry(batch *writes, entry []byte) ([]byte, error) {
-	command, err := decodeCommand(entry)
+func (s *Store) applyCommand(batch *writes, command *record.Command) ([]byte, error) {
+	version, err := clusterVersion(batch)
 	if err != nil {
 		return nil, err
 	}
-	a := applier{writes: newWrites(batch), store: s, command: command, space: spaceOf(command.Codebase)}
+	a := applier{writes: newWrites(batch), store: s, command: command, space: spaceOf(command.Codebase), clusterVersion: version}
 	err = a.run()
 	if errors.Is(err, errMissing) {
 		err = refuse(record.Refusal_REFUSAL_INVALID, "the command names content that was never sent: %v", err)
@@ -78,10 +93,17 @@ type applier struct {
 	store   *Store
 	command *record.Command
 	space   space
+	// clusterVersion decides between an old rule and a new one. The build must not: members run different builds.
+	clusterVersion uint32
 }
 
 func (a *applier) run() error {
+	if err := a.checkVersion(); err != nil {
+		return err
+	}
 	switch action := a.command.Action.(type) {
+	case *record.Command_RaiseVersion:
+		return a.raiseVersion(action.RaiseVersion)
 	case *record.Command_Found:
 		return a.found(action.Found)
 	case *record.Command_AddInvite:
@@ -140,8 +162,7 @@ func (a *applier) run() error {
 	case *record.Command_SetUpstream:
 		return a.setUpstream(action.SetUpstream)
 	}
-	// Skipping it would leave this node with other state than the rest.
-	return errors.New("the command is of a kind that this build does not know: upgrade agentmesh on this machine")
+	return errUnknownKind
 }
 
 // writes are changes that are not yet committed, readable over what is below.

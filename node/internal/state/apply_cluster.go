@@ -47,10 +47,15 @@ func (a *applier) admit(c *record.Admit) error {
 		return err
 	}
 	const again = "run `agentmesh invite` on a member for a new one"
-	id := c.GetMember().GetNodeId()
+	id, newest := c.GetMember().GetNodeId(), max(c.GetNewestVersion(), FirstClusterVersion)
 	switch {
 	case invite == nil:
 		return refuse(record.Refusal_REFUSAL_INVITE_UNKNOWN, "this cluster did not issue the invite: %s", again)
+	// A guest holds none of the state, so any build will do.
+	case !invite.Guest && newest < a.clusterVersion:
+		return refuse(record.Refusal_REFUSAL_VERSION,
+			"the cluster is at version %d, and this build knows versions up to %d: upgrade agentmesh on this machine, and join with the same invite",
+			a.clusterVersion, newest)
 	case invite.UsedBy != "" && invite.UsedBy == id:
 		return nil
 	case invite.UsedBy != "":

@@ -22,7 +22,11 @@ func (l Log) Do(ctx context.Context, command *record.Command) error {
 	if command.Time == 0 {
 		command.Time = time.Now().UnixMilli()
 	}
-	entry, err := proto.MarshalOptions{}.MarshalAppend([]byte{FormatVersion}, command)
+	needed, err := versionNeeded(command)
+	if err != nil {
+		return err
+	}
+	entry, err := proto.MarshalOptions{}.MarshalAppend([]byte{byte(needed)}, command)
 	if err != nil {
 		return fmt.Errorf("encode a command: %w", err)
 	}
@@ -44,8 +48,8 @@ func decodeCommand(entry []byte) (*record.Command, error) {
 	if len(entry) == 0 {
 		return nil, errors.New("the command is empty")
 	}
-	if entry[0] != FormatVersion {
-		return nil, unknownFormat("the command", entry[0])
+	if err := checkKnown("the command", uint32(entry[0])); err != nil {
+		return nil, err
 	}
 	var command record.Command
 	if err := proto.Unmarshal(entry[1:], &command); err != nil {

@@ -5,13 +5,10 @@ import (
 	"path"
 )
 
-// FormatVersion covers the key layout, the stored values, snapshots and Raft
-// commands.
-const FormatVersion = 1
-
 // The cluster's keys start with a capital letter.
 const (
-	formatKey      = "F"
+	// versionKey holds the cluster version, in decimal.
+	versionKey     = "F"
 	appliedKey     = "A"
 	clusterKey     = "C"
 	memberPrefix   = "M"

@@ -28,7 +28,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T, files map[string]string) *machine {
-	store, apply := statetest.Open(t)
+	store, apply := statetest.OpenFirst(t)
 	m := &machine{Store: store, t: t}
 	m.log = func(ctx context.Context, entry []byte) ([]byte, error) {
 		if len(entry) > consensus.MaxEntrySize {
@@ -143,7 +143,7 @@ func TestReplayAndRestoreGiveTheSameBytes(t *testing.T) {
 	check(t, m.log.Do(t.Context(), m.submit("one", goFile("a.go", "func A() {}\n"))))
 	want := dump(t, m.Store)
 
-	replayed, _ := statetest.Open(t)
+	replayed, _ := statetest.OpenFirst(t)
 	_, err := replayed.Apply(m.entries)
 	check(t, err)
 	if !bytes.Equal(dump(t, replayed), want) {
@@ -172,16 +172,16 @@ func TestReplayAndRestoreGiveTheSameBytes(t *testing.T) {
 }
 
 func TestUnknownFormatsAreRefusedByName(t *testing.T) {
-	store, log := statetest.Open(t)
+	store, log := statetest.OpenFirst(t)
 	_, commandErr := log(t.Context(), []byte{9, 1, 2})
 	snapshot := dump(t, store)
 	snapshot[bytes.IndexByte(snapshot, '\n')+1] = 9
 	for _, err := range []error{commandErr, store.Restore(bytes.NewReader(snapshot))} {
-		if err == nil || !strings.Contains(err.Error(), "format version 9") {
+		if err == nil || !strings.Contains(err.Error(), "cluster version 9") {
 			t.Errorf("got %v", err)
 		}
 	}
-	if err := log.Do(t.Context(), &record.Command{}); err == nil || store.AppliedIndex() != 0 {
+	if _, err := log(t.Context(), []byte{1}); err == nil || store.AppliedIndex() != 0 {
 		t.Errorf("a command of an unknown kind gave %v, and the applied index %d", err, store.AppliedIndex())
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
 
-// A snapshot is this magic and the format version as one byte; each key and
+// A snapshot is this magic and the cluster version as one byte; each key and
 // value in order, behind its length as a uvarint; an empty key; and the SHA-256
 // of all that came before.
 const snapshotMagic = "agentmesh state\n"
@@ -37,7 +37,20 @@ func (s *Store) Snapshot() (io.WriterTo, func(), error) {
 
 type snapshot struct{ txn *badger.Txn }
 
+func (s snapshot) get(key string) ([]byte, error) {
+	item, err := s.txn.Get([]byte(key))
+	if err != nil {
+		return nil, err
+	}
+	return item.ValueCopy(nil)
+}
+
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {
+	// The state's version and not the build's: older members must read these bytes, and write the same.
+	version, err := clusterVersion(s)
+	if err != nil {
+		return 0, err
+	}
 	hash, counter := sha256.New(), &countingWriter{to: w}
 	// A bufio.Writer keeps its first error, so one check per record is enough.
 	out := bufio.NewWriterSize(io.MultiWriter(counter, hash), 256<<10)
@@ -46,8 +59,8 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 		_, err := out.Write(field)
 		return err
 	}
-	_, _ = out.Write(append([]byte(snapshotMagic), FormatVersion))
-	err := disk.ScanTxn(s.txn, "", "", func(key string, value []byte) (bool, error) {
+	_, _ = out.Write(append([]byte(snapshotMagic), byte(version)))
+	err = disk.ScanTxn(s.txn, "", "", func(key string, value []byte) (bool, error) {
 		return true, errors.Join(writeField([]byte(key)), writeField(value))
 	})
 	if err = errors.Join(err, writeField(nil), out.Flush()); err == nil {
@@ -123,8 +136,8 @@ func ReadSnapshot(r io.Reader, visit func(key, value []byte) error) error {
 	if _, err := io.ReadFull(in, header); err != nil || !bytes.HasPrefix(header, []byte(snapshotMagic)) {
 		return errors.New("this is not a snapshot of agentmesh's state")
 	}
-	if version := header[len(snapshotMagic)]; version != FormatVersion {
-		return unknownFormat("the snapshot", version)
+	if err := checkKnown("the snapshot", uint32(header[len(snapshotMagic)])); err != nil {
+		return err
 	}
 	hash.Write(header)
 	for {

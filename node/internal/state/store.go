@@ -32,6 +32,7 @@ type Store struct {
 	logger  *slog.Logger
 	applied atomic.Uint64
 	caches  caches
+	steps   []step
 
 	mu      sync.RWMutex
 	current *generation // nil once closed
@@ -45,7 +46,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, logger: logger, caches: newCaches(), changed: make(chan struct{})}
+	s := &Store{dir: dir, logger: logger, caches: newCaches(), steps: steps[:], changed: make(chan struct{})}
 	number, err := s.currentGeneration()
 	if err != nil {
 		return nil, err
@@ -215,28 +216,27 @@ func (s *Store) removeGenerationsBut(keep int) error {
 	return nil
 }
 
-// checkFormat stamps a new store, refuses an unknown one, and returns the
+// checkFormat stamps a new store, refuses one that is too new for this build, and returns the
 // applied index.
 func checkFormat(db *disk.DB) (uint64, error) {
-	format, err := db.Get(formatKey)
+	stored, err := db.Get(versionKey)
 	if err != nil {
 		return 0, err
 	}
-	known := strconv.Itoa(FormatVersion)
-	if format == nil {
-		return 0, db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(formatKey), []byte(known)) })
+	if stored == nil {
+		// Every log begins at the first version, and a new member may replay all of it.
+		return 0, db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(versionKey), encodeVersion(FirstClusterVersion)) })
 	}
-	if string(format) != known {
-		return 0, unknownFormat("the stored state", string(format))
+	version, err := decodeVersion(stored)
+	if err != nil {
+		return 0, err
+	}
+	if err := checkKnown("the stored state", version); err != nil {
+		return 0, err
 	}
 	applied, err := db.Get(appliedKey)
 	if err != nil || applied == nil {
 		return 0, err
 	}
 	return binary.BigEndian.Uint64(applied), nil
-}
-
-func unknownFormat(what string, version any) error {
-	return fmt.Errorf("%s has format version %v, and this build reads version %d: upgrade agentmesh on this machine",
-		what, version, FormatVersion)
 }

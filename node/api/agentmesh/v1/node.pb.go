@@ -68,8 +68,12 @@ type StatusResponse struct {
 	// How many more voters can fail before merges stop.
 	FailureTolerance uint32 `protobuf:"varint,6,opt,name=failure_tolerance,json=failureTolerance,proto3" json:"failure_tolerance,omitempty"`
 	ClusterId        string `protobuf:"bytes,7,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The version of the commands and stored formats that the cluster uses.
+	ClusterVersion uint32 `protobuf:"varint,8,opt,name=cluster_version,json=clusterVersion,proto3" json:"cluster_version,omitempty"`
+	// The newest one that this node's build knows. The cluster rises to it once every member's does.
+	NewestClusterVersion uint32 `protobuf:"varint,9,opt,name=newest_cluster_version,json=newestClusterVersion,proto3" json:"newest_cluster_version,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *StatusResponse) Reset() {
@@ -149,6 +153,20 @@ func (x *StatusResponse) GetClusterId() string {
 		return x.ClusterId
 	}
 	return ""
+}
+
+func (x *StatusResponse) GetClusterVersion() uint32 {
+	if x != nil {
+		return x.ClusterVersion
+	}
+	return 0
+}
+
+func (x *StatusResponse) GetNewestClusterVersion() uint32 {
+	if x != nil {
+		return x.NewestClusterVersion
+	}
+	return 0
 }
 
 type MemberStatus struct {
@@ -406,7 +424,7 @@ var File_agentmesh_v1_node_proto protoreflect.FileDescriptor
 const file_agentmesh_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"\x17agentmesh/v1/node.proto\x12\fagentmesh.v1\"\x0f\n" +
-	"\rStatusRequest\"\xa9\x02\n" +
+	"\rStatusRequest\"\x88\x03\n" +
 	"\x0eStatusResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x1b\n" +
 	"\tleader_id\x18\x02 \x01(\tR\bleaderId\x12#\n" +
@@ -415,7 +433,9 @@ const file_agentmesh_v1_node_proto_rawDesc = "" +
 	"\tcodebases\x18\x05 \x03(\v2\x1c.agentmesh.v1.CodebaseStatusR\tcodebases\x12+\n" +
 	"\x11failure_tolerance\x18\x06 \x01(\rR\x10failureTolerance\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\a \x01(\tR\tclusterId\"s\n" +
+	"cluster_id\x18\a \x01(\tR\tclusterId\x12'\n" +
+	"\x0fcluster_version\x18\b \x01(\rR\x0eclusterVersion\x124\n" +
+	"\x16newest_cluster_version\x18\t \x01(\rR\x14newestClusterVersion\"s\n" +
 	"\fMemberStatus\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x12\n" +
 	"\x04role\x18\x02 \x01(\tR\x04role\x12\x1c\n" +

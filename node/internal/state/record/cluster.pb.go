@@ -539,9 +539,11 @@ func (x *AddInvite) GetInvite() *Invite {
 
 // Admit spends an invite on a node.
 type Admit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	InviteHash    []byte                 `protobuf:"bytes,1,opt,name=invite_hash,json=inviteHash,proto3" json:"invite_hash,omitempty"`
-	Member        *Member                `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	InviteHash []byte                 `protobuf:"bytes,1,opt,name=invite_hash,json=inviteHash,proto3" json:"invite_hash,omitempty"`
+	Member     *Member                `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// The newest cluster version that the node's build knows. The first release says 0.
+	NewestVersion uint32 `protobuf:"varint,3,opt,name=newest_version,json=newestVersion,proto3" json:"newest_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +592,67 @@ func (x *Admit) GetMember() *Member {
 	return nil
 }
 
+func (x *Admit) GetNewestVersion() uint32 {
+	if x != nil {
+		return x.NewestVersion
+	}
+	return 0
+}
+
+// RaiseVersion takes the cluster to the next version, and migrates its state.
+type RaiseVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	To    uint32                 `protobuf:"varint,1,opt,name=to,proto3" json:"to,omitempty"`
+	// The members whose builds know that version. It is refused if there is any other.
+	ReadyNodes    []string `protobuf:"bytes,2,rep,name=ready_nodes,json=readyNodes,proto3" json:"ready_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RaiseVersion) Reset() {
+	*x = RaiseVersion{}
+	mi := &file_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RaiseVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RaiseVersion) ProtoMessage() {}
+
+func (x *RaiseVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RaiseVersion.ProtoReflect.Descriptor instead.
+func (*RaiseVersion) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RaiseVersion) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *RaiseVersion) GetReadyNodes() []string {
+	if x != nil {
+		return x.ReadyNodes
+	}
+	return nil
+}
+
 type SetAddress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
@@ -600,7 +663,7 @@ type SetAddress struct {
 
 func (x *SetAddress) Reset() {
 	*x = SetAddress{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +675,7 @@ func (x *SetAddress) String() string {
 func (*SetAddress) ProtoMessage() {}
 
 func (x *SetAddress) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +688,7 @@ func (x *SetAddress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAddress.ProtoReflect.Descriptor instead.
 func (*SetAddress) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetAddress) GetNodeId() string {
@@ -653,7 +716,7 @@ type SetRole struct {
 
 func (x *SetRole) Reset() {
 	*x = SetRole{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +728,7 @@ func (x *SetRole) String() string {
 func (*SetRole) ProtoMessage() {}
 
 func (x *SetRole) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +741,7 @@ func (x *SetRole) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetRole.ProtoReflect.Descriptor instead.
 func (*SetRole) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SetRole) GetNodeId() string {
@@ -705,7 +768,7 @@ type RemoveMember struct {
 
 func (x *RemoveMember) Reset() {
 	*x = RemoveMember{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +780,7 @@ func (x *RemoveMember) String() string {
 func (*RemoveMember) ProtoMessage() {}
 
 func (x *RemoveMember) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +793,7 @@ func (x *RemoveMember) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMember.ProtoReflect.Descriptor instead.
 func (*RemoveMember) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RemoveMember) GetNodeId() string {
@@ -753,7 +816,7 @@ type Refound struct {
 
 func (x *Refound) Reset() {
 	*x = Refound{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -765,7 +828,7 @@ func (x *Refound) String() string {
 func (*Refound) ProtoMessage() {}
 
 func (x *Refound) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -778,7 +841,7 @@ func (x *Refound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refound.ProtoReflect.Descriptor instead.
 func (*Refound) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Refound) GetClusterId() string {
@@ -818,7 +881,7 @@ type AddToken struct {
 
 func (x *AddToken) Reset() {
 	*x = AddToken{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -830,7 +893,7 @@ func (x *AddToken) String() string {
 func (*AddToken) ProtoMessage() {}
 
 func (x *AddToken) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -843,7 +906,7 @@ func (x *AddToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddToken.ProtoReflect.Descriptor instead.
 func (*AddToken) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AddToken) GetToken() *Token {
@@ -893,11 +956,16 @@ const file_cluster_proto_rawDesc = "" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x120\n" +
 	"\x06member\x18\x02 \x01(\v2\x18.agentmesh.record.MemberR\x06member\"=\n" +
 	"\tAddInvite\x120\n" +
-	"\x06invite\x18\x01 \x01(\v2\x18.agentmesh.record.InviteR\x06invite\"Z\n" +
+	"\x06invite\x18\x01 \x01(\v2\x18.agentmesh.record.InviteR\x06invite\"\x81\x01\n" +
 	"\x05Admit\x12\x1f\n" +
 	"\vinvite_hash\x18\x01 \x01(\fR\n" +
 	"inviteHash\x120\n" +
-	"\x06member\x18\x02 \x01(\v2\x18.agentmesh.record.MemberR\x06member\"?\n" +
+	"\x06member\x18\x02 \x01(\v2\x18.agentmesh.record.MemberR\x06member\x12%\n" +
+	"\x0enewest_version\x18\x03 \x01(\rR\rnewestVersion\"?\n" +
+	"\fRaiseVersion\x12\x0e\n" +
+	"\x02to\x18\x01 \x01(\rR\x02to\x12\x1f\n" +
+	"\vready_nodes\x18\x02 \x03(\tR\n" +
+	"readyNodes\"?\n" +
 	"\n" +
 	"SetAddress\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x18\n" +
@@ -940,7 +1008,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_cluster_proto_goTypes = []any{
 	(NodeRole)(0),        // 0: agentmesh.record.NodeRole
 	(Role)(0),            // 1: agentmesh.record.Role
@@ -951,11 +1019,12 @@ var file_cluster_proto_goTypes = []any{
 	(*Found)(nil),        // 6: agentmesh.record.Found
 	(*AddInvite)(nil),    // 7: agentmesh.record.AddInvite
 	(*Admit)(nil),        // 8: agentmesh.record.Admit
-	(*SetAddress)(nil),   // 9: agentmesh.record.SetAddress
-	(*SetRole)(nil),      // 10: agentmesh.record.SetRole
-	(*RemoveMember)(nil), // 11: agentmesh.record.RemoveMember
-	(*Refound)(nil),      // 12: agentmesh.record.Refound
-	(*AddToken)(nil),     // 13: agentmesh.record.AddToken
+	(*RaiseVersion)(nil), // 9: agentmesh.record.RaiseVersion
+	(*SetAddress)(nil),   // 10: agentmesh.record.SetAddress
+	(*SetRole)(nil),      // 11: agentmesh.record.SetRole
+	(*RemoveMember)(nil), // 12: agentmesh.record.RemoveMember
+	(*Refound)(nil),      // 13: agentmesh.record.Refound
+	(*AddToken)(nil),     // 14: agentmesh.record.AddToken
 }
 var file_cluster_proto_depIdxs = []int32{
 	0, // 0: agentmesh.record.Member.role:type_name -> agentmesh.record.NodeRole
@@ -984,7 +1053,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

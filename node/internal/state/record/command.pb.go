@@ -35,6 +35,8 @@ const (
 	Refusal_REFUSAL_INVITE_UNKNOWN Refusal = 6
 	Refusal_REFUSAL_INVITE_EXPIRED Refusal = 7
 	Refusal_REFUSAL_INVITE_SPENT   Refusal = 8
+	// The cluster's version is too low for the command, or too high for the node that joins.
+	Refusal_REFUSAL_VERSION Refusal = 9
 )
 
 // Enum value maps for Refusal.
@@ -49,6 +51,7 @@ var (
 		6: "REFUSAL_INVITE_UNKNOWN",
 		7: "REFUSAL_INVITE_EXPIRED",
 		8: "REFUSAL_INVITE_SPENT",
+		9: "REFUSAL_VERSION",
 	}
 	Refusal_value = map[string]int32{
 		"REFUSAL_NONE":           0,
@@ -60,6 +63,7 @@ var (
 		"REFUSAL_INVITE_UNKNOWN": 6,
 		"REFUSAL_INVITE_EXPIRED": 7,
 		"REFUSAL_INVITE_SPENT":   8,
+		"REFUSAL_VERSION":        9,
 	}
 )
 
@@ -90,8 +94,9 @@ func (Refusal) EnumDescriptor() ([]byte, []int) {
 	return file_command_proto_rawDescGZIP(), []int{0}
 }
 
-// Command is one Raft entry, after its format byte. A command may be applied
-// more than once, so each one is idempotent.
+// Command is one Raft entry, after a byte with the cluster version that it needs.
+// A command may be applied more than once, so each one is idempotent.
+// A new kind must be listed in state/cluster_version.go.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The codebase that the command belongs to; empty for the cluster's own.
@@ -110,6 +115,7 @@ type Command struct {
 	//	*Command_Refound
 	//	*Command_ForgetInvites
 	//	*Command_RevokeToken
+	//	*Command_RaiseVersion
 	//	*Command_PutParts
 	//	*Command_CreateCodebase
 	//	*Command_Submit
@@ -269,6 +275,15 @@ func (x *Command) GetRevokeToken() *RevokeToken {
 	if x != nil {
 		if x, ok := x.Action.(*Command_RevokeToken); ok {
 			return x.RevokeToken
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRaiseVersion() *RaiseVersion {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RaiseVersion); ok {
+			return x.RaiseVersion
 		}
 	}
 	return nil
@@ -480,6 +495,10 @@ type Command_RevokeToken struct {
 	RevokeToken *RevokeToken `protobuf:"bytes,20,opt,name=revoke_token,json=revokeToken,proto3,oneof"`
 }
 
+type Command_RaiseVersion struct {
+	RaiseVersion *RaiseVersion `protobuf:"bytes,21,opt,name=raise_version,json=raiseVersion,proto3,oneof"`
+}
+
 type Command_PutParts struct {
 	PutParts *PutParts `protobuf:"bytes,30,opt,name=put_parts,json=putParts,proto3,oneof"`
 }
@@ -571,6 +590,8 @@ func (*Command_Refound) isCommand_Action() {}
 func (*Command_ForgetInvites) isCommand_Action() {}
 
 func (*Command_RevokeToken) isCommand_Action() {}
+
+func (*Command_RaiseVersion) isCommand_Action() {}
 
 func (*Command_PutParts) isCommand_Action() {}
 
@@ -665,7 +686,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\freview.proto\"\x90\x0e\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\freview.proto\"\xd7\x0e\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -681,7 +702,8 @@ const file_command_proto_rawDesc = "" +
 	"\rremove_member\x18\x10 \x01(\v2\x1e.agentmesh.record.RemoveMemberH\x00R\fremoveMember\x125\n" +
 	"\arefound\x18\x11 \x01(\v2\x19.agentmesh.record.RefoundH\x00R\arefound\x12H\n" +
 	"\x0eforget_invites\x18\x12 \x01(\v2\x1f.agentmesh.record.ForgetInvitesH\x00R\rforgetInvites\x12B\n" +
-	"\frevoke_token\x18\x14 \x01(\v2\x1d.agentmesh.record.RevokeTokenH\x00R\vrevokeToken\x129\n" +
+	"\frevoke_token\x18\x14 \x01(\v2\x1d.agentmesh.record.RevokeTokenH\x00R\vrevokeToken\x12E\n" +
+	"\rraise_version\x18\x15 \x01(\v2\x1e.agentmesh.record.RaiseVersionH\x00R\fraiseVersion\x129\n" +
 	"\tput_parts\x18\x1e \x01(\v2\x1a.agentmesh.record.PutPartsH\x00R\bputParts\x12K\n" +
 	"\x0fcreate_codebase\x18\x1f \x01(\v2 .agentmesh.record.CreateCodebaseH\x00R\x0ecreateCodebase\x122\n" +
 	"\x06submit\x18  \x01(\v2\x18.agentmesh.record.SubmitH\x00R\x06submit\x12K\n" +
@@ -706,7 +728,7 @@ const file_command_proto_rawDesc = "" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x19.agentmesh.record.RefusalR\arefusal\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*\xd4\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\xe9\x01\n" +
 	"\aRefusal\x12\x10\n" +
 	"\fREFUSAL_NONE\x10\x00\x12\x13\n" +
 	"\x0fREFUSAL_INVALID\x10\x01\x12\x15\n" +
@@ -716,7 +738,8 @@ const file_command_proto_rawDesc = "" +
 	"\x0eREFUSAL_FENCED\x10\x05\x12\x1a\n" +
 	"\x16REFUSAL_INVITE_UNKNOWN\x10\x06\x12\x1a\n" +
 	"\x16REFUSAL_INVITE_EXPIRED\x10\a\x12\x18\n" +
-	"\x14REFUSAL_INVITE_SPENT\x10\bB?Z=github.com/agentmesh/agentmesh/node/internal/state/recordb\x06proto3"
+	"\x14REFUSAL_INVITE_SPENT\x10\b\x12\x13\n" +
+	"\x0fREFUSAL_VERSION\x10\tB?Z=github.com/agentmesh/agentmesh/node/internal/state/recordb\x06proto3"
 
 var (
 	file_command_proto_rawDescOnce sync.Once
@@ -746,24 +769,25 @@ var file_command_proto_goTypes = []any{
 	(*Refound)(nil),         // 10: agentmesh.record.Refound
 	(*ForgetInvites)(nil),   // 11: agentmesh.record.ForgetInvites
 	(*RevokeToken)(nil),     // 12: agentmesh.record.RevokeToken
-	(*PutParts)(nil),        // 13: agentmesh.record.PutParts
-	(*CreateCodebase)(nil),  // 14: agentmesh.record.CreateCodebase
-	(*Submit)(nil),          // 15: agentmesh.record.Submit
-	(*RecordEvidence)(nil),  // 16: agentmesh.record.RecordEvidence
-	(*Approve)(nil),         // 17: agentmesh.record.Approve
-	(*Land)(nil),            // 18: agentmesh.record.Land
-	(*Reassign)(nil),        // 19: agentmesh.record.Reassign
-	(*EndChangeset)(nil),    // 20: agentmesh.record.EndChangeset
-	(*ExpireChangeset)(nil), // 21: agentmesh.record.ExpireChangeset
-	(*Escalate)(nil),        // 22: agentmesh.record.Escalate
-	(*Decide)(nil),          // 23: agentmesh.record.Decide
-	(*EndMandate)(nil),      // 24: agentmesh.record.EndMandate
-	(*CreateWork)(nil),      // 25: agentmesh.record.CreateWork
-	(*SelectWork)(nil),      // 26: agentmesh.record.SelectWork
-	(*AdvanceWork)(nil),     // 27: agentmesh.record.AdvanceWork
-	(*Note)(nil),            // 28: agentmesh.record.Note
-	(*SetUpstream)(nil),     // 29: agentmesh.record.SetUpstream
-	(*RecordReview)(nil),    // 30: agentmesh.record.RecordReview
+	(*RaiseVersion)(nil),    // 13: agentmesh.record.RaiseVersion
+	(*PutParts)(nil),        // 14: agentmesh.record.PutParts
+	(*CreateCodebase)(nil),  // 15: agentmesh.record.CreateCodebase
+	(*Submit)(nil),          // 16: agentmesh.record.Submit
+	(*RecordEvidence)(nil),  // 17: agentmesh.record.RecordEvidence
+	(*Approve)(nil),         // 18: agentmesh.record.Approve
+	(*Land)(nil),            // 19: agentmesh.record.Land
+	(*Reassign)(nil),        // 20: agentmesh.record.Reassign
+	(*EndChangeset)(nil),    // 21: agentmesh.record.EndChangeset
+	(*ExpireChangeset)(nil), // 22: agentmesh.record.ExpireChangeset
+	(*Escalate)(nil),        // 23: agentmesh.record.Escalate
+	(*Decide)(nil),          // 24: agentmesh.record.Decide
+	(*EndMandate)(nil),      // 25: agentmesh.record.EndMandate
+	(*CreateWork)(nil),      // 26: agentmesh.record.CreateWork
+	(*SelectWork)(nil),      // 27: agentmesh.record.SelectWork
+	(*AdvanceWork)(nil),     // 28: agentmesh.record.AdvanceWork
+	(*Note)(nil),            // 29: agentmesh.record.Note
+	(*SetUpstream)(nil),     // 30: agentmesh.record.SetUpstream
+	(*RecordReview)(nil),    // 31: agentmesh.record.RecordReview
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -776,30 +800,31 @@ var file_command_proto_depIdxs = []int32{
 	10, // 7: agentmesh.record.Command.refound:type_name -> agentmesh.record.Refound
 	11, // 8: agentmesh.record.Command.forget_invites:type_name -> agentmesh.record.ForgetInvites
 	12, // 9: agentmesh.record.Command.revoke_token:type_name -> agentmesh.record.RevokeToken
-	13, // 10: agentmesh.record.Command.put_parts:type_name -> agentmesh.record.PutParts
-	14, // 11: agentmesh.record.Command.create_codebase:type_name -> agentmesh.record.CreateCodebase
-	15, // 12: agentmesh.record.Command.submit:type_name -> agentmesh.record.Submit
-	16, // 13: agentmesh.record.Command.record_evidence:type_name -> agentmesh.record.RecordEvidence
-	17, // 14: agentmesh.record.Command.approve:type_name -> agentmesh.record.Approve
-	18, // 15: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
-	19, // 16: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
-	20, // 17: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
-	21, // 18: agentmesh.record.Command.expire_changeset:type_name -> agentmesh.record.ExpireChangeset
-	22, // 19: agentmesh.record.Command.escalate:type_name -> agentmesh.record.Escalate
-	23, // 20: agentmesh.record.Command.decide:type_name -> agentmesh.record.Decide
-	24, // 21: agentmesh.record.Command.end_mandate:type_name -> agentmesh.record.EndMandate
-	25, // 22: agentmesh.record.Command.create_work:type_name -> agentmesh.record.CreateWork
-	26, // 23: agentmesh.record.Command.select_work:type_name -> agentmesh.record.SelectWork
-	27, // 24: agentmesh.record.Command.advance_work:type_name -> agentmesh.record.AdvanceWork
-	28, // 25: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
-	29, // 26: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
-	30, // 27: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
-	0,  // 28: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	13, // 10: agentmesh.record.Command.raise_version:type_name -> agentmesh.record.RaiseVersion
+	14, // 11: agentmesh.record.Command.put_parts:type_name -> agentmesh.record.PutParts
+	15, // 12: agentmesh.record.Command.create_codebase:type_name -> agentmesh.record.CreateCodebase
+	16, // 13: agentmesh.record.Command.submit:type_name -> agentmesh.record.Submit
+	17, // 14: agentmesh.record.Command.record_evidence:type_name -> agentmesh.record.RecordEvidence
+	18, // 15: agentmesh.record.Command.approve:type_name -> agentmesh.record.Approve
+	19, // 16: agentmesh.record.Command.land:type_name -> agentmesh.record.Land
+	20, // 17: agentmesh.record.Command.reassign:type_name -> agentmesh.record.Reassign
+	21, // 18: agentmesh.record.Command.end_changeset:type_name -> agentmesh.record.EndChangeset
+	22, // 19: agentmesh.record.Command.expire_changeset:type_name -> agentmesh.record.ExpireChangeset
+	23, // 20: agentmesh.record.Command.escalate:type_name -> agentmesh.record.Escalate
+	24, // 21: agentmesh.record.Command.decide:type_name -> agentmesh.record.Decide
+	25, // 22: agentmesh.record.Command.end_mandate:type_name -> agentmesh.record.EndMandate
+	26, // 23: agentmesh.record.Command.create_work:type_name -> agentmesh.record.CreateWork
+	27, // 24: agentmesh.record.Command.select_work:type_name -> agentmesh.record.SelectWork
+	28, // 25: agentmesh.record.Command.advance_work:type_name -> agentmesh.record.AdvanceWork
+	29, // 26: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
+	30, // 27: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
+	31, // 28: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
+	0,  // 29: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -823,6 +848,7 @@ func file_command_proto_init() {
 		(*Command_Refound)(nil),
 		(*Command_ForgetInvites)(nil),
 		(*Command_RevokeToken)(nil),
+		(*Command_RaiseVersion)(nil),
 		(*Command_PutParts)(nil),
 		(*Command_CreateCodebase)(nil),
 		(*Command_Submit)(nil),

@@ -15,8 +15,18 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-// Open returns an empty store that closes with the test, and its log.
+// Open returns an empty store at the newest cluster version that closes with the test, and its log.
 func Open(t testing.TB) (*state.Store, state.Log) {
+	t.Helper()
+	store, log := OpenFirst(t)
+	for to := state.FirstClusterVersion + 1; to <= state.NewestClusterVersion; to++ {
+		check(t, log.Do(t.Context(), state.Raise(to, nil)))
+	}
+	return store, log
+}
+
+// OpenFirst is Open for a store that has applied nothing, and so is at the first cluster version.
+func OpenFirst(t testing.TB) (*state.Store, state.Log) {
 	t.Helper()
 	store, err := state.Open(t.TempDir(), slog.New(slog.DiscardHandler))
 	check(t, err)
