@@ -168,7 +168,7 @@ type Status struct {
 func (m *Manager) Status(id string) (status Status, err error) {
 	err = m.with(id, reading, func(s *session) error {
 		version, err := m.Store.Version(s.Codebase, s.work.Base)
-		status = Status{BaseVersion: s.work.Base, BaseCommit: state.HashFrom(version.GetCommit()), Files: s.work.Modified()}
+		status = Status{BaseVersion: s.work.Base, BaseCommit: state.HashFrom(version.GetCommit()), Files: slices.Clone(s.work.Modified())}
 		for _, path := range status.Files {
 			d := s.work.Draft(path)
 			for _, symbol := range d.Symbols {

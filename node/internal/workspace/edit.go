@@ -26,7 +26,7 @@ type Edit struct {
 
 // Begin starts an edit, which changes nothing until it is finished and applied.
 func (w *Workspace) Begin() (*Edit, error) {
-	base, _, err := w.Trees()
+	base, err := w.baseTree()
 	return &Edit{w: w, header: w.Header, base: base, drafts: map[string]Draft{}, blobs: map[state.Hash][]byte{}}, err
 }
 
@@ -84,14 +84,19 @@ func (e *Edit) keep(file rebase.File) *state.Entry {
 
 // current is the file as the workspace shows it.
 func (e *Edit) current(path string) (rebase.File, error) {
-	if d := e.draft(path); d.Edited != nil {
-		return e.load(*d.Edited)
-	}
-	entry, err := e.base.File(path)
+	entry, err := e.entry(path)
 	if err != nil {
 		return rebase.File{}, err
 	}
 	return e.load(entry)
+}
+
+// entry is current without the content.
+func (e *Edit) entry(path string) (state.Entry, error) {
+	if d := e.draft(path); d.Edited != nil {
+		return *d.Edited, nil
+	}
+	return e.base.File(path)
 }
 
 // seenAndCurrent is the file as the agent last saw it, and as the workspace shows it.

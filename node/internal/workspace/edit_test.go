@@ -1,9 +1,14 @@
 package workspace_test
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -30,5 +35,84 @@ func TestAConflictElsewhereInAFileDoesNotLetAnUnseenSymbolBeOverwritten(t *testi
 	check(t, r.write(modify))
 	if _, view := r.trees(); numbersIn(view, "a.go") != (numbers{4, 2, 0}) || !r.HasConflicts() {
 		t.Errorf("once it has seen F0, the change gives\n%s", r.outward())
+	}
+}
+
+func TestAWriteCostsTheSameInALargeWorkspace(t *testing.T) {
+	allocations := func(files int) float64 {
+		r := newRig(nil)
+		var writes []workspace.Write
+		for i := range files {
+			writes = append(writes, workspace.Write{Path: fmt.Sprintf("p%d/f%d.txt", i%50, i), Content: fmt.Append(nil, i)})
+		}
+		check(t, r.write(writes...))
+		round := 0
+		return testing.AllocsPerRun(20, func() {
+			round++
+			change := &workspace.Change{Source: fmt.Sprint("round ", round), Rationale: "why"}
+			must(r.Read("p0/f0.txt", r.commit))
+			check(t, r.write(workspace.Write{Path: "p0/f0.txt", Symbol: change}))
+		})
+	}
+	if small, large := allocations(1), allocations(2000); large > 1.5*small {
+		t.Errorf("a read and a write allocate %v times among 2,000 files, and %v times alone", large, small)
+	}
+}
+
+// The workspace tells files from folders without building its tree, so the tree is the judge.
+func TestANameIsAFileOrAFolderAsInTheTree(t *testing.T) {
+	names := []string{"a", "a/a", "a/b", "a/a/a", "a.b", "b", "b/a"}
+	for seed := range uint64(50) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := newRig(map[string]string{"a/a": "0", "a/b": "0", "b": "0"})
+		for step := range 30 {
+			_, view := r.trees()
+			var writes []workspace.Write
+			var puts []state.Put
+			for _, i := range random.Perm(len(names))[:1+random.IntN(3)] {
+				w := workspace.Write{Path: names[i], Content: fmt.Append(nil, random.IntN(2))}
+				put := state.PutFile(w.Path, state.ModeFile, w.Content)
+				if must(view.File(w.Path)).Exists() && random.IntN(3) > 0 {
+					w.Delete, put = true, state.Put{Path: w.Path}
+				}
+				writes, puts = append(writes, w), append(puts, put)
+			}
+			want, wantErr := view.With(puts)
+			if wantErr != nil {
+				want = view
+			}
+			err := r.write(writes...)
+			base, got := r.trees()
+			if (err == nil) != (wantErr == nil) || got.Hash() != want.Hash() || !slices.Equal(r.Modified(), state.Paths(must(base.Diff(want)))) {
+				t.Fatalf("seed %d, step %d: %+v gave %v, and the tree %v:\n%s", seed, step, writes, err, wantErr, r.outward())
+			}
+			for _, name := range names {
+				_, err := r.Read(name, r.commit)
+				if isFolder := must(want.Entry(name)).Mode == state.ModeDir; isFolder != strings.Contains(fmt.Sprint(err), "is a folder") {
+					t.Fatalf("seed %d, step %d: reading %s gave %v:\n%s", seed, step, name, err, r.outward())
+				}
+			}
+		}
+	}
+}
+
+func TestEveryAcceptedRationaleFitsInTheSubmission(t *testing.T) {
+	r := newRig(nil)
+	explain := func(file int) error {
+		change := &workspace.Change{Operation: workspace.Add, Source: "text", Rationale: strings.Repeat("x", 8<<10)}
+		return r.write(workspace.Write{Path: fmt.Sprint(file), Symbol: change})
+	}
+	const fit = 11
+	for file := range fit {
+		check(t, explain(file))
+	}
+	r.restart()
+	if err := explain(fit); fault.KindOf(err) != fault.Limit {
+		t.Errorf("one rationale too many gave %v", err)
+	}
+	check(t, r.write(workspace.Write{Path: "0", Delete: true}))
+	check(t, explain(fit))
+	if got := len(r.SymbolRecords()); got != fit {
+		t.Errorf("the submission has %d rationales of %d", got, fit)
 	}
 }

@@ -65,7 +65,7 @@ type TreePath struct {
 
 // Listing returns every path of the base and the drafts, in order.
 func (w *Workspace) Listing() ([]TreePath, error) {
-	base, _, err := w.Trees()
+	base, err := w.baseTree()
 	if err != nil {
 		return nil, err
 	}

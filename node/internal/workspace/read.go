@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"errors"
+
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -21,40 +23,37 @@ func (w *Workspace) Read(path string, commit func(*Edit) error) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	_, view, err := w.Trees()
+	e, err := w.Begin()
 	if err != nil {
 		return File{}, err
 	}
-	entry, err := view.Entry(path)
-	switch {
+	entry, entryErr := e.entry(path)
+	isFolder, folderErr := e.isFolder(path, nil)
+	switch err := errors.Join(entryErr, folderErr); {
 	case err != nil:
 		return File{}, err
-	case entry.Mode == state.ModeDir:
+	case isFolder:
 		return File{}, fault.New(fault.NotFound, "%q is a folder: list it with FileList and the prefix %q", path, path+"/")
 	case entry.Mode == state.ModeSubmodule:
 		return File{}, fault.New(fault.NotFound, "%q is a submodule at commit %s: its files are in another repository", path, entry.Hash)
 	}
 	// Learning that a file is gone counts as reading it.
-	if err := w.markSeen(path, entry, commit); err != nil {
+	if err := w.markSeen(e, path, entry, commit); err != nil {
 		return File{}, err
 	}
 	if !entry.Exists() {
 		return File{}, errNoFile(path)
 	}
 	w.noteRead(path, "")
-	content, err := view.Blob(entry.Hash)
+	content, err := e.base.Blob(entry.Hash)
 	return File{content, entry.Mode, w.drafts[path].Modified()}, err
 }
 
-func (w *Workspace) markSeen(path string, entry state.Entry, commit func(*Edit) error) error {
+func (w *Workspace) markSeen(e *Edit, path string, entry state.Entry, commit func(*Edit) error) error {
 	delete(w.quoted, path)
 	d := w.drafts[path]
 	seen, err := w.seenEntry(path, d)
 	if err != nil || seen == entry && (d.Conflict == nil || d.Conflict.Read) {
-		return err
-	}
-	e, err := w.Begin()
-	if err != nil {
 		return err
 	}
 	e.setSeen(path, rebase.File{Entry: entry})
@@ -83,11 +82,11 @@ func (w *Workspace) Quote(path, symbol string) error {
 	if w.Base == w.Origin && w.drafts[path].Empty() {
 		return nil // The agent is taken to know this version of the file already.
 	}
-	_, view, err := w.Trees()
+	e, err := w.Begin()
 	if err != nil {
 		return err
 	}
-	entry, err := view.File(path)
+	entry, err := e.entry(path)
 	if err != nil {
 		return err
 	}

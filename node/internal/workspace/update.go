@@ -1,7 +1,7 @@
 package workspace
 
 import (
-	"errors"
+	"maps"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
@@ -14,6 +14,15 @@ const (
 	maxBytes         = 2 << 30
 )
 
+// totals are sums over all drafts.
+type totals struct {
+	modifiedFiles, conflictedFiles int
+	// bytes is the length of the blobs that Updates have added.
+	bytes int
+	// rationaleBytes is the size of the symbol records that have a rationale.
+	rationaleBytes int
+}
+
 // Update is a finished Edit: what to store, all or none, before Apply.
 type Update struct {
 	Header Header
@@ -25,27 +34,23 @@ type Update struct {
 	// Wrote means that the agent changed something, which its last submission does not carry.
 	Wrote bool
 
-	modified    []string
+	totals
+	editedUnder map[string]int     // what the update adds to each count
 	uses        map[state.Hash]int // of the blobs that the old and new drafts name
-	bytes       int
-	base, view  *state.Tree
+	base        *state.Tree
 	staleQuotes []quote
 }
 
 // Finish checks the edit as a whole. It does not change the workspace.
 func (e *Edit) Finish() (Update, error) {
 	u := e.w.updateFor(e.header, e.drafts, e.blobs)
-	view, err := overlay(e.base, u.modified, e.draft)
-	if clash, ok := errors.AsType[*state.PathClashError](err); ok {
-		return Update{}, fault.New(fault.Invalid, "%v", clash)
-	}
-	if err != nil {
+	if err := e.checkNames(u.editedUnder); err != nil {
 		return Update{}, err
 	}
-	if len(u.Added) > 0 && (len(u.modified) > MaxModifiedFiles || u.bytes > maxBytes) {
+	if len(u.Added) > 0 && (u.modifiedFiles > MaxModifiedFiles || u.bytes > maxBytes) {
 		return Update{}, fault.New(fault.Limit, "a session holds at most %d changed files and 2 GiB: merge this much, then go on in a new session", MaxModifiedFiles)
 	}
-	u.base, u.view = new(e.base), &view
+	u.base = new(e.base)
 	u.Wrote = e.wrote
 	u.staleQuotes = e.staleQuotes
 	return u, nil
@@ -53,23 +58,18 @@ func (e *Edit) Finish() (Update, error) {
 
 // updateFor works out what new drafts add and drop. content has the blobs that they may newly name.
 func (w *Workspace) updateFor(h Header, drafts map[string]Draft, content map[state.Hash][]byte) Update {
-	u := Update{Header: h, Drafts: drafts, Added: map[state.Hash][]byte{}, uses: map[state.Hash]int{}, bytes: w.bytes}
-	u.modified = slices.DeleteFunc(slices.Clone(w.modified), func(path string) bool {
-		_, replaced := drafts[path]
-		return replaced
-	})
-	for path, d := range drafts {
-		if d.Modified() {
-			u.modified = append(u.modified, path)
-		}
-		for _, hash := range w.drafts[path].blobs() {
-			u.uses[hash]--
-		}
-		for _, hash := range d.blobs() {
-			u.uses[hash]++
-		}
+	u := Update{
+		Header:      h,
+		Drafts:      drafts,
+		Added:       map[state.Hash][]byte{},
+		totals:      w.totals,
+		editedUnder: map[string]int{},
+		uses:        map[state.Hash]int{},
 	}
-	slices.Sort(u.modified)
+	for path, d := range drafts {
+		u.count(path, w.drafts[path], -1)
+		u.count(path, d, +1)
+	}
 	for hash := range u.uses {
 		u.uses[hash] += w.uses[hash]
 		size, held := w.sizes[hash]
@@ -86,12 +86,37 @@ func (w *Workspace) updateFor(h Header, drafts map[string]Draft, content map[sta
 	return u
 }
 
+// count adds a draft to the update's sums, or with a sign of -1 takes it out.
+func (u *Update) count(path string, d Draft, sign int) {
+	for _, hash := range d.blobs() {
+		u.uses[hash] += sign
+	}
+	if d.Modified() {
+		u.modifiedFiles += sign
+		u.rationaleBytes += sign * rationaleBytes(path, d)
+	}
+	if d.Conflict != nil {
+		u.conflictedFiles += sign
+	}
+	if d.Edited != nil && d.Edited.Exists() {
+		for folder := range foldersOf(path) {
+			u.editedUnder[folder] += sign
+		}
+	}
+}
+
 // Apply puts an update in effect. No other may have been applied since its edit began.
 func (w *Workspace) Apply(u Update) {
 	w.Header = u.Header
-	w.modified = slices.Clip(u.modified)
-	w.bytes = u.bytes
-	w.base, w.view = u.base, u.view
+	w.totals = u.totals
+	w.base, w.view = u.base, nil
+	w.updateModified(u.Drafts)
+	for folder, added := range u.editedUnder {
+		w.editedUnder[folder] += added
+		if w.editedUnder[folder] == 0 {
+			delete(w.editedUnder, folder)
+		}
+	}
 	for path, d := range u.Drafts {
 		if d.Empty() {
 			delete(w.drafts, path)
@@ -117,6 +142,22 @@ func (w *Workspace) Apply(u Update) {
 			delete(w.quoted, q.path)
 		} else {
 			delete(w.quoted[q.path], q.symbol)
+		}
+	}
+}
+
+// updateModified deletes from the back and inserts from the front, so that a
+// change of every path shifts nothing.
+func (w *Workspace) updateModified(drafts map[string]Draft) {
+	paths := slices.Sorted(maps.Keys(drafts))
+	for _, path := range slices.Backward(paths) {
+		if i, listed := slices.BinarySearch(w.modified, path); listed && !drafts[path].Modified() {
+			w.modified = slices.Delete(w.modified, i, i+1)
+		}
+	}
+	for _, path := range paths {
+		if i, listed := slices.BinarySearch(w.modified, path); !listed && drafts[path].Modified() {
+			w.modified = slices.Insert(w.modified, i, path)
 		}
 	}
 }

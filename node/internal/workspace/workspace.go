@@ -11,7 +11,6 @@ package workspace
 import (
 	"iter"
 	"maps"
-	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/merge"
@@ -41,15 +40,18 @@ type Workspace struct {
 
 	// drafts has one for every file that was ever written, also if it has landed since.
 	drafts map[string]Draft
-	// modified lists, in order, the paths whose draft is modified. It is replaced, never changed.
+	// modified lists, in order, the paths whose draft is modified.
 	modified []string
+	// The sums below let an edit cost what it changes, however many drafts there are.
+	totals
+	// editedUnder counts, for each folder, the edited files that exist anywhere below it.
+	editedUnder map[string]int
 	// uses counts how often the drafts name each blob.
 	uses map[state.Hash]int
-	// sizes holds the blobs that Updates have added, and bytes their sum.
+	// sizes holds the blobs that Updates have added.
 	sizes map[state.Hash]int
-	bytes int
 
-	// base and view, without and with the edits, are set on first use.
+	// base and view, without and with the edits, are made on first use. An edit drops view.
 	base, view *state.Tree
 	// quoted holds, by path and symbol, the blob from which the agent was last given that symbol alone.
 	quoted map[string]map[string]state.Hash
@@ -62,12 +64,13 @@ func New(source Source, h Header) *Workspace { return Load(source, h, nil, nil) 
 // Load returns a workspace from what its Updates stored. sizes has the length of each blob.
 func Load(source Source, h Header, drafts map[string]Draft, sizes map[state.Hash]int) *Workspace {
 	w := &Workspace{
-		source: source,
-		drafts: map[string]Draft{},
-		uses:   map[state.Hash]int{},
-		sizes:  map[state.Hash]int{},
-		quoted: map[string]map[string]state.Hash{},
-		read:   readings{},
+		source:      source,
+		drafts:      map[string]Draft{},
+		editedUnder: map[string]int{},
+		uses:        map[state.Hash]int{},
+		sizes:       map[state.Hash]int{},
+		quoted:      map[string]map[string]state.Hash{},
+		read:        readings{},
 	}
 	w.Apply(w.updateFor(h, drafts, nil))
 	for hash, size := range sizes {
@@ -84,7 +87,7 @@ func (w *Workspace) Draft(path string) Draft { return w.drafts[path] }
 func (w *Workspace) Drafted() iter.Seq[string] { return maps.Keys(w.drafts) }
 
 // Modified lists, in order, the paths that are changed or have a conflict. The
-// caller must not change the list.
+// list holds until the next Apply, and the caller must not change it.
 func (w *Workspace) Modified() []string { return w.modified }
 
 // Blobs lists the content that the drafts keep alive, in no order.
@@ -97,33 +100,44 @@ func (w *Workspace) Size(hash state.Hash) int { return w.sizes[hash] }
 func (w *Workspace) Bytes() int { return w.bytes }
 
 // HasConflicts reports whether any conflict is open.
-func (w *Workspace) HasConflicts() bool {
-	return len(w.CrossFile) > 0 || slices.ContainsFunc(w.modified, func(path string) bool { return w.drafts[path].Conflict != nil })
-}
+func (w *Workspace) HasConflicts() bool { return len(w.CrossFile) > 0 || w.conflictedFiles > 0 }
 
-// Trees returns the workspace's version without its edits, and with them.
+// Trees returns the workspace's version without its edits, and with them. The
+// first call after an edit takes time for every modified file.
 func (w *Workspace) Trees() (base, view state.Tree, err error) {
-	if w.view == nil {
-		if base, err = w.Version(w.Base); err != nil {
-			return base, view, err
-		}
-		if view, err = overlay(base, w.modified, w.Draft); err != nil {
-			return base, view, err
-		}
-		w.base, w.view = &base, &view
+	base, err = w.baseTree()
+	if err != nil {
+		return base, view, err
 	}
-	return *w.base, *w.view, nil
+	if w.view == nil {
+		view, err = base.With(w.puts())
+		if err != nil {
+			return base, view, err
+		}
+		w.view = &view
+	}
+	return base, *w.view, nil
 }
 
-// overlay is base with the edits of some paths.
-func overlay(base state.Tree, paths []string, draftOf func(path string) Draft) (state.Tree, error) {
+func (w *Workspace) baseTree() (state.Tree, error) {
+	if w.base == nil {
+		base, err := w.Version(w.Base)
+		if err != nil {
+			return base, err
+		}
+		w.base = &base
+	}
+	return *w.base, nil
+}
+
+func (w *Workspace) puts() []state.Put {
 	var puts []state.Put
-	for _, path := range paths {
-		if d := draftOf(path); d.Edited != nil {
+	for _, path := range w.modified {
+		if d := w.drafts[path]; d.Edited != nil {
 			puts = append(puts, state.Put{Path: path, Entry: *d.Edited})
 		}
 	}
-	return base.With(puts)
+	return puts
 }
 
 // Version returns a version's tree, as WithBlobs does.
