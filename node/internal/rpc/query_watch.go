@@ -28,9 +28,10 @@ func (s *Server) eventFilter(sessionID, filter string) func(feed.Event) (bool, e
 
 func (s queryService) WatchDependencies(req *agentmeshv1.WatchDependenciesRequest, stream grpc.ServerStreamingServer[agentmeshv1.WatchDependenciesResponse]) error {
 	watch := dependencyWatch{sessions: s.Sessions, sessionID: req.SessionId}
-	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
+	return s.Sessions.Watch(stream.Context(), req.SessionId, "", feed.Watch{
 		Started: func(uint64) error { return stream.SendHeader(nil) },
-		Deliver: func(event feed.Event) error {
+		Wants:   func(feed.Event) (bool, error) { return true, nil },
+		Deliver: func(event feed.Event, _ uint64) error {
 			changes, err := watch.touchedBy(event)
 			if len(changes) == 0 {
 				return err

@@ -4,7 +4,6 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 
@@ -13,33 +12,19 @@ import (
 )
 
 func (s agentService) Watch(req *dkodv1.WatchRequest, stream grpc.ServerStreamingServer[dkodv1.WatchEvent]) error {
-	wanted := s.eventFilter(req.SessionId, req.Filter)
-	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
-		Codebase: req.RepoId,
-		Started:  func(uint64) error { return stream.SendHeader(nil) },
-		Deliver: func(event feed.Event) error {
-			if ok, err := wanted(event); !ok {
-				return err
-			}
-			return stream.Send(s.encodedEvent(event))
-		},
+	return s.Sessions.Watch(stream.Context(), req.SessionId, req.RepoId, feed.Watch{
+		Started: func(uint64) error { return stream.SendHeader(nil) },
+		Wants:   s.eventFilter(req.SessionId, req.Filter),
+		Deliver: func(event feed.Event, _ uint64) error { return stream.Send(s.encodedEvent(event)) },
 	})
 }
 
 func (s sessionService) Events(req *agentmeshv1.EventsRequest, stream grpc.ServerStreamingServer[agentmeshv1.EventsResponse]) error {
-	var cursor uint64
-	wanted := s.eventFilter(req.SessionId, req.Filter)
-	return s.Sessions.Watch(stream.Context(), req.SessionId, session.Watch{
-		After: req.After,
-		Started: func(start uint64) error {
-			cursor = start
-			return stream.Send(&agentmeshv1.EventsResponse{Cursor: cursor})
-		},
-		Deliver: func(event feed.Event) error {
-			cursor = max(cursor, event.Cursor)
-			if ok, err := wanted(event); !ok {
-				return err
-			}
+	return s.Sessions.Watch(stream.Context(), req.SessionId, "", feed.Watch{
+		After:   req.After,
+		Started: func(cursor uint64) error { return stream.Send(&agentmeshv1.EventsResponse{Cursor: cursor}) },
+		Wants:   s.eventFilter(req.SessionId, req.Filter),
+		Deliver: func(event feed.Event, cursor uint64) error {
 			reply := &agentmeshv1.EventsResponse{Event: s.encodedEvent(event), Cursor: cursor}
 			if event.Version != 0 {
 				reply.Version = state.VersionName(event.Version)

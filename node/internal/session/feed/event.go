@@ -98,7 +98,7 @@ func (e Event) Matches(filter string) bool {
 }
 
 // expand turns a logged event into those that watchers get.
-func expand(codebase string, logged *record.Event) []Event {
+func expand(codebase string, logged *record.Event) entry {
 	id := func(index int) string {
 		name := fmt.Sprintf("event %s %d %d %d", codebase, logged.Sequence, logged.Time, index)
 		return uuid.NewSHA1(uuid.NameSpaceOID, []byte(name)).String()
@@ -123,7 +123,7 @@ func expand(codebase string, logged *record.Event) []Event {
 			event.Symbols = append(event.Symbols, Symbol{string(symbol.Path), symbol.Name, symbol.Kind, symbol.Change})
 		}
 	}
-	events := []Event{event}
+	events := entry{event}
 	if event.Type != state.EventMerged {
 		return events
 	}

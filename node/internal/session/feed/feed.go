@@ -30,12 +30,16 @@ type Feeds struct {
 	rings map[string]*ring
 }
 
+// An entry is one event as it was logged or heard: a merge with the events that
+// follow from it, or any other event alone.
+type entry []Event
+
 type ring struct {
-	mu     sync.Mutex
-	events [ringSize]*Event
-	next   uint64 // the position of the next event
-	logged uint64 // the cursor of the last replicated event
-	grown  chan struct{}
+	mu      sync.Mutex
+	entries [ringSize]entry
+	next    uint64 // the position of the next entry
+	logged  uint64 // the cursor of the last replicated event
+	grown   chan struct{}
 }
 
 // New returns feeds that deliver replicated events while Run runs.
@@ -71,31 +75,32 @@ func (f *Feeds) pump(codebase string) error {
 	r := f.existing(codebase)
 	head, err := f.store.Codebase(codebase)
 	for err == nil && r.logged < head.LastEvent {
-		var events []Event
+		var entries []entry
 		var last uint64
-		if events, last, err = f.read(codebase, r.logged); err == nil {
-			r.append(events, last)
+		if entries, last, err = f.read(codebase, r.logged); err == nil {
+			r.append(entries, last)
 		}
 	}
 	return err
 }
 
 // read returns the next batch of logged events, and the cursor of the last.
-func (f *Feeds) read(codebase string, after uint64) (events []Event, last uint64, err error) {
+func (f *Feeds) read(codebase string, after uint64) (entries []entry, last uint64, err error) {
 	logged, err := f.store.Events(codebase, after, readBatch)
 	if err == nil && len(logged) == 0 {
 		err = errors.New("the event log ends early")
 	}
 	for _, event := range logged {
-		events, last = append(events, expand(codebase, event)...), event.Sequence
+		entries = append(entries, expand(codebase, event))
+		last = event.Sequence
 	}
-	return events, last, err
+	return entries, last, err
 }
 
 // Deliver passes on an event that is not replicated.
 func (f *Feeds) Deliver(event Event) {
 	if r := f.existing(event.Codebase); r != nil {
-		r.append([]Event{event}, 0)
+		r.append([]entry{{event}}, 0)
 	}
 }
 
@@ -126,24 +131,35 @@ func (f *Feeds) open(codebase string) (r *ring, position, cursor uint64, err err
 	return r, position, head.LastEvent, nil
 }
 
-// Watch delivers events until ctx ends, and returns its cause. With after, it
-// first replays the replicated events that follow that cursor.
-func (f *Feeds) Watch(ctx context.Context, codebase string, after *uint64, started func(cursor uint64) error, deliver func(Event) error) error {
+// Watch says what a watcher is to be given.
+type Watch struct {
+	// After, if set, is a cursor. The replicated events that follow it come first.
+	After *uint64
+	// Started is called once no later event can be missed.
+	Started func(cursor uint64) error
+	// Wants selects the events to deliver.
+	Wants func(Event) (bool, error)
+	// Deliver also gets the cursor to resume from once the event is handled.
+	Deliver func(event Event, cursor uint64) error
+}
+
+// Watch delivers events until ctx ends, and returns its cause.
+func (f *Feeds) Watch(ctx context.Context, codebase string, watch Watch) error {
 	r, position, latest, err := f.open(codebase)
 	if err != nil {
 		return err
 	}
-	w := watcher{cursor: latest, deliver: deliver}
-	if after != nil {
-		w.cursor = *after
+	w := watcher{Watch: watch, cursor: latest}
+	if w.After != nil {
+		w.cursor = *w.After
 	}
-	if err := started(w.cursor); err != nil {
+	if err := w.Started(w.cursor); err != nil {
 		return err
 	}
 	for w.cursor < latest {
-		events, _, err := f.read(codebase, w.cursor)
-		for i := 0; err == nil && i < len(events); i++ {
-			err = w.send(events[i])
+		entries, _, err := f.read(codebase, w.cursor)
+		for i := 0; err == nil && i < len(entries); i++ {
+			err = w.send(entries[i])
 		}
 		if err != nil {
 			return err
@@ -166,22 +182,22 @@ func (f *Feeds) Watch(ctx context.Context, codebase string, after *uint64, start
 }
 
 type watcher struct {
-	cursor  uint64
-	deliver func(Event) error
+	Watch
+	cursor uint64
 	// replayed is the cursor up to which events came from the log, and position the next place in the ring.
 	replayed, position uint64
 }
 
 // sendBatch returns a channel that is closed once the ring has more.
 func (w *watcher) sendBatch(r *ring) (more <-chan struct{}, err error) {
-	events, more, ok := r.from(w.position)
+	entries, more, ok := r.from(w.position)
 	if !ok {
 		return nil, fault.New(fault.Limit, "the watch fell %d events behind: read faster, and resume after cursor %d with agentmesh.v1's Events", ringSize, w.cursor)
 	}
-	w.position += uint64(len(events))
-	for _, event := range events {
-		if event.Cursor == 0 || event.Cursor > w.replayed {
-			if err := w.send(*event); err != nil {
+	w.position += uint64(len(entries))
+	for _, e := range entries {
+		if cursor := e[0].Cursor; cursor == 0 || cursor > w.replayed {
+			if err := w.send(e); err != nil {
 				return nil, err
 			}
 		}
@@ -189,19 +205,41 @@ func (w *watcher) sendBatch(r *ring) (more <-chan struct{}, err error) {
 	return more, nil
 }
 
-func (w *watcher) send(event Event) error {
-	if event.Cursor > w.cursor+1 {
-		return fault.New(fault.Precondition, "events %d to %d are no longer kept: read the current state, then watch without a cursor", w.cursor+1, event.Cursor-1)
+// send moves the cursor past an entry only with the last of its events that the
+// watcher wants, so that a resume from any earlier one loses none.
+func (w *watcher) send(e entry) error {
+	cursor := e[0].Cursor
+	if cursor > w.cursor+1 {
+		return fault.New(fault.Precondition, "events %d to %d are no longer kept: read the current state, then watch without a cursor", w.cursor+1, cursor-1)
 	}
-	w.cursor = max(w.cursor, event.Cursor)
-	return w.deliver(event)
+	var held *Event // wanted, and not yet known to be the last
+	for i := range e {
+		wanted, err := w.Wants(e[i])
+		if err != nil {
+			return err
+		}
+		if !wanted {
+			continue
+		}
+		if held != nil {
+			if err := w.Deliver(*held, w.cursor); err != nil {
+				return err
+			}
+		}
+		held = &e[i]
+	}
+	w.cursor = max(w.cursor, cursor)
+	if held == nil {
+		return nil
+	}
+	return w.Deliver(*held, w.cursor)
 }
 
-func (r *ring) append(events []Event, logged uint64) {
+func (r *ring) append(entries []entry, logged uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, event := range events {
-		r.events[r.next%ringSize] = &event
+	for _, e := range entries {
+		r.entries[r.next%ringSize] = e
 		r.next++
 	}
 	if logged != 0 {
@@ -211,21 +249,21 @@ func (r *ring) append(events []Event, logged uint64) {
 	r.grown = make(chan struct{})
 }
 
-// from returns a batch of events from a position on, and a channel that closes
+// from returns a batch of entries from a position on, and a channel that closes
 // when there are more. ok is false if they have been overwritten.
-func (r *ring) from(position uint64) (events []*Event, grown <-chan struct{}, ok bool) {
+func (r *ring) from(position uint64) (entries []entry, grown <-chan struct{}, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.next-position > ringSize {
 		return nil, nil, false
 	}
-	for ; position < r.next && len(events) < readBatch; position++ {
-		events = append(events, r.events[position%ringSize])
+	for ; position < r.next && len(entries) < readBatch; position++ {
+		entries = append(entries, r.entries[position%ringSize])
 	}
 	if position < r.next {
 		now := make(chan struct{})
 		close(now)
-		return events, now, true
+		return entries, now, true
 	}
-	return events, r.grown, true
+	return entries, r.grown, true
 }

@@ -2,12 +2,17 @@ package feed
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
 )
+
+func everything(Event) (bool, error) { return true, nil }
 
 func TestAStuckWatcherHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
 	store, log := statetest.Open(t)
@@ -16,7 +21,11 @@ func TestAStuckWatcherHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
 	watch := func(deliver func(Event) error) <-chan error {
 		started, ended := make(chan struct{}), make(chan error, 1)
 		go func() {
-			ended <- feeds.Watch(t.Context(), "shop", nil, func(uint64) error { close(started); return nil }, deliver)
+			ended <- feeds.Watch(t.Context(), "shop", Watch{
+				Started: func(uint64) error { close(started); return nil },
+				Wants:   everything,
+				Deliver: func(event Event, _ uint64) error { return deliver(event) },
+			})
 		}()
 		<-started
 		return ended
@@ -44,11 +53,38 @@ func TestAStuckWatcherHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
 
 func TestAGapInTheLogEndsTheWatch(t *testing.T) {
 	delivered := errors.New("delivered")
-	w := watcher{cursor: 4, deliver: func(Event) error { return delivered }}
-	if err := w.send(Event{Cursor: 5}); !errors.Is(err, delivered) {
+	w := watcher{cursor: 4, Watch: Watch{Wants: everything, Deliver: func(Event, uint64) error { return delivered }}}
+	if err := w.send(entry{{Cursor: 5}}); !errors.Is(err, delivered) {
 		t.Errorf("the next event gave %v", err)
 	}
-	if err := w.send(Event{Cursor: 7}); fault.KindOf(err) != fault.Precondition {
+	if err := w.send(entry{{Cursor: 7}}); fault.KindOf(err) != fault.Precondition {
 		t.Errorf("an event past a gap gave %v", err)
+	}
+}
+
+func TestTheCursorPassesAMergeWithTheLastEventThatIsWanted(t *testing.T) {
+	merge := expand("shop", &record.Event{
+		Sequence: 5,
+		Type:     state.EventMerged,
+		Edits:    []*record.Edit{{Path: []byte("a.go")}, {Path: []byte("b.go")}},
+		Symbols:  []*record.SymbolChange{{Path: []byte("a.go"), Name: "A"}, {Path: []byte("b.go"), Name: "B"}},
+	})
+	for filter, want := range map[string]string{
+		"*":           "changeset.merged@4 symbol.lock.released@4 symbol.lock.released@5 file.added@5 ",
+		"changeset.*": "changeset.merged@5 ",
+		"symbol.*":    "symbol.lock.released@4 symbol.lock.released@5 ",
+		"files":       "file.added@5 ",
+	} {
+		got := ""
+		w := watcher{cursor: 4, Watch: Watch{
+			Wants: func(event Event) (bool, error) { return event.Matches(filter), nil },
+			Deliver: func(event Event, cursor uint64) error {
+				got += fmt.Sprintf("%s@%d ", event.Type, cursor)
+				return nil
+			},
+		}}
+		if err := errors.Join(w.send(merge), w.send(entry{{Type: "file.added"}})); err != nil || got != want {
+			t.Errorf("the filter %s gave %q, %v; want %q", filter, got, err, want)
+		}
 	}
 }
