@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"node/api"},
 	{"node/internal/session", "node/internal/upstream", "node/internal/preflight"},
 	{"node/internal/landing", "node/internal/auth", "node/internal/admin"},
-	{"node/internal/gates"},
+	{"node/internal/gates", "node/internal/landing/schedule"},
 	{"node/internal/workspace"},
 	{"node/internal/verify", "node/internal/rebase", "node/internal/oversight"},
 	{"node/internal/index"},

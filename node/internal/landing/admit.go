@@ -11,24 +11,19 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-// admit adds a candidate to the chain if its evidence allows, and otherwise
-// sends it to a trial or rejects it. It reports whether the ticket must be
-// tried again on a later chain.
+// admit adds a candidate that needs no run of the gates to the chain, if it passes the built-in
+// checks. It reports whether the ticket must be tried again on a later chain.
 func (l *lane) admit(ctx context.Context, c *chain, cand *candidate) (again bool) {
-	covered, err := l.evidenceCovers(cand)
-	if err == nil && !covered {
-		l.trials.enter(cand)
-		return false
-	}
+	var err error
 	var checked gates.Verdict
 	var evidence *record.Evidence
-	if err == nil && !verifiedAsIs(cand) {
+	if !verifiedAsIs(cand) {
 		checked, err = l.checkBuiltIn(cand)
 		evidence = checked.Evidence()
 	}
 	switch {
 	case err != nil:
-	case evidence != nil && !evidence.Passed && len(c.links) > 0:
+	case evidence != nil && !evidence.Passed && len(c.commits) > 0:
 		return true
 	case evidence != nil && !evidence.Passed:
 		l.reject(ctx, cand, checked)
@@ -76,14 +71,18 @@ func (cand *candidate) filesAsVerified(store *state.Store, codebase string) bool
 // evidenceCovers decides whether a candidate may land without a run of the gates.
 func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	profile, evidence := cand.policy.EvidenceProfile, cand.changeset.Evidence
-	// A running trial's result must still hold once this has landed.
-	others := l.trials.runningPaths()
+	// The result of the running batch must still hold once this has landed.
+	var others []string
+	batch, batchRuns := l.schedule.Batch()
+	if batchRuns {
+		others = slices.Concat(l.runs[batch].paths()...)
+	}
 	switch {
-	case profile == policy.Structural && !l.trials.closed:
+	case profile == policy.Structural && !l.schedule.Exclusive():
 		return true, nil
-	case verifiedAsIs(cand) && l.trials.batch == nil:
+	case verifiedAsIs(cand) && !batchRuns:
 		return true, nil
-	case profile == policy.Strict || !evidence.GetPassed() || policy.Profile(evidence.Profile).Below(profile) || l.trials.closed:
+	case profile == policy.Strict || !evidence.GetPassed() || policy.Profile(evidence.Profile).Below(profile) || l.schedule.Exclusive():
 		return false, nil
 	}
 	verifiedOn, err := l.Store.VersionTree(l.codebase, evidence.BaseVersion)
@@ -101,4 +100,18 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	}
 	reach, err := l.Gates.Reach(l.codebase, cand.onto.tree, cand.plan.Tree)
 	return err == nil && reach.Independent(ours, others), err
+}
+
+// whyRun tells people why evidenceCovers said no.
+func whyRun(cand *candidate) string {
+	evidence := cand.changeset.Evidence
+	switch {
+	case !evidence.GetPassed():
+		return "its gates have not run yet"
+	case cand.policy.EvidenceProfile == policy.Strict:
+		return "the evidence profile is strict, and the tree that would land has not been verified"
+	case evidence.BaseVersion == cand.onto.number:
+		return "it may interact with the batch that was being verified"
+	}
+	return "it passed on " + state.VersionName(evidence.BaseVersion) + ", and may interact with what has landed since"
 }

@@ -3,6 +3,7 @@ package landing
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -14,13 +15,14 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
-// A chain takes no more links past either bound. With the largest possible
-// last link and the content that rides along, it then still fits one Raft entry.
+// A chain takes no more commits past either bound. With the largest possible
+// last commit and the content that rides along, it then still fits one Raft entry.
 const (
-	maxChainLinks   = 32
+	maxChainCommits = 32
 	maxChainBytes   = 96 << 10
 	maxRebasedBytes = 16 << 10
 )
@@ -32,7 +34,7 @@ type chain struct {
 	codebase  string
 	authority uint64
 	head, tip point
-	links     []link
+	commits   []pending
 	bytes     int
 }
 
@@ -43,7 +45,8 @@ type point struct {
 	tree   state.Tree
 }
 
-type link struct {
+// pending is a commit of a chain.
+type pending struct {
 	*candidate
 	version *record.Version
 	commit  state.Object
@@ -73,14 +76,28 @@ func (l *lane) newChain() (*chain, error) {
 	return &chain{store: l.Store, indexes: l.Indexes, codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head}, nil
 }
 
-func (c *chain) full() bool { return len(c.links) >= maxChainLinks || c.bytes >= maxChainBytes }
+func (c *chain) full() bool { return len(c.commits) >= maxChainCommits || c.bytes >= maxChainBytes }
 
 func (c *chain) tickets() []*ticket {
-	tickets := make([]*ticket, len(c.links))
-	for i, link := range c.links {
-		tickets[i] = link.ticket
+	tickets := make([]*ticket, len(c.commits))
+	for i, p := range c.commits {
+		tickets[i] = p.ticket
 	}
 	return tickets
+}
+
+// paths returns what each commit changes.
+func (c *chain) paths() [][]string {
+	paths := make([][]string, len(c.commits))
+	for i, p := range c.commits {
+		paths[i] = state.Paths(p.plan.Changes)
+	}
+	return paths
+}
+
+// changesGates reports that the last commit changes the gates' definition.
+func (c *chain) changesGates() bool {
+	return len(c.commits) > 0 && slices.ContainsFunc(state.Paths(c.commits[len(c.commits)-1].plan.Changes), verify.DefinesGates)
 }
 
 func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error) {
@@ -139,11 +156,12 @@ func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 	}
 	size := 0
 	for _, path := range cand.plan.Both {
-		if size += len(path); size <= maxRebasedBytes {
+		size += len(path)
+		if size <= maxRebasedBytes {
 			version.RebasedPaths = append(version.RebasedPaths, []byte(path))
 		}
 	}
-	c.links = append(c.links, link{cand, version, commit})
+	c.commits = append(c.commits, pending{cand, version, commit})
 	c.bytes += proto.Size(version)
 	c.tip = point{version.Number, hash, cand.plan.Tree}
 	return nil
@@ -152,19 +170,20 @@ func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 func (c *chain) propose(ctx context.Context, log state.Log) error {
 	land := &record.Land{Parent: c.head.commit[:], AuthorityRevision: c.authority}
 	upload := c.store.NewUpload(log, c.codebase)
-	for _, link := range c.links {
+	for _, p := range c.commits {
 		// Against the head, since only what is stored can be the base of a delta.
-		if err := upload.AddTree(ctx, c.head.tree, link.plan.Tree); err != nil {
+		if err := upload.AddTree(ctx, c.head.tree, p.plan.Tree); err != nil {
 			return err
 		}
-		if err := upload.AddObject(ctx, state.HashFrom(link.version.Commit), link.commit); err != nil {
+		if err := upload.AddObject(ctx, state.HashFrom(p.version.Commit), p.commit); err != nil {
 			return err
 		}
-		land.Versions = append(land.Versions, link.version)
+		land.Versions = append(land.Versions, p.version)
 	}
-	var err error
-	if land.Parts, err = upload.Finish(ctx); err != nil {
+	parts, err := upload.Finish(ctx)
+	if err != nil {
 		return err
 	}
+	land.Parts = parts
 	return log.Do(ctx, &record.Command{Codebase: c.codebase, Action: &record.Command_Land{Land: land}})
 }

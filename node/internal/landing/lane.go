@@ -11,6 +11,7 @@ import (
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -19,14 +20,22 @@ import (
 // ticket is one submission's place in a lane, shared by all who ask for it.
 type ticket struct {
 	Request
-	standing
 	done  chan struct{}
 	reply reply // set before done closes
+	// failedIn is set if the ticket's last run was a batch that failed.
+	failedIn *failedBatch
 }
 
-type ticketKey struct {
-	changeset  string
-	submission uint64
+func (r Request) key() schedule.Ticket {
+	return schedule.Ticket{Changeset: r.Changeset, Submission: r.Submission}
+}
+
+func keys(tickets []*ticket) []schedule.Ticket {
+	keys := make([]schedule.Ticket, len(tickets))
+	for i, t := range tickets {
+		keys[i] = t.key()
+	}
+	return keys
 }
 
 // lane lands one codebase's changesets during one term. One goroutine runs it,
@@ -38,11 +47,18 @@ type lane struct {
 	log      state.Log
 	wake     chan struct{}
 	ended    chan struct{}
-	trials   trials
+	finished chan *run
 	status   atomic.Pointer[Status]
 
+	// Only the lane's goroutine uses these.
+	schedule   schedule.Schedule
+	runs       map[schedule.RunID]*run
+	slotWait   slotWait
+	counts     Counts
+	background sync.WaitGroup
+
 	mu      sync.Mutex
-	tickets map[ticketKey]*ticket
+	tickets map[schedule.Ticket]*ticket
 	waiting []*ticket
 }
 
@@ -54,41 +70,45 @@ func newLane(cfg Config, codebase string, term *consensus.Term) *lane {
 		log:      term.Append,
 		wake:     make(chan struct{}, 1),
 		ended:    make(chan struct{}),
-		trials:   newTrials(),
-		tickets:  map[ticketKey]*ticket{},
+		finished: make(chan *run),
+		runs:     map[schedule.RunID]*run{},
+		tickets:  map[schedule.Ticket]*ticket{},
 	}
 }
 
 func (l *lane) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
-	defer l.trials.runs.Wait()
+	defer l.background.Wait()
 	defer close(l.ended)
 	defer cancel()
-	reviews := time.NewTicker(reviewInterval)
-	defer reviews.Stop()
+	checks := time.NewTicker(checkInterval)
+	defer checks.Stop()
 	for {
-		var review <-chan time.Time
-		if len(l.trials.running()) > 0 {
-			review = reviews.C
+		var check <-chan time.Time
+		if len(l.runs) > 0 {
+			check = checks.C
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-l.term.Done():
 			return
-		case result := <-l.trials.finished:
-			l.finishTrial(ctx, result)
-		case <-review:
-			l.trials.review(l.withdrawn)
 		case <-l.wake:
-			l.landWaiting(ctx)
+			needRun := l.landWaiting(ctx)
+			l.step(ctx, schedule.Joined{Arrivals: needRun})
+		case r := <-l.finished:
+			l.finish(ctx, r)
+		case <-check:
+			l.step(ctx, l.checkRuns())
+		case <-l.slotWait.ended:
+			l.slotWait = slotWait{}
+			l.step(ctx, schedule.WaitEnded{})
 		}
-		l.startTrial(ctx)
 	}
 }
 
 func (l *lane) enqueue(req Request) *ticket {
-	key := ticketKey{req.Changeset, req.Submission}
+	key := req.key()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.tickets[key] == nil {
@@ -97,6 +117,16 @@ func (l *lane) enqueue(req Request) *ticket {
 		l.signal()
 	}
 	return l.tickets[key]
+}
+
+func (l *lane) lookUp(keys []schedule.Ticket) []*ticket {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	tickets := make([]*ticket, len(keys))
+	for i, key := range keys {
+		tickets[i] = l.tickets[key]
+	}
+	return tickets
 }
 
 // retry puts tickets back at the front of the line.
@@ -135,7 +165,7 @@ func (l *lane) answer(t *ticket, outcome Outcome, err error) {
 		t.reply.Fault = &fault.Error{Kind: fault.Internal, Message: "the leader could not land the changeset: " + err.Error()}
 	}
 	l.mu.Lock()
-	delete(l.tickets, ticketKey{t.Changeset, t.Submission})
+	delete(l.tickets, t.key())
 	l.mu.Unlock()
 	close(t.done)
 }
@@ -146,8 +176,8 @@ func (l *lane) failAll(tickets []*ticket, err error) {
 	}
 }
 
-// landWaiting lands, in one entry, the waiting tickets that need no trial.
-func (l *lane) landWaiting(ctx context.Context) {
+// landWaiting lands, in one entry, the waiting tickets that need no run of the gates, and returns those that do.
+func (l *lane) landWaiting(ctx context.Context) (needRun []schedule.Arrival) {
 	l.mu.Lock()
 	tickets := l.waiting
 	l.waiting = nil
@@ -156,7 +186,7 @@ func (l *lane) landWaiting(ctx context.Context) {
 	c, err := l.newChain()
 	if err != nil {
 		l.failAll(tickets, err)
-		return
+		return nil
 	}
 	var later []*ticket
 	for _, t := range tickets {
@@ -166,13 +196,22 @@ func (l *lane) landWaiting(ctx context.Context) {
 		}
 		cand, again := l.prepare(c, t)
 		if cand != nil {
-			again = l.admit(ctx, c, cand)
+			switch covered, err := l.evidenceCovers(cand); {
+			case err != nil:
+				l.answer(t, Outcome{}, err)
+			case covered:
+				again = l.admit(ctx, c, cand)
+			default:
+				needRun = append(needRun, schedule.Arrival{Ticket: t.key(), Reason: whyRun(cand)})
+			}
 		}
 		if again {
 			later = append(later, t)
 		}
 	}
-	l.retry(slices.Concat(l.commit(ctx, c), later))
+	stale := l.commit(ctx, c)
+	l.retry(slices.Concat(stale, later))
+	return needRun
 }
 
 // prepare merges a ticket's submission onto the chain. If it returns no
@@ -195,7 +234,7 @@ func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
 		return cand, false
 	}
 	// Only what has landed may be the reason for turning a change away.
-	if len(c.links) > 0 {
+	if len(c.commits) > 0 {
 		return nil, true
 	}
 	l.answer(t, Outcome{Conflict: err == nil}, err)
@@ -226,7 +265,7 @@ func Ready(changeset *record.Changeset) error {
 // commit proposes a chain and answers its tickets. If what the chain assumed no
 // longer holds, it returns them instead, to be merged afresh.
 func (l *lane) commit(ctx context.Context, c *chain) (stale []*ticket) {
-	if len(c.links) == 0 {
+	if len(c.commits) == 0 {
 		return nil
 	}
 	err := c.propose(ctx, l.log)
@@ -237,8 +276,8 @@ func (l *lane) commit(ctx context.Context, c *chain) (stale []*ticket) {
 		l.failAll(c.tickets(), err)
 		return nil
 	}
-	for _, link := range c.links {
-		l.answer(link.ticket, Outcome{Version: link.version.Number}, nil)
+	for _, p := range c.commits {
+		l.answer(p.ticket, Outcome{Version: p.version.Number}, nil)
 	}
 	return nil
 }

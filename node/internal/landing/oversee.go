@@ -44,11 +44,11 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 	return nil
 }
 
-// leastProfile is the strictest profile that any link asks for.
+// leastProfile is the strictest profile that any commit asks for.
 func (c *chain) leastProfile() (least policy.Profile) {
-	for _, link := range c.links {
-		if least.Below(link.policy.EvidenceProfile) {
-			least = link.policy.EvidenceProfile
+	for _, p := range c.commits {
+		if least.Below(p.policy.EvidenceProfile) {
+			least = p.policy.EvidenceProfile
 		}
 	}
 	return least

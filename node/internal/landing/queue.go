@@ -3,7 +3,8 @@
 // Any node may ask for a merge. The leader has one lane for each codebase. A
 // lane merges the waiting changesets one onto the other and proposes them as
 // one Raft entry, so that one fsync serves many merges. A changeset whose
-// evidence no longer covers the head goes through a trial first.
+// evidence no longer covers the head needs a run of the gates first. Package
+// schedule decides on those runs, and the lane carries them out.
 package landing
 
 import (

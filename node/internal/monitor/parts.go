@@ -9,6 +9,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -74,7 +75,7 @@ func (p Parts) reportCodebases(ctx context.Context, out sink) error {
 		return err
 	}
 	var landings uint64
-	queued := map[landing.Stage]int{landing.InBatch: 0, landing.Probing: 0, landing.Waiting: 0, landing.Aside: 0}
+	queued := map[schedule.Stage]int{schedule.InBatch: 0, schedule.Solo: 0, schedule.Waiting: 0, schedule.SetAside: 0}
 	for _, codebase := range codebases {
 		landings += codebase.Version - 1
 		if !p.leads() {

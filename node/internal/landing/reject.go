@@ -24,7 +24,7 @@ func (l *lane) reject(ctx context.Context, cand *candidate, failure gates.Verdic
 		RecordEvidence: &record.RecordEvidence{ChangesetId: changeset.Id, Submission: changeset.Submission, Evidence: evidence},
 	}})
 	if err == nil {
-		l.trials.counts.Rejected++
+		l.counts.Rejected++
 		err = fault.New(fault.Precondition, "validation_failed: %s%sYour session is now on the head: fix it, then Submit and Verify again",
 			gates.DescribeFailure(evidence), l.describeCause(cand, failure.Report))
 	}
@@ -69,14 +69,4 @@ func (l *lane) describeCause(cand *candidate, report verify.Report) string {
 		fmt.Fprintf(&lines, "%s %s by %s (%.100s)\n", label, state.VersionName(landed[i].Number), landed[i].Agent, oneLine(landed[i].Intent))
 	}
 	return lines.String()
-}
-
-func failedGates(report verify.Report) string {
-	var names []string
-	for _, step := range report.Steps {
-		if step.Blocks() {
-			names = append(names, step.Name)
-		}
-	}
-	return strings.Join(names, ", ")
 }
