@@ -20,8 +20,11 @@ import (
 // ticket is one submission's place in a lane, shared by all who ask for it.
 type ticket struct {
 	Request
-	done  chan struct{}
-	reply reply // set before done closes
+	done chan struct{}
+	// These two are set before done closes. An interrupted ticket has no reply: its callers ask whoever leads again.
+	reply       reply
+	interrupted bool
+
 	// failedIn is set if the ticket's last run was a batch that failed.
 	failedIn *failedBatch
 }
@@ -147,14 +150,12 @@ func (l *lane) signal() {
 	}
 }
 
-// answer ends a ticket, unless the error means that the term or the node is
-// ending: then the ticket's callers go to the next leader when the lane stops.
+// answer ends a ticket, whatever the error: nothing else would while the term lasts.
 func (l *lane) answer(t *ticket, outcome Outcome, err error) {
-	if errors.Is(err, consensus.ErrNotLeader) || errors.Is(err, context.Canceled) || errors.Is(err, state.ErrClosed) {
-		return
-	}
 	t.reply.Outcome = outcome
-	if stopped, ok := errors.AsType[*oversight.Stopped](err); ok {
+	if errors.Is(err, consensus.ErrNotLeader) || errors.Is(err, context.Canceled) || errors.Is(err, state.ErrClosed) {
+		t.interrupted = true
+	} else if stopped, ok := errors.AsType[*oversight.Stopped](err); ok {
 		t.reply.Stops = stopped.Stops
 	} else if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		t.reply.Fault = refusal

@@ -130,6 +130,9 @@ func (q *Queue) handle(ctx context.Context, _ string, encoded []byte) ([]byte, e
 	t := l.enqueue(req)
 	select {
 	case <-t.done:
+		if t.interrupted {
+			return nil, consensus.ErrNotLeader
+		}
 		return json.Marshal(t.reply)
 	case <-l.ended:
 		return nil, consensus.ErrNotLeader
