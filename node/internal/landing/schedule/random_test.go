@@ -32,6 +32,7 @@ func TestRandomRuns(t *testing.T) {
 				w.require(int(w.schedule.lastRun) <= 8*len(w.names), "the runs do not end")
 			}
 			w.checkAnswers()
+			w.require(!w.schedule.Exclusive(), "an empty schedule holds changes back")
 		})
 	}
 }

@@ -30,6 +30,9 @@ func (s *Schedule) startNext(now Now) {
 		s.soloLine = append(s.soloLine, s.suspects...)
 		s.suspects = nil
 	}
+	if s.batch == nil && len(s.waiting) == 0 {
+		s.exclusive = false // no batch is left to protect
+	}
 	switch {
 	case len(s.soloLine) > 0 && s.timelySolos() < maxSoloRuns:
 		s.start(&s.soloLine, 1, 1)
