@@ -19,6 +19,7 @@ var layers = [][]string{
 	{"node/mcp", "node/workdir"},
 	{"node/client", "node/internal/query"},
 	{"node/api"},
+	{"node/internal/delegation"},
 	{"node/internal/session", "node/internal/upstream", "node/internal/preflight"},
 	{"node/internal/landing", "node/internal/auth", "node/internal/admin"},
 	{"node/internal/gates", "node/internal/landing/schedule"},

@@ -17,6 +17,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
+	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
@@ -51,15 +52,16 @@ type parts struct {
 	cluster   *admin.Cluster
 	authority *auth.Authority
 
-	network   *agh.Node
-	indexes   *index.Indexes
-	runner    *verify.Runner
-	queue     *landing.Queue
-	preflight *preflight.Service
-	sessions  *session.Manager
-	upstream  *upstream.Service
-	janitor   *admin.Janitor
-	metrics   *prometheus.Registry
+	network     *agh.Node
+	indexes     *index.Indexes
+	runner      *verify.Runner
+	queue       *landing.Queue
+	preflight   *preflight.Service
+	sessions    *session.Manager
+	delegations *delegation.Reporter
+	upstream    *upstream.Service
+	janitor     *admin.Janitor
+	metrics     *prometheus.Registry
 }
 
 // claim takes the data folder and the ports, before a cluster is founded or an
@@ -233,9 +235,13 @@ func (p *parts) startWork(context.Context) error {
 		Retention:   p.cfg.Retention,
 		Notice:      p.cfg.notice(),
 	})
+	if err != nil {
+		return err
+	}
+	p.delegations, err = delegation.Open(delegation.Config{Sessions: p.sessions, Store: p.store, Network: p.network, Logger: logger})
 	if err == nil {
 		p.loop(p.sessions.Expire)
-		p.loop(p.sessions.FollowDelegations)
+		p.loop(p.delegations.Run)
 		p.loop(p.sessions.EndRevoked)
 		p.janitor = p.cluster.NewJanitor(p.cfg.Retention, p.cfg.notice(), p.sessions.Holds)
 		p.loop(p.janitor.Run)

@@ -289,7 +289,7 @@ func (s networkService) TakeDelegation(ctx context.Context, req *agentmeshv1.Tak
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Sessions.TakeDelegation(ctx, req.SessionId, asked, req.InteractionId); err != nil {
+	if err := s.Delegations.Take(ctx, req.SessionId, asked, req.InteractionId); err != nil {
 		return nil, err
 	}
 	taken, err := asked.Interaction(req.InteractionId)

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
-	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
@@ -21,6 +20,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/session"
@@ -29,6 +29,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 )
 
 const (
@@ -41,16 +42,17 @@ const (
 
 // Config holds the parts that the handlers call.
 type Config struct {
-	NodeID    string
-	Store     *state.Store
-	Raft      *consensus.Node
-	Cluster   *admin.Cluster
-	Authority *auth.Authority
-	Sessions  *session.Manager
-	Upstream  *upstream.Service
-	Preflight *preflight.Service
-	Logs      *gates.Logs
-	Network   *agh.Node
+	NodeID      string
+	Store       *state.Store
+	Raft        *consensus.Node
+	Cluster     *admin.Cluster
+	Authority   *auth.Authority
+	Sessions    *session.Manager
+	Delegations *delegation.Reporter
+	Upstream    *upstream.Service
+	Preflight   *preflight.Service
+	Logs        *gates.Logs
+	Network     *agh.Node
 	// Diagnose examines the node.
 	Diagnose func(context.Context) []*agentmeshv1.Diagnosis
 	// DashboardLink makes a link that signs a browser in with a token.

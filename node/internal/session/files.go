@@ -35,7 +35,7 @@ type Warning struct {
 
 // Write applies whole-file writes, all or none.
 func (m *Manager) Write(id string, writes []workspace.Write) (results []Written, err error) {
-	defer func() { m.afterWrite(id, results, err) }()
+	defer func() { m.publishCall(id, Activity{Kind: ActivityWrite, Err: err, Written: results}) }()
 	err = m.with(id, writing, func(s *session) error {
 		var events []feed.Event
 		var stops []Warning

@@ -241,7 +241,7 @@ func (s *session) age(ctx context.Context, sweep expiry) error {
 	case s.deleted:
 	case s.Status == active && len(s.watches) == 0 && s.calls == 0 && now.Sub(lastUsed) > s.m.IdleTimeout:
 		err := s.editHeader(func(h *header) { h.Status, h.Reason, h.Since = stranded, "idle_ttl", now })
-		s.reportLapse()
+		s.publish(Activity{Kind: ActivityLapse})
 		s.deactivate(nil)
 		return err
 	case s.Status == stranded && hasWork && now.Sub(s.Since) > s.m.Retention && sweep.noticeServed(s):

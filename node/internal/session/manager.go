@@ -56,14 +56,13 @@ type Config struct {
 type Manager struct {
 	Config
 	// written holds the content that sessions stored last. A read from Local would wait for others' syncs.
-	written *cache.Cache[state.Hash, []byte]
+	written  *cache.Cache[state.Hash, []byte]
+	observer func(Locked, Activity)
 
 	mu sync.Mutex
 	// sessions holds each session under its id's hash, and under the hashes of
 	// the ids that it had before it was resumed.
 	sessions map[ownerHash]registered
-	// delegated holds the sessions that have taken delegated work.
-	delegated map[request]*session
 }
 
 // registered is a session with its caller, which can be read while the session is busy.
@@ -82,14 +81,11 @@ func hashOf(id string) ownerHash { return sha256.Sum256([]byte(id)) }
 func Open(cfg Config) (*Manager, error) {
 	m := &Manager{
 		Config: cfg, written: cache.New[state.Hash, []byte](4 << 20),
-		sessions: map[ownerHash]registered{}, delegated: map[request]*session{},
+		sessions: map[ownerHash]registered{},
 	}
 	loaded, err := m.loadSessions()
 	for _, s := range loaded {
 		m.register(s)
-		if s.Delegation != nil {
-			m.claimRequest(s.Delegation.request, s)
-		}
 		if s.Status != active {
 			continue
 		}

@@ -26,7 +26,7 @@ type Merged struct {
 
 // Merge lands the session's submission. Asked again, it gives the same version.
 func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (result Merged, err error) {
-	defer func() { m.afterMerge(id, result, err) }()
+	defer func() { m.publishCall(id, Activity{Kind: ActivityMerge, Err: err, Conflicts: result.Conflicts}) }()
 	err = errors.Join(
 		checkText("commit message", req.Message, maxMessage),
 		checkText("author's name", req.AuthorName, maxAgentName),

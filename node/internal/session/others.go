@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
 	"github.com/agentmesh/agentmesh/node/internal/session/presence"
 )
@@ -35,6 +36,27 @@ func (s *session) joinChannel() {
 	if s.peer, err = s.m.Network.Join(agh.ChannelFor(s.Codebase), s.card()); err != nil {
 		s.m.Logger.Warn("a session cannot join its channel", "changeset", s.Changeset, "error", err)
 	}
+}
+
+// leaveChannel is for a session that is over. Its inbox goes.
+func (s *session) leaveChannel() {
+	s.joinChannel()
+	s.publish(Activity{Kind: ActivityEnd})
+	if s.peer != nil {
+		s.peer.Leave()
+		s.peer = nil
+	}
+}
+
+// Peer returns the AGH peer that a session is.
+func (m *Manager) Peer(id string) (peer *agh.Peer, err error) {
+	err = m.with(id, writing, func(s *session) error {
+		if peer = s.peer; peer == nil {
+			return fault.New(fault.Precondition, "the session could not join its channel: the node's log says why")
+		}
+		return nil
+	})
+	return peer, err
 }
 
 func (s *session) card() envelope.PeerCard {

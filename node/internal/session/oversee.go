@@ -47,7 +47,7 @@ func (s *session) attemptAfter(e *workspace.Edit, paths []string) (oversight.Att
 // Submit, Approve and Merge passes here.
 func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, stops []policy.Stop) error {
 	stopped := s.m.office().Escalate(ctx, a, action, stops)
-	s.reportStop(string(stops[0].Code), stopped.NeedsPerson())
+	s.publish(Activity{Kind: ActivityStop, Stop: stops[0].Code, NeedsPerson: stopped.NeedsPerson()})
 	return stopped
 }
 

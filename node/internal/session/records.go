@@ -1,6 +1,7 @@
 package session
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
@@ -30,8 +31,8 @@ type header struct {
 	Reason       string    `json:"reason,omitempty"`
 	Since        time.Time `json:"since"`
 	Resumed      []resumed `json:"resumed,omitempty"`
-	// Delegation is the AGH interaction that the session reports to, if any.
-	Delegation *delegation `json:"delegation,omitempty"`
+	// Delegation is package delegation's record of whom the session reports to, if anyone.
+	Delegation json.RawMessage `json:"delegation,omitempty"`
 }
 
 // storedHeader is one JSON object with the fields of both.

@@ -25,7 +25,7 @@ type Resolved struct {
 
 // Resolve settles conflicts by choosing a side or giving the text.
 func (m *Manager) Resolve(ctx context.Context, id string, r Resolution) (result Resolved, err error) {
-	defer func() { m.afterSubmit(id, Submitted{Conflicts: result.Remaining}, err) }()
+	defer func() { m.publishCall(id, Activity{Kind: ActivitySubmit, Err: err, Conflicts: result.Remaining}) }()
 	err = m.with(id, writing, func(s *session) error {
 		result.Changeset = s.Changeset
 		chosen, err := s.work.Choose(r.Conflict)

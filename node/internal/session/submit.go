@@ -45,7 +45,9 @@ type Rejection struct {
 
 // Submit replicates the session's edits as its changeset's next submission.
 func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result Submitted, err error) {
-	defer func() { m.afterSubmit(id, result, err) }()
+	defer func() {
+		m.publishCall(id, Activity{Kind: ActivitySubmit, Err: err, Rejected: len(result.Rejections) > 0, Conflicts: result.Conflicts})
+	}()
 	if err := checkText("intent", sub.Intent, maxIntent); err != nil {
 		return result, err
 	}

@@ -24,8 +24,7 @@ import (
 // A session has one run at a time. A second call joins it if the tree is the same, and otherwise replaces it.
 func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) (err error) {
 	var failed []string
-	each = noteFailures(&failed, each)
-	defer func() { m.afterVerify(id, failed, err) }()
+	defer func() { m.publishCall(id, Activity{Kind: ActivityVerify, Err: err, FailedSteps: failed}) }()
 	var run *verification
 	release := func() {}
 	defer func() { release() }()
@@ -62,7 +61,12 @@ func (m *Manager) Verify(ctx context.Context, id, changeset string, started func
 		return err
 	}
 	started()
-	return run.follow(ctx, each)
+	return run.follow(ctx, func(step verify.Step) {
+		if step.Blocks() {
+			failed = append(failed, step.Name)
+		}
+		each(step)
+	})
 }
 
 func (m *Manager) verifySubmission(ctx context.Context, id string, subject gates.Subject, submission uint64, event feed.Event, each func(verify.Step)) error {
