@@ -49,6 +49,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 			}
 			return txn.Set([]byte(key), value)
 		}))
+		store.current.publish(nil) // leaves the caches as they are
 	}
 	keys := spaceOf("repo")
 	blob := keys.part(objectKey(BlobHash([]byte(source))))

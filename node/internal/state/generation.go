@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -16,19 +17,50 @@ import (
 const recentBytes = 8 << 20
 
 // generation is one Badger store, with its recently read and written values in
-// memory. A landing reads the same few records dozens of times, and a read from
-// Badger waits for any commit that is being synced.
+// memory: a landing reads the same few records dozens of times.
 type generation struct {
 	number int
 	db     *disk.DB
 	users  sync.WaitGroup
 
 	recent *cache.Cache[string, *stored]
-	// committing keeps reads of Badger apart from commits, so that nobody sees
-	// a commit in Badger and then its predecessor in recent.
-	committing sync.RWMutex
+	// publishing is held while a synced commit is shown to readers, so that nobody sees it in latest and
+	// then its predecessor in recent.
+	publishing sync.RWMutex
+	// latest is shared by all readers. Opening a transaction each would make them wait for a commit that is being synced.
+	latest *view
 	// codebases holds their keys, once listed. A scan would step over every recent version of each.
 	codebases atomic.Pointer[[]string]
+}
+
+// view is the store as of one commit. Badger lets a read-only transaction be read concurrently.
+type view struct {
+	txn     *badger.Txn
+	holders atomic.Int64
+}
+
+func newView(db *disk.DB) *view {
+	v := &view{txn: db.NewTransaction(false)}
+	v.holders.Store(1)
+	return v
+}
+
+// get returns nil for a missing key.
+func (v *view) get(key string) ([]byte, error) {
+	item, err := v.txn.Get([]byte(key))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return item.ValueCopy([]byte{})
+}
+
+func (v *view) release() {
+	if v.holders.Add(-1) == 0 {
+		v.txn.Discard()
+	}
 }
 
 // stored is what a key holds. Nobody may change it.
@@ -37,17 +69,24 @@ type stored struct {
 	decoded atomic.Pointer[proto.Message]
 }
 
+// newGeneration takes over db. From then on it must be written through commit alone.
 func newGeneration(number int, db *disk.DB) *generation {
-	return &generation{number: number, db: db, recent: cache.New[string, *stored](recentBytes)}
+	return &generation{number: number, db: db, recent: cache.New[string, *stored](recentBytes), latest: newView(db)}
+}
+
+func (g *generation) close() error {
+	g.users.Wait()
+	g.latest.release()
+	return g.db.Close()
 }
 
 func (g *generation) get(key string) (*stored, error) {
 	if held, ok := g.recent.Get(key); ok {
 		return held, nil
 	}
-	g.committing.RLock()
-	defer g.committing.RUnlock()
-	value, err := g.db.Get(key)
+	g.publishing.RLock()
+	defer g.publishing.RUnlock()
+	value, err := g.latest.get(key)
 	held := &stored{value: value}
 	if err == nil {
 		g.recent.Set(key, held, len(key)+len(value))
@@ -59,9 +98,9 @@ func (g *generation) codebaseKeys() (keys []string, err error) {
 	if known := g.codebases.Load(); known != nil {
 		return *known, nil
 	}
-	g.committing.RLock()
-	defer g.committing.RUnlock()
-	err = g.db.Scan(codebasePrefix, "", func(key string, _ []byte) (bool, error) {
+	g.publishing.RLock()
+	defer g.publishing.RUnlock()
+	err = disk.ScanTxn(g.latest.txn, codebasePrefix, "", func(key string, _ []byte) (bool, error) {
 		keys = append(keys, key)
 		return true, nil
 	})
@@ -71,17 +110,16 @@ func (g *generation) codebaseKeys() (keys []string, err error) {
 	return keys, err
 }
 
-// view is the store as of now. The caller discards it.
-func (g *generation) view() *badger.Txn {
-	g.committing.RLock()
-	defer g.committing.RUnlock()
-	return g.db.NewTransaction(false)
+// view is the store as of now. The caller releases it.
+func (g *generation) view() *view {
+	g.publishing.RLock()
+	defer g.publishing.RUnlock()
+	g.latest.holders.Add(1)
+	return g.latest
 }
 
-// commit sets keys, or deletes those with a nil value, in one synced transaction.
+// commit sets keys, or deletes those with a nil value, in one synced transaction. Commits come one at a time.
 func (g *generation) commit(values map[string][]byte) error {
-	g.committing.Lock()
-	defer g.committing.Unlock()
 	err := g.db.Update(func(txn *badger.Txn) (err error) {
 		for key, value := range values {
 			if value == nil {
@@ -98,6 +136,16 @@ func (g *generation) commit(values map[string][]byte) error {
 	if err != nil {
 		return err
 	}
+	g.publish(values)
+	return nil
+}
+
+func (g *generation) publish(values map[string][]byte) {
+	next := newView(g.db)
+	g.publishing.Lock()
+	defer g.publishing.Unlock()
+	g.latest.release()
+	g.latest = next
 	if known := g.codebases.Load(); known != nil {
 		for key, value := range values {
 			if strings.HasPrefix(key, codebasePrefix) && (value == nil || !slices.Contains(*known, key)) {
@@ -110,5 +158,4 @@ func (g *generation) commit(values map[string][]byte) error {
 			set(key, &stored{value: value}, len(key)+len(value))
 		}
 	})
-	return nil
 }

@@ -10,8 +10,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/dgraph-io/badger/v4"
-
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
 
@@ -31,19 +29,11 @@ func (s *Store) Snapshot() (io.WriterTo, func(), error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	txn := gen.view()
-	return snapshot{txn}, func() { txn.Discard(); gen.users.Done() }, nil
+	view := gen.view()
+	return snapshot{view}, func() { view.release(); gen.users.Done() }, nil
 }
 
-type snapshot struct{ txn *badger.Txn }
-
-func (s snapshot) get(key string) ([]byte, error) {
-	item, err := s.txn.Get([]byte(key))
-	if err != nil {
-		return nil, err
-	}
-	return item.ValueCopy(nil)
-}
+type snapshot struct{ *view }
 
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 	// The state's version and not the build's: older members must read these bytes, and write the same.
@@ -90,18 +80,18 @@ func (s *Store) Restore(r io.Reader) error {
 	number := old.number + 1
 	old.users.Done()
 
-	next, err := s.openGeneration(number)
+	db, err := s.openDB(number)
 	if err != nil {
 		return err
 	}
-	applied, err := fill(next.db, r)
+	applied, err := fill(db, r)
 	if err != nil {
-		return errors.Join(fmt.Errorf("restore a snapshot: %w", err), next.db.Close(), os.RemoveAll(s.generationDir(number)))
+		return errors.Join(fmt.Errorf("restore a snapshot: %w", err), db.Close(), os.RemoveAll(s.generationDir(number)))
 	}
 	if err := s.setCurrentGeneration(number); err != nil {
-		return errors.Join(err, next.db.Close())
+		return errors.Join(err, db.Close())
 	}
-	err = s.swap(next)
+	err = s.swap(newGeneration(number, db))
 	s.advance(applied)
 	return errors.Join(err, s.removeGenerationsBut(number))
 }

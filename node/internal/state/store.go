@@ -54,13 +54,15 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if err := s.removeGenerationsBut(number); err != nil {
 		return nil, err
 	}
-	if s.current, err = s.openGeneration(number); err != nil {
+	db, err := s.openDB(number)
+	if err != nil {
 		return nil, err
 	}
-	applied, err := checkFormat(s.current.db)
+	applied, err := checkFormat(db)
 	if err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, db.Close())
 	}
+	s.current = newGeneration(number, db)
 	s.applied.Store(applied)
 	return s, nil
 }
@@ -109,8 +111,7 @@ func (s *Store) swap(next *generation) error {
 	if old == nil {
 		return nil
 	}
-	old.users.Wait()
-	return old.db.Close()
+	return old.close()
 }
 
 // get returns nil for a missing key. The caller must not change the value.
@@ -149,21 +150,17 @@ func (s *Store) scan(prefix, from string, visit func(key string, value []byte) (
 		return err
 	}
 	defer gen.users.Done()
-	txn := gen.view()
-	defer txn.Discard()
-	return disk.ScanTxn(txn, prefix, from, visit)
+	view := gen.view()
+	defer view.release()
+	return disk.ScanTxn(view.txn, prefix, from, visit)
 }
 
 func (s *Store) generationDir(number int) string {
 	return filepath.Join(s.dir, strconv.Itoa(number))
 }
 
-func (s *Store) openGeneration(number int) (*generation, error) {
-	db, err := disk.OpenForKeeping(s.generationDir(number), s.logger)
-	if err != nil {
-		return nil, err
-	}
-	return newGeneration(number, db), nil
+func (s *Store) openDB(generation int) (*disk.DB, error) {
+	return disk.OpenForKeeping(s.generationDir(generation), s.logger)
 }
 
 func (s *Store) currentGeneration() (int, error) {
