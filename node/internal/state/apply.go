@@ -181,6 +181,11 @@ func (w *writes) get(key string) ([]byte, error) {
 	return w.below.get(key)
 }
 
+func (w *writes) pending(key string) bool {
+	_, written := w.values[key]
+	return written || pending(w.below, key)
+}
+
 func (w *writes) set(key string, value []byte) {
 	const entryOverhead = 100
 	w.values[key] = value

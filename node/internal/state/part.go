@@ -35,6 +35,12 @@ type getter interface {
 	get(key string) ([]byte, error)
 }
 
+// pending reports whether from holds a write to the key that is not committed.
+func pending(from getter, key string) bool {
+	w, ok := from.(interface{ pending(key string) bool })
+	return ok && w.pending(key)
+}
+
 // pack turns content into the parts that store it, in the order to send them.
 func pack(key partKey, o Object) []*record.Part {
 	compressed := s2.Encode(nil, o.Data)
@@ -54,7 +60,7 @@ func pack(key partKey, o Object) []*record.Part {
 type partReader struct {
 	from  getter
 	space space
-	// objects spares a read the deltas below it. It holds no facts: their key is not their hash.
+	// objects spares a read the deltas below it. It holds facts too.
 	objects *cache.Cache[string, unpacked]
 }
 
@@ -83,7 +89,8 @@ func (r partReader) read(key partKey, above int) (unpacked, error) {
 	} else {
 		content.Data, err = r.decompress(value)
 	}
-	if err == nil && key[0] == objectTag {
+	// The key of facts is not their hash, so those of a command that is then refused may be followed by others.
+	if err == nil && (key[0] == objectTag || !pending(r.from, storedAt)) {
 		r.objects.Set(storedAt, content, cap(content.Data))
 	}
 	return content, err
