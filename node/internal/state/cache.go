@@ -7,13 +7,14 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-// caches hold decoded content. It is addressed by hash, so it never goes stale
+// caches hold decoded content. It is addressed by hash, or never changes, so it never goes stale
 // and says nothing about whether it is stored.
 type caches struct {
 	objects  *cache.Cache[string, unpacked]
 	trees    *cache.Cache[Hash, []DirEntry]
 	facts    *cache.Cache[partKey, *syntax.Facts]
 	settings *cache.Cache[settingsKey, any]
+	spans    *cache.Cache[spanKey, *span]
 }
 
 type settingsKey struct {
@@ -27,6 +28,7 @@ func newCaches() caches {
 		trees:    cache.New[Hash, []DirEntry](16 << 20),
 		facts:    cache.New[partKey, *syntax.Facts](16 << 20),
 		settings: cache.New[settingsKey, any](4 << 20),
+		spans:    cache.New[spanKey, *span](4 << 20),
 	}
 }
 

@@ -22,12 +22,12 @@ const name = "acme/shop"
 // machine is a store whose log remembers its entries.
 type machine struct {
 	*state.Store
-	t       *testing.T
+	t       testing.TB
 	log     state.Log
 	entries []consensus.Entry
 }
 
-func newMachine(t *testing.T, files map[string]string) *machine {
+func newMachine(t testing.TB, files map[string]string) *machine {
 	store, apply := statetest.OpenFirst(t)
 	m := &machine{Store: store, t: t}
 	m.log = func(ctx context.Context, entry []byte) ([]byte, error) {
