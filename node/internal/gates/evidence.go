@@ -26,6 +26,7 @@ func (v Verdict) Evidence() *record.Evidence {
 		Passed:        report.Passed,
 		CommandPassed: new(report.Verified),
 		Unavailable:   report.Unavailable && !report.Passed,
+		Stands:        report.Stands,
 		Profile:       string(v.Profile),
 		NodeId:        v.NodeID,
 		Environment:   report.Environment,

@@ -59,6 +59,9 @@ func (a *applier) submit(c *record.Submit) error {
 		a.set(a.space.owner(next.Owner), []byte(next.Id))
 	}
 	next.State, next.SubmittedAt, next.Evidence = Submitted, a.command.Time, nil
+	if a.failureStands(held, next.Tree) {
+		next.State, next.Evidence, next.GatesAtMerge = Rejected, held.Evidence, false
+	}
 	return a.putChangeset(next, &record.Event{Type: EventSubmitted, Details: next.Intent, Edits: c.GetEdits(), Symbols: next.Symbols})
 }
 
@@ -67,12 +70,27 @@ func (a *applier) recordEvidence(c *record.RecordEvidence) error {
 	if err != nil || proto.Equal(changeset.Evidence, c.GetEvidence()) {
 		return err
 	}
+	if a.failureStands(changeset, c.GetEvidence().GetTree()) {
+		if !c.GetEvidence().GetPassed() {
+			// A failure that does not stand, such as a timeout, would make way for a pass.
+			return nil
+		}
+		return refuse(record.Refusal_REFUSAL_STALE,
+			"validation_failed: this same tree failed its gates on node %s, and under strict a failure stands: fix it or the flaky test, then Submit and Verify again",
+			changeset.Evidence.NodeId)
+	}
 	verdict := "approved"
 	changeset.Evidence, changeset.State = c.GetEvidence(), Approved
 	if !c.GetEvidence().GetPassed() {
 		verdict, changeset.State, changeset.GatesAtMerge = "rejected", Rejected, false
 	}
 	return a.putChangeset(changeset, &record.Event{Type: EventVerified, Details: verdict})
+}
+
+// failureStands reports whether the changeset has failed on that very tree, in a way that no other node's luck may undo.
+func (a *applier) failureStands(changeset *record.Changeset, tree []byte) bool {
+	evidence := changeset.GetEvidence()
+	return a.clusterVersion >= standingFailuresVersion && evidence.GetStands() && bytes.Equal(evidence.Tree, tree)
 }
 
 func (a *applier) approve(c *record.Approve) error {

@@ -19,6 +19,9 @@ const (
 	NewestClusterVersion uint32 = 2
 )
 
+// standingFailuresVersion is the first at which Apply keeps a pass from replacing a failure that stands.
+const standingFailuresVersion = 2
+
 // step is what one cluster version adds to the one before. A released step never changes.
 type step struct {
 	// kinds are the commands that may be proposed from this version on, by their names in command.proto.

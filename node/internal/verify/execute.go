@@ -53,7 +53,7 @@ func (e *execution) finishWith(steps ...Step) Report {
 
 func (e *execution) reuse(earlier Report) Report {
 	e.report.Reused, e.report.Flaky, e.report.HeadRed = true, earlier.Flaky, earlier.HeadRed
-	e.report.Verified = earlier.Verified
+	e.report.Verified, e.report.Stands = earlier.Verified, earlier.Stands
 	return e.finishWith(earlier.Steps...)
 }
 

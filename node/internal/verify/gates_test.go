@@ -61,11 +61,16 @@ func TestOnlyStandardRetries(t *testing.T) {
 	if mentions(t, report, "Flaky", "* warning"); !slices.Equal(report.Flaky, []string{"gate-1"}) {
 		t.Errorf("flaky gates: %q", report.Flaky)
 	}
-	expect(t, r, failsOnce("standard", "left-in-the-tree"), nil, "gate-1:failed")
+	if expect(t, r, failsOnce("standard", "left-in-the-tree"), nil, "gate-1:failed").Stands {
+		t.Error("a failure stands under standard")
+	}
 
 	strict := failsOnce("strict", filepath.Join(t.TempDir(), "ran"))
-	expect(t, r, strict, nil, "gate-1:failed")
-	expect(t, r, strict, nil, "gate-1:failed")
+	for range 2 {
+		if !expect(t, r, strict, nil, "gate-1:failed").Stands {
+			t.Error("a failure does not stand under strict")
+		}
+	}
 }
 
 func TestPipeline(t *testing.T) {

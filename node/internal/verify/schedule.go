@@ -46,7 +46,10 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 	}
 	report := r.count(run.finishWith(), time.Since(start))
 	// Under strict, asking again must not turn a failure into a pass.
-	if report.Passed || run.job.Policy.EvidenceProfile == policy.Strict && !run.inconclusive {
+	final := run.job.Policy.EvidenceProfile == policy.Strict && !run.inconclusive
+	// A change to the gates can be judged anew on the same tree, once an operator backs it.
+	report.Stands = final && !report.Passed && !slices.ContainsFunc(pathsOf(run.changes), DefinesGates)
+	if report.Passed || final {
 		kept := report
 		kept.Steps = slices.Clone(report.Steps[builtInSteps:])
 		r.results.Add(key, kept)

@@ -79,6 +79,8 @@ type Report struct {
 	Reused   bool `json:"reused,omitempty"` // no command ran: this node had run the same gates on the same tree
 	// Unavailable says that the failure is this node's, such as a missing tool: another node may pass the tree.
 	Unavailable bool `json:"unavailable,omitempty"`
+	// Stands says that the tree failed under strict, and that no later run on any node may overrule that.
+	Stands bool `json:"stands,omitempty"`
 }
 
 // Steps become replicated evidence, which must fit one log entry.

@@ -962,7 +962,9 @@ type Evidence struct {
 	// through Verified.
 	CommandPassed *bool `protobuf:"varint,9,opt,name=command_passed,json=commandPassed,proto3,oneof" json:"command_passed,omitempty"`
 	// The failure is the node's, and says nothing of the tree.
-	Unavailable   bool `protobuf:"varint,10,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	Unavailable bool `protobuf:"varint,10,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	// The failure is one that asking again must not turn into a pass.
+	Stands        bool `protobuf:"varint,11,opt,name=stands,proto3" json:"stands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1063,6 +1065,13 @@ func (x *Evidence) GetCommandPassed() bool {
 func (x *Evidence) GetUnavailable() bool {
 	if x != nil {
 		return x.Unavailable
+	}
+	return false
+}
+
+func (x *Evidence) GetStands() bool {
+	if x != nil {
+		return x.Stands
 	}
 	return false
 }
@@ -1911,7 +1920,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\x12\x1b\n" +
 	"\tsealed_id\x18\x13 \x01(\fR\bsealedId\x12\x18\n" +
 	"\areverts\x18\x14 \x03(\x04R\areverts\x12*\n" +
-	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xd1\x02\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xe9\x02\n" +
 	"\bEvidence\x12!\n" +
 	"\fbase_version\x18\x01 \x01(\x04R\vbaseVersion\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\fR\x04tree\x12\x16\n" +
@@ -1923,7 +1932,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\x04time\x18\b \x01(\x03R\x04time\x12*\n" +
 	"\x0ecommand_passed\x18\t \x01(\bH\x00R\rcommandPassed\x88\x01\x01\x12 \n" +
 	"\vunavailable\x18\n" +
-	" \x01(\bR\vunavailableB\x11\n" +
+	" \x01(\bR\vunavailable\x12\x16\n" +
+	"\x06stands\x18\v \x01(\bR\x06standsB\x11\n" +
 	"\x0f_command_passed\"x\n" +
 	"\x04Step\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +

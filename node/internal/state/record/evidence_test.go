@@ -63,8 +63,8 @@ func TestAnEarlierBuildStoresEvidenceAsTheSameBytes(t *testing.T) {
 		step := &Step{Name: "tests", Status: "failed", Required: true, Output: "no"}
 		earlier := &Evidence{BaseVersion: 1, Tree: []byte("t"), Passed: true, Steps: []*Step{step}, Profile: "strict", NodeId: "n", Environment: "e", Time: 2}
 		present := proto.CloneOf(earlier)
-		present.CommandPassed, present.Unavailable, present.Steps[0].Log = &flag, true, "id"
-		earlier.ProtoReflect().SetUnknown(encode(&Evidence{CommandPassed: &flag, Unavailable: true}))
+		present.CommandPassed, present.Unavailable, present.Stands, present.Steps[0].Log = &flag, true, true, "id"
+		earlier.ProtoReflect().SetUnknown(encode(&Evidence{CommandPassed: &flag, Unavailable: true, Stands: true}))
 		step.ProtoReflect().SetUnknown(encode(&Step{Log: "id"}))
 		if a, b := encode(&Version{Evidence: earlier}), encode(&Version{Evidence: present}); !bytes.Equal(a, b) {
 			t.Errorf("the builds would diverge:\n%x\n%x", a, b)
