@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -37,6 +38,7 @@ type entry []Event
 type ring struct {
 	mu      sync.Mutex
 	entries [ringSize]entry
+	arrived [ringSize]time.Time
 	next    uint64 // the position of the next entry
 	logged  uint64 // the cursor of the last replicated event
 	grown   chan struct{}
@@ -166,8 +168,13 @@ func (f *Feeds) Watch(ctx context.Context, codebase string, watch Watch) error {
 		}
 	}
 	w.replayed, w.position = w.cursor, position
+	return w.follow(ctx, r, f.turns)
+}
+
+// follow delivers from the ring until ctx ends.
+func (w *watcher) follow(ctx context.Context, r *ring, turns turns) error {
 	for {
-		endTurn := f.turns.take()
+		endTurn := turns.take(r.arrivalAt(w.position))
 		more, err := w.sendBatch(r)
 		endTurn()
 		if err != nil {
@@ -238,8 +245,10 @@ func (w *watcher) send(e entry) error {
 func (r *ring) append(entries []entry, logged uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	now := time.Now()
 	for _, e := range entries {
 		r.entries[r.next%ringSize] = e
+		r.arrived[r.next%ringSize] = now
 		r.next++
 	}
 	if logged != 0 {
@@ -247,6 +256,16 @@ func (r *ring) append(entries []entry, logged uint64) {
 	}
 	close(r.grown)
 	r.grown = make(chan struct{})
+}
+
+// arrivalAt is when the entry at a position arrived, or now if there is none yet.
+func (r *ring) arrivalAt(position uint64) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if position >= r.next {
+		return time.Now()
+	}
+	return r.arrived[position%ringSize]
 }
 
 // from returns a batch of entries from a position on, and a channel that closes

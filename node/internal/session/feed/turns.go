@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// processorShare is the part of the machine that delivering may take.
+	// processorShare is the part of the machine that delivering may take while it keeps up.
 	processorShare = 0.05
+	// longestWait is how long an event waits before its watcher stops pausing, which would only build a backlog.
+	longestWait = 150 * time.Millisecond
 	// writeCost stands for what a turn causes after its end: a write to the watcher's connection.
 	writeCost = 50 * time.Microsecond
 	// freeTime lets a few dozen watchers hear of an event with no pause.
@@ -18,9 +20,9 @@ const (
 	longestTurn = 2 * time.Millisecond
 )
 
-// turns lets watchers deliver one at a time, at a bounded pace. If an event set
-// thousands running, every call would queue behind them. A watcher that waits
-// longer delivers more in one write, so the cost of an event falls as the load rises.
+// turns lets watchers deliver one at a time, with pauses while they keep up.
+// If an event set thousands running, every call would queue behind them. A watcher that
+// waits longer delivers more in one write, so the cost of an event falls as the load rises.
 type turns struct {
 	token  chan struct{}
 	budget *rate.Limiter // in microseconds
@@ -31,12 +33,20 @@ func newTurns() turns {
 	return turns{make(chan struct{}, 1), rate.NewLimiter(rate.Limit(perSecond), int(freeTime.Microseconds()))}
 }
 
-func (t turns) take() (end func()) {
+// take waits for the turn of a watcher whose next event arrived at that time.
+func (t turns) take(arrived time.Time) (end func()) {
 	t.token <- struct{}{}
-	time.Sleep(t.charge(writeCost))
-	start, overdue := time.Now(), time.AfterFunc(longestTurn, func() { <-t.token })
+	// A late turn is not charged, or the turns after a burst would pause to make up for it.
+	late := time.Since(arrived) >= longestWait
+	if !late {
+		time.Sleep(t.charge(writeCost))
+	}
+	start := time.Now()
+	overdue := time.AfterFunc(longestTurn, func() { <-t.token })
 	return func() {
-		t.charge(min(time.Since(start), longestTurn))
+		if !late {
+			t.charge(min(time.Since(start), longestTurn))
+		}
 		if overdue.Stop() {
 			<-t.token
 		}
