@@ -57,6 +57,8 @@ func TestRustToolchainFileHolds(t *testing.T) {
 const javaCart = "package shop;\n\npublic class Cart {\n  public static int value() { return 1; }\n}\n"
 
 var javaShop = files{
+	// Builds this short do not repay an optimising compiler.
+	".mvn/jvm.config": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC\n", "gradle.properties": "org.gradle.jvmargs=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC\n",
 	"src/main/java/shop/Cart.java": javaCart,
 	"src/test/java/shop/CartTest.java": "package shop;\n\npublic class CartTest {\n  @org.junit.Test\n  public void isOne() {\n" +
 		"    org.junit.Assert.assertEquals(1, Cart.value());\n  }\n}\n",

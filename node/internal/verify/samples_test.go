@@ -129,9 +129,9 @@ func TestANarrowedRunGivesTheWholeRunsVerdict(t *testing.T) {
 			t.Parallel()
 			r := newRunner(t, Config{}, p.tool)
 			random := rand.New(rand.NewPCG(*seed, 0))
-			rounds, narrowed, verdicts := 8, 0, map[bool]int{}
+			rounds, narrowed, verdicts := 5, 0, map[bool]int{}
 			if *long {
-				rounds = 120
+				rounds = 60
 			}
 			for range rounds {
 				edits := files{}

@@ -45,13 +45,16 @@ func jvmProject(head, t *Tree, from, tool, wrapper string) Project {
 	return p
 }
 
+// briefJVM spares a JVM that answers one question the compiling that only a long life repays.
+const briefJVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 const mavenSettings = `<settings><mirrors><mirror>
   <id>agentmesh</id><mirrorOf>*</mirrorOf><url>${env.AGENTMESH_RELAY}</url>
 </mirror></mirrors></settings>
 `
 
 const askMaven = `cd "$TMPDIR" && echo '<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId><version>1</version></project>' >pom.xml && ` +
-	`MAVEN_OPTS=-Duser.home=$TMPDIR mvn --batch-mode --offline --debug validate`
+	`MAVEN_OPTS="-Duser.home=$TMPDIR ` + briefJVM + `" mvn --batch-mode --offline --debug validate`
 
 func mavenProjects(head, t *Tree) []Project {
 	var projects []Project
@@ -93,7 +96,7 @@ allprojects(redirectProject)
 `
 
 const askGradle = `cd "$TMPDIR" && echo 'repositories { mavenCentral(); gradlePluginPortal(); google() }; repositories.each { println "repository $it.url" }' >build.gradle && ` +
-	`GRADLE_USER_HOME=$TMPDIR/home gradle --no-daemon --offline --quiet help`
+	`JAVA_TOOL_OPTIONS="` + briefJVM + `" GRADLE_USER_HOME=$TMPDIR/home gradle --no-daemon --offline --quiet help`
 
 func gradleProjects(head, t *Tree) []Project {
 	var projects []Project
