@@ -131,13 +131,15 @@ func (p *process) start() {
 // a test which counts runs, or holds a gate back, meets only its own.
 func (p *process) awaitTries() {
 	p.t.Helper()
-	eventually(p.t, "the gates have been tried on the heads", func() bool {
-		// A node that cannot answer, such as a guest or one that has just been removed, tries nothing.
-		status, _ := p.client.Status(p.t.Context())
-		return !slices.ContainsFunc(status.GetCodebases(), func(codebase *agentmeshv1.CodebaseStatus) bool {
-			gates, _ := p.client.Gates(p.t.Context(), codebase.Name)
-			return gates.GetTrying()
-		})
+	eventually(p.t, "the gates have been tried on the heads", func() bool { return !p.isTrying() })
+}
+
+func (p *process) isTrying() bool {
+	// A node that cannot answer, such as a guest or one that has just been removed, tries nothing.
+	status, _ := p.client.Status(p.t.Context())
+	return slices.ContainsFunc(status.GetCodebases(), func(codebase *agentmeshv1.CodebaseStatus) bool {
+		gates, _ := p.client.Gates(p.t.Context(), codebase.Name)
+		return gates.GetTrying()
 	})
 }
 

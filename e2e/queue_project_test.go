@@ -31,12 +31,20 @@ func TestVerifyProject(t *testing.T) {
 	if *projectDir == "" {
 		t.Skip("skipped: needs -project DIR")
 	}
-	p := &realProject{t: t, node: startNode(t, *projectDir), patience: time.Hour}
-	cold := p.verifyAll("full suite, cold", nil)
-	if cold.failed != nil {
-		t.Fatal(cold.failed)
+	p := &realProject{t: t, node: newProcess(t, nil, *projectDir), patience: time.Hour}
+	p.node.launch()
+	p.node.awaitServing()
+	// The node's own try of the head is the cold run, and may take longer than the harness waits.
+	began := time.Now()
+	for p.node.isTrying() {
+		time.Sleep(100 * time.Millisecond)
 	}
-	p.patience = 2 * cold.whole
+	cold := time.Since(began)
+	t.Logf("full suite, cold: %.1f s", cold.Seconds())
+	if head := p.verifyAll("the head, once more", nil); head.failed != nil {
+		t.Fatal(head.failed)
+	}
+	p.patience = 2 * cold
 	sources := p.goSources()
 	if *timedEdits > 0 {
 		p.timeEdits(sources, *timedEdits)
