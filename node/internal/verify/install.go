@@ -24,7 +24,7 @@ func (e *execution) installDependencies(ctx context.Context) error {
 	case e.workspace != nil && outcome.Failed:
 		e.partlyInstalled, e.inconclusive = e.plan.scripts() != "", true
 		const note = "The gates may not need that project, so they run without it.\n"
-		outcome = checkout.Outcome{Output: outcome.Output + note, Findings: asWarnings(outcome.Findings)}
+		outcome = checkout.Outcome{Output: outcome.Output + note, Findings: findings.AsWarnings(outcome.Findings)}
 	case e.workspace != nil:
 		outcome.Findings = e.workspace.Lacks()
 	case !outcome.Unavailable:

@@ -87,20 +87,12 @@ func excuse(outcome, onHead checkout.Outcome) (checkout.Outcome, bool) {
 		outcome.Findings = found
 	case outcome.Blame == toolchain.IfHeadPasses:
 		const note = "The head fails this too, so it is not held against the change.\n"
-		return checkout.Outcome{Ran: len(outcome.Passed) > 0, Output: outcome.Output + note, Findings: asWarnings(outcome.Findings)}, true
+		return checkout.Outcome{Ran: len(outcome.Passed) > 0, Output: outcome.Output + note, Findings: findings.AsWarnings(outcome.Findings)}, true
 	case comparable:
 		outcome.Findings, outcome.Failed = found, false
 		outcome.Output += "The head has all of these findings already.\n"
 	}
 	return outcome, comparable
-}
-
-func asWarnings(found []Finding) []Finding {
-	found = slices.Clone(found)
-	for i := range found {
-		found[i].Severity = findings.Warning
-	}
-	return found
 }
 
 func (e *execution) flake(g gate, first, second checkout.Outcome) checkout.Outcome {

@@ -65,9 +65,9 @@ func (s *Slot) Open(ctx context.Context, spec Spec) (*Workspace, Outcome) {
 
 // Lacks returns, as warnings, the parts of the install that failed and that the workspace does without.
 func (w *Workspace) Lacks() []findings.Finding {
-	lacks := slices.Clone(w.layer.lacks.Findings)
+	lacks := findings.AsWarnings(w.layer.lacks.Findings)
 	for i := range lacks {
-		lacks[i].Severity, lacks[i].Check = findings.Warning, "dependencies"
+		lacks[i].Check = "dependencies"
 	}
 	return lacks
 }

@@ -71,6 +71,15 @@ func (s stream) parse() []Finding {
 	return found
 }
 
+// AsWarnings returns a copy of findings that no longer fail their step.
+func AsWarnings(found []Finding) []Finding {
+	found = slices.Clone(found)
+	for i := range found {
+		found[i].Severity = Warning
+	}
+	return found
+}
+
 // Merge adds to known those of more that tell of another test or another problem.
 func Merge(known, more []Finding) []Finding {
 	for _, f := range more {
