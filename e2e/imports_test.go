@@ -27,6 +27,7 @@ var layers = [][]string{
 	{"node/internal/verify", "node/internal/rebase", "node/internal/oversight"},
 	{"node/internal/index"},
 	{"node/internal/state"},
+	{"node/internal/gitobj"},
 	{"node/internal/policy", "node/internal/disk", "node/internal/cache"},
 	{"node/internal/fault", "node/internal/patch", "node/internal/eventfilter", "node/internal/excerpt"},
 	{"mesh/agh", "mesh/natsbridge", "mesh", "consensus"},

@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
@@ -205,7 +206,7 @@ func (r *Reporter) sendLanding(j job, number uint64) error {
 	if err != nil {
 		return err
 	}
-	r.send(j, landed(number, state.HashFrom(version.Commit).String(), version.Verified()))
+	r.send(j, landed(number, gitobj.HashFrom(version.Commit).String(), version.Verified()))
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -50,7 +51,7 @@ func New(cfg Config) *Pool {
 type Subject struct {
 	Codebase, Changeset string
 	BaseVersion         uint64
-	Base, Tree          state.Tree
+	Base, Tree          gitobj.Tree
 	// Least, if set, raises the policy's evidence profile.
 	Least policy.Profile
 	// Backing is what an operator has to do with the change. It counts only if that touches the gates' definition.
@@ -172,7 +173,7 @@ func (p *Pool) job(s Subject, rules policy.Policy) (verify.Job, error) {
 }
 
 // Reach tells what a change to tree can affect. base is a version near it.
-func (p *Pool) Reach(codebase string, base, tree state.Tree) (verify.Reach, error) {
+func (p *Pool) Reach(codebase string, base, tree gitobj.Tree) (verify.Reach, error) {
 	symbols, err := p.indexes.GraphFrom(codebase, base, tree)
 	if err != nil {
 		return verify.Reach{}, err

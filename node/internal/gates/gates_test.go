@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
@@ -70,7 +70,7 @@ func TestWhoMayRepairTheGates(t *testing.T) {
 
 func TestProposedSettingsRunOnlyWithAnOperatorBehindThem(t *testing.T) {
 	const working, broken = "setup: landed\n", "no such key: 1\n"
-	tree := state.MemoryTree(map[string]string{policy.Path: "setup: proposed\n", ".npmrc": "registry=http://127.0.0.1:1\n"})
+	tree := gitobj.MemoryTree(map[string]string{policy.Path: "setup: proposed\n", ".npmrc": "registry=http://127.0.0.1:1\n"})
 	for name, c := range map[string]struct {
 		head           string
 		backing        oversight.Backing
@@ -85,7 +85,7 @@ func TestProposedSettingsRunOnlyWithAnOperatorBehindThem(t *testing.T) {
 		"an operator's":             {working, oversight.Authored, true, "proposed", false},
 		"an operator's on bad head": {broken, oversight.Authored, false, "proposed", false},
 	} {
-		s := Subject{Base: state.MemoryTree(map[string]string{policy.Path: c.head}), Tree: tree, Backing: c.backing, proposed: c.proposed}
+		s := Subject{Base: gitobj.MemoryTree(map[string]string{policy.Path: c.head}), Tree: tree, Backing: c.backing, proposed: c.proposed}
 		rules, err := s.policy()
 		if err != nil || rules.Setup != c.setup {
 			t.Errorf("%s: setup is %q, %v", name, rules.Setup, err)

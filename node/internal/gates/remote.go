@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
@@ -35,9 +35,9 @@ type remoteSubject struct {
 }
 
 type remoteEdit struct {
-	Path []byte     `json:"path"`
-	Mode state.Mode `json:"mode"`
-	Hash []byte     `json:"hash"`
+	Path []byte      `json:"path"`
+	Mode gitobj.Mode `json:"mode"`
+	Hash []byte      `json:"hash"`
 	// Content is null for a blob that is replicated already, as all are but those that a merge has just made.
 	Content []byte `json:"content"`
 }
@@ -127,7 +127,7 @@ func (p *Pool) runOn(ctx context.Context, node string, s Subject, out *progress)
 	if err := json.Unmarshal(answer, &v); err != nil {
 		return Verdict{}, fmt.Errorf("decode the verdict of node %s: %w", node, err)
 	}
-	if state.HashFrom(v.Tree) != s.Tree.Hash() {
+	if gitobj.HashFrom(v.Tree) != s.Tree.Hash() {
 		return Verdict{}, fmt.Errorf("node %s verified another tree than it was sent", node)
 	}
 	return v, nil
@@ -165,7 +165,7 @@ func (p *Pool) encodeSubject(s Subject) ([]byte, error) {
 	for _, change := range changes {
 		after := change.After
 		edit := remoteEdit{Path: []byte(change.Path), Mode: after.Mode, Hash: after.Hash[:]}
-		if after != (state.Entry{}) && after.Mode != state.ModeSubmodule {
+		if after != (gitobj.Entry{}) && after.Mode != gitobj.ModeSubmodule {
 			if _, missing := replicated.Blob(after.Hash); missing != nil {
 				if edit.Content, err = s.Tree.Blob(after.Hash); err != nil {
 					return nil, err
@@ -189,9 +189,9 @@ func (p *Pool) decodeSubject(ctx context.Context, request []byte) (Subject, erro
 	if err != nil {
 		return Subject{}, err
 	}
-	puts := make([]state.Put, len(job.Edits))
+	puts := make([]gitobj.Put, len(job.Edits))
 	for i, edit := range job.Edits {
-		puts[i] = state.Put{Path: string(edit.Path), Entry: state.Entry{Mode: edit.Mode, Hash: state.HashFrom(edit.Hash)}, Content: edit.Content}
+		puts[i] = gitobj.Put{Path: string(edit.Path), Entry: gitobj.Entry{Mode: edit.Mode, Hash: gitobj.HashFrom(edit.Hash)}, Content: edit.Content}
 	}
 	tree, err := base.With(puts)
 	return Subject{

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
@@ -18,7 +18,7 @@ func (p *Pool) judge(ctx context.Context, s Subject, nodes []string, out *progre
 	if err != nil {
 		return Verdict{}, err
 	}
-	r := repairOf(state.Paths(changes), s.Backing)
+	r := repairOf(gitobj.Paths(changes), s.Backing)
 	v, err := p.runOnFirst(ctx, s, nodes, out)
 	if err != nil || !r.overrules(v.Report) {
 		return v, err

@@ -5,7 +5,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 const (
@@ -17,29 +17,29 @@ const (
 
 // derived is one kind of index over the trees of one codebase.
 type derived[T any] struct {
-	headTree func() (state.Tree, error)
-	build    func(state.Tree) (T, error)
-	update   func(old T, tree state.Tree, changes []state.Change) (T, error)
-	recent   *lru.Cache[state.Hash, T]
+	headTree func() (gitobj.Tree, error)
+	build    func(gitobj.Tree) (T, error)
+	update   func(old T, tree gitobj.Tree, changes []gitobj.Change) (T, error)
+	recent   *lru.Cache[gitobj.Hash, T]
 
 	mu     sync.Mutex // held while the head's index is built or moved
 	built  bool
-	tree   state.Tree
+	tree   gitobj.Tree
 	latest T
 	drift  int // files changed at the head since recent was emptied
 }
 
 func newDerived[T any](
-	headTree func() (state.Tree, error),
-	build func(state.Tree) (T, error),
-	update func(T, state.Tree, []state.Change) (T, error),
+	headTree func() (gitobj.Tree, error),
+	build func(gitobj.Tree) (T, error),
+	update func(T, gitobj.Tree, []gitobj.Change) (T, error),
 ) *derived[T] {
-	recent, _ := lru.New[state.Hash, T](recentTrees) // fails only for a size below one
+	recent, _ := lru.New[gitobj.Hash, T](recentTrees) // fails only for a size below one
 	return &derived[T]{headTree: headTree, build: build, update: update, recent: recent}
 }
 
 // head brings the index up to the codebase's head.
-func (d *derived[T]) head() (state.Tree, T, error) {
+func (d *derived[T]) head() (gitobj.Tree, T, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	tree, err := d.headTree()
@@ -60,7 +60,7 @@ func (d *derived[T]) head() (state.Tree, T, error) {
 }
 
 // advance derives the index of a new head from the last one's.
-func (d *derived[T]) advance(head state.Tree) (T, error) {
+func (d *derived[T]) advance(head gitobj.Tree) (T, error) {
 	changes, err := d.tree.Diff(head)
 	if err != nil || len(changes) == 0 {
 		return d.latest, err
@@ -75,7 +75,7 @@ func (d *derived[T]) advance(head state.Tree) (T, error) {
 	return d.update(d.latest, head, changes)
 }
 
-func (d *derived[T]) at(tree state.Tree) (T, error) {
+func (d *derived[T]) at(tree gitobj.Tree) (T, error) {
 	if index, ok := d.recent.Get(tree.Hash()); ok {
 		return index, nil
 	}
@@ -86,7 +86,7 @@ func (d *derived[T]) at(tree state.Tree) (T, error) {
 	return d.step(head, index, tree)
 }
 
-func (d *derived[T]) from(base, tree state.Tree) (T, error) {
+func (d *derived[T]) from(base, tree gitobj.Tree) (T, error) {
 	if index, ok := d.recent.Get(tree.Hash()); ok {
 		return index, nil
 	}
@@ -98,7 +98,7 @@ func (d *derived[T]) from(base, tree state.Tree) (T, error) {
 }
 
 // step derives a tree's index from that of another.
-func (d *derived[T]) step(base state.Tree, index T, tree state.Tree) (T, error) {
+func (d *derived[T]) step(base gitobj.Tree, index T, tree gitobj.Tree) (T, error) {
 	if known, ok := d.recent.Get(tree.Hash()); ok {
 		return known, nil
 	}

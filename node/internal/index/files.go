@@ -6,15 +6,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
 )
 
-func buildGraph(tree state.Tree) (*graph.Graph, error) {
-	var all []state.Change
-	err := tree.Walk("", func(path string, e state.Entry) error {
-		all = append(all, state.Change{Path: path, After: e})
+func buildGraph(tree gitobj.Tree) (*graph.Graph, error) {
+	var all []gitobj.Change
+	err := tree.Walk("", func(path string, e gitobj.Entry) error {
+		all = append(all, gitobj.Change{Path: path, After: e})
 		return nil
 	})
 	if err != nil {
@@ -25,7 +26,7 @@ func buildGraph(tree state.Tree) (*graph.Graph, error) {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, c := range all {
 		group.Go(func() (err error) {
-			files[i], err = tree.GraphFile(c.Path, c.After)
+			files[i], err = state.GraphFile(tree, c.Path, c.After)
 			return err
 		})
 	}
@@ -35,7 +36,7 @@ func buildGraph(tree state.Tree) (*graph.Graph, error) {
 	return graph.New(files), nil
 }
 
-func updateGraph(g *graph.Graph, tree state.Tree, changes []state.Change) (*graph.Graph, error) {
+func updateGraph(g *graph.Graph, tree gitobj.Tree, changes []gitobj.Change) (*graph.Graph, error) {
 	put, remove, err := changedFiles(tree, changes)
 	if err != nil {
 		return nil, err
@@ -43,7 +44,7 @@ func updateGraph(g *graph.Graph, tree state.Tree, changes []state.Change) (*grap
 	return g.With(put, remove), nil
 }
 
-func updateSearch(index *search.Index, tree state.Tree, changes []state.Change) (*search.Index, error) {
+func updateSearch(index *search.Index, tree gitobj.Tree, changes []gitobj.Change) (*search.Index, error) {
 	put, remove, err := changedFiles(tree, changes)
 	if err != nil {
 		return nil, err
@@ -51,13 +52,13 @@ func updateSearch(index *search.Index, tree state.Tree, changes []state.Change) 
 	return index.With(put, remove, contentOf(tree))
 }
 
-func changedFiles(tree state.Tree, changes []state.Change) (put []graph.File, remove []string, err error) {
+func changedFiles(tree gitobj.Tree, changes []gitobj.Change) (put []graph.File, remove []string, err error) {
 	for _, c := range changes {
 		if !c.After.Exists() {
 			remove = append(remove, c.Path)
 			continue
 		}
-		file, err := tree.GraphFile(c.Path, c.After)
+		file, err := state.GraphFile(tree, c.Path, c.After)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -68,6 +69,6 @@ func changedFiles(tree state.Tree, changes []state.Change) (put []graph.File, re
 
 func filesOf(g *graph.Graph) []graph.File { return slices.Collect(g.Files()) }
 
-func contentOf(tree state.Tree) search.Content {
+func contentOf(tree gitobj.Tree) search.Content {
 	return func(blob [20]byte) ([]byte, error) { return tree.Blob(blob) }
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
@@ -46,17 +47,17 @@ func New(store *state.Store) *Indexes {
 }
 
 // Graph returns the symbol graph of a tree of the codebase.
-func (x *Indexes) Graph(codebase string, tree state.Tree) (*graph.Graph, error) {
+func (x *Indexes) Graph(codebase string, tree gitobj.Tree) (*graph.Graph, error) {
 	return x.of(codebase).graph.at(tree)
 }
 
 // GraphFrom is Graph for a tree that is closer to base than to the head.
-func (x *Indexes) GraphFrom(codebase string, base, tree state.Tree) (*graph.Graph, error) {
+func (x *Indexes) GraphFrom(codebase string, base, tree gitobj.Tree) (*graph.Graph, error) {
 	return x.of(codebase).graph.from(base, tree)
 }
 
 // SearchFrom returns the search index of a tree that is close to base.
-func (x *Indexes) SearchFrom(codebase string, base, tree state.Tree) (*search.Index, error) {
+func (x *Indexes) SearchFrom(codebase string, base, tree gitobj.Tree) (*search.Index, error) {
 	indexes := x.of(codebase)
 	indexes.lastSearch.Store(time.Now().UnixMilli())
 	return indexes.search.from(base, tree)
@@ -117,15 +118,15 @@ func (x *Indexes) of(codebase string) *codebaseIndexes {
 }
 
 func (x *Indexes) newCodebase(codebase string) *codebaseIndexes {
-	head := func() (state.Tree, error) {
+	head := func() (gitobj.Tree, error) {
 		record, err := x.store.Codebase(codebase)
 		if err != nil {
-			return state.Tree{}, err
+			return gitobj.Tree{}, err
 		}
 		return x.store.Head(record), nil
 	}
 	graphs := newDerived(head, buildGraph, updateGraph)
-	buildSearch := func(tree state.Tree) (*search.Index, error) {
+	buildSearch := func(tree gitobj.Tree) (*search.Index, error) {
 		g, err := graphs.at(tree)
 		if err != nil {
 			return nil, err

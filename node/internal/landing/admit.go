@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -50,7 +51,7 @@ func (l *lane) checkBuiltIn(cand *candidate) (gates.Verdict, error) {
 func verifiedAsIs(cand *candidate) bool {
 	evidence := cand.changeset.Evidence
 	return evidence.GetPassed() &&
-		state.HashFrom(evidence.Tree) == cand.plan.Tree.Hash() &&
+		gitobj.HashFrom(evidence.Tree) == cand.plan.Tree.Hash() &&
 		evidence.Profile == string(cand.policy.EvidenceProfile)
 }
 
@@ -62,7 +63,7 @@ func (cand *candidate) filesAsVerified(store *state.Store, codebase string) bool
 		return false
 	}
 	verifiedOn, err := store.VersionTree(codebase, evidence.BaseVersion)
-	return err == nil && !slices.ContainsFunc(cand.plan.Changes, func(c state.Change) bool {
+	return err == nil && !slices.ContainsFunc(cand.plan.Changes, func(c gitobj.Change) bool {
 		then, err := verifiedOn.File(c.Path)
 		return err != nil || then != c.Before
 	})
@@ -93,8 +94,8 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	others = slices.Concat(others, state.Paths(since))
-	ours := state.Paths(cand.plan.Changes)
+	others = slices.Concat(others, gitobj.Paths(since))
+	ours := gitobj.Paths(cand.plan.Changes)
 	if slices.ContainsFunc(others, verify.DefinesGates) || slices.ContainsFunc(ours, verify.DefinesGates) {
 		return false, nil
 	}

@@ -4,15 +4,15 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 // failedBatch is the verdict on a batch, with the tree that it is about.
 type failedBatch struct {
 	gates.Verdict
-	tree state.Tree
+	tree gitobj.Tree
 }
 
 // traceFailure finds which changes of a failed batch are nearest to what failed.
@@ -55,6 +55,6 @@ func (l *lane) knownFailure(c *chain) (gates.Verdict, bool) {
 	}
 	known, stands := earlier.Verdict, false
 	known.BaseVersion = c.head.number
-	known.Report, stands = reach.StillFails(earlier.Report, c.paths()[0], state.Paths(differences))
+	known.Report, stands = reach.StillFails(earlier.Report, c.paths()[0], gitobj.Paths(differences))
 	return known, stands
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -41,15 +42,15 @@ type chain struct {
 // point is a version, landed or pending.
 type point struct {
 	number uint64
-	commit state.Hash
-	tree   state.Tree
+	commit gitobj.Hash
+	tree   gitobj.Tree
 }
 
 // pending is a commit of a chain.
 type pending struct {
 	*candidate
 	version *record.Version
-	commit  state.Object
+	commit  gitobj.Object
 }
 
 // candidate is a submission merged onto a chain's tip.
@@ -72,7 +73,7 @@ func (l *lane) newChain() (*chain, error) {
 	if err != nil {
 		return nil, err
 	}
-	head := point{codebase.Version, state.HashFrom(codebase.Commit), l.Store.Head(codebase)}
+	head := point{codebase.Version, gitobj.HashFrom(codebase.Commit), l.Store.Head(codebase)}
 	return &chain{store: l.Store, indexes: l.Indexes, codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head}, nil
 }
 
@@ -90,14 +91,14 @@ func (c *chain) tickets() []*ticket {
 func (c *chain) paths() [][]string {
 	paths := make([][]string, len(c.commits))
 	for i, p := range c.commits {
-		paths[i] = state.Paths(p.plan.Changes)
+		paths[i] = gitobj.Paths(p.plan.Changes)
 	}
 	return paths
 }
 
 // changesGates reports that the last commit changes the gates' definition.
 func (c *chain) changesGates() bool {
-	return len(c.commits) > 0 && slices.ContainsFunc(state.Paths(c.commits[len(c.commits)-1].plan.Changes), verify.DefinesGates)
+	return len(c.commits) > 0 && slices.ContainsFunc(gitobj.Paths(c.commits[len(c.commits)-1].plan.Changes), verify.DefinesGates)
 }
 
 func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error) {
@@ -109,7 +110,7 @@ func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error
 	if err != nil {
 		return nil, err
 	}
-	ours := c.store.Tree(c.codebase, state.HashFrom(changeset.Tree))
+	ours := c.store.Tree(c.codebase, gitobj.HashFrom(changeset.Tree))
 	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, merge.Options{WithinSymbols: rules.Policy.MergeSameSymbol})
 	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, plan: plan}
 	if err != nil || !plan.Clean() {
@@ -119,7 +120,7 @@ func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error
 }
 
 // LoadPolicy reads a head's policy. A broken one is a stop, never the defaults.
-func LoadPolicy(head state.Tree) (policy.Policy, error) {
+func LoadPolicy(head gitobj.Tree) (policy.Policy, error) {
 	rules, err := oversight.RulesOf(head)
 	if err = errors.Join(err, rules.Broken); err != nil {
 		return policy.Policy{}, fault.New(fault.Precondition, "%s: %v", policy.OrientationMissing, err)
@@ -175,7 +176,7 @@ func (c *chain) propose(ctx context.Context, log state.Log) error {
 		if err := upload.AddTree(ctx, c.head.tree, p.plan.Tree); err != nil {
 			return err
 		}
-		if err := upload.AddObject(ctx, state.HashFrom(p.version.Commit), p.commit); err != nil {
+		if err := upload.AddObject(ctx, gitobj.HashFrom(p.version.Commit), p.commit); err != nil {
 			return err
 		}
 		land.Versions = append(land.Versions, p.version)

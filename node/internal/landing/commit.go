@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/excerpt"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -21,7 +21,7 @@ var (
 
 // describeCommit writes a landing's commit: the message, each rationale, and
 // trailers that an agent's text cannot add to or displace.
-func describeCommit(req Request, changeset *record.Changeset, parent, tree state.Hash, now time.Time) state.Commit {
+func describeCommit(req Request, changeset *record.Changeset, parent, tree gitobj.Hash, now time.Time) gitobj.Commit {
 	intent := cmp.Or(oneLine(changeset.Intent), "(none given)")
 	paragraphs := []string{cmp.Or(excerpt.Printable(req.Message), excerpt.Printable(changeset.Intent), "Merge a changeset")}
 	for _, symbol := range changeset.Symbols {
@@ -31,11 +31,11 @@ func describeCommit(req Request, changeset *record.Changeset, parent, tree state
 		}
 	}
 	body := misleadingLine.ReplaceAllString(strings.Join(paragraphs, "\n\n"), "> $1")
-	parents := []state.Hash{parent}
+	parents := []gitobj.Hash{parent}
 	if changeset.Pull != nil {
-		parents = append(parents, state.HashFrom(changeset.Pull.Commit))
+		parents = append(parents, gitobj.HashFrom(changeset.Pull.Commit))
 	}
-	return state.Commit{
+	return gitobj.Commit{
 		Tree:    tree,
 		Parents: parents,
 		Name:    cmp.Or(oneLine(req.AuthorName), changeset.Agent),

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -18,7 +18,7 @@ func TestAnAgentsTextCannotForgeATrailerOrAHeader(t *testing.T) {
 		"x> 0 +0000\nparent 0000\r\x00\x1b[2J",
 	} {
 		changeset := &record.Changeset{Id: "id", Submission: 2, Agent: text, Intent: text, Symbols: []*record.SymbolChange{{Name: text, Rationale: text}}}
-		commit := describeCommit(Request{Message: text, AuthorName: text, AuthorEmail: text}, changeset, state.Hash{1}, state.Hash{2}, time.Unix(1, 0))
+		commit := describeCommit(Request{Message: text, AuthorName: text, AuthorEmail: text}, changeset, gitobj.Hash{1}, gitobj.Hash{2}, time.Unix(1, 0))
 		git := exec.Command("git", "interpret-trailers", "--parse")
 		git.Stdin = strings.NewReader(commit.Message)
 		trailers, err := git.Output()
@@ -36,7 +36,7 @@ func TestAnAgentsTextCannotForgeATrailerOrAHeader(t *testing.T) {
 func TestARationaleIsKeptInTheCommit(t *testing.T) {
 	changeset := &record.Changeset{Id: "id", Submission: 1, Agent: "tax", Intent: "Round", Symbols: []*record.SymbolChange{{Name: "Net"}, {Name: "Tax", Rationale: "By law"}}}
 	want := "Round\n\n* Tax: By law\n\nAgent: tax\nIntent: Round\nChangeset: id.1\n"
-	if got := describeCommit(Request{}, changeset, state.Hash{}, state.Hash{}, time.Time{}); got.Message != want || got.Email != "tax@dkod.dev" {
+	if got := describeCommit(Request{}, changeset, gitobj.Hash{}, gitobj.Hash{}, time.Time{}); got.Message != want || got.Email != "tax@dkod.dev" {
 		t.Errorf("the commit is %+v", got)
 	}
 }

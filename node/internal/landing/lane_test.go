@@ -14,6 +14,7 @@ import (
 	"github.com/agentmesh/agentmesh/mesh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -71,7 +72,7 @@ func (q testQueue) submit(t *testing.T, id string) Request {
 	codebase, err := q.Store.Codebase(shop)
 	check(t, err)
 	head, log := q.Store.Head(codebase), state.Log(q.Cluster.Propose)
-	tree, err := head.With([]state.Put{state.PutFile(id+".txt", state.ModeFile, []byte(id))})
+	tree, err := head.With([]gitobj.Put{gitobj.PutFile(id+".txt", gitobj.ModeFile, []byte(id))})
 	check(t, err)
 	upload, hash := q.Store.NewUpload(log, shop), tree.Hash()
 	check(t, upload.AddTree(t.Context(), head, tree))

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -233,5 +233,5 @@ func (l *lane) stillHolds(passed *run, c *chain) bool {
 		return false
 	}
 	reach, err := l.Gates.Reach(l.codebase, c.head.tree, c.tip.tree)
-	return err == nil && reach.Independent(slices.Concat(c.paths()...), state.Paths(moved))
+	return err == nil && reach.Independent(slices.Concat(c.paths()...), gitobj.Paths(moved))
 }

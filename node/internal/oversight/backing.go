@@ -5,9 +5,9 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // Backing is what an operator has to do with a change. The values cross the wire between nodes.
@@ -39,12 +39,12 @@ func backingOf(c policy.Case, verdict policy.Verdict) Backing {
 
 // newSetup returns the setup script that an attempt leaves, or nil if it does not alter it.
 func newSetup(a Attempt) (*string, error) {
-	if !slices.ContainsFunc(a.Changes, func(c state.Change) bool { return policy.IsFile(c.Path) }) {
+	if !slices.ContainsFunc(a.Changes, func(c gitobj.Change) bool { return policy.IsFile(c.Path) }) {
 		return nil, nil
 	}
-	load := func(side func(state.Change) state.Entry) (policy.Policy, error) {
+	load := func(side func(gitobj.Change) gitobj.Entry) (policy.Policy, error) {
 		return policy.Load(func(path string) ([]byte, error) {
-			i := slices.IndexFunc(a.Changes, func(c state.Change) bool { return c.Path == path })
+			i := slices.IndexFunc(a.Changes, func(c gitobj.Change) bool { return c.Path == path })
 			switch {
 			case i < 0:
 				return a.Rules.tree.Read(path)
@@ -54,14 +54,14 @@ func newSetup(a Attempt) (*string, error) {
 			return a.Content.Blob(side(a.Changes[i]).Hash)
 		})
 	}
-	after, err := load(func(c state.Change) state.Entry { return c.After })
+	after, err := load(func(c gitobj.Change) gitobj.Entry { return c.After })
 	if _, broken := errors.AsType[*strictyaml.Error](err); broken {
 		return nil, nil // it runs nothing, and cannot land
 	} else if err != nil {
 		return nil, err
 	}
 	// A policy that cannot be read has no setup.
-	before, _ := load(func(c state.Change) state.Entry { return c.Before })
+	before, _ := load(func(c gitobj.Change) gitobj.Entry { return c.Before })
 	if after.Setup == before.Setup {
 		return nil, nil
 	}

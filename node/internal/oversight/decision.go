@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -104,7 +105,7 @@ func (o Office) Submission(codebase, changeset string) (Submitted, error) {
 		Intent:    stored.Intent,
 		By:        Actor{Identity: stored.Identity},
 		Version:   stored.BaseVersion,
-		Content:   o.Store.Tree(codebase, state.HashFrom(stored.Tree)),
+		Content:   o.Store.Tree(codebase, gitobj.HashFrom(stored.Tree)),
 	}}
 	base, err := o.Store.VersionTree(codebase, stored.BaseVersion)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -28,7 +29,7 @@ type history struct {
 type landed struct {
 	*record.Version
 	// after is what it made of each file, and undone which of those are taken back.
-	after  map[string]state.Entry
+	after  map[string]gitobj.Entry
 	undone []int
 	// named means that the changeset is known to revert it, whatever the content.
 	named bool
@@ -83,7 +84,7 @@ func (o Office) findDiscards(a Attempt, changes []policy.Change) error {
 }
 
 // rollBack marks the landings, from the first on, whose change to a file is lost.
-func (h *history) rollBack(index int, c state.Change, first, last uint64) error {
+func (h *history) rollBack(index int, c gitobj.Change, first, last uint64) error {
 	v, err := h.version(first)
 	switch {
 	case err != nil || time.Since(time.UnixMilli(v.Time)) > revertWindow:
@@ -114,7 +115,7 @@ func (h *history) version(number uint64) (*landed, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &landed{Version: version, after: map[string]state.Entry{}}
+	v := &landed{Version: version, after: map[string]gitobj.Entry{}}
 	for _, edit := range version.Edits {
 		v.after[string(edit.Path)] = state.EntryFrom(edit.After)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -128,7 +129,7 @@ func (o Office) draft(a Attempt, action string, stop policy.Stop) (*record.Escal
 		return nil, err
 	}
 	blocked := setOf(stop.Paths)
-	var stopped, safe []state.Change
+	var stopped, safe []gitobj.Change
 	for _, c := range a.Changes {
 		if blocked[policy.Spell(c.Path)] {
 			stopped = append(stopped, c)
@@ -166,7 +167,7 @@ func (o Office) draft(a Attempt, action string, stop policy.Stop) (*record.Escal
 	return e, err
 }
 
-func describeSafeWork(safe []state.Change, submission *record.Changeset) string {
+func describeSafeWork(safe []gitobj.Change, submission *record.Changeset) string {
 	done := []string{"No other file is changed"}
 	if len(safe) > 0 {
 		paths := make([]string, len(safe))

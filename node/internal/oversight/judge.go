@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -17,11 +18,11 @@ import (
 type Rules struct {
 	Policy policy.Policy
 	Broken error
-	tree   state.Tree
+	tree   gitobj.Tree
 }
 
 // RulesOf reads a tree's policy. A fault in the file is not an error.
-func RulesOf(tree state.Tree) (Rules, error) {
+func RulesOf(tree gitobj.Tree) (Rules, error) {
 	loaded, err := state.Settings(tree, policy.Folder, func() (policy.Policy, error) { return policy.Load(tree.Read) })
 	if _, broken := errors.AsType[*strictyaml.Error](err); broken {
 		return Rules{Broken: err, tree: tree}, nil
@@ -32,7 +33,7 @@ func RulesOf(tree state.Tree) (Rules, error) {
 // PolicyFor is the policy under which a change from base to tree is verified:
 // the base's, with a profile no lower than least. If that is broken and the
 // change mends it, it is the mended one; only an operator can land such a change.
-func PolicyFor(base, tree state.Tree, least policy.Profile) (policy.Policy, error) {
+func PolicyFor(base, tree gitobj.Tree, least policy.Profile) (policy.Policy, error) {
 	rules, err := RulesOf(base)
 	if err != nil {
 		return policy.Policy{}, err
@@ -41,7 +42,7 @@ func PolicyFor(base, tree state.Tree, least policy.Profile) (policy.Policy, erro
 }
 
 // For is PolicyFor, where the base's rules are at hand.
-func (r Rules) For(tree state.Tree, least policy.Profile) (loaded policy.Policy, err error) {
+func (r Rules) For(tree gitobj.Tree, least policy.Profile) (loaded policy.Policy, err error) {
 	if loaded = r.Policy; r.Broken != nil {
 		if loaded, err = policy.Load(tree.Read); err != nil {
 			return loaded, err
@@ -60,8 +61,8 @@ type Attempt struct {
 	Rules Rules
 	// Changes start from Version. Content can read the blobs on both their sides.
 	Version uint64
-	Changes []state.Change
-	Content state.Tree
+	Changes []gitobj.Change
+	Content gitobj.Tree
 	// Reverts are the versions that the changeset was made to revert.
 	Reverts []uint64
 }
@@ -129,13 +130,13 @@ func (o Office) gather(a Attempt) (policy.Case, error) {
 }
 
 func describe(a Attempt, withSymbols bool) ([]policy.Change, error) {
-	arrived := map[state.Hash]int{}
+	arrived := map[gitobj.Hash]int{}
 	for _, c := range a.Changes {
 		if !c.Before.Exists() {
 			arrived[c.After.Hash]++
 		}
 	}
-	isLink := func(e state.Entry) bool { return e.Exists() && !e.Mode.IsRegular() }
+	isLink := func(e gitobj.Entry) bool { return e.Exists() && !e.Mode.IsRegular() }
 	changes := make([]policy.Change, len(a.Changes))
 	for i, c := range a.Changes {
 		change := policy.Change{Path: c.Path, Link: isLink(c.Before) || isLink(c.After)}
@@ -144,7 +145,7 @@ func describe(a Attempt, withSymbols bool) ([]policy.Change, error) {
 			arrived[c.Before.Hash]--
 		}
 		var err error
-		if c.After.Mode == state.ModeSymlink {
+		if c.After.Mode == gitobj.ModeSymlink {
 			change.Target, err = targetOf(a.Content, c.Path, c.After)
 		} else if withSymbols {
 			change.Symbols, err = changedSymbols(a.Content, c)
@@ -157,9 +158,9 @@ func describe(a Attempt, withSymbols bool) ([]policy.Change, error) {
 	return changes, nil
 }
 
-func changedSymbols(content state.Tree, c state.Change) ([]string, error) {
-	before, beforeErr := content.Facts(c.Path, c.Before)
-	after, afterErr := content.Facts(c.Path, c.After)
+func changedSymbols(content gitobj.Tree, c gitobj.Change) ([]string, error) {
+	before, beforeErr := state.Facts(content, c.Path, c.Before)
+	after, afterErr := state.Facts(content, c.Path, c.After)
 	var names []string
 	for _, change := range syntax.Diff(before, after) {
 		names = append(names, change.QualifiedName)
@@ -168,7 +169,7 @@ func changedSymbols(content state.Tree, c state.Change) ([]string, error) {
 }
 
 // targetOf is where a symlink points, or "" if that is outside the codebase.
-func targetOf(content state.Tree, link string, entry state.Entry) (string, error) {
+func targetOf(content gitobj.Tree, link string, entry gitobj.Entry) (string, error) {
 	text, err := content.Blob(entry.Hash)
 	target := path.Join(path.Dir(link), string(text))
 	if path.IsAbs(string(text)) || strings.HasPrefix(target+"/", "../") {
@@ -179,7 +180,7 @@ func targetOf(content state.Tree, link string, entry state.Entry) (string, error
 
 // throughLinks adds, for each pattern that starts with a symlink's path, the
 // pattern for where that really leads.
-func throughLinks(tree state.Tree, patterns []string) ([]string, error) {
+func throughLinks(tree gitobj.Tree, patterns []string) ([]string, error) {
 	const linksPerPattern = 8
 	limit := len(patterns) * linksPerPattern
 	patterns = slices.Clip(patterns)
@@ -192,7 +193,7 @@ func throughLinks(tree state.Tree, patterns []string) ([]string, error) {
 			if !entry.Exists() {
 				continue
 			}
-			if entry.Mode == state.ModeSymlink {
+			if entry.Mode == gitobj.ModeSymlink {
 				target, err := targetOf(tree, link, entry)
 				if err != nil {
 					return nil, err
@@ -224,10 +225,10 @@ func (o Office) landingOf(a Attempt, submission *record.Changeset) (*policy.Land
 }
 
 // policyFiles identifies a tree's policy, under both of its names.
-func policyFiles(tree state.Tree) ([2]state.Entry, error) {
+func policyFiles(tree gitobj.Tree) ([2]gitobj.Entry, error) {
 	long, longErr := tree.File(policy.Path)
 	short, shortErr := tree.File(policy.Folder + "/policy.yml")
-	return [2]state.Entry{long, short}, errors.Join(longErr, shortErr)
+	return [2]gitobj.Entry{long, short}, errors.Join(longErr, shortErr)
 }
 
 func workOf(work *record.Work) policy.Work {

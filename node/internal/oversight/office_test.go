@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
@@ -28,7 +29,7 @@ func attemptOn(t testing.TB, files map[string]string, path string) (Office, Atte
 	var err error
 	a.Rules, a.Version, err = o.HeadRules("repo")
 	check(t, err)
-	a.Content, err = a.Rules.tree.With([]state.Put{state.PutFile(path, state.ModeFile, []byte("new\n"))})
+	a.Content, err = a.Rules.tree.With([]gitobj.Put{gitobj.PutFile(path, gitobj.ModeFile, []byte("new\n"))})
 	check(t, err)
 	a.Changes, err = a.Rules.tree.Diff(a.Content)
 	check(t, err)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/review"
 )
 
@@ -87,8 +87,8 @@ func FindSessionID(content []byte, isSession func(string) bool) int {
 
 // KeepsPolicyReadable refuses changes that would leave a tree with a broken
 // policy file, which would stop every agent.
-func KeepsPolicyReadable(changes []state.Change, tree state.Tree) error {
-	if !slices.ContainsFunc(changes, func(c state.Change) bool { return strings.HasPrefix(c.Path, policy.Folder+"/policy.") }) {
+func KeepsPolicyReadable(changes []gitobj.Change, tree gitobj.Tree) error {
+	if !slices.ContainsFunc(changes, func(c gitobj.Change) bool { return strings.HasPrefix(c.Path, policy.Folder+"/policy.") }) {
 		return nil
 	}
 	rules, err := RulesOf(tree)

@@ -9,8 +9,8 @@ import (
 	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // checkText refuses text that is too long to replicate, or must not be.
@@ -37,7 +37,7 @@ func cut(text string, limit int) string {
 }
 
 // patch shows changes as a unified diff, up to a size in bytes.
-func patch(content state.Tree, changes []state.Change, limit int) (string, error) {
+func patch(content gitobj.Tree, changes []gitobj.Change, limit int) (string, error) {
 	const largest = 4 << 20
 	var out strings.Builder
 	for _, c := range changes {
@@ -64,16 +64,16 @@ func patch(content state.Tree, changes []state.Change, limit int) (string, error
 	return cut(out.String(), limit), nil
 }
 
-var modeNames = map[state.Mode]string{
-	0:                    "none",
-	state.ModeFile:       "file",
-	state.ModeExecutable: "executable",
-	state.ModeSymlink:    "symlink",
-	state.ModeSubmodule:  "submodule",
+var modeNames = map[gitobj.Mode]string{
+	0:                     "none",
+	gitobj.ModeFile:       "file",
+	gitobj.ModeExecutable: "executable",
+	gitobj.ModeSymlink:    "symlink",
+	gitobj.ModeSubmodule:  "submodule",
 }
 
 // blobOf is nil where an entry has no content.
-func blobOf(content state.Tree, e state.Entry) ([]byte, error) {
+func blobOf(content gitobj.Tree, e gitobj.Entry) ([]byte, error) {
 	if !e.HasBlob() {
 		return nil, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -75,7 +76,7 @@ type Head struct {
 	// Last is nil until a run has ended.
 	Last *Result
 
-	tree     state.Tree
+	tree     gitobj.Tree
 	verified bool
 	// identity changes with anything but the code that could change a result.
 	identity string

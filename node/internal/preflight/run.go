@@ -6,13 +6,13 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 type runKey struct {
 	codebase string
-	tree     state.Hash
+	tree     gitobj.Hash
 }
 
 // run is one run of a head's gates, shared by all who ask meanwhile. The service's lock guards it.

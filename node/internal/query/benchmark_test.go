@@ -15,7 +15,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/search"
 )
 
@@ -35,7 +35,7 @@ var readGoSource = sync.OnceValues(func() (View, error) {
 	if err != nil {
 		return View{}, err
 	}
-	return viewOf(state.MemoryTree(texts))
+	return viewOf(gitobj.MemoryTree(texts))
 })
 
 func largeView(b *testing.B) View {

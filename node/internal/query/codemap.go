@@ -10,7 +10,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -64,7 +64,7 @@ func (v View) folderPrefix(given string) (string, error) {
 	if given = path.Clean(given); given == "." {
 		return "", nil
 	}
-	folder, err := state.CleanPath(given)
+	folder, err := gitobj.CleanPath(given)
 	if err != nil {
 		return "", err
 	}
@@ -73,7 +73,7 @@ func (v View) folderPrefix(given string) (string, error) {
 	case err != nil:
 	case entry.HasBlob():
 		err = fault.New(fault.Invalid, "%.200q is a file: name a folder, or ask for the file's outline", folder)
-	case entry.Mode != state.ModeDir:
+	case entry.Mode != gitobj.ModeDir:
 		err = fault.New(fault.NotFound, "there is no folder %.200q: paths start at the codebase's root", folder)
 	}
 	return folder + "/", err

@@ -6,22 +6,22 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // file finds the file that a request names, and gives its path as the tree spells it.
-func (v View) file(given string) (string, state.Entry, error) {
-	path, err := state.CleanPath(given)
+func (v View) file(given string) (string, gitobj.Entry, error) {
+	path, err := gitobj.CleanPath(given)
 	if err != nil {
-		return "", state.Entry{}, err
+		return "", gitobj.Entry{}, err
 	}
 	entry, err := v.Tree.Entry(path)
 	switch {
 	case err != nil:
-	case entry.Mode == state.ModeDir:
+	case entry.Mode == gitobj.ModeDir:
 		err = fault.New(fault.Invalid, "%.200q is a folder: name a file, or ask for the folder's map", path)
-	case entry.Mode == state.ModeSubmodule:
+	case entry.Mode == gitobj.ModeSubmodule:
 		err = fault.New(fault.Invalid, "%.200q is a submodule, whose files are not in this codebase", path)
 	case !entry.HasBlob():
 		err = fault.New(fault.NotFound, "there is no file %.200q: paths start at the codebase's root", path)

@@ -12,6 +12,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -87,7 +88,7 @@ func (v View) startOfHistory(req *agentmeshv1.SymbolHistoryRequest, latest uint6
 		return place{latest, s.Path, s.QualifiedName}, nil
 	}
 	if given, name, ok := strings.Cut(req.GetSymbol(), "::"); ok && fault.KindOf(err) == fault.NotFound {
-		if path, pathErr := state.CleanPath(given); pathErr == nil {
+		if path, pathErr := gitobj.CleanPath(given); pathErr == nil {
 			return place{latest, path, name}, err
 		}
 	}
@@ -112,8 +113,8 @@ func parseToken(token string, latest uint64) (place, error) {
 type snapshot struct {
 	place
 	record *record.Version
-	tree   state.Tree
-	entry  state.Entry
+	tree   gitobj.Tree
+	entry  gitobj.Entry
 }
 
 func (h Versions) read(at place) (snapshot, error) {
@@ -125,7 +126,7 @@ func (h Versions) read(at place) (snapshot, error) {
 	if s.record, err = h.Store.Version(h.Codebase, at.version); err != nil {
 		return s, err
 	}
-	s.tree = h.Store.Tree(h.Codebase, state.HashFrom(s.record.GetTree()))
+	s.tree = h.Store.Tree(h.Codebase, gitobj.HashFrom(s.record.GetTree()))
 	s.entry, err = s.tree.Entry(at.path)
 	return s, err
 }
@@ -135,7 +136,7 @@ func (s snapshot) text() ([]byte, error) {
 	if !s.entry.Mode.IsRegular() {
 		return nil, nil
 	}
-	facts, err := s.tree.Facts(s.path, s.entry)
+	facts, err := state.Facts(s.tree, s.path, s.entry)
 	if err != nil || facts == nil {
 		return nil, err
 	}
@@ -203,7 +204,7 @@ func (s snapshot) revision(change string) *agentmeshv1.SymbolRevision {
 	}
 	return &agentmeshv1.SymbolRevision{
 		Version:       state.VersionName(s.version),
-		Commit:        state.HashFrom(s.record.GetCommit()).String(),
+		Commit:        gitobj.HashFrom(s.record.GetCommit()).String(),
 		Time:          time.UnixMilli(s.record.GetTime()).UTC().Format(time.RFC3339),
 		Path:          Clean(s.path),
 		QualifiedName: clip(s.name, maxSignatureBytes),

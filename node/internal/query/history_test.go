@@ -8,6 +8,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
@@ -30,8 +31,8 @@ func (m *mainLine) land(t *testing.T, agent string, files map[string]string, sym
 	t.Helper()
 	head, err := m.Store.Codebase(m.Codebase)
 	check(t, err)
-	tree := state.MemoryTree(files)
-	commit, err := state.Commit{Tree: tree.Hash(), Name: agent, Time: time.Unix(1, 0), Message: "Change\n"}.Encode()
+	tree := gitobj.MemoryTree(files)
+	commit, err := gitobj.Commit{Tree: tree.Hash(), Name: agent, Time: time.Unix(1, 0), Message: "Change\n"}.Encode()
 	check(t, err)
 	treeHash, commitHash := tree.Hash(), commit.Hash()
 	upload := m.Store.NewUpload(m.log, m.Codebase)

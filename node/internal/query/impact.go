@@ -5,7 +5,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -90,7 +90,7 @@ func (v View) targets(names []string, edits *Edits) ([]changedSymbol, error) {
 	}
 	var changed []changedSymbol
 	for _, name := range names {
-		if path, err := state.CleanPath(name); err == nil {
+		if path, err := gitobj.CleanPath(name); err == nil {
 			if _, isFile := v.Graph.File(path); isFile {
 				for _, s := range declarations(v.Graph, path) {
 					changed = append(changed, changedSymbol{symbolIn(path, s), v.Graph})

@@ -8,7 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 const maxPathFilters = 100
@@ -40,7 +40,7 @@ func (v View) pathFilter(patterns []string) (pathFilter, error) {
 			if err != nil {
 				return f, err
 			}
-			if entry == (state.Entry{}) {
+			if entry == (gitobj.Entry{}) {
 				return f, fault.New(fault.NotFound, "there is no file or folder %.200q: paths start at the codebase's root", given)
 			}
 		}

@@ -8,7 +8,7 @@ import (
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 type textRequest = agentmeshv1.SearchTextRequest
@@ -26,13 +26,13 @@ func grep(t *testing.T, v View, req *textRequest) (*agentmeshv1.SearchTextRespon
 }
 
 func TestSearchText(t *testing.T) {
-	tree, err := state.MemoryTree(shopWith(map[string]string{
+	tree, err := gitobj.MemoryTree(shopWith(map[string]string{
 		"windows.txt":       "\ufeffone\r\ntwo\r\n",
 		"le.txt":            "\xff\xfe\n\x00c\x00a\x00f\x00\xe9\x00",
 		"be.txt":            "\xfe\xff\x00c\x00a\x00f\x00\xe9",
 		"logo.png":          "\x00two",
 		"app/[id]/page.txt": "two",
-	})).With([]state.Put{{Path: "library", Entry: state.Entry{Mode: state.ModeSubmodule, Hash: state.Hash{1}}}})
+	})).With([]gitobj.Put{{Path: "library", Entry: gitobj.Entry{Mode: gitobj.ModeSubmodule, Hash: gitobj.Hash{1}}}})
 	check(t, err)
 	v, err := viewOf(tree)
 	check(t, err)

@@ -12,7 +12,7 @@ import (
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -21,7 +21,7 @@ import (
 // View is one tree with what was derived from it: a head, or a session's version
 // with its edits.
 type View struct {
-	Tree  state.Tree
+	Tree  gitobj.Tree
 	Graph *graph.Graph
 	Index *search.Index
 }
@@ -141,7 +141,7 @@ func (a *allowance) take(m proto.Message) bool {
 
 // sources reads symbols' text, and each file once.
 type sources struct {
-	tree  state.Tree
+	tree  gitobj.Tree
 	graph *graph.Graph
 	files map[string][]byte
 }

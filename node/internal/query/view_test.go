@@ -9,19 +9,20 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
 )
 
-func contentOf(tree state.Tree) search.Content {
+func contentOf(tree gitobj.Tree) search.Content {
 	return func(blob [20]byte) ([]byte, error) { return tree.Blob(blob) }
 }
 
-func viewOf(tree state.Tree) (View, error) {
+func viewOf(tree gitobj.Tree) (View, error) {
 	var files []graph.File
-	err := tree.Walk("", func(path string, entry state.Entry) error {
-		file, err := tree.GraphFile(path, entry)
+	err := tree.Walk("", func(path string, entry gitobj.Entry) error {
+		file, err := state.GraphFile(tree, path, entry)
 		files = append(files, file)
 		return err
 	})
@@ -34,7 +35,7 @@ func viewOf(tree state.Tree) (View, error) {
 
 func newView(t testing.TB, files map[string]string) View {
 	t.Helper()
-	v, err := viewOf(state.MemoryTree(files))
+	v, err := viewOf(gitobj.MemoryTree(files))
 	check(t, err)
 	return v
 }

@@ -6,24 +6,24 @@ package rebase
 import (
 	"bytes"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // File is an entry with its content. The zero value is no file.
 type File struct {
-	state.Entry
+	gitobj.Entry
 	Content []byte
 }
 
 // NewFile hashes content into a File.
-func NewFile(mode state.Mode, content []byte) File {
-	put := state.PutFile("", mode, content)
+func NewFile(mode gitobj.Mode, content []byte) File {
+	put := gitobj.PutFile("", mode, content)
 	return File{put.Entry, put.Content}
 }
 
 // Load reads an entry's content from a tree.
-func Load(tree state.Tree, e state.Entry) (File, error) {
+func Load(tree gitobj.Tree, e gitobj.Entry) (File, error) {
 	if !e.HasBlob() {
 		return File{Entry: e}, nil
 	}
@@ -46,7 +46,7 @@ type Merged struct {
 
 	whole *File         // the result, where one side's file is taken as it is
 	text  *merge.Result // the result, where the texts were merged
-	mode  state.Mode
+	mode  gitobj.Mode
 }
 
 // Merge merges one file.
@@ -134,7 +134,7 @@ func (m Merged) wholeFile(choice Choice) File {
 	case Ours:
 		return m.Ours
 	case Manual:
-		mode := state.ModeFile
+		mode := gitobj.ModeFile
 		if m.Ours.HasBlob() {
 			mode = m.Ours.Mode
 		} else if m.Theirs.HasBlob() {

@@ -3,8 +3,8 @@ package rebase
 import (
 	"errors"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -14,7 +14,7 @@ import (
 type Plan struct {
 	Result
 	// Changes lead from the head to Tree.
-	Changes []state.Change
+	Changes []gitobj.Change
 	// Clashes are the conflicts between files. They are looked for only once no
 	// file has a conflict of its own.
 	Clashes []graph.Clash
@@ -25,7 +25,7 @@ func (p Plan) Clean() bool { return len(p.Conflicted) == 0 && len(p.Clashes) == 
 
 // NewPlan merges what ours changed since base into head, file by file and then
 // across files.
-func NewPlan(indexes *index.Indexes, codebase string, base, ours, head state.Tree, opt merge.Options) (Plan, error) {
+func NewPlan(indexes *index.Indexes, codebase string, base, ours, head gitobj.Tree, opt merge.Options) (Plan, error) {
 	result, err := Trees(base, ours, head, opt)
 	if err != nil {
 		return Plan{}, err
@@ -46,6 +46,6 @@ func NewPlan(indexes *index.Indexes, codebase string, base, ours, head state.Tre
 	if err := errors.Join(oursErr, theirsErr, baseErr, ourGraphErr, headErr, mergedErr); err != nil {
 		return Plan{}, err
 	}
-	plan.Clashes = graph.Clashes(baseGraph, ourGraph, headGraph, mergedGraph, state.Paths(ourChanges), state.Paths(theirChanges))
+	plan.Clashes = graph.Clashes(baseGraph, ourGraph, headGraph, mergedGraph, gitobj.Paths(ourChanges), gitobj.Paths(theirChanges))
 	return plan, nil
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
@@ -19,7 +19,7 @@ const (
 // followRenames merges the files that one side deleted and the other touched,
 // where the deletion turns out to be a rename.
 func (r *rebaser) followRenames() error {
-	var theirChanges []state.Change
+	var theirChanges []gitobj.Change
 	for _, c := range r.changes {
 		if !c.Before.Mode.IsRegular() {
 			continue
@@ -57,10 +57,10 @@ func (r *rebaser) followRenames() error {
 // moved is where a side keeps a file now. With no entry, the side deleted it.
 type moved struct {
 	path  string
-	entry state.Entry
+	entry gitobj.Entry
 }
 
-func (r *rebaser) mergeRenamed(c state.Change, ours, theirs moved) error {
+func (r *rebaser) mergeRenamed(c gitobj.Change, ours, theirs moved) error {
 	weRenamed, theyRenamed := ours.path != c.Path, theirs.path != c.Path
 	if !weRenamed && !theyRenamed {
 		return nil
@@ -78,18 +78,18 @@ func (r *rebaser) mergeRenamed(c state.Change, ours, theirs moved) error {
 	r.merged[c.Path] = Merge(c.Path, Sides{}, r.opt)
 	switch {
 	case weRenamed && theyRenamed && ours.path != theirs.path:
-		return r.merge(target, c.Before, ours.entry, state.Entry{}, fmt.Sprintf("you renamed %q to this file, and they renamed it to %q", c.Path, theirs.path))
+		return r.merge(target, c.Before, ours.entry, gitobj.Entry{}, fmt.Sprintf("you renamed %q to this file, and they renamed it to %q", c.Path, theirs.path))
 	case !theirs.entry.Exists():
-		return r.merge(target, c.Before, ours.entry, state.Entry{}, fmt.Sprintf("you renamed %q to this file, and they deleted it", c.Path))
+		return r.merge(target, c.Before, ours.entry, gitobj.Entry{}, fmt.Sprintf("you renamed %q to this file, and they deleted it", c.Path))
 	case !ours.entry.Exists():
-		return r.merge(target, c.Before, state.Entry{}, theirs.entry, fmt.Sprintf("they renamed %q to this file, and you deleted it", c.Path))
+		return r.merge(target, c.Before, gitobj.Entry{}, theirs.entry, fmt.Sprintf("they renamed %q to this file, and you deleted it", c.Path))
 	}
 	return r.merge(target, c.Before, ours.entry, theirs.entry, "")
 }
 
 // findRenamed looks among a side's added files for the one that a deleted file
 // became. Where several fit, as when a file was split or copied, none is taken.
-func (r *rebaser) findRenamed(deleted state.Change, side state.Tree, changes []state.Change) (moved, error) {
+func (r *rebaser) findRenamed(deleted gitobj.Change, side gitobj.Tree, changes []gitobj.Change) (moved, error) {
 	gone := moved{path: deleted.Path}
 	var identical, sameName, sameType []moved
 	for _, c := range changes {

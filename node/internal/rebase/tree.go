@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -14,7 +15,7 @@ import (
 // Result is our changes on top of the head.
 type Result struct {
 	// Tree shows their side of each conflict.
-	Tree state.Tree
+	Tree gitobj.Tree
 	// Both lists the files that both sides changed.
 	Both []string
 	// Conflicted holds the files with conflicts, by their path in Tree.
@@ -23,7 +24,7 @@ type Result struct {
 
 // Trees merges what ours changed since base into head. Unless a file was both
 // deleted and edited, its cost follows our change alone.
-func Trees(base, ours, head state.Tree, opt merge.Options) (Result, error) {
+func Trees(base, ours, head gitobj.Tree, opt merge.Options) (Result, error) {
 	if base.Hash() == head.Hash() {
 		return Result{Tree: ours}, nil
 	}
@@ -51,15 +52,15 @@ func Trees(base, ours, head state.Tree, opt merge.Options) (Result, error) {
 }
 
 type rebaser struct {
-	base, ours, head state.Tree
+	base, ours, head gitobj.Tree
 	opt              merge.Options
-	changes          []state.Change
+	changes          []gitobj.Change
 	merged           map[string]Merged
 	both             map[string]bool
 }
 
 // merge merges three entries into the file at path.
-func (r *rebaser) merge(path string, base, ours, theirs state.Entry, obstacle string) error {
+func (r *rebaser) merge(path string, base, ours, theirs gitobj.Entry, obstacle string) error {
 	s := Sides{Base: File{Entry: base}, Theirs: File{Entry: theirs}, Obstacle: obstacle}
 	var baseErr, oursErr, theirsErr error
 	s.Ours, oursErr = Load(r.ours, ours)
@@ -85,12 +86,12 @@ func (r *rebaser) result() (Result, error) {
 		}
 	}
 	for {
-		var puts []state.Put
+		var puts []gitobj.Put
 		for path, file := range files {
-			puts = append(puts, state.Put{Path: path, Entry: file.Entry, Content: file.Content})
+			puts = append(puts, gitobj.Put{Path: path, Entry: file.Entry, Content: file.Content})
 		}
 		tree, err := r.head.With(puts)
-		if clash, ok := errors.AsType[*state.PathClashError](err); ok && r.holdBack(clash.Path, files) {
+		if clash, ok := errors.AsType[*gitobj.PathClashError](err); ok && r.holdBack(clash.Path, files) {
 			continue
 		}
 		conflicted := maps.Clone(r.merged)

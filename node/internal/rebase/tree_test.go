@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
@@ -44,12 +44,12 @@ func TestTrees(t *testing.T) {
 		"binary":                 {files{"a": "\x00" + poem}, files{"a": poem + "\x00"}, nil},
 	} {
 		for _, sides := range [][2]files{{c.ours, c.theirs}, {c.theirs, c.ours}} {
-			head := state.MemoryTree(sides[1])
-			got, err := rebase.Trees(state.MemoryTree(files{"a": poem}), state.MemoryTree(sides[0]), head, merge.Options{})
+			head := gitobj.MemoryTree(sides[1])
+			got, err := rebase.Trees(gitobj.MemoryTree(files{"a": poem}), gitobj.MemoryTree(sides[0]), head, merge.Options{})
 			switch {
 			case err != nil:
 				t.Errorf("%s: %v", name, err)
-			case c.want != nil && (len(got.Conflicted) > 0 || got.Tree.Hash() != state.MemoryTree(c.want).Hash()):
+			case c.want != nil && (len(got.Conflicted) > 0 || got.Tree.Hash() != gitobj.MemoryTree(c.want).Hash()):
 				t.Errorf("%s: ours %q gave conflicts in %q and %q", name, sides[0], slices.Collect(maps.Keys(got.Conflicted)), contents(t, got.Tree))
 			case c.want == nil && len(got.Conflicted) == 0:
 				t.Errorf("%s: ours %q merged silently into %q", name, sides[0], contents(t, got.Tree))
@@ -65,9 +65,9 @@ func TestTrees(t *testing.T) {
 	}
 }
 
-func contents(t *testing.T, tree state.Tree) files {
+func contents(t *testing.T, tree gitobj.Tree) files {
 	found := files{}
-	err := tree.Walk("", func(path string, e state.Entry) error {
+	err := tree.Walk("", func(path string, e gitobj.Entry) error {
 		content, err := tree.Blob(e.Hash)
 		found[path] = string(content)
 		return err
@@ -79,15 +79,15 @@ func contents(t *testing.T, tree state.Tree) files {
 }
 
 func TestModes(t *testing.T) {
-	file := func(mode state.Mode, content string) rebase.File { return rebase.NewFile(mode, []byte(content)) }
-	base := file(state.ModeFile, poem)
-	merged := rebase.Merge("a", rebase.Sides{Base: base, Ours: file(state.ModeExecutable, poem), Theirs: file(state.ModeFile, lastEdited)}, merge.Options{})
-	if got := merged.Result(nil); !merged.Clean() || got.Entry != file(state.ModeExecutable, lastEdited).Entry {
+	file := func(mode gitobj.Mode, content string) rebase.File { return rebase.NewFile(mode, []byte(content)) }
+	base := file(gitobj.ModeFile, poem)
+	merged := rebase.Merge("a", rebase.Sides{Base: base, Ours: file(gitobj.ModeExecutable, poem), Theirs: file(gitobj.ModeFile, lastEdited)}, merge.Options{})
+	if got := merged.Result(nil); !merged.Clean() || got.Entry != file(gitobj.ModeExecutable, lastEdited).Entry {
 		t.Errorf("chmod and an edit gave %o %q", got.Mode, got.Content)
 	}
 	for name, sides := range map[string]rebase.Sides{
-		"a link and an edit": {Base: base, Ours: file(state.ModeSymlink, "b"), Theirs: file(state.ModeFile, lastEdited)},
-		"added in two modes": {Ours: file(state.ModeExecutable, poem), Theirs: base},
+		"a link and an edit": {Base: base, Ours: file(gitobj.ModeSymlink, "b"), Theirs: file(gitobj.ModeFile, lastEdited)},
+		"added in two modes": {Ours: file(gitobj.ModeExecutable, poem), Theirs: base},
 	} {
 		merged := rebase.Merge("a", sides, merge.Options{})
 		if kept := merged.Result(map[string]rebase.Choice{merge.EntireFile: {Side: rebase.Ours}}); merged.Clean() || kept.Entry != sides.Ours.Entry {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/patch"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -54,12 +55,12 @@ func (s activityService) ListVersions(ctx context.Context, req *agentmeshv1.List
 
 func (s activityService) describeVersion(codebase string, v *record.Version) (info *agentmeshv1.VersionInfo, message string, err error) {
 	const maxSubject = 500
-	commit, err := s.Store.EmptyTree(codebase).Object(state.HashFrom(v.Commit))
+	commit, err := s.Store.EmptyTree(codebase).Object(gitobj.HashFrom(v.Commit))
 	_, message, _ = strings.Cut(string(commit.Data), "\n\n")
 	subject, _, _ := strings.Cut(message, "\n")
 	return &agentmeshv1.VersionInfo{
 		Version:     state.VersionName(v.Number),
-		Commit:      state.HashFrom(v.Commit).String(),
+		Commit:      gitobj.HashFrom(v.Commit).String(),
 		Time:        time.UnixMilli(v.Time).UTC().Format(time.RFC3339),
 		Agent:       v.Agent,
 		Intent:      v.Intent,
@@ -110,7 +111,7 @@ func (s activityService) GetVersion(ctx context.Context, req *agentmeshv1.GetVer
 	if err != nil {
 		return nil, err
 	}
-	reply.Patch, reply.PatchTruncated, err = patchBetween(ctx, parent, s.Store.Tree(codebase.Name, state.HashFrom(version.Tree)))
+	reply.Patch, reply.PatchTruncated, err = patchBetween(ctx, parent, s.Store.Tree(codebase.Name, gitobj.HashFrom(version.Tree)))
 	return reply, err
 }
 
@@ -127,7 +128,7 @@ func versionEvidence(evidence *record.Evidence) *agentmeshv1.VersionEvidence {
 	return described
 }
 
-func patchBetween(ctx context.Context, from, to state.Tree) (text []byte, truncated bool, err error) {
+func patchBetween(ctx context.Context, from, to gitobj.Tree) (text []byte, truncated bool, err error) {
 	const maxCompared = 128 << 20
 	changes, err := from.Diff(to)
 	if err != nil {
@@ -139,7 +140,7 @@ func patchBetween(ctx context.Context, from, to state.Tree) (text []byte, trunca
 		if truncated = size > maxCompared; truncated {
 			break
 		}
-		for side, entry := range []state.Entry{c.Before, c.After} {
+		for side, entry := range []gitobj.Entry{c.Before, c.After} {
 			if !entry.HasBlob() {
 				continue
 			}

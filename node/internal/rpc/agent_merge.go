@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/excerpt"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -85,7 +86,7 @@ func (s agentService) Merge(ctx context.Context, req *dkodv1.MergeRequest) (*dko
 		return &dkodv1.MergeResponse{Result: &dkodv1.MergeResponse_Conflict{Conflict: mergeConflict(result)}}, nil
 	}
 	success := &dkodv1.MergeSuccess{
-		CommitHash:    state.HashFrom(result.Version.Commit).String(),
+		CommitHash:    gitobj.HashFrom(result.Version.Commit).String(),
 		MergedVersion: state.VersionName(result.Version.Number),
 		AutoRebased:   result.Version.Rebased,
 	}

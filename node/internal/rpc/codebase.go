@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
 
@@ -56,10 +57,10 @@ func (s codebaseService) Export(req *agentmeshv1.ExportRequest, stream grpc.Serv
 		return err
 	}
 	out := exporter{stream: stream, message: &agentmeshv1.ExportResponse{
-		Codebase: codebase.Name, Version: state.VersionName(version.Number), Commit: state.HashFrom(version.Commit).String(),
+		Codebase: codebase.Name, Version: state.VersionName(version.Number), Commit: gitobj.HashFrom(version.Commit).String(),
 	}}
-	tree := s.Store.Tree(codebase.Name, state.HashFrom(version.Tree))
-	if err := tree.Walk("", func(path string, e state.Entry) error { return out.file(tree, path, e) }); err != nil {
+	tree := s.Store.Tree(codebase.Name, gitobj.HashFrom(version.Tree))
+	if err := tree.Walk("", func(path string, e gitobj.Entry) error { return out.file(tree, path, e) }); err != nil {
 		return err
 	}
 	return stream.Send(out.message)
@@ -72,7 +73,7 @@ type exporter struct {
 	size    int
 }
 
-func (x *exporter) file(tree state.Tree, path string, e state.Entry) (err error) {
+func (x *exporter) file(tree gitobj.Tree, path string, e gitobj.Entry) (err error) {
 	var content []byte
 	if e.HasBlob() {
 		if content, err = tree.Blob(e.Hash); err != nil {

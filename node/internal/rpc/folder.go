@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -53,7 +54,7 @@ func (s folderService) ReplaceEdits(stream grpc.ClientStreamingServer[agentmeshv
 			if size += len(write.Content) + len(write.Path) + overhead; size > maxReplacedBytes {
 				return fault.New(fault.Limit, "the edits are over 1 GiB together: land them in parts, or add build output to .gitignore")
 			}
-			base := state.Entry{Mode: state.Mode(based.Base.GetMode()), Hash: state.HashFrom(based.Base.GetHash())}
+			base := gitobj.Entry{Mode: gitobj.Mode(based.Base.GetMode()), Hash: gitobj.HashFrom(based.Base.GetHash())}
 			folder.Writes = append(folder.Writes, workspace.BasedWrite{Write: write, Base: base})
 		}
 	}
@@ -89,7 +90,7 @@ func (s folderService) ListTree(req *agentmeshv1.ListTreeRequest, stream grpc.Se
 	return stream.Send(message)
 }
 
-func treeEntry(e state.Entry) *agentmeshv1.TreeEntry {
+func treeEntry(e gitobj.Entry) *agentmeshv1.TreeEntry {
 	if !e.Exists() {
 		return nil
 	}
@@ -103,7 +104,7 @@ func (s folderService) ReadBlobs(req *agentmeshv1.ReadBlobsRequest, stream grpc.
 	var contents [][]byte
 	size := 0
 	for i, hash := range req.Hashes {
-		content, err := s.Sessions.Blob(req.SessionId, state.HashFrom(hash))
+		content, err := s.Sessions.Blob(req.SessionId, gitobj.HashFrom(hash))
 		if err != nil {
 			return err
 		}

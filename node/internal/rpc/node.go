@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 
@@ -53,7 +54,7 @@ func codebaseStatus(c *record.Codebase) *agentmeshv1.CodebaseStatus {
 	return &agentmeshv1.CodebaseStatus{
 		Name:        c.Name,
 		Version:     state.VersionName(c.Version),
-		Commit:      state.HashFrom(c.Commit).String(),
+		Commit:      gitobj.HashFrom(c.Commit).String(),
 		Files:       c.Files,
 		Symbols:     c.Symbols,
 		GraphDigest: hex.EncodeToString(c.GraphDigest),

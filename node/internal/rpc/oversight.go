@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -160,7 +161,7 @@ func (s oversightService) Audit(ctx context.Context, req *agentmeshv1.AuditReque
 			if err != nil {
 				return nil, err
 			}
-			described.Version, described.Commit = state.VersionName(version.Number), state.HashFrom(version.Commit).String()
+			described.Version, described.Commit = state.VersionName(version.Number), gitobj.HashFrom(version.Commit).String()
 			if described.Evidence = evidenceOf(version.Evidence); described.Detail == "" {
 				described.Detail = text(version.Intent, 500)
 			}
@@ -175,7 +176,7 @@ func evidenceOf(evidence *record.Evidence) *agentmeshv1.EvidenceSummary {
 		return nil
 	}
 	summary := &agentmeshv1.EvidenceSummary{
-		Passed: evidence.Passed, Verified: evidence.Verified(), Profile: evidence.Profile, NodeId: evidence.NodeId, Tree: state.HashFrom(evidence.Tree).String(),
+		Passed: evidence.Passed, Verified: evidence.Verified(), Profile: evidence.Profile, NodeId: evidence.NodeId, Tree: gitobj.HashFrom(evidence.Tree).String(),
 	}
 	for _, step := range evidence.Steps {
 		summary.Steps = append(summary.Steps, step.Name+":"+step.Status)

@@ -3,9 +3,9 @@ package rpc
 import (
 	"context"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/query"
 	"github.com/agentmesh/agentmesh/node/internal/session"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -67,7 +67,7 @@ func editsOf(view *session.View) (*query.Edits, error) {
 		return nil, err
 	}
 	changes, err := view.Base.Diff(view.Tree)
-	return &query.Edits{Base: base, Paths: state.Paths(changes)}, err
+	return &query.Edits{Base: base, Paths: gitobj.Paths(changes)}, err
 }
 
 // noteShown tells the session which symbols its agent has now seen whole.

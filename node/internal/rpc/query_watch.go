@@ -3,10 +3,10 @@ package rpc
 import (
 	"google.golang.org/grpc"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/query"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -45,7 +45,7 @@ func (s queryService) WatchDependencies(req *agentmeshv1.WatchDependenciesReques
 type dependencyWatch struct {
 	sessions   *session.Manager
 	sessionID  string
-	base, tree state.Hash
+	base, tree gitobj.Hash
 	reliance   query.Reliance
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
@@ -15,11 +16,11 @@ type sessionService struct {
 	*Server
 }
 
-var fileModes = map[agentmeshv1.FileMode]state.Mode{
+var fileModes = map[agentmeshv1.FileMode]gitobj.Mode{
 	agentmeshv1.FileMode_FILE_MODE_UNSPECIFIED: 0,
-	agentmeshv1.FileMode_FILE_MODE_REGULAR:     state.ModeFile,
-	agentmeshv1.FileMode_FILE_MODE_EXECUTABLE:  state.ModeExecutable,
-	agentmeshv1.FileMode_FILE_MODE_SYMLINK:     state.ModeSymlink,
+	agentmeshv1.FileMode_FILE_MODE_REGULAR:     gitobj.ModeFile,
+	agentmeshv1.FileMode_FILE_MODE_EXECUTABLE:  gitobj.ModeExecutable,
+	agentmeshv1.FileMode_FILE_MODE_SYMLINK:     gitobj.ModeSymlink,
 }
 
 func (s sessionService) Edit(_ context.Context, req *agentmeshv1.EditRequest) (*agentmeshv1.EditResponse, error) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
@@ -41,7 +42,7 @@ func (s agentService) Push(ctx context.Context, req *dkodv1.PushRequest) (*dkodv
 	return &dkodv1.PushResponse{
 		BranchName:   result.Branch,
 		PrUrl:        clean(result.PullRequestURL),
-		CommitHash:   state.HashFrom(result.Version.Commit).String(),
+		CommitHash:   gitobj.HashFrom(result.Version.Commit).String(),
 		ChangesetIds: pushedIDs(result),
 	}, nil
 }
@@ -77,7 +78,7 @@ func (s codebaseService) Push(ctx context.Context, req *agentmeshv1.PushRequest)
 	return &agentmeshv1.PushResponse{
 		Branch:         result.Branch,
 		Version:        state.VersionName(result.Version.Number),
-		Commit:         state.HashFrom(result.Version.Commit).String(),
+		Commit:         gitobj.HashFrom(result.Version.Commit).String(),
 		ChangesetIds:   pushedIDs(result),
 		Summary:        clean(result.Summary),
 		PullRequestUrl: clean(result.PullRequestURL),
@@ -111,7 +112,7 @@ func (s codebaseService) Pull(ctx context.Context, req *agentmeshv1.PullRequest)
 		ReturnedVersion: versionOrNone(result.Returned),
 		Conflicts:       conflictedFiles(result.Conflicts),
 	}
-	if result.Commit != (state.Hash{}) {
+	if result.Commit != (gitobj.Hash{}) {
 		reply.Commit = result.Commit.String()
 	}
 	return reply, nil

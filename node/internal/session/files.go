@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -121,7 +121,7 @@ type Listed struct {
 func (m *Manager) List(id, prefix string, onlyModified bool) (files []Listed, err error) {
 	prefix = strings.TrimPrefix(prefix, "./")
 	err = m.with(id, reading, func(s *session) error {
-		add := func(path string, _ state.Entry) error {
+		add := func(path string, _ gitobj.Entry) error {
 			files = append(files, Listed{path, s.work.Draft(path).Modified(), s.byOthers(path)})
 			return nil
 		}
@@ -134,7 +134,7 @@ func (m *Manager) List(id, prefix string, onlyModified bool) (files []Listed, er
 		}
 		for _, path := range s.work.Modified() {
 			if strings.HasPrefix(path, prefix) {
-				_ = add(path, state.Entry{})
+				_ = add(path, gitobj.Entry{})
 			}
 		}
 		return nil
@@ -157,7 +157,7 @@ func (s *session) byOthers(path string) string {
 // Status describes a session's overlay.
 type Status struct {
 	BaseVersion   uint64
-	BaseCommit    state.Hash
+	BaseCommit    gitobj.Hash
 	Files         []string
 	Symbols       []string
 	OverlayBytes  uint64
@@ -168,7 +168,7 @@ type Status struct {
 func (m *Manager) Status(id string) (status Status, err error) {
 	err = m.with(id, reading, func(s *session) error {
 		version, err := m.Store.Version(s.Codebase, s.work.Base)
-		status = Status{BaseVersion: s.work.Base, BaseCommit: state.HashFrom(version.GetCommit()), Files: slices.Clone(s.work.Modified())}
+		status = Status{BaseVersion: s.work.Base, BaseCommit: gitobj.HashFrom(version.GetCommit()), Files: slices.Clone(s.work.Modified())}
 		for _, path := range status.Files {
 			d := s.work.Draft(path)
 			for _, symbol := range d.Symbols {

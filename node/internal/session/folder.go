@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -61,14 +61,14 @@ func (m *Manager) Tree(id string) (version uint64, paths []workspace.TreePath, e
 }
 
 // Blob returns a file's content by its hash.
-func (m *Manager) Blob(id string, hash state.Hash) (content []byte, err error) {
+func (m *Manager) Blob(id string, hash gitobj.Hash) (content []byte, err error) {
 	err = m.with(id, reading, func(s *session) error {
 		_, view, err := s.work.Trees()
 		if err != nil {
 			return err
 		}
 		o, err := view.Object(hash)
-		if content = o.Data; err != nil || o.Type != state.BlobObject {
+		if content = o.Data; err != nil || o.Type != gitobj.BlobObject {
 			return fault.New(fault.NotFound, "the session has no file with the hash %s", hash)
 		}
 		return nil

@@ -3,7 +3,7 @@ package session
 import (
 	"context"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
@@ -13,7 +13,7 @@ import (
 type Head struct {
 	Codebase string
 	Version  uint64
-	Tree     state.Tree
+	Tree     gitobj.Tree
 	Graph    *graph.Graph
 	Search   *search.Index
 }

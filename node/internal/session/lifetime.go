@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -52,7 +53,7 @@ func (s *session) usableAs(owner ownerHash) error {
 		Details: map[string]string{
 			"dk-error":           "SESSION_STRANDED",
 			"dk-changeset-id":    s.Changeset,
-			"dk-base-commit":     state.HashFrom(base.Commit).String(),
+			"dk-base-commit":     gitobj.HashFrom(base.Commit).String(),
 			"dk-stranded-at":     s.Since.UTC().Format(time.RFC3339),
 			"dk-stranded-reason": s.Reason,
 		},

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/merge"
@@ -24,14 +24,14 @@ func (s *session) lingering(h workspace.Head, plan rebase.Plan) ([]graph.Clash, 
 	if err := errors.Join(headErr, mergedErr); err != nil {
 		return nil, err
 	}
-	clashes, err := graph.Lingering(headGraph, merged, state.Paths(plan.Changes), func() (*graph.Graph, []string, error) {
+	clashes, err := graph.Lingering(headGraph, merged, gitobj.Paths(plan.Changes), func() (*graph.Graph, []string, error) {
 		origin, err := s.work.Version(s.work.Origin)
 		if err != nil {
 			return nil, nil, err
 		}
 		changes, diffErr := origin.Diff(h.Tree)
 		originGraph, err := s.m.Indexes.Graph(s.Codebase, origin)
-		return originGraph, state.Paths(changes), errors.Join(diffErr, err)
+		return originGraph, gitobj.Paths(changes), errors.Join(diffErr, err)
 	})
 	var failure error
 	clashes = slices.DeleteFunc(clashes, func(c graph.Clash) bool {

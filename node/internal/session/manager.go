@@ -18,6 +18,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
@@ -56,7 +57,7 @@ type Config struct {
 type Manager struct {
 	Config
 	// written holds the content that sessions stored last. A read from Local would wait for others' syncs.
-	written  *cache.Cache[state.Hash, []byte]
+	written  *cache.Cache[gitobj.Hash, []byte]
 	observer func(Locked, Activity)
 
 	mu sync.Mutex
@@ -80,7 +81,7 @@ func hashOf(id string) ownerHash { return sha256.Sum256([]byte(id)) }
 // Open loads the sessions that this node had when it last ran.
 func Open(cfg Config) (*Manager, error) {
 	m := &Manager{
-		Config: cfg, written: cache.New[state.Hash, []byte](4 << 20),
+		Config: cfg, written: cache.New[gitobj.Hash, []byte](4 << 20),
 		sessions: map[ownerHash]registered{},
 	}
 	loaded, err := m.loadSessions()

@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
@@ -131,17 +131,17 @@ func (m *Manager) RecordDeviation(ctx context.Context, id, reason string, paths 
 
 // changesAt has a change for each path, an empty one where nothing is written
 // yet. With no paths it keeps all.
-func changesAt(changes []state.Change, paths []string) ([]state.Change, error) {
+func changesAt(changes []gitobj.Change, paths []string) ([]gitobj.Change, error) {
 	if len(paths) == 0 {
 		return changes, nil
 	}
-	written := map[string]state.Change{}
+	written := map[string]gitobj.Change{}
 	for _, c := range changes {
 		written[c.Path] = c
 	}
-	picked := make([]state.Change, len(paths))
+	picked := make([]gitobj.Change, len(paths))
 	for i, path := range paths {
-		path, err := state.CleanPath(path)
+		path, err := gitobj.CleanPath(path)
 		if err != nil {
 			return nil, err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -145,7 +146,7 @@ func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, 
 	if changeset.State != state.Merged {
 		work.Landed, work.Reverts = changeset.LandedVersion, changeset.Reverts
 	}
-	submitted := m.Store.Tree(codebase, state.HashFrom(changeset.Tree))
+	submitted := m.Store.Tree(codebase, gitobj.HashFrom(changeset.Tree))
 	return m.create(h, work, func(e *workspace.Edit) error { return e.Restore(submitted, changeset.Symbols) })
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -91,21 +92,21 @@ func (s *session) localReview(c *record.Changeset) (*LocalReview, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree := s.m.Store.Tree(s.Codebase, state.HashFrom(c.Tree))
+	tree := s.m.Store.Tree(s.Codebase, gitobj.HashFrom(c.Tree))
 	changes, diffErr := base.Diff(tree)
 	before, beforeErr := s.m.Indexes.Graph(s.Codebase, base)
 	after, afterErr := s.m.Indexes.GraphFrom(s.Codebase, base, tree)
 	if err := errors.Join(diffErr, beforeErr, afterErr); err != nil {
 		return nil, err
 	}
-	isText := map[state.Hash]bool{} // not a submodule's commit or a link's target
+	isText := map[gitobj.Hash]bool{} // not a submodule's commit or a link's target
 	for _, change := range changes {
-		for _, e := range []state.Entry{change.Before, change.After} {
+		for _, e := range []gitobj.Entry{change.Before, change.After} {
 			isText[e.Hash] = isText[e.Hash] || e.Mode.IsRegular()
 		}
 	}
 	report, err := review.Local(review.Change{
-		Before: before, After: after, Paths: state.Paths(changes),
+		Before: before, After: after, Paths: gitobj.Paths(changes),
 		Content: func(f graph.File) ([]byte, error) {
 			if !isText[f.Blob] {
 				return nil, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -101,7 +102,7 @@ func (s *session) unsubmitted() (bool, error) {
 	}
 	// A Submit that timed out may have gone through after a later write.
 	_, view, err := s.work.Trees()
-	return err == nil && view.Hash() != state.HashFrom(c.Tree), err
+	return err == nil && view.Hash() != gitobj.HashFrom(c.Tree), err
 }
 
 var errFenced = &fault.Error{
@@ -141,7 +142,7 @@ func (s *session) reconcile() (err error) {
 	landed := workspace.Landing{
 		Version: c.LandedVersion,
 		Base:    c.BaseVersion,
-		Tree:    s.m.Store.Tree(s.Codebase, state.HashFrom(c.Tree)),
+		Tree:    s.m.Store.Tree(s.Codebase, gitobj.HashFrom(c.Tree)),
 		Reverts: c.Reverts,
 	}
 	return s.edit(func(e *workspace.Edit) error { return e.TakeLanding(h, landed) })

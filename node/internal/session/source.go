@@ -1,8 +1,8 @@
 package session
 
 import (
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -10,11 +10,11 @@ import (
 // source is what a session's workspace reads from the node.
 type source struct{ s *session }
 
-func (src source) Version(number uint64) (state.Tree, error) {
+func (src source) Version(number uint64) (gitobj.Tree, error) {
 	return src.s.m.Store.VersionTree(src.s.Codebase, number)
 }
 
-func (src source) Blob(hash state.Hash) ([]byte, error) {
+func (src source) Blob(hash gitobj.Hash) ([]byte, error) {
 	s := src.s
 	if content, ok := s.m.written.Get(hash); ok {
 		return content, nil
@@ -22,7 +22,7 @@ func (src source) Blob(hash state.Hash) ([]byte, error) {
 	return s.m.Local.Get(string(s.key(blobPrefix, string(hash[:]))))
 }
 
-func (source) MergeOptions(tree state.Tree) merge.Options { return mergeOptions(tree) }
+func (source) MergeOptions(tree gitobj.Tree) merge.Options { return mergeOptions(tree) }
 
 func (src source) LastAuthor(after, upTo uint64, path, symbol string) (*workspace.Author, error) {
 	s := src.s
@@ -35,7 +35,7 @@ func (src source) LastAuthor(after, upTo uint64, path, symbol string) (*workspac
 
 // mergeOptions takes the cautious default under a broken policy. Verify and
 // Merge report that, and meanwhile no write should be lost to it.
-func mergeOptions(tree state.Tree) merge.Options {
+func mergeOptions(tree gitobj.Tree) merge.Options {
 	rules, err := landing.LoadPolicy(tree)
 	return merge.Options{WithinSymbols: err == nil && rules.MergeSameSymbol}
 }

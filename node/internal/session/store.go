@@ -10,7 +10,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -79,7 +79,7 @@ func (s *session) save(h header, update workspace.Update) error {
 
 type setter interface{ Set(key, value []byte) error }
 
-func (s *session) setBlobs(to setter, blobs map[state.Hash][]byte) error {
+func (s *session) setBlobs(to setter, blobs map[gitobj.Hash][]byte) error {
 	for hash, content := range blobs {
 		size := binary.AppendUvarint(nil, uint64(len(content)))
 		if err := errors.Join(to.Set(s.key(blobPrefix, string(hash[:])), content), to.Set(s.key(sizePrefix, string(hash[:])), size)); err != nil {
@@ -128,7 +128,7 @@ func (s *session) erase(keep *header) error {
 type storedSession struct {
 	storedHeader
 	drafts map[string]workspace.Draft
-	sizes  map[state.Hash]int
+	sizes  map[gitobj.Hash]int
 }
 
 func (m *Manager) loadSessions() ([]*session, error) {
@@ -138,7 +138,7 @@ func (m *Manager) loadSessions() ([]*session, error) {
 		// A header sorts before its drafts.
 		switch name, path, _ := strings.Cut(key[len(sessionPrefix):], "/"); {
 		case path == "":
-			byKey[name] = &storedSession{drafts: map[string]workspace.Draft{}, sizes: map[state.Hash]int{}}
+			byKey[name] = &storedSession{drafts: map[string]workspace.Draft{}, sizes: map[gitobj.Hash]int{}}
 			err = json.Unmarshal(value, &byKey[name].storedHeader)
 		case byKey[name] != nil:
 			var d workspace.Draft
@@ -156,7 +156,7 @@ func (m *Manager) loadSessions() ([]*session, error) {
 	err = m.Local.Scan(sizePrefix, "", func(key string, value []byte) (bool, error) {
 		if name, hash, _ := strings.Cut(key[len(sizePrefix):], "/"); byKey[name] != nil {
 			size, _ := binary.Uvarint(value)
-			byKey[name].sizes[state.HashFrom([]byte(hash))] = int(size)
+			byKey[name].sizes[gitobj.HashFrom([]byte(hash))] = int(size)
 		}
 		return true, nil
 	})

@@ -5,8 +5,8 @@ import (
 	"sync"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
@@ -16,7 +16,7 @@ var errVerifyReplaced = fault.New(fault.Precondition,
 // question is what a call of Verify asks. Calls that ask the same share a run.
 type question struct {
 	submission, baseVersion uint64
-	tree                    state.Hash
+	tree                    gitobj.Hash
 	least                   policy.Profile
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -103,7 +104,7 @@ func (m *Manager) runGates(ctx context.Context, subject gates.Subject, each func
 // backing is what an operator has to do with the subject's change, by the token and the grants that hold now.
 func (s *session) backing(subject gates.Subject) (oversight.Backing, error) {
 	changes, err := subject.Base.Diff(subject.Tree)
-	if err != nil || !slices.ContainsFunc(state.Paths(changes), verify.DefinesGates) {
+	if err != nil || !slices.ContainsFunc(gitobj.Paths(changes), verify.DefinesGates) {
 		return oversight.Unbacked, err
 	}
 	a, err := s.attempt()
@@ -147,7 +148,7 @@ func (s *session) subject() (gates.Subject, error) {
 	if err != nil {
 		return subject, err
 	}
-	ours := store.Tree(s.Codebase, state.HashFrom(s.changeset.Tree))
+	ours := store.Tree(s.Codebase, gitobj.HashFrom(s.changeset.Tree))
 	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, ours, head, mergeOptions(head))
 	if subject.Tree = plan.Tree; !plan.Clean() {
 		// A conflict is for Merge to report. Until then the change stands alone.

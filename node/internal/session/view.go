@@ -1,7 +1,7 @@
 package session
 
 import (
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
 )
@@ -11,7 +11,7 @@ import (
 type View struct {
 	Codebase    string
 	BaseVersion uint64
-	Base, Tree  state.Tree
+	Base, Tree  gitobj.Tree
 	s           *session
 }
 

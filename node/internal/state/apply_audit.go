@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -31,7 +32,7 @@ func (s *Store) Audit(codebase string, after uint64, limit int) ([]*record.Audit
 
 // ReplacedBy returns the latest version in which an agent changed a path from
 // that entry to another, or 0.
-func (s *Store) ReplacedBy(codebase, path string, entry Entry) (uint64, error) {
+func (s *Store) ReplacedBy(codebase, path string, entry gitobj.Entry) (uint64, error) {
 	return number(s, spaceOf(codebase).replaced(path, entry))
 }
 
@@ -41,7 +42,7 @@ func (s *Store) CreatedBranch(codebase, branch string) (bool, error) {
 	return mark != nil, err
 }
 
-func (s space) replaced(path string, entry Entry) string {
+func (s space) replaced(path string, entry gitobj.Entry) string {
 	digest := sha256.Sum256(slices.Concat([]byte(ordered(uint64(entry.Mode))), entry.Hash[:], []byte(path)))
 	return s.tagged(replacedTag, string(digest[:16]))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/big"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -47,7 +48,7 @@ func (a *applier) createCodebase(c *record.CreateCodebase) error {
 	}
 	codebase := &record.Codebase{
 		Name:      name,
-		Tree:      emptyTree[:],
+		Tree:      gitobj.EmptyTreeHash[:],
 		Extractor: c.GetExtractor(),
 		Upstream:  c.GetUpstream(),
 		Shallow:   c.GetShallow(),
@@ -79,9 +80,7 @@ func (a *applier) putCodebase(codebase *record.Codebase) error {
 	return a.put(codebasePrefix+codebase.Name, codebase)
 }
 
-func (a *applier) tree(hash []byte) Tree {
-	return Tree{hash: HashFrom(hash), stored: a, space: a.space, caches: a.store.caches}
-}
+func (a *applier) content() *content { return &content{a, a.space, a.store.caches} }
 
 // requirePart checks the store itself: what a cache holds differs between nodes.
 func (a *applier) requirePart(key partKey) error {
@@ -92,7 +91,7 @@ func (a *applier) requirePart(key partKey) error {
 	return err
 }
 
-func (a *applier) require(h Hash) error {
+func (a *applier) require(h gitobj.Hash) error {
 	if err := a.requirePart(objectKey(h)); err != nil {
 		return fmt.Errorf("object %s %w", h, err)
 	}
@@ -100,19 +99,20 @@ func (a *applier) require(h Hash) error {
 }
 
 // changes diffs two trees, and checks that all of the second is stored.
-func (a *applier) changes(from, to []byte) ([]Change, error) {
-	d := differ{from: a.tree(from), to: a.tree(to), newFolder: func(_, h Hash) error { return a.require(h) }}
-	if err := d.folders("", d.from.hash, d.to.hash); err != nil {
+func (a *applier) changes(from, to []byte) ([]gitobj.Change, error) {
+	stored := a.content()
+	changes, err := stored.tree(from).DiffFolders(stored.tree(to), func(_, h gitobj.Hash) error { return a.require(h) })
+	if err != nil {
 		return nil, err
 	}
-	for _, c := range d.changes {
+	for _, c := range changes {
 		if c.After.HasBlob() {
 			if err := a.require(c.After.Hash); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return d.changes, nil
+	return changes, nil
 }
 
 // appendVersion moves the head. The counts and the digest come from what this
@@ -121,7 +121,7 @@ func (a *applier) appendVersion(codebase *record.Codebase, version *record.Versi
 	if version.Number != codebase.Version+1 {
 		return refuse(record.Refusal_REFUSAL_STALE, "version %d does not follow version %d", version.Number, codebase.Version)
 	}
-	commit := HashFrom(version.Commit)
+	commit := gitobj.HashFrom(version.Commit)
 	if err := a.require(commit); err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (a *applier) appendVersion(codebase *record.Codebase, version *record.Versi
 	if err != nil {
 		return err
 	}
-	t := tally{codebase: codebase, tree: a.tree(version.Tree)}
+	t := tally{codebase: codebase, content: a.content()}
 	t.digest.SetBytes(codebase.GraphDigest)
 	for _, c := range changes {
 		if err := t.count(c.Path, c.Before, -1); err != nil {
@@ -148,19 +148,19 @@ func (a *applier) appendVersion(codebase *record.Codebase, version *record.Versi
 // tally keeps a codebase's counts and digest in step with its files.
 type tally struct {
 	codebase *record.Codebase
-	tree     Tree
+	content  *content
 	digest   big.Int
 }
 
 // count adds a file (sign +1) or takes it away (sign -1).
-func (t *tally) count(path string, e Entry, sign int64) error {
+func (t *tally) count(path string, e gitobj.Entry, sign int64) error {
 	if !e.Exists() {
 		return nil
 	}
 	var facts storedFacts
 	if e.Mode.IsRegular() {
 		var err error
-		if facts, err = t.tree.storedFacts(factsKey(path, e.Hash, t.codebase.Extractor)); err != nil {
+		if facts, err = t.content.storedFacts(factsKey(path, e.Hash, t.codebase.Extractor)); err != nil {
 			return fmt.Errorf("the record of symbols for %q %w", path, err)
 		}
 	}

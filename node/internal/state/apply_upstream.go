@@ -1,6 +1,9 @@
 package state
 
-import "github.com/agentmesh/agentmesh/node/internal/state/record"
+import (
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
 
 func (a *applier) setUpstream(c *record.SetUpstream) error {
 	codebase, err := a.codebase()
@@ -17,5 +20,5 @@ func (a *applier) takePull(codebase *record.Codebase, pull *record.Pull) error {
 		return nil
 	}
 	codebase.Shallow = append(codebase.Shallow, pull.Shallow...)
-	return a.require(HashFrom(pull.Commit))
+	return a.require(gitobj.HashFrom(pull.Commit))
 }

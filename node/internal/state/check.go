@@ -10,6 +10,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -37,7 +38,7 @@ func (s *Store) Check(ctx context.Context) ([]Checked, error) {
 		c := checker{
 			Checked: Checked{Codebase: codebase.Name},
 			store:   s,
-			blank:   Tree{hash: emptyTree, stored: fromDisk{s}, space: spaceOf(codebase.Name), caches: newCaches()},
+			content: &content{fromDisk{s}, spaceOf(codebase.Name), newCaches()},
 		}
 		if err := errors.Join(c.objects(ctx), c.versions(ctx, codebase), c.graph(ctx, codebase)); err != nil {
 			return nil, err
@@ -49,8 +50,8 @@ func (s *Store) Check(ctx context.Context) ([]Checked, error) {
 
 type checker struct {
 	Checked
-	store *Store
-	blank Tree
+	store   *Store
+	content *content
 }
 
 func (c *checker) note(format string, args ...any) {
@@ -59,16 +60,10 @@ func (c *checker) note(format string, args ...any) {
 	}
 }
 
-func (c *checker) tree(hash []byte) Tree {
-	tree := c.blank
-	tree.hash = HashFrom(hash)
-	return tree
-}
-
 // objects reads the keys a page at a time: reading an object inside a scan would nest two uses of the store.
 func (c *checker) objects(ctx context.Context) error {
 	const page = 1024
-	prefix := c.blank.space.tagged(objectTag, "")
+	prefix := c.content.space.tagged(objectTag, "")
 	for from := ""; ctx.Err() == nil; {
 		var keys []string
 		err := c.store.scan(prefix, from, func(key string, _ []byte) (bool, error) {
@@ -80,8 +75,8 @@ func (c *checker) objects(ctx context.Context) error {
 		}
 		for _, key := range keys {
 			c.Objects++
-			hash := HashFrom([]byte(key[len(prefix):]))
-			if o, err := c.blank.parts().read(objectKey(hash), 0); err != nil {
+			hash := gitobj.HashFrom([]byte(key[len(prefix):]))
+			if o, err := c.content.parts().read(objectKey(hash), 0); err != nil {
 				c.note("object %s %v", hash, err)
 			} else if o.Hash() != hash {
 				c.note("object %s is damaged: its content has the hash %s", hash, o.Hash())
@@ -93,11 +88,11 @@ func (c *checker) objects(ctx context.Context) error {
 }
 
 func (c *checker) versions(ctx context.Context, codebase *record.Codebase) error {
-	a := applier{writes: newWrites(c.blank.stored), store: &Store{caches: c.blank.caches}, space: c.blank.space}
-	previous := &record.Version{Tree: emptyTree[:]}
+	a := applier{writes: newWrites(c.content.stored), store: &Store{caches: c.content.caches}, space: c.content.space}
+	previous := &record.Version{Tree: gitobj.EmptyTreeHash[:]}
 	for number := uint64(1); number <= codebase.Version && ctx.Err() == nil; number++ {
 		c.Versions++
-		version, err := load[record.Version](c.blank.stored, c.blank.space.version(number))
+		version, err := load[record.Version](c.content.stored, c.content.space.version(number))
 		if err == nil && version == nil {
 			err = errNoVersion(codebase.Name, number)
 		}
@@ -120,8 +115,8 @@ func (c *checker) versions(ctx context.Context, codebase *record.Codebase) error
 }
 
 func (c *checker) commit(version *record.Version) error {
-	hash := HashFrom(version.Commit)
-	o, err := c.blank.Object(hash)
+	hash := gitobj.HashFrom(version.Commit)
+	o, err := c.content.Object(hash)
 	if err != nil {
 		return err
 	}
@@ -134,20 +129,20 @@ func (c *checker) commit(version *record.Version) error {
 	if err := commit.Decode(&encoded); err != nil {
 		return fmt.Errorf("commit %s: %w", hash, err)
 	}
-	if Hash(commit.TreeHash) != HashFrom(version.Tree) {
+	if gitobj.Hash(commit.TreeHash) != gitobj.HashFrom(version.Tree) {
 		return fmt.Errorf("commit %s has another tree than its version", hash)
 	}
 	return nil
 }
 
 func (c *checker) graph(ctx context.Context, codebase *record.Codebase) error {
-	head := c.tree(codebase.Tree)
-	t := tally{codebase: &record.Codebase{Extractor: codebase.Extractor}, tree: head}
-	err := head.Walk("", func(path string, e Entry) error {
+	head := c.content.tree(codebase.Tree)
+	t := tally{codebase: &record.Codebase{Extractor: codebase.Extractor}, content: c.content}
+	err := head.Walk("", func(path string, e gitobj.Entry) error {
 		if err := t.count(path, e, +1); err != nil {
 			c.note("%v", err)
 		} else if codebase.Extractor == syntax.ExtractorVersion {
-			if _, err := head.Facts(path, e); err != nil {
+			if _, err := Facts(head, path, e); err != nil {
 				c.note("%v", err)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -30,8 +31,8 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		must(err)
 		return results[0], nil
 	})
-	tree := MemoryTree(map[string]string{"pkg/a.go": source, "README": "hello\n"})
-	commit, err := Commit{Tree: tree.Hash(), Time: time.Unix(1, 0), Message: "Import\n"}.Encode()
+	tree := gitobj.MemoryTree(map[string]string{"pkg/a.go": source, "README": "hello\n"})
+	commit, err := gitobj.Commit{Tree: tree.Hash(), Time: time.Unix(1, 0), Message: "Import\n"}.Encode()
 	must(err)
 	treeHash, commitHash := tree.Hash(), commit.Hash()
 	upload := store.NewUpload(log, "repo")
@@ -52,16 +53,16 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		store.current.publish(nil) // leaves the caches as they are
 	}
 	keys := spaceOf("repo")
-	blob := keys.part(objectKey(BlobHash([]byte(source))))
-	facts := keys.part(factsKey("a.go", BlobHash([]byte(source)), syntax.ExtractorVersion))
+	blob := keys.part(objectKey(gitobj.BlobHash([]byte(source))))
+	facts := keys.part(factsKey("a.go", gitobj.BlobHash([]byte(source)), syntax.ExtractorVersion))
 	for _, damage := range []struct {
 		key   string
 		value []byte
 		want  string
 	}{
 		{"unrelated", nil, ""},
-		{blob, pack("", Object{BlobObject, []byte("other")})[0].Data, "its content has the hash"},
-		{blob, []byte{byte(BlobObject), storedInline, 0xff}, "is damaged"},
+		{blob, pack("", gitobj.Object{Type: gitobj.BlobObject, Data: []byte("other")})[0].Data, "its content has the hash"},
+		{blob, []byte{byte(gitobj.BlobObject), storedInline, 0xff}, "is damaged"},
 		{blob, nil, "v1: object"},
 		{keys.part(objectKey(treeHash)), nil, "is not stored"},
 		{keys.part(objectKey(commitHash)), nil, commitHash.String()},

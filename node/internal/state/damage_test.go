@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 type storedValues map[string][]byte
@@ -13,7 +14,7 @@ func (v storedValues) get(key string) ([]byte, error) { return v[key], nil }
 
 func TestNoDeltaIsMadeAgainstADamagedBase(t *testing.T) {
 	text := strings.Repeat("a line that does not change\n", 100)
-	before, after := Object{BlobObject, []byte("one\n" + text)}, Object{BlobObject, []byte("two\n" + text)}
+	before, after := gitobj.Object{Type: gitobj.BlobObject, Data: []byte("one\n" + text)}, gitobj.Object{Type: gitobj.BlobObject, Data: []byte("two\n" + text)}
 	keys, base := spaceOf("repo"), objectKey(before.Hash())
 	for _, stored := range []struct {
 		name      string
@@ -21,8 +22,8 @@ func TestNoDeltaIsMadeAgainstADamagedBase(t *testing.T) {
 		wantDelta bool
 	}{
 		{"sound", pack(base, before)[0].Data, true},
-		{"changed", pack(base, Object{BlobObject, []byte("onf\n" + text)})[0].Data, false},
-		{"unreadable", []byte{byte(BlobObject), storedInline, 0xff}, false},
+		{"changed", pack(base, gitobj.Object{Type: gitobj.BlobObject, Data: []byte("onf\n" + text)})[0].Data, false},
+		{"unreadable", []byte{byte(gitobj.BlobObject), storedInline, 0xff}, false},
 		{"missing", nil, false},
 	} {
 		parts := partReader{storedValues{keys.part(base): stored.value}, keys, cache.New[string, unpacked](1 << 20)}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/klauspost/compress/s2"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -26,7 +27,7 @@ const (
 var errDamagedDelta = errors.New("is damaged: its delta does not fit its base")
 
 // packDelta returns nil if the content is better stored whole.
-func packDelta(stored partReader, key, base partKey, o Object) *record.Part {
+func packDelta(stored partReader, key, base partKey, o gitobj.Object) *record.Part {
 	if base == "" || len(o.Data) < minDeltaSource || len(o.Data) > maxDeltaSource {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
 )
@@ -61,7 +61,7 @@ func TestADeltaWithoutItsBaseIsRefused(t *testing.T) {
 	functions := manyFunctions(rand.New(rand.NewPCG(1, 1)), 100)
 	m := newMachine(t, map[string]string{"a.go": "package p\n" + strings.Join(functions, "")})
 	head := m.Head(m.head())
-	tree, err := head.With([]state.Put{goFile("a.go", strings.Join(slices.Delete(functions, 3, 4), ""))})
+	tree, err := head.With([]gitobj.Put{goFile("a.go", strings.Join(slices.Delete(functions, 3, 4), ""))})
 	check(t, err)
 	upload := m.NewUpload(m.log, name)
 	check(t, upload.AddTree(t.Context(), head, tree))

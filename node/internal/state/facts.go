@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -18,10 +19,10 @@ type storedFacts struct {
 	encoded  []byte
 }
 
-func (f storedFacts) object() Object {
+func (f storedFacts) object() gitobj.Object {
 	data := binary.AppendUvarint(nil, f.symbols)
 	data = append(binary.AppendUvarint(data, uint64(len(f.language))), f.language...)
-	return Object{factsType, append(data, f.encoded...)}
+	return gitobj.Object{Type: factsType, Data: append(data, f.encoded...)}
 }
 
 func storedFactsOf(facts *syntax.Facts) storedFacts {
@@ -31,11 +32,8 @@ func storedFactsOf(facts *syntax.Facts) storedFacts {
 	return storedFacts{uint64(len(facts.Symbols)), string(facts.Language), facts.Encode()}
 }
 
-func (t Tree) storedFacts(key partKey) (storedFacts, error) {
-	if t.stored == nil {
-		return storedFacts{}, errMissing
-	}
-	o, err := t.parts().read(key, 0)
+func (c *content) storedFacts(key partKey) (storedFacts, error) {
+	o, err := c.parts().read(key, 0)
 	if err != nil {
 		return storedFacts{}, err
 	}
@@ -51,41 +49,57 @@ func (t Tree) storedFacts(key partKey) (storedFacts, error) {
 
 // Facts returns the symbol facts of an entry at a path, or nil if it has none.
 // They are read if stored and extracted if not. The caller must not change them.
-func (t Tree) Facts(path string, e Entry) (*syntax.Facts, error) {
-	return t.FactsOf(path, e, nil)
+func Facts(t gitobj.Tree, path string, e gitobj.Entry) (*syntax.Facts, error) {
+	return FactsOf(t, path, e, nil)
 }
 
-// FactsOf is Facts for a caller that may hold content which the tree does not.
-func (t Tree) FactsOf(path string, e Entry, content []byte) (*syntax.Facts, error) {
+// FactsOf is Facts for a caller that may hold text which the tree does not.
+func FactsOf(t gitobj.Tree, path string, e gitobj.Entry, text []byte) (*syntax.Facts, error) {
 	if !e.Mode.IsRegular() || syntax.LanguageOf(path) == "" {
 		return nil, nil
 	}
-	key := factsKey(path, e.Hash, syntax.ExtractorVersion)
-	if facts, ok := t.caches.facts.Get(key); ok {
-		return facts, nil
-	}
-	var facts *syntax.Facts
-	stored, err := t.storedFacts(key)
-	weight := 4 * len(stored.encoded)
-	switch {
-	case errors.Is(err, errMissing):
-		if err = nil; content == nil {
-			content, err = t.Blob(e.Hash)
-		}
-		facts, weight = syntax.Extract(path, content), 2*len(content)
-	case err == nil && len(stored.encoded) > 0:
-		facts, err = syntax.DecodeFacts(stored.encoded)
-	}
+	facts, err := readOrExtract(t, path, e.Hash, text)
 	if err != nil {
 		return nil, fmt.Errorf("symbols of %q: %w", path, err)
 	}
-	t.caches.facts.Set(key, facts, weight)
 	return facts, nil
 }
 
+func readOrExtract(t gitobj.Tree, path string, blob gitobj.Hash, text []byte) (facts *syntax.Facts, err error) {
+	extract := func() (*syntax.Facts, error) {
+		if text == nil {
+			if text, err = t.Blob(blob); err != nil {
+				return nil, err
+			}
+		}
+		return syntax.Extract(path, text), nil
+	}
+	c, isStored := t.Reader().(*content)
+	if !isStored {
+		return extract()
+	}
+	key := factsKey(path, blob, syntax.ExtractorVersion)
+	if facts, ok := c.caches.facts.Get(key); ok {
+		return facts, nil
+	}
+	stored, err := c.storedFacts(key)
+	weight := 4 * len(stored.encoded)
+	switch {
+	case errors.Is(err, errMissing):
+		facts, err = extract()
+		weight = 2 * len(text)
+	case err == nil && len(stored.encoded) > 0:
+		facts, err = syntax.DecodeFacts(stored.encoded)
+	}
+	if err == nil {
+		c.caches.facts.Set(key, facts, weight)
+	}
+	return facts, err
+}
+
 // GraphFile gathers what the graph needs to know of one file.
-func (t Tree) GraphFile(path string, e Entry) (graph.File, error) {
-	facts, err := t.Facts(path, e)
+func GraphFile(t gitobj.Tree, path string, e gitobj.Entry) (graph.File, error) {
+	facts, err := Facts(t, path, e)
 	file := graph.File{Path: path, Blob: e.Hash, Facts: facts}
 	if err == nil && e.Mode.IsRegular() && graph.IsManifest(path) {
 		file.Manifest, err = t.Blob(e.Hash)

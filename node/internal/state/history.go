@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -74,7 +75,7 @@ func (s *Store) changesFile(codebase string, version *record.Version, path strin
 	if err != nil {
 		return false, err
 	}
-	after, err := s.Tree(codebase, HashFrom(version.Tree)).Entry(path)
+	after, err := s.Tree(codebase, gitobj.HashFrom(version.Tree)).Entry(path)
 	return before != after, err
 }
 
@@ -133,7 +134,7 @@ func (s *Store) subjectsChanged(codebase string, number uint64, symbols bool) (s
 	if err != nil {
 		return nil, err
 	}
-	changes, err := previous.Diff(s.Tree(codebase, HashFrom(version.Tree)))
+	changes, err := previous.Diff(s.Tree(codebase, gitobj.HashFrom(version.Tree)))
 	for _, c := range changes {
 		for end := len(c.Path); end > 0; end = strings.LastIndexByte(c.Path[:end], '/') {
 			subjects = append(subjects, subject{path: c.Path[:end]})

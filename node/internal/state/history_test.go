@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -20,7 +20,7 @@ func newHistory(t testing.TB, random *rand.Rand, versions int) *machine {
 	m := newMachine(t, map[string]string{"untouched.txt": ""})
 	for i := range versions - 1 {
 		path, symbol := randomChange(random)
-		land := m.submit(fmt.Sprint(i), state.PutFile(path, state.ModeFile, fmt.Append(nil, i)))
+		land := m.submit(fmt.Sprint(i), gitobj.PutFile(path, gitobj.ModeFile, fmt.Append(nil, i)))
 		land.GetLand().Versions[0].Symbols = []*record.SymbolChange{{Path: []byte(path), Name: symbol}}
 		check(t, m.log.Do(t.Context(), land))
 	}
@@ -29,7 +29,7 @@ func newHistory(t testing.TB, random *rand.Rand, versions int) *machine {
 
 // readEveryVersion is LastChange by its definition. It returns 0 for none.
 func (m *machine) readEveryVersion(after, upTo uint64, path, symbol string) (changedFile uint64) {
-	entry := func(number uint64) state.Entry {
+	entry := func(number uint64) gitobj.Entry {
 		tree, err := m.VersionTree(name, number)
 		check(m.t, err)
 		e, err := tree.Entry(path)

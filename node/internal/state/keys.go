@@ -3,6 +3,8 @@ package state
 import (
 	"encoding/binary"
 	"path"
+
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // The cluster's keys start with a capital letter.
@@ -54,7 +56,7 @@ func spaceOf(codebase string) space { return space("c" + codebase + "\x00") }
 func (s space) tagged(tag byte, rest string) string { return string(s) + string(tag) + rest }
 
 func (s space) version(number uint64) string { return s.tagged(versionTag, ordered(number)) }
-func (s space) commit(h Hash) string         { return s.tagged(commitTag, string(h[:])) }
+func (s space) commit(h gitobj.Hash) string  { return s.tagged(commitTag, string(h[:])) }
 func (s space) changeset(id string) string   { return s.tagged(changesetTag, id) }
 func (s space) owner(hash []byte) string     { return s.tagged(ownerTag, string(hash)) }
 func (s space) event(sequence uint64) string { return s.tagged(eventTag, ordered(sequence)) }
@@ -65,11 +67,11 @@ func ordered(n uint64) string { return string(binary.BigEndian.AppendUint64(nil,
 // partKey names write-once content within a space.
 type partKey string
 
-func objectKey(h Hash) partKey { return partKey(string(objectTag) + string(h[:])) }
+func objectKey(h gitobj.Hash) partKey { return partKey(string(objectTag) + string(h[:])) }
 
 // factsKey holds the file's name where its language would do, because Apply
 // must find the facts without consulting this build's table of languages.
-func factsKey(filePath string, blob Hash, extractor uint32) partKey {
+func factsKey(filePath string, blob gitobj.Hash, extractor uint32) partKey {
 	return partKey(string(factsTag) + string(blob[:]) + ordered(uint64(extractor)) + path.Base(filePath))
 }
 

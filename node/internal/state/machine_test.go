@@ -12,10 +12,18 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
 )
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 const name = "acme/shop"
 
@@ -48,11 +56,11 @@ func (m *machine) head() *record.Codebase {
 }
 
 // submit submits puts as a changeset, and returns the command that would land it.
-func (m *machine) submit(id string, puts ...state.Put) *record.Command {
+func (m *machine) submit(id string, puts ...gitobj.Put) *record.Command {
 	ctx, head := m.t.Context(), m.head()
 	tree, err := m.Head(head).With(puts)
 	check(m.t, err)
-	commit, err := state.Commit{Tree: tree.Hash(), Parents: []state.Hash{state.HashFrom(head.Commit)}, Time: time.Unix(2, 0), Message: id}.Encode()
+	commit, err := gitobj.Commit{Tree: tree.Hash(), Parents: []gitobj.Hash{gitobj.HashFrom(head.Commit)}, Time: time.Unix(2, 0), Message: id}.Encode()
 	check(m.t, err)
 	treeHash, commitHash, upload := tree.Hash(), commit.Hash(), m.NewUpload(m.log, name)
 	check(m.t, upload.AddTree(ctx, m.Head(head), tree))
@@ -93,8 +101,8 @@ func dump(t *testing.T, store *state.Store) []byte {
 	return out.Bytes()
 }
 
-func goFile(path, body string) state.Put {
-	return state.PutFile(path, state.ModeFile, []byte("package p\n"+body))
+func goFile(path, body string) gitobj.Put {
+	return gitobj.PutFile(path, gitobj.ModeFile, []byte("package p\n"+body))
 }
 
 func TestASubmissionLandsOnce(t *testing.T) {
@@ -127,8 +135,8 @@ func TestARefusedBatchChangesNothing(t *testing.T) {
 func TestTheDigestDependsOnContentAloneNotOnHistory(t *testing.T) {
 	m := newMachine(t, map[string]string{"a.go": "package p\nfunc Old() {}\n", "gone.py": "def f(): pass\n"})
 	imported := m.head()
-	check(t, m.log.Do(t.Context(), m.submit("one", goFile("a.go", "func A() {}\nfunc B() {}\n"), state.Put{Path: "gone.py"})))
-	check(t, m.log.Do(t.Context(), m.submit("two", state.PutFile("dir/notes", state.ModeFile, nil))))
+	check(t, m.log.Do(t.Context(), m.submit("one", goFile("a.go", "func A() {}\nfunc B() {}\n"), gitobj.Put{Path: "gone.py"})))
+	check(t, m.log.Do(t.Context(), m.submit("two", gitobj.PutFile("dir/notes", gitobj.ModeFile, nil))))
 	got, want := m.head(), newMachine(t, map[string]string{"a.go": "package p\nfunc A() {}\nfunc B() {}\n", "dir/notes": ""}).head()
 	if !bytes.Equal(got.GraphDigest, want.GraphDigest) || bytes.Equal(got.GraphDigest, imported.GraphDigest) ||
 		got.Files != 2 || got.Symbols != want.Symbols || len(got.Languages) != 1 {

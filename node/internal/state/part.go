@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -24,7 +25,7 @@ const (
 const (
 	chunkSize = 192 << 10
 	// factsType stands beside git's object types.
-	factsType ObjectType = 0x80
+	factsType gitobj.ObjectType = 0x80
 )
 
 // errMissing marks content that a record names and the store lacks.
@@ -42,7 +43,7 @@ func pending(from getter, key string) bool {
 }
 
 // pack turns content into the parts that store it, in the order to send them.
-func pack(key partKey, o Object) []*record.Part {
+func pack(key partKey, o gitobj.Object) []*record.Part {
 	compressed := s2.Encode(nil, o.Data)
 	if len(compressed) <= chunkSize {
 		return []*record.Part{{Key: []byte(key), Data: slices.Concat([]byte{byte(o.Type), storedInline}, compressed)}}
@@ -66,7 +67,7 @@ type partReader struct {
 
 // unpacked is content, with the number of deltas that made it.
 type unpacked struct {
-	Object
+	gitobj.Object
 	depth int
 }
 
@@ -83,7 +84,7 @@ func (r partReader) read(key partKey, above int) (unpacked, error) {
 	if known, ok := r.objects.Get(storedAt); ok {
 		return known, nil
 	}
-	content := unpacked{Object: Object{Type: ObjectType(value[0])}}
+	content := unpacked{Object: gitobj.Object{Type: gitobj.ObjectType(value[0])}}
 	if value[1] == storedDelta {
 		content.Data, content.depth, err = r.applyDelta(value, above)
 	} else {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 type countedReads struct {
@@ -28,8 +29,8 @@ func TestFactsCostOneDeltaHoweverManyStandBelow(t *testing.T) {
 	reader := freshReader(counted)
 	var previous partKey
 	for depth := range maxDeltaDepth + 1 {
-		facts := Object{factsType, fmt.Append(nil, strings.Repeat("a symbol that stays\n", 100), depth)}
-		key := factsKey("a.go", Hash{byte(depth)}, 1)
+		facts := gitobj.Object{Type: factsType, Data: fmt.Append(nil, strings.Repeat("a symbol that stays\n", 100), depth)}
+		key := factsKey("a.go", gitobj.Hash{byte(depth)}, 1)
 		part := packDelta(freshReader(values), key, previous, facts)
 		if part == nil {
 			part = pack(key, facts)[0]
@@ -45,10 +46,10 @@ func TestFactsCostOneDeltaHoweverManyStandBelow(t *testing.T) {
 }
 
 func TestTheFactsOfARefusedCommandAreForgotten(t *testing.T) {
-	reader, key := freshReader(nil), factsKey("a.go", Hash{1}, 1)
+	reader, key := freshReader(nil), factsKey("a.go", gitobj.Hash{1}, 1)
 	for _, text := range []string{"refused", "stored"} {
 		batch := newWrites(storedValues{})
-		batch.set(reader.space.part(key), pack(key, Object{factsType, []byte(text)})[0].Data)
+		batch.set(reader.space.part(key), pack(key, gitobj.Object{Type: factsType, Data: []byte(text)})[0].Data)
 		reader.from = &applier{writes: newWrites(batch)}
 		if got, err := reader.read(key, 0); err != nil || string(got.Data) != text {
 			t.Errorf("read %q (%v), want %q", got.Data, err, text)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -153,8 +154,8 @@ func codebaseNames(codebases []*record.Codebase) string {
 }
 
 // Head is the tree of a codebase's latest version.
-func (s *Store) Head(codebase *record.Codebase) Tree {
-	return s.Tree(codebase.Name, HashFrom(codebase.Tree))
+func (s *Store) Head(codebase *record.Codebase) gitobj.Tree {
+	return s.Tree(codebase.Name, gitobj.HashFrom(codebase.Tree))
 }
 
 // Version returns one version of a codebase.
@@ -171,15 +172,15 @@ func errNoVersion(codebase string, number uint64) error {
 }
 
 // VersionTree is the tree of one version.
-func (s *Store) VersionTree(codebase string, number uint64) (Tree, error) {
+func (s *Store) VersionTree(codebase string, number uint64) (gitobj.Tree, error) {
 	version, err := s.Version(codebase, number)
-	return s.Tree(codebase, HashFrom(version.GetTree())), err
+	return s.Tree(codebase, gitobj.HashFrom(version.GetTree())), err
 }
 
 // FindVersion takes a version's name, such as v12, or its full commit hash.
 func (s *Store) FindVersion(codebase, name string) (*record.Version, error) {
-	if raw, err := hex.DecodeString(name); err == nil && len(raw) == len(Hash{}) {
-		number, err := s.get(spaceOf(codebase).commit(Hash(raw)))
+	if raw, err := hex.DecodeString(name); err == nil && len(raw) == len(gitobj.Hash{}) {
+		number, err := s.get(spaceOf(codebase).commit(gitobj.Hash(raw)))
 		if err != nil {
 			return nil, err
 		}
@@ -228,7 +229,7 @@ func (s *Store) Events(codebase string, after uint64, limit int) ([]*record.Even
 			return nil, err
 		}
 		event.Edits, event.Symbols = version.Edits, version.Symbols
-		event.Details = fmt.Sprintf("merged as %s, commit %s: %s", VersionName(version.Number), HashFrom(version.Commit), version.Intent)
+		event.Details = fmt.Sprintf("merged as %s, commit %s: %s", VersionName(version.Number), gitobj.HashFrom(version.Commit), version.Intent)
 	}
 	return events, nil
 }

@@ -31,7 +31,7 @@ type Store struct {
 	dir     string
 	logger  *slog.Logger
 	applied atomic.Uint64
-	caches  caches
+	caches  *caches
 	steps   []step
 
 	mu      sync.RWMutex

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -38,44 +39,44 @@ func (s *Store) NewUpload(log Log, codebase string) *Upload {
 }
 
 // AddObject adds a git object unless it is stored. h must be its hash.
-func (u *Upload) AddObject(ctx context.Context, h Hash, o Object) error {
-	return u.add(ctx, objectKey(h), "", func() (Object, error) { return o, nil })
+func (u *Upload) AddObject(ctx context.Context, h gitobj.Hash, o gitobj.Object) error {
+	return u.add(ctx, objectKey(h), "", func() (gitobj.Object, error) { return o, nil })
 }
 
 // AddFile adds a file's content and, for an ordinary file, its symbol facts.
 // Every file of a version must come through here or AddTree.
-func (u *Upload) AddFile(ctx context.Context, path string, e Entry, content []byte) error {
-	if err := u.AddObject(ctx, e.Hash, Object{BlobObject, content}); err != nil {
+func (u *Upload) AddFile(ctx context.Context, path string, e gitobj.Entry, content []byte) error {
+	if err := u.AddObject(ctx, e.Hash, gitobj.Object{Type: gitobj.BlobObject, Data: content}); err != nil {
 		return err
 	}
-	return u.addFacts(ctx, Change{Path: path, After: e}, func() (*syntax.Facts, error) { return syntax.Extract(path, content), nil })
+	return u.addFacts(ctx, gitobj.Change{Path: path, After: e}, func() (*syntax.Facts, error) { return syntax.Extract(path, content), nil })
 }
 
 // AddTree adds the folders, files and facts that tree has and base lacks. All
 // of base must be stored or added already.
-func (u *Upload) AddTree(ctx context.Context, base, tree Tree) error {
-	addObject := func(before, h Hash) error {
-		return u.add(ctx, objectKey(h), objectKey(before), func() (Object, error) { return tree.Object(h) })
+func (u *Upload) AddTree(ctx context.Context, base, tree gitobj.Tree) error {
+	addObject := func(before, h gitobj.Hash) error {
+		return u.add(ctx, objectKey(h), objectKey(before), func() (gitobj.Object, error) { return tree.Object(h) })
 	}
-	d := differ{from: base, to: tree, newFolder: addObject}
-	if err := d.folders("", base.hash, tree.hash); err != nil {
+	changes, err := base.DiffFolders(tree, addObject)
+	if err != nil {
 		return err
 	}
-	for _, c := range d.changes {
+	for _, c := range changes {
 		if !c.After.HasBlob() {
 			continue
 		}
 		if err := addObject(c.Before.Hash, c.After.Hash); err != nil {
 			return err
 		}
-		if err := u.addFacts(ctx, c, func() (*syntax.Facts, error) { return tree.Facts(c.Path, c.After) }); err != nil {
+		if err := u.addFacts(ctx, c, func() (*syntax.Facts, error) { return Facts(tree, c.Path, c.After) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *Upload) addFacts(ctx context.Context, c Change, extract func() (*syntax.Facts, error)) error {
+func (u *Upload) addFacts(ctx context.Context, c gitobj.Change, extract func() (*syntax.Facts, error)) error {
 	if !c.After.Mode.IsRegular() {
 		return nil
 	}
@@ -83,7 +84,7 @@ func (u *Upload) addFacts(ctx context.Context, c Change, extract func() (*syntax
 	if c.Before.Exists() {
 		before = factsKey(c.Path, c.Before.Hash, syntax.ExtractorVersion)
 	}
-	return u.add(ctx, factsKey(c.Path, c.After.Hash, syntax.ExtractorVersion), before, func() (Object, error) {
+	return u.add(ctx, factsKey(c.Path, c.After.Hash, syntax.ExtractorVersion), before, func() (gitobj.Object, error) {
 		facts, err := extract()
 		return storedFactsOf(facts).object(), err
 	})
@@ -112,7 +113,7 @@ func (u *Upload) Flush(ctx context.Context) error {
 }
 
 // add sends content, as a delta if what it replaces is stored.
-func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (Object, error)) error {
+func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (gitobj.Object, error)) error {
 	u.mu.Lock()
 	repeated := u.added[key]
 	u.added[key] = true
@@ -127,7 +128,7 @@ func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (Ob
 	if err != nil {
 		return err
 	}
-	part := packDelta(u.store.EmptyTree(u.codebase).parts(), key, replaces, o)
+	part := packDelta(u.store.content(u.codebase).parts(), key, replaces, o)
 	if part == nil {
 		if part, err = u.sendChunks(ctx, pack(key, o)); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -210,7 +211,7 @@ func (im *importer) dataWithin(dir string) string {
 
 // firstCommit uploads the folders above files that are uploaded already, and a
 // commit with no parent.
-func (im *importer) firstCommit(ctx context.Context, files []state.Put) (*record.CreateCodebase, error) {
+func (im *importer) firstCommit(ctx context.Context, files []gitobj.Put) (*record.CreateCodebase, error) {
 	tree, err := im.empty.With(files)
 	if err != nil {
 		return nil, err
@@ -219,7 +220,7 @@ func (im *importer) firstCommit(ctx context.Context, files []state.Put) (*record
 		return nil, err
 	}
 	treeHash := tree.Hash()
-	commit, err := state.Commit{
+	commit, err := gitobj.Commit{
 		Tree: treeHash, Name: "agentmesh", Email: "agentmesh@localhost", Time: time.Now(), Message: "Import " + im.request.Name + "\n",
 	}.Encode()
 	if err != nil {

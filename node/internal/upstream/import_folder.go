@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
@@ -33,7 +33,7 @@ func (im *importer) fromFolder(ctx context.Context, repo git.Repo) (*record.Crea
 	}
 	im.report.begin(StageStore, len(files), size)
 
-	puts := make([]state.Put, len(files))
+	puts := make([]gitobj.Put, len(files))
 	pool := newPool(ctx)
 	for i, file := range files {
 		err := pool.run(file.Size, func(ctx context.Context) error {
@@ -42,12 +42,12 @@ func (im *importer) fromFolder(ctx context.Context, repo git.Repo) (*record.Crea
 				if err != nil {
 					return err
 				}
-				file.Hash = state.BlobHash(content)
+				file.Hash = gitobj.BlobHash(content)
 				if err := im.upload.AddFile(ctx, file.Path, file.Entry, content); err != nil {
 					return err
 				}
 			}
-			puts[i] = state.Put{Path: file.Path, Entry: file.Entry}
+			puts[i] = gitobj.Put{Path: file.Path, Entry: file.Entry}
 			im.report.advance(1, file.Size)
 			return nil
 		})
@@ -95,7 +95,7 @@ func (im *importer) scanFolder(ctx context.Context, repo git.Repo) ([]git.File, 
 }
 
 // listFolder asks git for the paths that are tracked or not ignored.
-func listFolder(ctx context.Context, repo git.Repo) (paths []string, submodules map[string]state.Entry, err error) {
+func listFolder(ctx context.Context, repo git.Repo) (paths []string, submodules map[string]gitobj.Entry, err error) {
 	var untracked strings.Builder
 	warnings, err := repo.Stream(ctx, nil, &untracked, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
@@ -115,7 +115,7 @@ func listFolder(ctx context.Context, repo git.Repo) (paths []string, submodules 
 	if err != nil {
 		return nil, nil, err
 	}
-	submodules = map[string]state.Entry{}
+	submodules = map[string]gitobj.Entry{}
 	for _, line := range git.Split(tracked, 0) {
 		header, path, _ := strings.Cut(line, "\t")
 		if fields := strings.Fields(header); fields[0] == "160000" {
@@ -162,11 +162,11 @@ func (im *importer) inspect(ctx context.Context, dir, path string) (git.File, er
 	case err != nil:
 		return file, unreadable(err)
 	case info.Mode().IsRegular() && info.Mode()&0o100 != 0:
-		file.Mode, file.Size = state.ModeExecutable, info.Size()
+		file.Mode, file.Size = gitobj.ModeExecutable, info.Size()
 	case info.Mode().IsRegular():
-		file.Mode, file.Size = state.ModeFile, info.Size()
+		file.Mode, file.Size = gitobj.ModeFile, info.Size()
 	case info.Mode()&fs.ModeSymlink != 0:
-		file.Mode, file.Size = state.ModeSymlink, info.Size()
+		file.Mode, file.Size = gitobj.ModeSymlink, info.Size()
 	case info.IsDir() && looksLikeRepository(name):
 		commit, found, err := git.Repo{Dir: name}.Lookup(ctx, "HEAD")
 		if !found {
@@ -178,7 +178,7 @@ func (im *importer) inspect(ctx context.Context, dir, path string) (git.File, er
 				"the git repository in %q cannot become a submodule entry (%s): commit in it, remove its .git, or list it in .gitignore", path, reason)
 		}
 		im.report.warn("%q is a git repository of its own: it is imported as a submodule entry, without its files", path)
-		file.Entry = state.Entry{Mode: state.ModeSubmodule, Hash: commit}
+		file.Entry = gitobj.Entry{Mode: gitobj.ModeSubmodule, Hash: commit}
 	}
 	return file, nil
 }
@@ -187,7 +187,7 @@ func (im *importer) inspect(ctx context.Context, dir, path string) (git.File, er
 // changed since the scan.
 func readFile(dir string, file git.File) ([]byte, error) {
 	name := filepath.Join(dir, file.Path)
-	if file.Mode == state.ModeSymlink {
+	if file.Mode == gitobj.ModeSymlink {
 		target, err := os.Readlink(name)
 		return []byte(target), err
 	}

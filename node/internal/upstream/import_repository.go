@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
@@ -35,7 +35,7 @@ func (im *importer) fromURL(ctx context.Context) (*record.CreateCodebase, error)
 	}
 
 	const ref = "refs/heads/import"
-	var tip state.Hash
+	var tip gitobj.Hash
 	whole := im.request.FullHistory
 	if !whole {
 		tip, err = im.scratch.Fetch(ctx, remote, branch, ref, "--depth=1")
@@ -49,7 +49,7 @@ func (im *importer) fromURL(ctx context.Context) (*record.CreateCodebase, error)
 		return nil, err
 	}
 	im.report.begin(StageScan, 0, 0)
-	return im.fromCommits(ctx, im.scratch, []state.Hash{tip}, origin)
+	return im.fromCommits(ctx, im.scratch, []gitobj.Hash{tip}, origin)
 }
 
 // fromLocalRepository reads a repository where it is, and changes nothing in it.
@@ -65,7 +65,7 @@ func (im *importer) fromLocalRepository(ctx context.Context, repo git.Repo, kind
 		return nil, err
 	}
 	origin := &record.Upstream{Url: repo.Dir, Branch: cmp.Or(branch, mainBranch)}
-	commits := []state.Hash{tip}
+	commits := []gitobj.Hash{tip}
 	if kind == workTree {
 		// A clone stands for the repository that its team shares.
 		if tracked, ref := trackedBranch(ctx, repo, branch); tracked != nil {
@@ -83,7 +83,7 @@ func (im *importer) fromLocalRepository(ctx context.Context, repo git.Repo, kind
 
 // checkedOut finds HEAD's commit, or else the default branch's. With HEAD
 // detached, the branch is the default one.
-func (im *importer) checkedOut(ctx context.Context, repo git.Repo) (branch string, tip state.Hash, found bool, err error) {
+func (im *importer) checkedOut(ctx context.Context, repo git.Repo) (branch string, tip gitobj.Hash, found bool, err error) {
 	ref, err := repo.Run(ctx, "symbolic-ref", "--quiet", "HEAD")
 	if err != nil && !git.Exited(err, 1) {
 		return "", tip, false, err
@@ -131,10 +131,10 @@ func trackedBranch(ctx context.Context, repo git.Repo, branch string) (*record.U
 
 // withUnpushed lists a tip and the commits between it and what the remote has:
 // the remote would refuse a push whose history is cut before that.
-func withUnpushed(ctx context.Context, repo git.Repo, tip state.Hash, ref string) ([]state.Hash, error) {
-	commits := []state.Hash{tip}
+func withUnpushed(ctx context.Context, repo git.Repo, tip gitobj.Hash, ref string) ([]gitobj.Hash, error) {
+	commits := []gitobj.Hash{tip}
 	pushed, found, err := repo.Lookup(ctx, ref)
-	if err != nil || !found || tip == (state.Hash{}) {
+	if err != nil || !found || tip == (gitobj.Hash{}) {
 		return commits, err
 	}
 	output, err := repo.Run(ctx, "rev-list", "--boundary", tip.String(), "^"+pushed.String())
@@ -175,7 +175,7 @@ func (im *importer) fromEmptyRepository(ctx context.Context, origin *record.Upst
 }
 
 // fromCommits imports commits, of which the first is the tip.
-func (im *importer) fromCommits(ctx context.Context, repo git.Repo, commits []state.Hash, origin *record.Upstream) (*record.CreateCodebase, error) {
+func (im *importer) fromCommits(ctx context.Context, repo git.Repo, commits []gitobj.Hash, origin *record.Upstream) (*record.CreateCodebase, error) {
 	tip := commits[0]
 	files, err := repo.Files(ctx, tip)
 	if err != nil {

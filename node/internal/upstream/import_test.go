@@ -10,6 +10,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
@@ -57,13 +58,13 @@ func (f *fixture) mustImport(source, name string) *record.Codebase {
 func (f *fixture) paths(codebase *record.Codebase) (paths []string) {
 	f.t.Helper()
 	tree := f.store.Head(codebase)
-	check(f.t, tree.Walk("", func(path string, e state.Entry) error {
+	check(f.t, tree.Walk("", func(path string, e gitobj.Entry) error {
 		paths = append(paths, path)
 		if !e.HasBlob() {
 			return nil
 		}
 		content, err := tree.Blob(e.Hash)
-		equal(f.t, "hash of "+path, state.BlobHash(content), e.Hash)
+		equal(f.t, "hash of "+path, gitobj.BlobHash(content), e.Hash)
 		return err
 	}))
 	return paths
@@ -90,7 +91,7 @@ func refused(t testing.TB, err error, kind fault.Kind, text string) {
 	}
 }
 
-func hex(raw []byte) string { return state.HashFrom(raw).String() }
+func hex(raw []byte) string { return gitobj.HashFrom(raw).String() }
 
 // writeAwkward fills a folder with what tools tend to damage.
 func writeAwkward(t testing.TB, r gittest.Repo) {
@@ -132,7 +133,7 @@ func TestImportRepositoryKeepsTheTipCommit(t *testing.T) {
 	whole, err := f.tryImport(ImportRequest{Source: "file://" + bare.Dir, Name: "whole", FullHistory: true})
 	check(t, err)
 	equal(t, "cuts in a full history", len(whole.Shallow), 0)
-	var firstHash state.Hash
+	var firstHash gitobj.Hash
 	check(t, firstHash.UnmarshalText([]byte(first)))
 	_, err = f.store.Head(whole).Object(firstHash)
 	check(t, err)
@@ -298,9 +299,9 @@ func TestImportKeepsNoCredential(t *testing.T) {
 func TestImportOldStyleTrees(t *testing.T) {
 	t.Parallel()
 	f, repo := newFixture(t), gittest.New(t)
-	store := func(kind, content string) (string, state.Hash) {
+	store := func(kind, content string) (string, gitobj.Hash) {
 		repo.Write(files{"object": content})
-		var h state.Hash
+		var h gitobj.Hash
 		check(t, h.UnmarshalText([]byte(repo.Git("hash-object", "-w", "--literally", "-t", kind, "object"))))
 		return string(h[:]), h
 	}

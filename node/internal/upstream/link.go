@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/forge"
@@ -116,7 +117,7 @@ func (s *Service) withLink(ctx context.Context, codebase *record.Codebase, work 
 	if err := addCuts(l.repo.Dir, cuts); err != nil {
 		return err
 	}
-	if _, err := l.repo.Run(ctx, "update-ref", mainRef, state.HashFrom(codebase.Commit).String()); err != nil {
+	if _, err := l.repo.Run(ctx, "update-ref", mainRef, gitobj.HashFrom(codebase.Commit).String()); err != nil {
 		return err
 	}
 	if l.branches, err = l.repo.Branches(ctx, l.remote); err != nil {
@@ -127,10 +128,10 @@ func (s *Service) withLink(ctx context.Context, codebase *record.Codebase, work 
 
 // fetch brings an upstream branch, unless its tip is here already. It returns
 // the zero hash for a branch that does not exist.
-func (l *link) fetch(ctx context.Context, branch string) (state.Hash, error) {
+func (l *link) fetch(ctx context.Context, branch string) (gitobj.Hash, error) {
 	tip, exists := l.branches.Tips[branch]
 	if !exists {
-		return state.Hash{}, nil
+		return gitobj.Hash{}, nil
 	}
 	if _, held, err := l.repo.Lookup(ctx, tip.String()); held || err != nil {
 		return tip, err
@@ -141,7 +142,7 @@ func (l *link) fetch(ctx context.Context, branch string) (state.Hash, error) {
 // standing is how a version relates to an upstream commit.
 type standing struct {
 	// bases are their best common ancestors.
-	bases []state.Hash
+	bases []gitobj.Hash
 	// returned is the last version whose work the upstream is known to have.
 	returned uint64
 	// pending are the versions after that one, oldest first.
@@ -149,11 +150,11 @@ type standing struct {
 }
 
 // compare finds a version's standing. tip is zero where the upstream has no branch.
-func (l *link) compare(ctx context.Context, head *record.Version, tip state.Hash) (st standing, err error) {
-	args := []string{"rev-list", state.HashFrom(head.Commit).String()}
-	if tip != (state.Hash{}) {
+func (l *link) compare(ctx context.Context, head *record.Version, tip gitobj.Hash) (st standing, err error) {
+	args := []string{"rev-list", gitobj.HashFrom(head.Commit).String()}
+	if tip != (gitobj.Hash{}) {
 		args = append(args, "^"+tip.String())
-		if st.bases, err = l.mergeBases(ctx, state.HashFrom(head.Commit), tip); err != nil {
+		if st.bases, err = l.mergeBases(ctx, gitobj.HashFrom(head.Commit), tip); err != nil {
 			return st, err
 		}
 	}
@@ -167,12 +168,12 @@ func (l *link) compare(ctx context.Context, head *record.Version, tip state.Hash
 		if err != nil {
 			return st, err
 		}
-		if !lacking[state.HashFrom(version.Commit)] {
+		if !lacking[gitobj.HashFrom(version.Commit)] {
 			st.returned = number
 			break
 		}
 		// What a pull found squashed stays so for as long as the upstream has that commit.
-		if version.Pull != nil && !lacking[state.HashFrom(version.Pull.Commit)] {
+		if version.Pull != nil && !lacking[gitobj.HashFrom(version.Pull.Commit)] {
 			st.returned = max(st.returned, version.Pull.Returned)
 		}
 		st.pending = append(st.pending, version)
@@ -181,7 +182,7 @@ func (l *link) compare(ctx context.Context, head *record.Version, tip state.Hash
 	return st, nil
 }
 
-func (l *link) mergeBases(ctx context.Context, a, b state.Hash) ([]state.Hash, error) {
+func (l *link) mergeBases(ctx context.Context, a, b gitobj.Hash) ([]gitobj.Hash, error) {
 	bases, err := l.repo.Hashes(ctx, "", "merge-base", "--all", a.String(), b.String())
 	if git.Exited(err, 1) {
 		return nil, nil
@@ -190,17 +191,17 @@ func (l *link) mergeBases(ctx context.Context, a, b state.Hash) ([]state.Hash, e
 }
 
 // treeOf returns a stored commit's tree.
-func (l *link) treeOf(commit state.Hash) (state.Tree, error) {
+func (l *link) treeOf(commit gitobj.Hash) (gitobj.Tree, error) {
 	o, err := l.config.Store.EmptyTree(l.codebase.Name).Object(commit)
 	if err != nil {
-		return state.Tree{}, err
+		return gitobj.Tree{}, err
 	}
 	tree, _, err := git.Links(o.Data)
 	return l.tree(tree[:]), err
 }
 
-func (l *link) tree(hash []byte) state.Tree {
-	return l.config.Store.Tree(l.codebase.Name, state.HashFrom(hash))
+func (l *link) tree(hash []byte) gitobj.Tree {
+	return l.config.Store.Tree(l.codebase.Name, gitobj.HashFrom(hash))
 }
 
 // version finds a version by name, or the head for "".

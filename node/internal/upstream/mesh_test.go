@@ -10,6 +10,7 @@ import (
 	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/mesh"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -83,12 +84,12 @@ func (m *team) head() *record.Codebase {
 // land lands an agent's whole files on the head, and returns the changeset's id.
 func (m *team) land(intent string, edits files) string {
 	m.t.Helper()
-	var puts []state.Put
+	var puts []gitobj.Put
 	for path, content := range edits {
 		if content == gone {
-			puts = append(puts, state.Put{Path: path})
+			puts = append(puts, gitobj.Put{Path: path})
 		} else {
-			puts = append(puts, state.PutFile(path, state.ModeFile, []byte(content)))
+			puts = append(puts, gitobj.PutFile(path, gitobj.ModeFile, []byte(content)))
 		}
 	}
 	ctx, head, id := m.t.Context(), m.head(), rand.Text()

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
@@ -34,7 +35,7 @@ type mirror struct {
 	// filling is a lock that a caller can stop waiting for. It guards the rest.
 	filling chan struct{}
 	repo    git.Repo
-	tip     state.Hash // zero until the folder has been checked
+	tip     gitobj.Hash // zero until the folder has been checked
 }
 
 // mirror returns a codebase's mirror, which holds at least the given head.
@@ -74,15 +75,15 @@ func (m *mirror) fill(ctx context.Context) (err error) {
 	}
 	defer func() {
 		if err != nil {
-			m.tip = state.Hash{}
+			m.tip = gitobj.Hash{}
 		}
 	}()
-	if _, missing := os.Stat(m.dir); missing != nil || m.tip == (state.Hash{}) {
+	if _, missing := os.Stat(m.dir); missing != nil || m.tip == (gitobj.Hash{}) {
 		if err := m.open(ctx); err != nil {
 			return err
 		}
 	}
-	head := state.HashFrom(codebase.Commit)
+	head := gitobj.HashFrom(codebase.Commit)
 	if head == m.tip {
 		return nil
 	}
@@ -132,10 +133,10 @@ func (m *mirror) open(ctx context.Context) (err error) {
 
 // holds returns a test for whether the mirror has a commit. The main line ends
 // at its tip; only a pull's second parent makes it list its history.
-func (m *mirror) holds(ctx context.Context) func(commit state.Hash, mainLine bool) (bool, error) {
-	var history map[state.Hash]bool
-	return func(commit state.Hash, mainLine bool) (bool, error) {
-		if mainLine || m.tip == (state.Hash{}) {
+func (m *mirror) holds(ctx context.Context) func(commit gitobj.Hash, mainLine bool) (bool, error) {
+	var history map[gitobj.Hash]bool
+	return func(commit gitobj.Hash, mainLine bool) (bool, error) {
+		if mainLine || m.tip == (gitobj.Hash{}) {
 			return commit == m.tip, nil
 		}
 		if history == nil {
@@ -149,8 +150,8 @@ func (m *mirror) holds(ctx context.Context) func(commit state.Hash, mainLine boo
 	}
 }
 
-func setOf(hashes []state.Hash) map[state.Hash]bool {
-	set := make(map[state.Hash]bool, len(hashes))
+func setOf(hashes []gitobj.Hash) map[gitobj.Hash]bool {
+	set := make(map[gitobj.Hash]bool, len(hashes))
 	for _, h := range hashes {
 		set[h] = true
 	}
@@ -158,7 +159,7 @@ func setOf(hashes []state.Hash) map[state.Hash]bool {
 }
 
 // readCuts reads git's list of the commits where a repository's history is cut.
-func readCuts(dir string) ([]state.Hash, error) {
+func readCuts(dir string) ([]gitobj.Hash, error) {
 	text, err := os.ReadFile(filepath.Join(dir, "shallow"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -169,7 +170,7 @@ func readCuts(dir string) ([]state.Hash, error) {
 	return git.ParseHashes(string(text))
 }
 
-func addCuts(dir string, cuts []state.Hash) error {
+func addCuts(dir string, cuts []gitobj.Hash) error {
 	if len(cuts) == 0 {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -44,14 +45,14 @@ type PullRequest struct {
 	// Version and Commit are those of the result whose conflicts Resolutions
 	// settle. What landed since then is merged with them, not overwritten.
 	Version string
-	Commit  state.Hash
+	Commit  gitobj.Hash
 }
 
 // PullResult is the outcome of a pull. With Conflicts, nothing has changed.
 type PullResult struct {
 	Codebase, Branch string
 	// Commit is the upstream's tip, and Commits how many it added.
-	Commit  state.Hash
+	Commit  gitobj.Hash
 	Commits int
 	// Version is the one that the pull made, or else the one that it looked at.
 	Version uint64
@@ -67,7 +68,7 @@ func (s *Service) Pull(ctx context.Context, request PullRequest) (result PullRes
 	if request.Keep != "" && request.Keep != Mesh && request.Keep != Upstream {
 		return result, fault.New(fault.Invalid, "%.50q is not a side to keep: say %s or %s", request.Keep, Mesh, Upstream)
 	}
-	if len(request.Resolutions) > 0 && (request.Version == "" || request.Commit == state.Hash{}) {
+	if len(request.Resolutions) > 0 && (request.Version == "" || request.Commit == gitobj.Hash{}) {
 		return result, fault.New(fault.Invalid, "resolved files need the version and the commit of the pull that reported their conflicts")
 	}
 	if err := checkResolutions(request.Resolutions); err != nil {
@@ -154,7 +155,7 @@ func (p *puller) run(ctx context.Context) error {
 	}
 	p.result = PullResult{Codebase: p.codebase.Name, Branch: cmp.Or(p.request.Branch, p.codebase.Upstream.Branch), Version: head.Number}
 	tip, err := p.findTip(ctx)
-	if err != nil || tip == (state.Hash{}) {
+	if err != nil || tip == (gitobj.Hash{}) {
 		return err
 	}
 	p.result.Commit = tip
@@ -166,11 +167,11 @@ func (p *puller) run(ctx context.Context) error {
 		return err
 	}
 
-	arrived, err := p.listArrivals(ctx, state.HashFrom(head.Commit), tip)
+	arrived, err := p.listArrivals(ctx, gitobj.HashFrom(head.Commit), tip)
 	if err != nil {
 		return err
 	}
-	stored, cuts, err := p.storeArrivals(ctx, p.transfer, arrived, state.HashFrom(head.Commit))
+	stored, cuts, err := p.storeArrivals(ctx, p.transfer, arrived, gitobj.HashFrom(head.Commit))
 	if err != nil {
 		return err
 	}
@@ -196,14 +197,14 @@ func (p *puller) run(ctx context.Context) error {
 }
 
 // findTip fetches the branch. It returns the zero hash if the upstream is empty.
-func (p *puller) findTip(ctx context.Context) (state.Hash, error) {
+func (p *puller) findTip(ctx context.Context) (gitobj.Hash, error) {
 	tip, err := p.fetch(ctx, p.result.Branch)
 	switch {
 	case err != nil, len(p.branches.Tips) == 0:
 		return tip, err
-	case tip == state.Hash{}:
+	case tip == gitobj.Hash{}:
 		return tip, fault.New(fault.NotFound, "the upstream has no branch %.200q: name another with --branch, or for good with `agentmesh upstream --branch`", p.result.Branch)
-	case p.request.Commit == state.Hash{}:
+	case p.request.Commit == gitobj.Hash{}:
 		return tip, nil
 	}
 	if _, err := p.repo.Run(ctx, "merge-base", "--is-ancestor", p.request.Commit.String(), tip.String()); git.Exited(err, 1) || git.Exited(err, 128) {
@@ -227,7 +228,7 @@ func (p *puller) checkRelated(st standing) error {
 		"With --allow-unrelated, the files of both are kept, and those that differ are conflicts", p.result.Branch, p.codebase.Name)
 }
 
-func (p *puller) merge(base, head state.Tree, tip state.Hash) (rebase.Plan, error) {
+func (p *puller) merge(base, head gitobj.Tree, tip gitobj.Hash) (rebase.Plan, error) {
 	// The pull may mend a broken policy, so it merges with the cautious default. If it does not, the queue refuses it.
 	rules, _ := landing.LoadPolicy(head)
 	theirs, err := p.treeOf(tip)
@@ -256,7 +257,7 @@ func (p *puller) returnedBefore() (uint64, error) {
 }
 
 // land submits the merged tree as a change to head, and waits for the queue.
-func (p *puller) land(ctx context.Context, head *record.Version, merged state.Tree, pull *record.Pull) error {
+func (p *puller) land(ctx context.Context, head *record.Version, merged gitobj.Tree, pull *record.Pull) error {
 	submit, err := p.submission(ctx, head, merged, pull)
 	if err != nil {
 		return err
@@ -277,7 +278,7 @@ func (p *puller) land(ctx context.Context, head *record.Version, merged state.Tr
 	return nil
 }
 
-func (p *puller) submission(ctx context.Context, head *record.Version, merged state.Tree, pull *record.Pull) (*record.Submit, error) {
+func (p *puller) submission(ctx context.Context, head *record.Version, merged gitobj.Tree, pull *record.Pull) (*record.Submit, error) {
 	before, tree := p.tree(head.Tree), merged.Hash()
 	changes, err := before.Diff(merged)
 	if err != nil {
@@ -308,7 +309,7 @@ func (p *puller) submission(ctx context.Context, head *record.Version, merged st
 }
 
 // symbolRecords lets a later conflict name the upstream as the other side.
-func symbolRecords(from, to state.Tree, changes []state.Change) (records []*record.SymbolChange, err error) {
+func symbolRecords(from, to gitobj.Tree, changes []gitobj.Change) (records []*record.SymbolChange, err error) {
 	const overhead = 32
 	size := 0
 	for _, change := range changes {

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -22,7 +22,7 @@ var finest = merge.Options{WithinSymbols: true}
 // baseTree joins common ancestors into one tree, as git's recursive merge does.
 // Where they conflict it keeps their own ancestor's file, so that the two sides
 // must agree.
-func (l *link) baseTree(ctx context.Context, bases []state.Hash) (state.Tree, error) {
+func (l *link) baseTree(ctx context.Context, bases []gitobj.Hash) (gitobj.Tree, error) {
 	if len(bases) == 0 {
 		return l.config.Store.EmptyTree(l.codebase.Name), nil
 	}
@@ -43,9 +43,9 @@ func (l *link) baseTree(ctx context.Context, bases []state.Hash) (state.Tree, er
 		if err != nil {
 			return joined, err
 		}
-		var puts []state.Put
+		var puts []gitobj.Put
 		for path, file := range result.Conflicted {
-			puts = append(puts, state.Put{Path: path, Entry: file.Base.Entry, Content: file.Base.Content})
+			puts = append(puts, gitobj.Put{Path: path, Entry: file.Base.Entry, Content: file.Base.Content})
 		}
 		if joined, err = result.Tree.With(puts); err != nil {
 			return joined, err
@@ -54,10 +54,10 @@ func (l *link) baseTree(ctx context.Context, bases []state.Hash) (state.Tree, er
 	return joined, nil
 }
 
-func (l *link) sharedTree(ctx context.Context, a, b state.Hash) (state.Tree, error) {
+func (l *link) sharedTree(ctx context.Context, a, b gitobj.Hash) (gitobj.Tree, error) {
 	bases, err := l.mergeBases(ctx, a, b)
 	if err != nil {
-		return state.Tree{}, err
+		return gitobj.Tree{}, err
 	}
 	return l.baseTree(ctx, bases)
 }
@@ -66,7 +66,7 @@ func (l *link) sharedTree(ctx context.Context, a, b state.Hash) (state.Tree, err
 // taken our work up to a version.
 type milestone struct {
 	version *record.Version
-	tree    state.Tree
+	tree    gitobj.Tree
 	// known is false where a conflict, which a later pull settled, hides the tree.
 	known bool
 }
@@ -74,7 +74,7 @@ type milestone struct {
 // milestones has one entry for each pending version. From the last pull on, it
 // is the version's own tree. An earlier version lacks upstream commits that the
 // base has, so its change is replayed onto the base.
-func (l *link) milestones(ctx context.Context, base state.Tree, st standing, tip state.Hash) ([]milestone, error) {
+func (l *link) milestones(ctx context.Context, base gitobj.Tree, st standing, tip gitobj.Hash) ([]milestone, error) {
 	lastPull := -1
 	for i, version := range st.pending {
 		if version.Pull != nil {
@@ -105,9 +105,9 @@ func (l *link) milestones(ctx context.Context, base state.Tree, st standing, tip
 }
 
 // treeBefore is what a version changed. An import may hold unpushed commits.
-func (l *link) treeBefore(ctx context.Context, version *record.Version, tip state.Hash) (state.Tree, error) {
+func (l *link) treeBefore(ctx context.Context, version *record.Version, tip gitobj.Hash) (gitobj.Tree, error) {
 	if version.Number == 1 {
-		return l.sharedTree(ctx, state.HashFrom(version.Commit), tip)
+		return l.sharedTree(ctx, gitobj.HashFrom(version.Commit), tip)
 	}
 	return l.config.Store.VersionTree(l.codebase.Name, version.Number-1)
 }
@@ -115,7 +115,7 @@ func (l *link) treeBefore(ctx context.Context, version *record.Version, tip stat
 // homecoming follows the upstream's commits, and notes how much of our work
 // they have taken.
 type homecoming struct {
-	base     state.Tree
+	base     gitobj.Tree
 	returned uint64
 	ahead    []milestone
 	// named holds the Changeset trailers met so far.
@@ -129,7 +129,7 @@ var changesetTrailer = regexp.MustCompile(`(?m)^[ \t]*Changeset: (\S+)`)
 
 // meet looks at the upstream's next commit. Trailers find work that a reviewer
 // amended on its way in; content finds work whose message was rewritten.
-func (h *homecoming) meet(commit state.Object, tree state.Tree) error {
+func (h *homecoming) meet(commit gitobj.Object, tree gitobj.Tree) error {
 	for _, match := range changesetTrailer.FindAllSubmatch(commit.Data, -1) {
 		h.named[string(match[1])] = true
 	}
@@ -163,7 +163,7 @@ func (h *homecoming) reach(m milestone) {
 // holds reports that theirs has all that ours changed since the base: merging
 // ours into it would do nothing. No change at all proves nothing, since it may
 // be the revert of one that is still on its way.
-func (h *homecoming) holds(theirs, ours state.Tree) (bool, error) {
+func (h *homecoming) holds(theirs, ours gitobj.Tree) (bool, error) {
 	if h.witness != "" {
 		if lacks, err := h.lacksChange(theirs, ours, h.witness); lacks || err != nil {
 			return false, err
@@ -184,9 +184,9 @@ func (h *homecoming) holds(theirs, ours state.Tree) (bool, error) {
 }
 
 // lacksChange reports that ours changed a file which theirs has not touched.
-func (h *homecoming) lacksChange(theirs, ours state.Tree, path string) (bool, error) {
-	var entries [3]state.Entry
-	for i, tree := range []state.Tree{h.base, ours, theirs} {
+func (h *homecoming) lacksChange(theirs, ours gitobj.Tree, path string) (bool, error) {
+	var entries [3]gitobj.Entry
+	for i, tree := range []gitobj.Tree{h.base, ours, theirs} {
 		var err error
 		if entries[i], err = tree.File(path); err != nil {
 			return false, err
@@ -198,9 +198,9 @@ func (h *homecoming) lacksChange(theirs, ours state.Tree, path string) (bool, er
 // startingBase is what the two sides share by ancestry. Where that is both a
 // pulled commit and a version that was merged upstream later, the commit may hold
 // earlier work of ours as a squash. So only the work since is replayed onto it.
-func (l *link) startingBase(ctx context.Context, st standing, tip state.Hash) (state.Tree, error) {
+func (l *link) startingBase(ctx context.Context, st standing, tip gitobj.Hash) (gitobj.Tree, error) {
 	i := slices.IndexFunc(st.pending, func(v *record.Version) bool {
-		return v.Pull != nil && slices.Contains(st.bases, state.HashFrom(v.Pull.Commit))
+		return v.Pull != nil && slices.Contains(st.bases, gitobj.HashFrom(v.Pull.Commit))
 	})
 	if len(st.bases) != 2 || i < 0 {
 		return l.baseTree(ctx, st.bases)
@@ -210,14 +210,14 @@ func (l *link) startingBase(ctx context.Context, st standing, tip state.Hash) (s
 	for number := pull.Pull.Returned + 1; number <= st.returned; number++ {
 		version, err := l.config.Store.Version(l.codebase.Name, number)
 		if err != nil {
-			return state.Tree{}, err
+			return gitobj.Tree{}, err
 		}
 		since = append(since, version)
 	}
-	if len(since) == 0 || !slices.Contains(st.bases, state.HashFrom(since[len(since)-1].Commit)) {
+	if len(since) == 0 || !slices.Contains(st.bases, gitobj.HashFrom(since[len(since)-1].Commit)) {
 		return l.baseTree(ctx, st.bases)
 	}
-	pulled, err := l.treeOf(state.HashFrom(pull.Pull.Commit))
+	pulled, err := l.treeOf(gitobj.HashFrom(pull.Pull.Commit))
 	if err != nil {
 		return pulled, err
 	}
@@ -233,7 +233,7 @@ func (l *link) startingBase(ctx context.Context, st standing, tip state.Hash) (s
 
 // findBase gives the tree to merge a pull from, and the last version that the
 // upstream has taken. line is the upstream's new commits, oldest first.
-func (l *link) findBase(ctx context.Context, st standing, tip state.Hash, line []state.Hash) (state.Tree, uint64, error) {
+func (l *link) findBase(ctx context.Context, st standing, tip gitobj.Hash, line []gitobj.Hash) (gitobj.Tree, uint64, error) {
 	base, err := l.startingBase(ctx, st, tip)
 	if err != nil {
 		return base, 0, err

@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/merge"
@@ -87,21 +87,21 @@ func settle(plan *rebase.Plan, keep Side, resolutions []Resolution) (err error) 
 		if err != nil {
 			return err
 		}
-		mode := state.ModeFile
-		if merged.Mode == state.ModeExecutable || !merged.Exists() && plan.Conflicted[r.Path].Ours.Mode == state.ModeExecutable {
-			mode = state.ModeExecutable
+		mode := gitobj.ModeFile
+		if merged.Mode == gitobj.ModeExecutable || !merged.Exists() && plan.Conflicted[r.Path].Ours.Mode == gitobj.ModeExecutable {
+			mode = gitobj.ModeExecutable
 		}
 		if files[r.Path] = rebase.NewFile(mode, r.Content); r.Deleted {
 			files[r.Path] = rebase.File{}
 		}
 	}
-	var puts []state.Put
+	var puts []gitobj.Put
 	for path, file := range files {
 		delete(plan.Conflicted, path)
-		puts = append(puts, state.Put{Path: path, Entry: file.Entry, Content: file.Content})
+		puts = append(puts, gitobj.Put{Path: path, Entry: file.Entry, Content: file.Content})
 	}
 	plan.Tree, err = plan.Tree.With(puts)
-	if clash, ok := errors.AsType[*state.PathClashError](err); ok {
+	if clash, ok := errors.AsType[*gitobj.PathClashError](err); ok {
 		return fault.New(fault.Invalid, "%v", clash)
 	}
 	return err
@@ -109,7 +109,7 @@ func settle(plan *rebase.Plan, keep Side, resolutions []Resolution) (err error) 
 
 // lingering finds the clashes between files that a person's decisions have left
 // or uncovered. The structural gates alone would pass a call that no longer fits.
-func (l *link) lingering(base, theirs, settled state.Tree) ([]graph.Clash, error) {
+func (l *link) lingering(base, theirs, settled gitobj.Tree) ([]graph.Clash, error) {
 	indexes, name := l.config.Indexes, l.codebase.Name
 	ours, diffErr := theirs.Diff(settled)
 	theirGraph, theirErr := indexes.Graph(name, theirs)
@@ -117,10 +117,10 @@ func (l *link) lingering(base, theirs, settled state.Tree) ([]graph.Clash, error
 	if err = errors.Join(diffErr, theirErr, err); err != nil {
 		return nil, err
 	}
-	return graph.Lingering(theirGraph, settledGraph, state.Paths(ours), func() (*graph.Graph, []string, error) {
+	return graph.Lingering(theirGraph, settledGraph, gitobj.Paths(ours), func() (*graph.Graph, []string, error) {
 		changes, diffErr := base.Diff(theirs)
 		baseGraph, err := indexes.Graph(name, base)
-		return baseGraph, state.Paths(changes), errors.Join(diffErr, err)
+		return baseGraph, gitobj.Paths(changes), errors.Join(diffErr, err)
 	})
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
 
@@ -15,12 +15,12 @@ const maxBackfill = 1000
 
 // arrivals are the upstream's commits that the mesh lacks, parents first.
 type arrivals struct {
-	commits []state.Hash
-	parents map[state.Hash][]state.Hash
+	commits []gitobj.Hash
+	parents map[gitobj.Hash][]gitobj.Hash
 }
 
-func (l *link) listArrivals(ctx context.Context, head, tip state.Hash) (arrivals, error) {
-	a := arrivals{parents: map[state.Hash][]state.Hash{}}
+func (l *link) listArrivals(ctx context.Context, head, tip gitobj.Hash) (arrivals, error) {
+	a := arrivals{parents: map[gitobj.Hash][]gitobj.Hash{}}
 	output, err := l.repo.Run(ctx, "rev-list", "--parents", "--topo-order", "--reverse", tip.String(), "^"+head.String())
 	if err != nil {
 		return a, err
@@ -36,17 +36,17 @@ func (l *link) listArrivals(ctx context.Context, head, tip state.Hash) (arrivals
 }
 
 // descendants finds the arrivals that descend from a commit that passes a test.
-func (a arrivals) descendants(isAncestor func(state.Hash) bool) map[state.Hash]bool {
-	found := map[state.Hash]bool{}
+func (a arrivals) descendants(isAncestor func(gitobj.Hash) bool) map[gitobj.Hash]bool {
+	found := map[gitobj.Hash]bool{}
 	for _, commit := range a.commits {
-		if slices.ContainsFunc(a.parents[commit], func(parent state.Hash) bool { return found[parent] || isAncestor(parent) }) {
+		if slices.ContainsFunc(a.parents[commit], func(parent gitobj.Hash) bool { return found[parent] || isAncestor(parent) }) {
 			found[commit] = true
 		}
 	}
 	return found
 }
 
-func (a arrivals) isNew(commit state.Hash) bool {
+func (a arrivals) isNew(commit gitobj.Hash) bool {
 	_, listed := a.parents[commit]
 	return listed
 }
@@ -54,17 +54,17 @@ func (a arrivals) isNew(commit state.Hash) bool {
 // selections lists the sets of commits that a pull may store, the best first.
 // The merge of a branch that forked before the import reaches, round the cut,
 // all of the upstream's history.
-func (a arrivals) selections() [][]state.Hash {
+func (a arrivals) selections() [][]gitobj.Hash {
 	tip := a.commits[len(a.commits)-1]
-	recent := a.descendants(func(commit state.Hash) bool { return !a.isNew(commit) })
-	needed := map[state.Hash]bool{tip: true}
+	recent := a.descendants(func(commit gitobj.Hash) bool { return !a.isNew(commit) })
+	needed := map[gitobj.Hash]bool{tip: true}
 	for commit := range recent {
 		for _, parent := range a.parents[commit] {
 			needed[parent] = true
 		}
 	}
-	withoutPast := slices.DeleteFunc(slices.Clone(a.commits), func(commit state.Hash) bool { return !needed[commit] })
-	selections := [][]state.Hash{a.commits, withoutPast, {tip}}
+	withoutPast := slices.DeleteFunc(slices.Clone(a.commits), func(commit gitobj.Hash) bool { return !needed[commit] })
+	selections := [][]gitobj.Hash{a.commits, withoutPast, {tip}}
 	if len(a.commits)-len(recent) > maxBackfill {
 		return selections[1:]
 	}
@@ -73,7 +73,7 @@ func (a arrivals) selections() [][]state.Hash {
 
 // storeArrivals uploads the upstream's commits, and returns where it cut their
 // history. A large file that the tip no longer has costs history, not the pull.
-func (l *link) storeArrivals(ctx context.Context, t transfer, a arrivals, head state.Hash) (stored []state.Hash, cuts [][]byte, err error) {
+func (l *link) storeArrivals(ctx context.Context, t transfer, a arrivals, head gitobj.Hash) (stored []gitobj.Hash, cuts [][]byte, err error) {
 	files, err := l.repo.Files(ctx, a.commits[len(a.commits)-1])
 	if err != nil {
 		return nil, nil, err
@@ -82,7 +82,7 @@ func (l *link) storeArrivals(ctx context.Context, t transfer, a arrivals, head s
 		return nil, nil, err
 	}
 	for _, stored = range a.selections() {
-		if err = t.copyCommits(ctx, l.repo, stored, []state.Hash{head}, files); fault.KindOf(err) != fault.Limit {
+		if err = t.copyCommits(ctx, l.repo, stored, []gitobj.Hash{head}, files); fault.KindOf(err) != fault.Limit {
 			break
 		}
 	}
@@ -101,15 +101,15 @@ func (l *link) storeArrivals(ctx context.Context, t transfer, a arrivals, head s
 
 // mainLine lists, oldest first, the stored commits on the tip's line of first
 // parents that descend from every base: the states that the branch has been in.
-func (a arrivals) mainLine(stored, bases []state.Hash) []state.Hash {
+func (a arrivals) mainLine(stored, bases []gitobj.Hash) []gitobj.Hash {
 	eligible := setOf(stored)
 	for _, base := range bases {
-		descends := a.descendants(func(commit state.Hash) bool { return commit == base })
+		descends := a.descendants(func(commit gitobj.Hash) bool { return commit == base })
 		for commit := range eligible {
 			eligible[commit] = eligible[commit] && descends[commit]
 		}
 	}
-	var line []state.Hash
+	var line []gitobj.Hash
 	for commit := a.commits[len(a.commits)-1]; eligible[commit]; commit = a.parents[commit][0] {
 		if line = append(line, commit); len(a.parents[commit]) == 0 {
 			break

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
@@ -177,14 +178,14 @@ func TestPullOfABranchFromBeforeTheImport(t *testing.T) {
 }
 
 func TestALongPastIsCutWhereItJoins(t *testing.T) {
-	commit := func(n int) state.Hash { return state.Hash{byte(n >> 8), byte(n)} }
+	commit := func(n int) gitobj.Hash { return gitobj.Hash{byte(n >> 8), byte(n)} }
 	const imported, side, tip = 5000, maxBackfill + 1, 5001
-	a := arrivals{commits: []state.Hash{commit(1)}, parents: map[state.Hash][]state.Hash{commit(1): nil}}
+	a := arrivals{commits: []gitobj.Hash{commit(1)}, parents: map[gitobj.Hash][]gitobj.Hash{commit(1): nil}}
 	for n := 2; n <= side; n++ {
-		a.commits, a.parents[commit(n)] = append(a.commits, commit(n)), []state.Hash{commit(n - 1)}
+		a.commits, a.parents[commit(n)] = append(a.commits, commit(n)), []gitobj.Hash{commit(n - 1)}
 	}
-	a.commits, a.parents[commit(tip)] = append(a.commits, commit(tip)), []state.Hash{commit(imported), commit(side)}
-	if got := a.selections()[0]; !slices.Equal(got, []state.Hash{commit(side), commit(tip)}) {
+	a.commits, a.parents[commit(tip)] = append(a.commits, commit(tip)), []gitobj.Hash{commit(imported), commit(side)}
+	if got := a.selections()[0]; !slices.Equal(got, []gitobj.Hash{commit(side), commit(tip)}) {
 		t.Errorf("got %d commits", len(got))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/forge"
@@ -87,7 +88,7 @@ func (l *link) push(ctx context.Context, request PushRequest) (result PushResult
 	if err != nil {
 		return result, err
 	}
-	result.Behind = tip != state.Hash{} && !slices.Contains(st.bases, tip)
+	result.Behind = tip != gitobj.Hash{} && !slices.Contains(st.bases, tip)
 	work, err := l.gather(ctx, result.Version, st)
 	if err != nil {
 		return result, err
@@ -162,7 +163,7 @@ func (l *link) sendIfAllowed(ctx context.Context, version *record.Version, reque
 
 // send moves a branch forward, and explains the upstream's refusal.
 func (l *link) send(ctx context.Context, version *record.Version, branch string) error {
-	commit := state.HashFrom(version.Commit)
+	commit := gitobj.HashFrom(version.Commit)
 	if l.branches.Tips[branch] == commit {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -29,7 +30,7 @@ const (
 type work struct {
 	head     *record.Version
 	landings []*record.Version
-	changes  []state.Change
+	changes  []gitobj.Change
 	// symbols has an entry for each change.
 	symbols [][]syntax.SymbolChange
 	graph   *graph.Graph
@@ -64,12 +65,12 @@ func (l *link) gather(ctx context.Context, head *record.Version, st standing) (*
 	return w, err
 }
 
-func symbolChanges(from, to state.Tree, change state.Change) ([]syntax.SymbolChange, error) {
-	before, err := from.Facts(change.Path, change.Before)
+func symbolChanges(from, to gitobj.Tree, change gitobj.Change) ([]syntax.SymbolChange, error) {
+	before, err := state.Facts(from, change.Path, change.Before)
 	if err != nil {
 		return nil, err
 	}
-	after, err := to.Facts(change.Path, change.After)
+	after, err := state.Facts(to, change.Path, change.After)
 	return syntax.Diff(before, after), err
 }
 
@@ -92,7 +93,7 @@ func (w *work) markdown() string {
 		agents[version.Agent] = true
 	}
 	text := fmt.Sprintf("%s by %s in %s, up to %s (%.12s).\n", count(len(w.landings), "change"), count(len(agents), "agent"),
-		count(len(w.changes), "file"), state.VersionName(w.head.Number), state.HashFrom(w.head.Commit))
+		count(len(w.changes), "file"), state.VersionName(w.head.Number), gitobj.HashFrom(w.head.Commit))
 	return text + section("Intent", w.intents()) + section("Symbols", w.files()) + section("Impact", w.impact()) + section("Evidence", w.evidence())
 }
 
@@ -188,7 +189,7 @@ func (w *work) evidence() (items []string) {
 		return nil
 	}
 	items = []string{"no run of the gates was on exactly the pushed tree"}
-	if proof := w.head.Evidence; proof.GetPassed() && state.HashFrom(proof.Tree) == state.HashFrom(w.head.Tree) {
+	if proof := w.head.Evidence; proof.GetPassed() && gitobj.HashFrom(proof.Tree) == gitobj.HashFrom(w.head.Tree) {
 		items[0] = "on exactly the pushed tree: " + describeEvidence(proof)
 	}
 	for rest := w.landings; len(rest) > 0; {

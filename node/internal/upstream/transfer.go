@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
@@ -19,7 +20,7 @@ import (
 // transfer carries content from git into the replicated state.
 type transfer struct {
 	upload *state.Upload
-	empty  state.Tree
+	empty  gitobj.Tree
 	report *reporter
 }
 
@@ -36,8 +37,8 @@ func (s *Service) newTransfer(codebase string, listen func(Progress)) transfer {
 func checkFiles(files []git.File) error {
 	var large []string
 	for _, file := range files {
-		clean, err := state.CleanPath(file.Path)
-		if err != nil || clean != file.Path || file.Mode == state.ModeSymlink && strings.EqualFold(path.Base(clean), ".gitmodules") {
+		clean, err := gitobj.CleanPath(file.Path)
+		if err != nil || clean != file.Path || file.Mode == gitobj.ModeSymlink && strings.EqualFold(path.Base(clean), ".gitmodules") {
 			return fault.New(fault.Invalid, "a codebase cannot hold the path %.200q, which git could not check out on every system: rename or remove it", file.Path)
 		}
 		if file.Size > state.MaxFileSize {
@@ -56,7 +57,7 @@ func checkFiles(files []git.File) error {
 // copyCommits uploads commits and all that their trees hold, apart from what
 // the trees of the stored commits hold. It also uploads the symbol facts of
 // files, which lie in those trees.
-func (t transfer) copyCommits(ctx context.Context, repo git.Repo, commits, stored []state.Hash, files []git.File) error {
+func (t transfer) copyCommits(ctx context.Context, repo git.Repo, commits, stored []gitobj.Hash, files []git.File) error {
 	trees := git.Lines("", commits, "^{tree}") + git.Lines("^", stored, "^{tree}")
 	hashes, err := repo.Hashes(ctx, trees, "rev-list", "--objects", "--no-object-names", "--stdin")
 	if err != nil {
@@ -74,7 +75,7 @@ func (t transfer) copyCommits(ctx context.Context, repo git.Repo, commits, store
 				o.Size, o.Hash)
 		}
 	}
-	places, count := map[state.Hash][]git.File{}, 0
+	places, count := map[gitobj.Hash][]git.File{}, 0
 	for _, file := range files {
 		if file.HasBlob() {
 			places[file.Hash] = append(places[file.Hash], file)
@@ -84,14 +85,14 @@ func (t transfer) copyCommits(ctx context.Context, repo git.Repo, commits, store
 	t.report.begin(StageStore, count, size)
 
 	pool := newPool(ctx)
-	return pool.wait(repo.Read(ctx, hashes, func(h state.Hash, o state.Object) error {
+	return pool.wait(repo.Read(ctx, hashes, func(h gitobj.Hash, o gitobj.Object) error {
 		return pool.run(int64(len(o.Data)), func(ctx context.Context) error {
 			return t.add(ctx, h, o, places[h])
 		})
 	}))
 }
 
-func (t transfer) add(ctx context.Context, h state.Hash, o state.Object, places []git.File) error {
+func (t transfer) add(ctx context.Context, h gitobj.Hash, o gitobj.Object, places []git.File) error {
 	// git does not check what it reads, and a stored object can never be replaced.
 	if o.Hash() != h {
 		return fault.New(fault.Precondition, "the object %s is damaged: check the repository with `git fsck`", h)
@@ -109,12 +110,12 @@ func (t transfer) add(ctx context.Context, h state.Hash, o state.Object, places 
 }
 
 // cutCommits lists the commits with a parent that is neither among them nor held.
-func cutCommits(ctx context.Context, repo git.Repo, commits []state.Hash, held map[state.Hash]bool) ([][]byte, error) {
+func cutCommits(ctx context.Context, repo git.Repo, commits []gitobj.Hash, held map[gitobj.Hash]bool) ([][]byte, error) {
 	among := setOf(commits)
 	var cut [][]byte
-	err := repo.Read(ctx, commits, func(h state.Hash, commit state.Object) error {
+	err := repo.Read(ctx, commits, func(h gitobj.Hash, commit gitobj.Object) error {
 		_, parents, err := git.Links(commit.Data)
-		if slices.ContainsFunc(parents, func(parent state.Hash) bool { return !among[parent] && !held[parent] }) {
+		if slices.ContainsFunc(parents, func(parent gitobj.Hash) bool { return !among[parent] && !held[parent] }) {
 			cut = append(cut, h[:])
 		}
 		return err

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
@@ -11,29 +12,29 @@ import (
 type objectWalk struct {
 	store    *state.Store
 	codebase string
-	cuts     map[state.Hash]bool
-	seen     map[state.Hash]bool
+	cuts     map[gitobj.Hash]bool
+	seen     map[gitobj.Hash]bool
 
-	found   []state.Hash
-	cutsMet []state.Hash
+	found   []gitobj.Hash
+	cutsMet []gitobj.Hash
 }
 
 func newObjectWalk(store *state.Store, codebase *record.Codebase) *objectWalk {
-	w := &objectWalk{store: store, codebase: codebase.Name, cuts: map[state.Hash]bool{}, seen: map[state.Hash]bool{}}
+	w := &objectWalk{store: store, codebase: codebase.Name, cuts: map[gitobj.Hash]bool{}, seen: map[gitobj.Hash]bool{}}
 	for _, cut := range codebase.Shallow {
-		w.cuts[state.HashFrom(cut)] = true
+		w.cuts[gitobj.HashFrom(cut)] = true
 	}
 	return w
 }
 
 // commits visits head and its ancestors, down to those that are held already.
-func (w *objectWalk) commits(head state.Hash, held func(commit state.Hash, mainLine bool) (bool, error)) error {
+func (w *objectWalk) commits(head gitobj.Hash, held func(commit gitobj.Hash, mainLine bool) (bool, error)) error {
 	type step struct {
-		commit   state.Hash
+		commit   gitobj.Hash
 		mainLine bool
 	}
-	var order []state.Hash
-	visited := map[state.Hash]bool{}
+	var order []gitobj.Hash
+	visited := map[gitobj.Hash]bool{}
 	for stack := []step{{head, true}}; len(stack) > 0; {
 		at := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
@@ -61,10 +62,10 @@ func (w *objectWalk) commits(head state.Hash, held func(commit state.Hash, mainL
 }
 
 // links gives a commit's tree, and its parents unless history is cut there.
-func (w *objectWalk) links(commit state.Hash) (state.Hash, []state.Hash, error) {
+func (w *objectWalk) links(commit gitobj.Hash) (gitobj.Hash, []gitobj.Hash, error) {
 	o, err := w.store.EmptyTree(w.codebase).Object(commit)
 	if err != nil {
-		return state.Hash{}, nil, err
+		return gitobj.Hash{}, nil, err
 	}
 	tree, parents, err := git.Links(o.Data)
 	if w.cuts[commit] {
@@ -73,7 +74,7 @@ func (w *objectWalk) links(commit state.Hash) (state.Hash, []state.Hash, error) 
 	return tree, parents, err
 }
 
-func (w *objectWalk) commit(commit state.Hash) error {
+func (w *objectWalk) commit(commit gitobj.Hash) error {
 	w.add(commit)
 	if w.cuts[commit] {
 		w.cutsMet = append(w.cutsMet, commit)
@@ -82,28 +83,28 @@ func (w *objectWalk) commit(commit state.Hash) error {
 	if err != nil {
 		return err
 	}
-	var before state.Entry
+	var before gitobj.Entry
 	if len(parents) > 0 {
-		before.Mode = state.ModeDir
+		before.Mode = gitobj.ModeDir
 		if before.Hash, _, err = w.links(parents[0]); err != nil {
 			return err
 		}
 	}
-	return w.entry(before, state.Entry{Mode: state.ModeDir, Hash: tree})
+	return w.entry(before, gitobj.Entry{Mode: gitobj.ModeDir, Hash: tree})
 }
 
 // entry adds what is new in after. A folder that was met before is opened again:
 // what it shared with its parent's then may be found only by this visit.
-func (w *objectWalk) entry(before, after state.Entry) error {
-	if before == after || after.Mode == state.ModeSubmodule {
+func (w *objectWalk) entry(before, after gitobj.Entry) error {
+	if before == after || after.Mode == gitobj.ModeSubmodule {
 		return nil
 	}
 	w.add(after.Hash)
-	if after.Mode != state.ModeDir {
+	if after.Mode != gitobj.ModeDir {
 		return nil
 	}
-	old := map[string]state.Entry{}
-	if before.Mode == state.ModeDir {
+	old := map[string]gitobj.Entry{}
+	if before.Mode == gitobj.ModeDir {
 		entries, err := w.store.Tree(w.codebase, before.Hash).List("")
 		if err != nil {
 			return err
@@ -124,7 +125,7 @@ func (w *objectWalk) entry(before, after state.Entry) error {
 	return nil
 }
 
-func (w *objectWalk) add(h state.Hash) {
+func (w *objectWalk) add(h gitobj.Hash) {
 	if !w.seen[h] {
 		w.seen[h] = true
 		w.found = append(w.found, h)

@@ -5,13 +5,13 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 
 // selectAffected returns what the changes can affect, and why that is everything when it is.
-func (r *Runner) selectAffected(job Job, changes []state.Change, p *plan) (selected toolchain.Selection, whyAll string, err error) {
+func (r *Runner) selectAffected(job Job, changes []gitobj.Change, p *plan) (selected toolchain.Selection, whyAll string, err error) {
 	everything := toolchain.Selection{All: true}
 	switch {
 	case job.Policy.EvidenceProfile == policy.Strict:
@@ -29,7 +29,7 @@ func (r *Runner) selectAffected(job Job, changes []state.Change, p *plan) (selec
 	}
 	var before, after []string
 	for _, change := range changes {
-		if change.Before.Mode == state.ModeSymlink || change.Before.Mode == state.ModeSubmodule {
+		if change.Before.Mode == gitobj.ModeSymlink || change.Before.Mode == gitobj.ModeSubmodule {
 			return everything, "any test may depend on " + change.Path, nil
 		}
 		if change.Before.Mode != 0 {

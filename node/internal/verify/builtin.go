@@ -6,9 +6,9 @@ import (
 	"path"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -24,7 +24,7 @@ func BuiltIn(job Job) ([]Step, error) {
 	return builtIn(job, changes)
 }
 
-func builtIn(job Job, changes []state.Change) ([]Step, error) {
+func builtIn(job Job, changes []gitobj.Change) ([]Step, error) {
 	broken := graph.Broken(job.BaseGraph, job.Graph, pathsOf(changes))
 	job.Parsed = job.Parsed && len(broken) == 0 // judging those takes the files that do not parse
 	var dangling []Finding
@@ -55,7 +55,7 @@ func mayDeclare(file string, use graph.Dangling) bool {
 }
 
 // untriedGates warns of a change to the policy's commands, which is judged by the old ones.
-func untriedGates(job Job, changes []state.Change) []Finding {
+func untriedGates(job Job, changes []gitobj.Change) []Finding {
 	if !slices.ContainsFunc(pathsOf(changes), declaresGates) {
 		return nil
 	}
@@ -66,7 +66,7 @@ func untriedGates(job Job, changes []state.Change) []Finding {
 	return []Finding{{Severity: findings.Warning, Path: policy.Path, Message: "the new commands hold from the next change on; try them with `agentmesh gates --run` once this has landed"}}
 }
 
-func checkSyntax(job Job, change state.Change) ([]Finding, error) {
+func checkSyntax(job Job, change gitobj.Change) ([]Finding, error) {
 	if !isRegular(change.After) {
 		return nil, nil
 	}
@@ -99,7 +99,7 @@ func checkSyntax(job Job, change state.Change) ([]Finding, error) {
 }
 
 // addedConflict returns the line of conflict markers in a file that parsed before, or 0. A fixture or a new file may be meant to hold them.
-func addedConflict(job Job, change state.Change, content []byte) (int, error) {
+func addedConflict(job Job, change gitobj.Change, content []byte) (int, error) {
 	if !isRegular(change.Before) || graph.IsFixture(change.Path) {
 		return 0, nil
 	}
@@ -124,9 +124,11 @@ func settingsFault(err error) ([]Finding, error) {
 		Suggestion: "Land a change that corrects " + fault.Path + "."}}, nil
 }
 
-func isRegular(e state.Entry) bool { return e.Mode == state.ModeFile || e.Mode == state.ModeExecutable }
+func isRegular(e gitobj.Entry) bool {
+	return e.Mode == gitobj.ModeFile || e.Mode == gitobj.ModeExecutable
+}
 
-func pathsOf(changes []state.Change) []string {
+func pathsOf(changes []gitobj.Change) []string {
 	paths := make([]string, len(changes))
 	for i, change := range changes {
 		paths[i] = change.Path

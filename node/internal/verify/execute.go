@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
@@ -20,7 +20,7 @@ const maxParallel = 4
 type execution struct {
 	runner  *Runner
 	job     Job
-	changes []state.Change
+	changes []gitobj.Change
 	plan    *plan
 	each    func(Step)
 	report  Report

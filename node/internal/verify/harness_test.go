@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -36,7 +36,7 @@ func graphOf(tree files) *graph.Graph {
 	var all []graph.File
 	for path, text := range tree {
 		file := graph.File{Path: path, Facts: syntax.Extract(path, []byte(text))}
-		if entry, err := state.MemoryTree(files{path: text}).Entry(path); err == nil {
+		if entry, err := gitobj.MemoryTree(files{path: text}).Entry(path); err == nil {
 			file.Blob = entry.Hash
 		}
 		if graph.IsManifest(path) {
@@ -50,7 +50,7 @@ func graphOf(tree files) *graph.Graph {
 func jobFor(t testing.TB, head, edits files) Job {
 	t.Helper()
 	tree := head.with(edits)
-	job := Job{Codebase: "shop", Changeset: "c1", Base: state.MemoryTree(head), Tree: state.MemoryTree(tree), BaseGraph: graphOf(head), Graph: graphOf(tree)}
+	job := Job{Codebase: "shop", Changeset: "c1", Base: gitobj.MemoryTree(head), Tree: gitobj.MemoryTree(tree), BaseGraph: graphOf(head), Graph: graphOf(tree)}
 	var err error
 	if job.Policy, err = policy.Load(job.Base.Read); err != nil {
 		t.Fatal(err)

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -15,7 +15,7 @@ import (
 
 // Reach knows what a change to a tree can affect. It is the one judge of that, for Verify and for the queue.
 type Reach struct {
-	tree    state.Tree
+	tree    gitobj.Tree
 	graph   *graph.Graph
 	listing *toolchain.Tree // its paths are the tree's; its content may be older
 	// narrows matches the files whose effect on the detected gates the graph can follow.
@@ -29,10 +29,10 @@ type Reach struct {
 
 // Reach returns the reach within a tree, whose graph is g. After a codebase's
 // first call, its cost follows the difference from the tree of the last.
-func (r *Runner) Reach(codebase string, tree state.Tree, g *graph.Graph) (Reach, error) {
+func (r *Runner) Reach(codebase string, tree gitobj.Tree, g *graph.Graph) (Reach, error) {
 	reach, ok := r.reaches.Get(codebase)
 	if !ok {
-		reach = Reach{tree: state.MemoryTree(nil), listing: &toolchain.Tree{Files: map[string]folder.File{}}, launchers: map[string]bool{}}
+		reach = Reach{tree: gitobj.MemoryTree(nil), listing: &toolchain.Tree{Files: map[string]folder.File{}}, launchers: map[string]bool{}}
 	}
 	changes, err := reach.tree.Diff(tree)
 	if err != nil {
@@ -51,7 +51,7 @@ func (r *Runner) Reach(codebase string, tree state.Tree, g *graph.Graph) (Reach,
 		}
 	}
 	// An edit to a source file leaves the projects as they are.
-	if reach.narrows == nil || slices.ContainsFunc(changes, func(c state.Change) bool { return c.Before.Mode != c.After.Mode || !reach.narrows(c.Path) }) {
+	if reach.narrows == nil || slices.ContainsFunc(changes, func(c gitobj.Change) bool { return c.Before.Mode != c.After.Mode || !reach.narrows(c.Path) }) {
 		if err := reach.detect(r); err != nil {
 			return Reach{}, err
 		}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // reachIn returns the reach within the last of the trees, from a runner that has seen them all.
@@ -12,7 +12,7 @@ func reachIn(t *testing.T, trees ...files) (reach Reach) {
 	r, err := NewRunner(Config{Dir: t.TempDir()})
 	for _, tree := range trees {
 		if err == nil {
-			reach, err = r.Reach("shop", state.MemoryTree(tree), graphOf(tree))
+			reach, err = r.Reach("shop", gitobj.MemoryTree(tree), graphOf(tree))
 		}
 	}
 	if err != nil {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
@@ -39,7 +39,7 @@ func (e *execution) installDependencies(ctx context.Context) error {
 
 // blameInstall decides whether a failed install is the change's fault, and gives it a next step.
 func (e *execution) blameInstall(ctx context.Context, outcome *checkout.Outcome) error {
-	isInput := func(c state.Change) bool {
+	isInput := func(c gitobj.Change) bool {
 		return e.job.Policy.Setup != "" || DefinesGates(c.Path) ||
 			slices.ContainsFunc(e.plan.projects, func(p toolchain.Project) bool { return slices.Contains(p.Manifests, c.Path) })
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
@@ -33,7 +33,7 @@ func (e *execution) judge(ctx context.Context, g gate, outcome checkout.Outcome)
 
 func (e *execution) reconsider(ctx context.Context, g gate, outcome checkout.Outcome) (checkout.Outcome, error) {
 	// Running it again would cost others another timeout. Only a repair of the gates needs to know whether the head hangs.
-	if outcome.Stopped && slices.ContainsFunc(e.changes, func(c state.Change) bool { return !DefinesGates(c.Path) }) || g.detected == "" && e.timeLeft(g) <= 0 {
+	if outcome.Stopped && slices.ContainsFunc(e.changes, func(c gitobj.Change) bool { return !DefinesGates(c.Path) }) || g.detected == "" && e.timeLeft(g) <= 0 {
 		return outcome, nil
 	}
 	runsTests := g.detected == "" || g.detected == toolchain.Tests
@@ -132,7 +132,7 @@ func (e *execution) rememberGreen() {
 	}
 }
 
-func (e *execution) greenKey(tree state.Tree, g gate) resultKey {
+func (e *execution) greenKey(tree gitobj.Tree, g gate) resultKey {
 	return keyOf(tree, fmt.Sprintf("green %q %q %q %q", e.job.Codebase, e.job.Policy.Setup, e.plan.scripts(), g.Name))
 }
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
@@ -46,12 +46,12 @@ func declaresGates(path string) bool {
 	return strings.HasPrefix(path, ".agentmesh/") || strings.HasPrefix(path, ".dkod/")
 }
 
-func loadPipeline(tree state.Tree) (*pipeline.Pipeline, error) {
+func loadPipeline(tree gitobj.Tree) (*pipeline.Pipeline, error) {
 	return pipeline.Load(tree.Read, checks.Names())
 }
 
 // declaredGates returns the gates that the policy or the pipeline file sets, or nil if they are to be detected.
-func declaredGates(job Job, changes []state.Change) (*plan, error) {
+func declaredGates(job Job, changes []gitobj.Change) (*plan, error) {
 	p := &plan{}
 	if job.Policy.Verify != nil {
 		for _, g := range job.Policy.Verify {
@@ -79,7 +79,7 @@ func declaredGates(job Job, changes []state.Change) (*plan, error) {
 	return p, nil
 }
 
-func (r *Runner) plan(job Job, changes []state.Change) (*plan, error) {
+func (r *Runner) plan(job Job, changes []gitobj.Change) (*plan, error) {
 	p, err := declaredGates(job, changes)
 	if err != nil || p != nil && len(p.stages) == 0 {
 		return p, err
@@ -153,7 +153,7 @@ func (p *plan) scripts() string {
 // identity holds everything but the tree that the plan's results depend on.
 func (p *plan) identity(job Job) string {
 	// A script that is given no selection and no base has the same result whichever head it came from.
-	var base state.Hash
+	var base gitobj.Hash
 	selected := toolchain.Selection{}
 	if slices.ContainsFunc(p.gates(), func(g gate) bool { return g.Run == "" && g.detected != toolchain.Install || g.ChangesetAware }) {
 		base, selected = job.Base.Hash(), p.selected
@@ -162,12 +162,12 @@ func (p *plan) identity(job Job) string {
 }
 
 // list returns every file of a head. Many jobs share one head, so recent lists are kept.
-func (r *Runner) list(head state.Tree) (*toolchain.Tree, error) {
+func (r *Runner) list(head gitobj.Tree) (*toolchain.Tree, error) {
 	listed, ok := r.listings.Get(head.Hash())
 	if !ok {
 		listed.Files = map[string]folder.File{}
-		err := head.Walk("", func(path string, e state.Entry) error {
-			if e.Mode != state.ModeDir {
+		err := head.Walk("", func(path string, e gitobj.Entry) error {
+			if e.Mode != gitobj.ModeDir {
 				listed.Files[path] = fileOf(e)
 			}
 			return nil
@@ -182,13 +182,13 @@ func (r *Runner) list(head state.Tree) (*toolchain.Tree, error) {
 	return &listed, nil
 }
 
-func applyChanges(head *toolchain.Tree, tree state.Tree, changes []state.Change) *toolchain.Tree {
+func applyChanges(head *toolchain.Tree, tree gitobj.Tree, changes []gitobj.Change) *toolchain.Tree {
 	if len(changes) == 0 {
 		return head
 	}
 	files := maps.Clone(head.Files)
 	for _, change := range changes {
-		if change.After == (state.Entry{}) {
+		if change.After == (gitobj.Entry{}) {
 			delete(files, change.Path)
 		} else {
 			files[change.Path] = fileOf(change.After)
@@ -197,13 +197,13 @@ func applyChanges(head *toolchain.Tree, tree state.Tree, changes []state.Change)
 	return &toolchain.Tree{Files: files, Paths: slices.Sorted(maps.Keys(files)), Blob: blobsOf(tree)}
 }
 
-func blobsOf(tree state.Tree) func([20]byte) ([]byte, error) {
+func blobsOf(tree gitobj.Tree) func([20]byte) ([]byte, error) {
 	return func(blob [20]byte) ([]byte, error) { return tree.Blob(blob) }
 }
 
-func fileOf(e state.Entry) folder.File {
-	modes := map[state.Mode]fs.FileMode{
-		state.ModeFile: 0o644, state.ModeExecutable: 0o755, state.ModeSymlink: fs.ModeSymlink, state.ModeSubmodule: fs.ModeDir,
+func fileOf(e gitobj.Entry) folder.File {
+	modes := map[gitobj.Mode]fs.FileMode{
+		gitobj.ModeFile: 0o644, gitobj.ModeExecutable: 0o755, gitobj.ModeSymlink: fs.ModeSymlink, gitobj.ModeSubmodule: fs.ModeDir,
 	}
 	return folder.File{Mode: modes[e.Mode], Blob: e.Hash}
 }

@@ -15,8 +15,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
@@ -58,7 +58,7 @@ type Runner struct {
 	paces  paces
 	logs   logLedger
 
-	listings *lru.Cache[state.Hash, toolchain.Tree]
+	listings *lru.Cache[gitobj.Hash, toolchain.Tree]
 	results  *lru.Cache[resultKey, Report]
 	onHead   *lru.Cache[resultKey, headOutcome]
 	reaches  *lru.Cache[string, Reach] // by codebase
@@ -84,11 +84,11 @@ type slotKey struct {
 }
 
 type resultKey struct {
-	tree  state.Hash
+	tree  gitobj.Hash
 	gates [sha256.Size]byte
 }
 
-func keyOf(tree state.Tree, gates string) resultKey {
+func keyOf(tree gitobj.Tree, gates string) resultKey {
 	return resultKey{tree: tree.Hash(), gates: sha256.Sum256([]byte(gates))}
 }
 
@@ -105,7 +105,7 @@ func NewRunner(config Config) (*Runner, error) {
 		return nil, fmt.Errorf("create the verify folder: %w", err)
 	}
 	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*checkout.Slot{}}
-	r.listings, _ = lru.New[state.Hash, toolchain.Tree](4) // New fails only for a size below 1
+	r.listings, _ = lru.New[gitobj.Hash, toolchain.Tree](4) // New fails only for a size below 1
 	r.results, _ = lru.New[resultKey, Report](1024)
 	r.onHead, _ = lru.New[resultKey, headOutcome](256)
 	r.reaches, _ = lru.New[string, Reach](64)

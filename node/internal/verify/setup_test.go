@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 func TestSetupHasTheNetworkAndRunsAgainForWhatItReads(t *testing.T) {
@@ -73,7 +73,7 @@ func TestCodeInASubmodule(t *testing.T) {
 			".gitmodules": "[submodule \"lib\"]\n\tpath = lib\n\turl = " + server.URL + address + "\n",
 		}, nil)
 		var err error
-		if job.Base, err = job.Base.With([]state.Put{{Path: "lib", Entry: state.Entry{Mode: state.ModeSubmodule, Hash: state.HashFrom(commit)}}}); err != nil {
+		if job.Base, err = job.Base.With([]gitobj.Put{{Path: "lib", Entry: gitobj.Entry{Mode: gitobj.ModeSubmodule, Hash: gitobj.HashFrom(commit)}}}); err != nil {
 			t.Fatal(err)
 		}
 		job.Tree = job.Base
@@ -98,7 +98,7 @@ func TestABuildThatWeCannotRunRefusesWithThePolicyToWrite(t *testing.T) {
 	report := judged(t, r, head, files{"engine/a.c": "broken"}, false, "gates: failed", "engine/CMakeLists.txt")
 	_, advised, _ := strings.Cut(report.Steps[2].Findings[0].Suggestion, "\n")
 	written := head.with(files{policyFile: advised})
-	if rules, err := policy.Load(state.MemoryTree(written).Read); err != nil || !strings.HasPrefix(rules.Verify[0].Run, "cd ./engine && cmake") {
+	if rules, err := policy.Load(gitobj.MemoryTree(written).Read); err != nil || !strings.HasPrefix(rules.Verify[0].Run, "cd ./engine && cmake") {
 		t.Errorf("the advice reads as %+v, %v", rules, err)
 	}
 	if judged(t, r, head, written, true).Verified || judged(t, r, files{"notes.txt": ""}, files{"notes.txt": "more"}, true).Verified {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 )
@@ -17,9 +17,9 @@ import (
 type Job struct {
 	Codebase, Changeset string
 	// Gates are read from Base, which is a head, and run on Tree. When the two are equal, every test runs.
-	Base, Tree state.Tree
+	Base, Tree gitobj.Tree
 	// Trusted, if set, stands in for Base as the tree that chooses where dependencies come from.
-	Trusted          *state.Tree
+	Trusted          *gitobj.Tree
 	Policy           policy.Policy
 	BaseGraph, Graph *graph.Graph
 	// Parsed means that each changed file has passed the syntax check as it is, on top of the same earlier text.

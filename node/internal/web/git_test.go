@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/auth"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
@@ -55,7 +55,7 @@ func TestGitRequests(t *testing.T) {
 	defer server.Close()
 
 	const refs, pack = "/info/refs?service=git-upload-pack", "/git-upload-pack"
-	want := fmt.Sprintf("0032want %s\n00000009done\n", state.HashFrom(codebase.Commit))
+	want := fmt.Sprintf("0032want %s\n00000009done\n", gitobj.HashFrom(codebase.Commit))
 	for name, c := range map[string]struct {
 		path, token, body string
 		status            int

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -38,7 +39,7 @@ func (e *Edit) Change(c Change) error {
 	if len(c.Rationale) > maxRationale {
 		return fault.New(fault.Limit, "the rationale is over 8 KiB: shorten it")
 	}
-	path, err := state.CleanPath(c.Path)
+	path, err := gitobj.CleanPath(c.Path)
 	if err != nil {
 		return err
 	}
@@ -135,7 +136,7 @@ func (f textEdit) on(file rebase.File) (rebase.File, error) {
 		return rebase.File{}, fault.New(fault.Invalid, "%v", err)
 	}
 	if !file.Exists() {
-		file.Mode = state.ModeFile
+		file.Mode = gitobj.ModeFile
 	}
 	return rebase.NewFile(file.Mode, content), nil
 }
@@ -225,7 +226,7 @@ func (e *Edit) hasSeen(path, symbol string, seen, current rebase.File) (bool, er
 	if !quoted {
 		return fileAgrees, nil
 	}
-	source, err := e.load(state.Entry{Mode: state.ModeFile, Hash: blob})
+	source, err := e.load(gitobj.Entry{Mode: gitobj.ModeFile, Hash: blob})
 	if err != nil {
 		// The quote was from an edit of the agent's own, whose content is no longer kept.
 		return fileAgrees, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -162,9 +163,9 @@ func (e *Edit) describeCrossFile(h Head, plan rebase.Plan) ([]Conflict, error) {
 	return conflicts, nil
 }
 
-func (e *Edit) describeClash(h Head, merged state.Tree, clash graph.Clash) (Conflict, error) {
+func (e *Edit) describeClash(h Head, merged gitobj.Tree, clash graph.Clash) (Conflict, error) {
 	var failure error
-	excerpt := func(tree state.Tree, path, name string) (syntax.Symbol, []byte) {
+	excerpt := func(tree gitobj.Tree, path, name string) (syntax.Symbol, []byte) {
 		entry, entryErr := tree.File(path)
 		file, loadErr := rebase.Load(tree, entry)
 		symbol, text, err := e.symbolText(path, file, name)

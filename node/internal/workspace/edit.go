@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -16,10 +17,10 @@ import (
 type Edit struct {
 	w      *Workspace
 	header Header
-	base   state.Tree
+	base   gitobj.Tree
 	// drafts and blobs are those that the edit has made.
 	drafts      map[string]Draft
-	blobs       map[state.Hash][]byte
+	blobs       map[gitobj.Hash][]byte
 	wrote       bool
 	staleQuotes []quote
 }
@@ -27,7 +28,7 @@ type Edit struct {
 // Begin starts an edit, which changes nothing until it is finished and applied.
 func (w *Workspace) Begin() (*Edit, error) {
 	base, err := w.baseTree()
-	return &Edit{w: w, header: w.Header, base: base, drafts: map[string]Draft{}, blobs: map[state.Hash][]byte{}}, err
+	return &Edit{w: w, header: w.Header, base: base, drafts: map[string]Draft{}, blobs: map[gitobj.Hash][]byte{}}, err
 }
 
 // Paths lists those that the edit has touched, in no order.
@@ -35,8 +36,8 @@ func (e *Edit) Paths() []string { return slices.Collect(maps.Keys(e.drafts)) }
 
 // Changes says how some paths would differ from the base after the edit. The
 // tree can read both sides of each.
-func (e *Edit) Changes(paths []string) (changes []state.Change, content state.Tree, err error) {
-	content = e.base.Over(func(hash state.Hash) ([]byte, error) {
+func (e *Edit) Changes(paths []string) (changes []gitobj.Change, content gitobj.Tree, err error) {
+	content = e.base.Over(func(hash gitobj.Hash) ([]byte, error) {
 		if blob, ok := e.blobs[hash]; ok {
 			return blob, nil
 		}
@@ -48,7 +49,7 @@ func (e *Edit) Changes(paths []string) (changes []state.Change, content state.Tr
 			if err != nil {
 				return nil, content, err
 			}
-			changes = append(changes, state.Change{Path: path, Before: before, After: *d.Edited})
+			changes = append(changes, gitobj.Change{Path: path, Before: before, After: *d.Edited})
 		}
 	}
 	return changes, content, nil
@@ -67,7 +68,7 @@ func (e *Edit) update(path string, change func(*Draft)) {
 	e.drafts[path] = d
 }
 
-func (e *Edit) load(entry state.Entry) (rebase.File, error) {
+func (e *Edit) load(entry gitobj.Entry) (rebase.File, error) {
 	if content, ok := e.blobs[entry.Hash]; ok && entry.HasBlob() {
 		return rebase.File{Entry: entry, Content: content}, nil
 	}
@@ -75,7 +76,7 @@ func (e *Edit) load(entry state.Entry) (rebase.File, error) {
 }
 
 // keep holds on to a file's content, for as long as a draft names it.
-func (e *Edit) keep(file rebase.File) *state.Entry {
+func (e *Edit) keep(file rebase.File) *gitobj.Entry {
 	if file.HasBlob() && file.Content != nil {
 		e.blobs[file.Hash] = file.Content
 	}
@@ -92,7 +93,7 @@ func (e *Edit) current(path string) (rebase.File, error) {
 }
 
 // entry is current without the content.
-func (e *Edit) entry(path string) (state.Entry, error) {
+func (e *Edit) entry(path string) (gitobj.Entry, error) {
 	if d := e.draft(path); d.Edited != nil {
 		return *d.Edited, nil
 	}
@@ -110,19 +111,19 @@ func (e *Edit) seenAndCurrent(path string) (seen, current rebase.File, err error
 	return seen, current, errors.Join(seenErr, currentErr)
 }
 
-func (w *Workspace) seenEntry(path string, d Draft) (state.Entry, error) {
+func (w *Workspace) seenEntry(path string, d Draft) (gitobj.Entry, error) {
 	if d.Seen != nil {
 		return *d.Seen, nil
 	}
 	origin, err := w.Version(w.Origin)
 	if err != nil {
-		return state.Entry{}, err
+		return gitobj.Entry{}, err
 	}
 	return origin.File(path)
 }
 
 func (e *Edit) facts(path string, file rebase.File) (*syntax.Facts, error) {
-	return e.base.FactsOf(path, file.Entry, file.Content)
+	return state.FactsOf(e.base, path, file.Entry, file.Content)
 }
 
 func (e *Edit) diff(path string, before, after rebase.File) ([]SymbolChange, error) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -68,12 +68,12 @@ func TestANameIsAFileOrAFolderAsInTheTree(t *testing.T) {
 		for step := range 30 {
 			_, view := r.trees()
 			var writes []workspace.Write
-			var puts []state.Put
+			var puts []gitobj.Put
 			for _, i := range random.Perm(len(names))[:1+random.IntN(3)] {
 				w := workspace.Write{Path: names[i], Content: fmt.Append(nil, random.IntN(2))}
-				put := state.PutFile(w.Path, state.ModeFile, w.Content)
+				put := gitobj.PutFile(w.Path, gitobj.ModeFile, w.Content)
 				if must(view.File(w.Path)).Exists() && random.IntN(3) > 0 {
-					w.Delete, put = true, state.Put{Path: w.Path}
+					w.Delete, put = true, gitobj.Put{Path: w.Path}
 				}
 				writes, puts = append(writes, w), append(puts, put)
 			}
@@ -83,12 +83,12 @@ func TestANameIsAFileOrAFolderAsInTheTree(t *testing.T) {
 			}
 			err := r.write(writes...)
 			base, got := r.trees()
-			if (err == nil) != (wantErr == nil) || got.Hash() != want.Hash() || !slices.Equal(r.Modified(), state.Paths(must(base.Diff(want)))) {
+			if (err == nil) != (wantErr == nil) || got.Hash() != want.Hash() || !slices.Equal(r.Modified(), gitobj.Paths(must(base.Diff(want)))) {
 				t.Fatalf("seed %d, step %d: %+v gave %v, and the tree %v:\n%s", seed, step, writes, err, wantErr, r.outward())
 			}
 			for _, name := range names {
 				_, err := r.Read(name, r.commit)
-				if isFolder := must(want.Entry(name)).Mode == state.ModeDir; isFolder != strings.Contains(fmt.Sprint(err), "is a folder") {
+				if isFolder := must(want.Entry(name)).Mode == gitobj.ModeDir; isFolder != strings.Contains(fmt.Sprint(err), "is a folder") {
 					t.Fatalf("seed %d, step %d: reading %s gave %v:\n%s", seed, step, name, err, r.outward())
 				}
 			}

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // ourLabel marks our side of a conflict in a folder's file.
@@ -16,7 +16,7 @@ const ourLabel = "this folder"
 // BasedWrite is a Write that says what it is an edit of.
 type BasedWrite struct {
 	Write
-	Base state.Entry
+	Base gitobj.Entry
 }
 
 // Reset drops every draft and puts the workspace on a header's base, for a
@@ -36,12 +36,12 @@ func (e *Edit) Reset(h Header) error {
 
 // WriteBased applies a write of a whole file as an edit of its Base.
 func (e *Edit) WriteBased(w BasedWrite) error {
-	path, err := state.CleanPath(w.Path)
+	path, err := gitobj.CleanPath(w.Path)
 	if err != nil {
 		return err
 	}
 	if w.Base.HasBlob() {
-		if o, err := e.base.Object(w.Base.Hash); err != nil || o.Type != state.BlobObject {
+		if o, err := e.base.Object(w.Base.Hash); err != nil || o.Type != gitobj.BlobObject {
 			return fault.New(fault.NotFound, "the codebase has no file %s for %q to be an edit of: is the folder from another codebase?", w.Base.Hash, path)
 		}
 	}
@@ -55,7 +55,7 @@ func (e *Edit) WriteBased(w BasedWrite) error {
 // TreePath is one path of a workspace, as a folder needs it.
 type TreePath struct {
 	Path          string
-	Base, Current state.Entry
+	Base, Current gitobj.Entry
 	// Reasons and IDs have an entry for each open conflict at the path.
 	Reasons, IDs []string
 	// Markers is set for a conflict of text.
@@ -76,7 +76,7 @@ func (w *Workspace) Listing() ([]TreePath, error) {
 		}
 		return all[path]
 	}
-	err = base.Walk("", func(path string, e state.Entry) error {
+	err = base.Walk("", func(path string, e gitobj.Entry) error {
 		all[path] = &TreePath{Path: path, Base: e, Current: e}
 		return nil
 	})

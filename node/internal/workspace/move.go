@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -28,7 +29,7 @@ func (e *Edit) Follow(h Head, plan rebase.Plan) ([]Conflict, error) {
 type Landing struct {
 	// Version is what it landed as, and Base the version that Tree was an edit of.
 	Version, Base uint64
-	Tree          state.Tree
+	Tree          gitobj.Tree
 	Reverts       []uint64
 }
 
@@ -115,7 +116,7 @@ func (e *Edit) moveTo(h Head, result rebase.Result) error {
 }
 
 // Restore makes a submission's edits those of a new workspace on its base.
-func (e *Edit) Restore(submitted state.Tree, symbols []*record.SymbolChange) error {
+func (e *Edit) Restore(submitted gitobj.Tree, symbols []*record.SymbolChange) error {
 	changes, err := e.base.Diff(submitted)
 	if err != nil {
 		return err

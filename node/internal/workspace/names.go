@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // checkNames refuses an edit that makes one name both a file and a folder.
@@ -43,7 +43,7 @@ func (e *Edit) checkNames(added map[string]int) error {
 }
 
 func errFileAndFolder(name string) error {
-	return fault.New(fault.Invalid, "%v", &state.PathClashError{Path: name})
+	return fault.New(fault.Invalid, "%v", &gitobj.PathClashError{Path: name})
 }
 
 // isFolder reports whether any file lies below a name. added is as for checkNames.
@@ -51,12 +51,12 @@ func (e *Edit) isFolder(name string, added map[string]int) (bool, error) {
 	if e.w.editedUnder[name]+added[name] > 0 {
 		return true, nil
 	}
-	if inBase, err := e.base.Entry(name); err != nil || inBase.Mode != state.ModeDir {
+	if inBase, err := e.base.Entry(name); err != nil || inBase.Mode != gitobj.ModeDir {
 		return false, err
 	}
 	// No edited file exists below, so any file of the base that has an edit is deleted.
 	found := errors.New("found a file")
-	err := e.base.Walk(name+"/", func(path string, _ state.Entry) error {
+	err := e.base.Walk(name+"/", func(path string, _ gitobj.Entry) error {
 		if e.draft(path).Edited == nil {
 			return found
 		}

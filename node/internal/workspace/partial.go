@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
@@ -56,7 +57,7 @@ func (r Replacement) apply(text []byte) ([]byte, error) {
 
 // rename moves a file, and with it what the agent knows of its content.
 func (e *Edit) rename(from, to string, occupant rebase.File) error {
-	from, err := state.CleanPath(from)
+	from, err := gitobj.CleanPath(from)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -46,7 +46,7 @@ func (n numbers) text() string {
 	return text
 }
 
-func numbersIn(tree state.Tree, path string) (n numbers) {
+func numbersIn(tree gitobj.Tree, path string) (n numbers) {
 	const layout = "package p\n\nfunc F0() int { return %d }\n\nfunc F1() int { return %d }\n\nfunc F2() int { return %d }\n"
 	must(fmt.Sscanf(string(must(tree.Read(path))), layout, &n[0], &n[1], &n[2]))
 	return n
@@ -266,10 +266,10 @@ func TestARetryChangesNothing(t *testing.T) {
 	t.Parallel()
 	tell(t, true, func(s *story) {
 		// Nor may it leak content, or count some twice.
-		named, bytes := map[state.Hash]bool{}, 0
+		named, bytes := map[gitobj.Hash]bool{}, 0
 		for path := range s.Drafted() {
 			d := s.Draft(path)
-			entries := []*state.Entry{d.Seen, d.Edited}
+			entries := []*gitobj.Entry{d.Seen, d.Edited}
 			if c := d.Conflict; c != nil {
 				entries = append(entries, &c.Base, &c.Ours, &c.Theirs)
 			}

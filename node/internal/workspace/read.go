@@ -4,14 +4,14 @@ import (
 	"errors"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // File is a file as a workspace sees it.
 type File struct {
 	Content  []byte
-	Mode     state.Mode
+	Mode     gitobj.Mode
 	Modified bool
 }
 
@@ -19,7 +19,7 @@ type File struct {
 // If that is news to the workspace, Read first passes an edit to commit, which
 // must finish, store and apply it.
 func (w *Workspace) Read(path string, commit func(*Edit) error) (File, error) {
-	path, err := state.CleanPath(path)
+	path, err := gitobj.CleanPath(path)
 	if err != nil {
 		return File{}, err
 	}
@@ -34,7 +34,7 @@ func (w *Workspace) Read(path string, commit func(*Edit) error) (File, error) {
 		return File{}, err
 	case isFolder:
 		return File{}, fault.New(fault.NotFound, "%q is a folder: list it with FileList and the prefix %q", path, path+"/")
-	case entry.Mode == state.ModeSubmodule:
+	case entry.Mode == gitobj.ModeSubmodule:
 		return File{}, fault.New(fault.NotFound, "%q is a submodule at commit %s: its files are in another repository", path, entry.Hash)
 	}
 	// Learning that a file is gone counts as reading it.
@@ -49,7 +49,7 @@ func (w *Workspace) Read(path string, commit func(*Edit) error) (File, error) {
 	return File{content, entry.Mode, w.drafts[path].Modified()}, err
 }
 
-func (w *Workspace) markSeen(e *Edit, path string, entry state.Entry, commit func(*Edit) error) error {
+func (w *Workspace) markSeen(e *Edit, path string, entry gitobj.Entry, commit func(*Edit) error) error {
 	delete(w.quoted, path)
 	d := w.drafts[path]
 	seen, err := w.seenEntry(path, d)
@@ -91,7 +91,7 @@ func (w *Workspace) Quote(path, symbol string) error {
 		return err
 	}
 	if w.quoted[path] == nil {
-		w.quoted[path] = map[string]state.Hash{}
+		w.quoted[path] = map[string]gitobj.Hash{}
 	}
 	w.quoted[path][symbol] = entry.Hash
 	return nil

@@ -1,8 +1,8 @@
 package workspace
 
 import (
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -32,9 +32,9 @@ type Header struct {
 // never changed in place.
 type Draft struct {
 	// Seen is what the agent last read or wrote; nil means the origin's entry.
-	Seen *state.Entry `json:"seen,omitempty"`
+	Seen *gitobj.Entry `json:"seen,omitempty"`
 	// Edited is what the workspace has instead of the base's entry, or nil.
-	Edited *state.Entry `json:"edit,omitempty"`
+	Edited *gitobj.Entry `json:"edit,omitempty"`
 	// Symbols is how Edited differs from the base.
 	Symbols []SymbolChange `json:"symbols,omitempty"`
 	// Rationale is by symbol; "" is the whole file.
@@ -53,9 +53,9 @@ type SymbolChange struct {
 // The workspace shows their text for each, and keeps ours here. The conflicts
 // themselves are found again by merging the three.
 type FileConflict struct {
-	Base   state.Entry `json:"base"`
-	Ours   state.Entry `json:"ours"`
-	Theirs state.Entry `json:"theirs"`
+	Base   gitobj.Entry `json:"base"`
+	Ours   gitobj.Entry `json:"ours"`
+	Theirs gitobj.Entry `json:"theirs"`
 	// Obstacle and WithinSymbols are those of the first merge, so that each later one agrees.
 	Obstacle      string `json:"obstacle,omitempty"`
 	WithinSymbols bool   `json:"within,omitempty"`
@@ -86,12 +86,12 @@ func (d Draft) Touched() []string {
 }
 
 // blobs lists the content that the draft keeps alive.
-func (d Draft) blobs() []state.Hash {
-	entries := []*state.Entry{d.Seen, d.Edited}
+func (d Draft) blobs() []gitobj.Hash {
+	entries := []*gitobj.Entry{d.Seen, d.Edited}
 	if d.Conflict != nil {
 		entries = append(entries, &d.Conflict.Base, &d.Conflict.Ours, &d.Conflict.Theirs)
 	}
-	var hashes []state.Hash
+	var hashes []gitobj.Hash
 	for _, e := range entries {
 		if e != nil && e.HasBlob() {
 			hashes = append(hashes, e.Hash)

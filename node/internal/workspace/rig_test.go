@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
@@ -21,15 +21,15 @@ func must[T any](value T, err error) T {
 // rig is a workspace with a codebase and a store in memory.
 type rig struct {
 	*workspace.Workspace
-	versions []state.Tree // from version 1
+	versions []gitobj.Tree // from version 1
 	// header, drafts and blobs are what the updates have stored.
 	header []byte
 	drafts map[string][]byte
-	blobs  map[state.Hash][]byte
+	blobs  map[gitobj.Hash][]byte
 }
 
 func newRig(files map[string]string) *rig {
-	r := &rig{versions: []state.Tree{state.MemoryTree(files)}, drafts: map[string][]byte{}, blobs: map[state.Hash][]byte{}}
+	r := &rig{versions: []gitobj.Tree{gitobj.MemoryTree(files)}, drafts: map[string][]byte{}, blobs: map[gitobj.Hash][]byte{}}
 	r.header = must(json.Marshal(workspace.Header{Origin: 1, Base: 1}))
 	r.restart()
 	return r
@@ -37,7 +37,7 @@ func newRig(files map[string]string) *rig {
 
 // restart makes the workspace again from what was stored.
 func (r *rig) restart() {
-	drafts, sizes := map[string]workspace.Draft{}, map[state.Hash]int{}
+	drafts, sizes := map[string]workspace.Draft{}, map[gitobj.Hash]int{}
 	for path, stored := range r.drafts {
 		drafts[path] = decode[workspace.Draft](stored)
 	}
@@ -55,9 +55,9 @@ func decode[T any](stored []byte) T {
 
 type source struct{ r *rig }
 
-func (s source) Version(number uint64) (state.Tree, error) { return s.r.versions[number-1], nil }
-func (s source) Blob(hash state.Hash) ([]byte, error)      { return s.r.blobs[hash], nil }
-func (source) MergeOptions(state.Tree) merge.Options       { return merge.Options{} }
+func (s source) Version(number uint64) (gitobj.Tree, error) { return s.r.versions[number-1], nil }
+func (s source) Blob(hash gitobj.Hash) ([]byte, error)      { return s.r.blobs[hash], nil }
+func (source) MergeOptions(gitobj.Tree) merge.Options       { return merge.Options{} }
 
 func (source) LastAuthor(_, _ uint64, _, _ string) (*workspace.Author, error) {
 	return &workspace.Author{Agent: "other"}, nil
@@ -103,7 +103,7 @@ func (r *rig) write(writes ...workspace.Write) error {
 	})
 }
 
-func (r *rig) trees() (base, view state.Tree) {
+func (r *rig) trees() (base, view gitobj.Tree) {
 	base, view, err := r.Trees()
 	return must(base, err), view
 }
@@ -113,11 +113,11 @@ func (r *rig) head() workspace.Head {
 }
 
 // detach returns the head made equal to a tree, with content of its own.
-func (r *rig) detach(tree state.Tree) state.Tree {
+func (r *rig) detach(tree gitobj.Tree) gitobj.Tree {
 	head := r.versions[len(r.versions)-1]
-	var puts []state.Put
+	var puts []gitobj.Put
 	for _, c := range must(head.Diff(tree)) {
-		puts = append(puts, state.Put{Path: c.Path, Entry: c.After, Content: must(rebase.Load(tree, c.After)).Content})
+		puts = append(puts, gitobj.Put{Path: c.Path, Entry: c.After, Content: must(rebase.Load(tree, c.After)).Content})
 	}
 	return must(head.With(puts))
 }
@@ -125,7 +125,7 @@ func (r *rig) detach(tree state.Tree) state.Tree {
 // land is another agent's change of one file.
 func (r *rig) land(path, content string) {
 	head := r.versions[len(r.versions)-1]
-	r.versions = append(r.versions, must(head.With([]state.Put{state.PutFile(path, state.ModeFile, []byte(content))})))
+	r.versions = append(r.versions, must(head.With([]gitobj.Put{gitobj.PutFile(path, gitobj.ModeFile, []byte(content))})))
 }
 
 // sync moves to the head, unless conflicts are open.

@@ -5,8 +5,8 @@ import (
 	"maps"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
@@ -31,7 +31,7 @@ func (e *Edit) requireRead(path string, current rebase.File, w Write) error {
 	read := e.w.read
 	switch {
 	case w.From != "":
-		if from, err := state.CleanPath(w.From); err == nil && !current.Exists() {
+		if from, err := gitobj.CleanPath(w.From); err == nil && !current.Exists() {
 			read[path] = maps.Clone(read[from])
 		}
 		return nil

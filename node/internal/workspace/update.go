@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // Limits on one workspace's unmerged work.
@@ -29,15 +29,15 @@ type Update struct {
 	// Drafts replace those at their paths. An empty one deletes.
 	Drafts map[string]Draft
 	// Added is the content that a draft newly names, and Dropped what none names any longer.
-	Added   map[state.Hash][]byte
-	Dropped []state.Hash
+	Added   map[gitobj.Hash][]byte
+	Dropped []gitobj.Hash
 	// Wrote means that the agent changed something, which its last submission does not carry.
 	Wrote bool
 
 	totals
-	editedUnder map[string]int     // what the update adds to each count
-	uses        map[state.Hash]int // of the blobs that the old and new drafts name
-	base        *state.Tree
+	editedUnder map[string]int      // what the update adds to each count
+	uses        map[gitobj.Hash]int // of the blobs that the old and new drafts name
+	base        *gitobj.Tree
 	staleQuotes []quote
 }
 
@@ -57,14 +57,14 @@ func (e *Edit) Finish() (Update, error) {
 }
 
 // updateFor works out what new drafts add and drop. content has the blobs that they may newly name.
-func (w *Workspace) updateFor(h Header, drafts map[string]Draft, content map[state.Hash][]byte) Update {
+func (w *Workspace) updateFor(h Header, drafts map[string]Draft, content map[gitobj.Hash][]byte) Update {
 	u := Update{
 		Header:      h,
 		Drafts:      drafts,
-		Added:       map[state.Hash][]byte{},
+		Added:       map[gitobj.Hash][]byte{},
 		totals:      w.totals,
 		editedUnder: map[string]int{},
-		uses:        map[state.Hash]int{},
+		uses:        map[gitobj.Hash]int{},
 	}
 	for path, d := range drafts {
 		u.count(path, w.drafts[path], -1)

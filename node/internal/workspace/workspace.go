@@ -12,18 +12,18 @@ import (
 	"iter"
 	"maps"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // Source is all that a workspace reads from outside.
 type Source interface {
 	// Version returns the tree of a version of the codebase.
-	Version(number uint64) (state.Tree, error)
+	Version(number uint64) (gitobj.Tree, error)
 	// Blob returns content that an earlier Update added.
-	Blob(hash state.Hash) ([]byte, error)
+	Blob(hash gitobj.Hash) ([]byte, error)
 	// MergeOptions says how the policy in a tree wants files merged.
-	MergeOptions(tree state.Tree) merge.Options
+	MergeOptions(tree gitobj.Tree) merge.Options
 	// LastAuthor finds who last changed a symbol in the versions (after, upTo], or gives nil.
 	LastAuthor(after, upTo uint64, path, symbol string) (*Author, error)
 }
@@ -47,14 +47,14 @@ type Workspace struct {
 	// editedUnder counts, for each folder, the edited files that exist anywhere below it.
 	editedUnder map[string]int
 	// uses counts how often the drafts name each blob.
-	uses map[state.Hash]int
+	uses map[gitobj.Hash]int
 	// sizes holds the blobs that Updates have added.
-	sizes map[state.Hash]int
+	sizes map[gitobj.Hash]int
 
 	// base and view, without and with the edits, are made on first use. An edit drops view.
-	base, view *state.Tree
+	base, view *gitobj.Tree
 	// quoted holds, by path and symbol, the blob from which the agent was last given that symbol alone.
-	quoted map[string]map[string]state.Hash
+	quoted map[string]map[string]gitobj.Hash
 	read   readings
 }
 
@@ -62,14 +62,14 @@ type Workspace struct {
 func New(source Source, h Header) *Workspace { return Load(source, h, nil, nil) }
 
 // Load returns a workspace from what its Updates stored. sizes has the length of each blob.
-func Load(source Source, h Header, drafts map[string]Draft, sizes map[state.Hash]int) *Workspace {
+func Load(source Source, h Header, drafts map[string]Draft, sizes map[gitobj.Hash]int) *Workspace {
 	w := &Workspace{
 		source:      source,
 		drafts:      map[string]Draft{},
 		editedUnder: map[string]int{},
-		uses:        map[state.Hash]int{},
-		sizes:       map[state.Hash]int{},
-		quoted:      map[string]map[string]state.Hash{},
+		uses:        map[gitobj.Hash]int{},
+		sizes:       map[gitobj.Hash]int{},
+		quoted:      map[string]map[string]gitobj.Hash{},
 		read:        readings{},
 	}
 	w.Apply(w.updateFor(h, drafts, nil))
@@ -91,10 +91,10 @@ func (w *Workspace) Drafted() iter.Seq[string] { return maps.Keys(w.drafts) }
 func (w *Workspace) Modified() []string { return w.modified }
 
 // Blobs lists the content that the drafts keep alive, in no order.
-func (w *Workspace) Blobs() iter.Seq[state.Hash] { return maps.Keys(w.sizes) }
+func (w *Workspace) Blobs() iter.Seq[gitobj.Hash] { return maps.Keys(w.sizes) }
 
 // Size is the length of one of Blobs, or else 0.
-func (w *Workspace) Size(hash state.Hash) int { return w.sizes[hash] }
+func (w *Workspace) Size(hash gitobj.Hash) int { return w.sizes[hash] }
 
 // Bytes is the length of all Blobs.
 func (w *Workspace) Bytes() int { return w.bytes }
@@ -104,7 +104,7 @@ func (w *Workspace) HasConflicts() bool { return len(w.CrossFile) > 0 || w.confl
 
 // Trees returns the workspace's version without its edits, and with them. The
 // first call after an edit takes time for every modified file.
-func (w *Workspace) Trees() (base, view state.Tree, err error) {
+func (w *Workspace) Trees() (base, view gitobj.Tree, err error) {
 	base, err = w.baseTree()
 	if err != nil {
 		return base, view, err
@@ -119,7 +119,7 @@ func (w *Workspace) Trees() (base, view state.Tree, err error) {
 	return base, *w.view, nil
 }
 
-func (w *Workspace) baseTree() (state.Tree, error) {
+func (w *Workspace) baseTree() (gitobj.Tree, error) {
 	if w.base == nil {
 		base, err := w.Version(w.Base)
 		if err != nil {
@@ -130,27 +130,27 @@ func (w *Workspace) baseTree() (state.Tree, error) {
 	return *w.base, nil
 }
 
-func (w *Workspace) puts() []state.Put {
-	var puts []state.Put
+func (w *Workspace) puts() []gitobj.Put {
+	var puts []gitobj.Put
 	for _, path := range w.modified {
 		if d := w.drafts[path]; d.Edited != nil {
-			puts = append(puts, state.Put{Path: path, Entry: *d.Edited})
+			puts = append(puts, gitobj.Put{Path: path, Entry: *d.Edited})
 		}
 	}
 	return puts
 }
 
 // Version returns a version's tree, as WithBlobs does.
-func (w *Workspace) Version(number uint64) (state.Tree, error) {
+func (w *Workspace) Version(number uint64) (gitobj.Tree, error) {
 	tree, err := w.source.Version(number)
 	return w.WithBlobs(tree), err
 }
 
 // WithBlobs returns a tree that can also read the workspace's content. To use
 // that tree is to use the workspace.
-func (w *Workspace) WithBlobs(tree state.Tree) state.Tree { return tree.Over(w.blob) }
+func (w *Workspace) WithBlobs(tree gitobj.Tree) gitobj.Tree { return tree.Over(w.blob) }
 
-func (w *Workspace) blob(hash state.Hash) ([]byte, error) {
+func (w *Workspace) blob(hash gitobj.Hash) ([]byte, error) {
 	if _, held := w.sizes[hash]; !held {
 		return nil, nil
 	}
@@ -160,11 +160,11 @@ func (w *Workspace) blob(hash state.Hash) ([]byte, error) {
 // Head is a version that a workspace can move to.
 type Head struct {
 	Version uint64
-	Tree    state.Tree
+	Tree    gitobj.Tree
 	Options merge.Options
 }
 
 // HeadAt describes a version with that tree.
-func (w *Workspace) HeadAt(version uint64, tree state.Tree) Head {
+func (w *Workspace) HeadAt(version uint64, tree gitobj.Tree) Head {
 	return Head{version, w.WithBlobs(tree), w.source.MergeOptions(tree)}
 }

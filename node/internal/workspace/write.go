@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/merge"
@@ -16,7 +17,7 @@ type Write struct {
 	Path    string
 	Content []byte
 	// Mode, if zero, stays as it is.
-	Mode   state.Mode
+	Mode   gitobj.Mode
 	Delete bool
 	// RequireRead refuses to replace what the agent has not read in this session.
 	RequireRead bool
@@ -30,13 +31,13 @@ type Write struct {
 // Effect is what one Write did to the file that the workspace shows.
 type Effect struct {
 	Path          string
-	Before, After state.Entry
+	Before, After gitobj.Entry
 	Symbols       []SymbolChange
 }
 
 // Write applies one Write.
 func (e *Edit) Write(w Write) (Effect, error) {
-	path, err := state.CleanPath(w.Path)
+	path, err := gitobj.CleanPath(w.Path)
 	if err != nil {
 		return Effect{}, err
 	}
@@ -89,7 +90,7 @@ func (e *Edit) noteWrite(changedContent bool) {
 }
 
 // writeContent is write for content whose mode, unless given, stays as it is.
-func (e *Edit) writeContent(path string, mode state.Mode, content []byte) error {
+func (e *Edit) writeContent(path string, mode gitobj.Mode, content []byte) error {
 	if len(content) > state.MaxFileSize {
 		return errTooLarge(path)
 	}
@@ -99,18 +100,18 @@ func (e *Edit) writeContent(path string, mode state.Mode, content []byte) error 
 			return err
 		}
 		switch {
-		case current.Mode == state.ModeSubmodule:
+		case current.Mode == gitobj.ModeSubmodule:
 			return fault.New(fault.Invalid, "%q is a submodule: change it in its own repository, or delete it first", path)
 		case seen.HasBlob():
 			mode = seen.Mode
 		case current.HasBlob():
 			mode = current.Mode
 		default:
-			mode = state.ModeFile
+			mode = gitobj.ModeFile
 		}
 	}
 	const maxLinkTarget = 4095
-	if mode == state.ModeSymlink && (len(content) == 0 || len(content) > maxLinkTarget || bytes.ContainsAny(content, "\x00\n")) {
+	if mode == gitobj.ModeSymlink && (len(content) == 0 || len(content) > maxLinkTarget || bytes.ContainsAny(content, "\x00\n")) {
 		return fault.New(fault.Invalid, "%q is a symlink, so its content is the path that it points to: write to that file, or delete the link first", path)
 	}
 	return e.write(path, rebase.NewFile(mode, content))

@@ -7,6 +7,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/agentmesh/agentmesh/node/internal/eventfilter"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -71,7 +72,7 @@ func (e Event) Next(eventType, details string) Event {
 }
 
 // OperationOf names the step from one entry to another.
-func OperationOf(before, after state.Entry) Operation {
+func OperationOf(before, after gitobj.Entry) Operation {
 	switch {
 	case !after.Exists():
 		return Delete

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -46,9 +47,9 @@ func OpenFirst(t testing.TB) (*state.Store, state.Log) {
 // Import creates a codebase of ordinary files.
 func Import(t testing.TB, store *state.Store, log state.Log, name string, files map[string]string) {
 	t.Helper()
-	tree := state.MemoryTree(files)
+	tree := gitobj.MemoryTree(files)
 	treeHash := tree.Hash()
-	commit, err := state.Commit{Tree: treeHash, Name: "test", Time: time.Unix(1, 0), Message: "Import\n"}.Encode()
+	commit, err := gitobj.Commit{Tree: treeHash, Name: "test", Time: time.Unix(1, 0), Message: "Import\n"}.Encode()
 	check(t, err)
 	commitHash := commit.Hash()
 	upload := store.NewUpload(log, name)

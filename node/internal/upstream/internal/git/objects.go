@@ -11,41 +11,41 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // Info describes an object without its content.
 type Info struct {
-	Hash state.Hash
-	Type state.ObjectType
+	Hash gitobj.Hash
+	Type gitobj.ObjectType
 	Size int64
 }
 
 // File is a file, symlink or submodule of a tree.
 type File struct {
 	Path string
-	state.Entry
+	gitobj.Entry
 	Size int64
 }
 
 // ParseHash reads a hash as git prints it.
-func ParseHash(text string) (state.Hash, error) {
-	var h state.Hash
+func ParseHash(text string) (gitobj.Hash, error) {
+	var h gitobj.Hash
 	err := h.UnmarshalText([]byte(text))
 	return h, err
 }
 
 // Hash runs a command that prints one hash.
-func (r Repo) Hash(ctx context.Context, args ...string) (state.Hash, error) {
+func (r Repo) Hash(ctx context.Context, args ...string) (gitobj.Hash, error) {
 	output, err := r.Run(ctx, args...)
 	if err != nil {
-		return state.Hash{}, err
+		return gitobj.Hash{}, err
 	}
 	return ParseHash(output)
 }
 
 // Hashes runs a command that prints a hash on each line.
-func (r Repo) Hashes(ctx context.Context, input string, args ...string) ([]state.Hash, error) {
+func (r Repo) Hashes(ctx context.Context, input string, args ...string) ([]gitobj.Hash, error) {
 	output, err := r.Feed(ctx, input, args...)
 	if err != nil {
 		return nil, err
@@ -54,9 +54,9 @@ func (r Repo) Hashes(ctx context.Context, input string, args ...string) ([]state
 }
 
 // ParseHashes reads hashes with white space between them.
-func ParseHashes(text string) (hashes []state.Hash, err error) {
+func ParseHashes(text string) (hashes []gitobj.Hash, err error) {
 	words := strings.Fields(text)
-	hashes = make([]state.Hash, len(words))
+	hashes = make([]gitobj.Hash, len(words))
 	for i, word := range words {
 		if hashes[i], err = ParseHash(word); err != nil {
 			return nil, err
@@ -66,16 +66,16 @@ func ParseHashes(text string) (hashes []state.Hash, err error) {
 }
 
 // Lookup resolves a name, and reports whether the repository has it.
-func (r Repo) Lookup(ctx context.Context, name string) (state.Hash, bool, error) {
+func (r Repo) Lookup(ctx context.Context, name string) (gitobj.Hash, bool, error) {
 	h, err := r.Hash(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
 	if Exited(err, 1) {
-		return state.Hash{}, false, nil
+		return gitobj.Hash{}, false, nil
 	}
 	return h, err == nil, err
 }
 
 // Lines spells hashes one on a line, each between a prefix and a suffix.
-func Lines(prefix string, hashes []state.Hash, suffix string) string {
+func Lines(prefix string, hashes []gitobj.Hash, suffix string) string {
 	var text strings.Builder
 	for _, h := range hashes {
 		text.WriteString(prefix + h.String() + suffix + "\n")
@@ -84,7 +84,7 @@ func Lines(prefix string, hashes []state.Hash, suffix string) string {
 }
 
 // Files lists all that a commit's tree holds, apart from its folders.
-func (r Repo) Files(ctx context.Context, commit state.Hash) ([]File, error) {
+func (r Repo) Files(ctx context.Context, commit gitobj.Hash) ([]File, error) {
 	output, err := r.Run(ctx, "ls-tree", "-r", "-l", "-z", "--full-tree", commit.String())
 	if err != nil {
 		return nil, err
@@ -111,17 +111,17 @@ func (r Repo) Files(ctx context.Context, commit state.Hash) ([]File, error) {
 }
 
 // ParseEntry reads a mode and a hash as git prints them.
-func ParseEntry(mode, hash string) (state.Entry, error) {
+func ParseEntry(mode, hash string) (gitobj.Entry, error) {
 	bits, err := strconv.ParseUint(mode, 8, 32)
 	if err != nil {
-		return state.Entry{}, err
+		return gitobj.Entry{}, err
 	}
 	h, err := ParseHash(hash)
-	return state.Entry{Mode: state.Mode(bits), Hash: h}, err
+	return gitobj.Entry{Mode: gitobj.Mode(bits), Hash: h}, err
 }
 
 // Describe gives the type and size of each object.
-func (r Repo) Describe(ctx context.Context, hashes []state.Hash) ([]Info, error) {
+func (r Repo) Describe(ctx context.Context, hashes []gitobj.Hash) ([]Info, error) {
 	output, err := r.Feed(ctx, Lines("", hashes, ""), "cat-file", "--batch-check", "--buffer")
 	if err != nil {
 		return nil, err
@@ -151,12 +151,12 @@ func parseInfo(line string) (Info, error) {
 		return Info{}, err
 	}
 	size, err := strconv.ParseInt(fields[2], 10, 64)
-	return Info{h, state.ObjectType(kind), size}, err
+	return Info{h, gitobj.ObjectType(kind), size}, err
 }
 
 // Read visits objects in order, one in memory at a time. The visitor may keep
 // the content. The caller has checked the sizes.
-func (r Repo) Read(ctx context.Context, hashes []state.Hash, visit func(state.Hash, state.Object) error) error {
+func (r Repo) Read(ctx context.Context, hashes []gitobj.Hash, visit func(gitobj.Hash, gitobj.Object) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	reader, writer := io.Pipe()
 	ended := make(chan struct{})
@@ -185,7 +185,7 @@ func (r Repo) Read(ctx context.Context, hashes []state.Hash, visit func(state.Ha
 		if _, err := io.ReadFull(output, data); err != nil {
 			return fmt.Errorf("read object %s: %w", h, err)
 		}
-		if err := visit(h, state.Object{Type: info.Type, Data: data[:info.Size]}); err != nil {
+		if err := visit(h, gitobj.Object{Type: info.Type, Data: data[:info.Size]}); err != nil {
 			return err
 		}
 	}
@@ -194,7 +194,7 @@ func (r Repo) Read(ctx context.Context, hashes []state.Hash, visit func(state.Ha
 
 // Links returns the tree and the parents that a commit names. It reads nothing
 // else, so an old commit with a malformed author is no obstacle.
-func Links(commit []byte) (tree state.Hash, parents []state.Hash, err error) {
+func Links(commit []byte) (tree gitobj.Hash, parents []gitobj.Hash, err error) {
 	for line := range bytes.Lines(commit) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
 		if name != "tree" && name != "parent" {

@@ -10,11 +10,11 @@ import (
 
 	"github.com/klauspost/compress/zlib"
 
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // AddPack stores objects as one pack, with one object in memory at a time.
-func (r Repo) AddPack(ctx context.Context, hashes []state.Hash, load func(state.Hash) (state.Object, error)) error {
+func (r Repo) AddPack(ctx context.Context, hashes []gitobj.Hash, load func(gitobj.Hash) (gitobj.Object, error)) error {
 	reader, writer := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
@@ -31,7 +31,7 @@ func (r Repo) AddPack(ctx context.Context, hashes []state.Hash, load func(state.
 }
 
 // writePack makes no deltas: git finds those when it repacks or serves.
-func writePack(to io.Writer, hashes []state.Hash, load func(state.Hash) (state.Object, error)) error {
+func writePack(to io.Writer, hashes []gitobj.Hash, load func(gitobj.Hash) (gitobj.Object, error)) error {
 	const packVersion = 2
 	checksum := sha1.New()
 	// A buffered writer keeps its first error for Flush to return.
@@ -64,7 +64,7 @@ func writePack(to io.Writer, hashes []state.Hash, load func(state.Hash) (state.O
 
 // entryHeader holds the type and the size's low four bits, then the rest of
 // the size as a varint.
-func entryHeader(o state.Object) []byte {
+func entryHeader(o gitobj.Object) []byte {
 	const more = 0x80
 	size := uint64(len(o.Data))
 	first := byte(o.Type)<<4 | byte(size&0x0f)

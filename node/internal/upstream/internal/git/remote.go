@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // Remote is another repository. A credential that came in its URL is kept
@@ -99,7 +99,7 @@ func (r Repo) Reaching(remote Remote) Repo {
 
 // Branches is what a remote offers.
 type Branches struct {
-	Tips map[string]state.Hash
+	Tips map[string]gitobj.Hash
 	// Head is the branch that HEAD names, if it exists.
 	Head string
 }
@@ -114,7 +114,7 @@ func (r Repo) Branches(ctx context.Context, remote Remote) (Branches, error) {
 	if err != nil {
 		return Branches{}, remote.Failure(err)
 	}
-	branches := Branches{Tips: map[string]state.Hash{}}
+	branches := Branches{Tips: map[string]gitobj.Hash{}}
 	for _, line := range Split(output, '\n') {
 		value, ref, _ := strings.Cut(line, "\t")
 		if target, symbolic := strings.CutPrefix(value, "ref: refs/heads/"); symbolic {
@@ -152,11 +152,11 @@ func (b Branches) Default() (string, error) {
 }
 
 // Fetch brings a remote's branch to a local ref, and returns its tip.
-func (r Repo) Fetch(ctx context.Context, remote Remote, branch, ref string, options ...string) (state.Hash, error) {
+func (r Repo) Fetch(ctx context.Context, remote Remote, branch, ref string, options ...string) (gitobj.Hash, error) {
 	args := slices.Concat([]string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"},
 		options, []string{"--", remote.URL, "+refs/heads/" + branch + ":" + ref})
 	if _, err := r.Reaching(remote).Run(ctx, args...); err != nil {
-		return state.Hash{}, remote.Failure(err)
+		return gitobj.Hash{}, remote.Failure(err)
 	}
 	return r.Hash(ctx, "rev-parse", "--verify", ref)
 }

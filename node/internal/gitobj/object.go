@@ -1,4 +1,6 @@
-package state
+// Package gitobj holds git's objects as values: hashes, commits, and trees that can be read, compared
+// and edited. It knows nothing of where they are stored.
+package gitobj
 
 import (
 	"encoding/hex"
@@ -10,17 +12,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
-
-	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
-
-// MaxFileSize is the largest file that a codebase holds.
-const MaxFileSize = 50 << 20
 
 // Hash is git's id of an object.
 type Hash [20]byte
 
-// HashFrom reads a hash out of a record. Any other length gives the zero hash.
+// HashFrom reads a hash from its raw bytes. Any other length gives the zero hash.
 func HashFrom(raw []byte) Hash {
 	if len(raw) != len(Hash{}) {
 		return Hash{}
@@ -94,17 +91,6 @@ func (e Entry) Exists() bool { return e.Mode != 0 }
 
 // HasBlob reports whether the hash names content that the codebase stores.
 func (e Entry) HasBlob() bool { return e.Mode.IsRegular() || e.Mode == ModeSymlink }
-
-// EntryFrom reads an entry out of a record.
-func EntryFrom(r *record.Entry) Entry { return Entry{Mode(r.GetMode()), HashFrom(r.GetHash())} }
-
-// Record is the stored form of the entry.
-func (e Entry) Record() *record.Entry {
-	if !e.Exists() {
-		return nil
-	}
-	return &record.Entry{Mode: uint32(e.Mode), Hash: e.Hash[:]}
-}
 
 // DirEntry is one name in a folder.
 type DirEntry struct {

@@ -1,9 +1,7 @@
-package state
+package gitobj
 
 import (
 	"strings"
-
-	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
 // Change is how one file, symlink or submodule differs between two trees.
@@ -15,7 +13,12 @@ type Change struct {
 // Diff lists what differs from t to another tree, in byte order of the paths.
 // It opens only the folders that differ.
 func (t Tree) Diff(to Tree) ([]Change, error) {
-	d := differ{from: t, to: to}
+	return t.DiffFolders(to, nil)
+}
+
+// DiffFolders is Diff, and also tells newFolder of each folder of to that differs, with the one that it replaces.
+func (t Tree) DiffFolders(to Tree, newFolder func(before, after Hash) error) ([]Change, error) {
+	d := differ{from: t, to: to, newFolder: newFolder}
 	err := d.folders("", t.hash, to.hash)
 	return d.changes, err
 }
@@ -29,25 +32,9 @@ func Paths(changes []Change) []string {
 	return paths
 }
 
-// EditRecords is the stored form of changes, cut to a size that leaves room in
-// a Raft entry.
-func EditRecords(changes []Change) []*record.Edit {
-	const budget, fixedSize = 32 << 10, 64
-	var edits []*record.Edit
-	size := 0
-	for _, c := range changes {
-		if size += len(c.Path) + fixedSize; size > budget {
-			break
-		}
-		edits = append(edits, &record.Edit{Path: []byte(c.Path), Before: c.Before.Record(), After: c.After.Record()})
-	}
-	return edits
-}
-
 type differ struct {
-	from, to Tree
-	changes  []Change
-	// newFolder, if set, hears of each folder of the second tree that differs, and of the one that it replaces.
+	from, to  Tree
+	changes   []Change
 	newFolder func(before, after Hash) error
 }
 
@@ -55,7 +42,7 @@ func (d *differ) folders(dir string, from, to Hash) error {
 	if from == to {
 		return nil
 	}
-	if d.newFolder != nil && to != emptyTree {
+	if d.newFolder != nil && to != EmptyTreeHash {
 		if err := d.newFolder(from, to); err != nil {
 			return err
 		}
@@ -116,5 +103,5 @@ func folderHash(e Entry) Hash {
 	if e.Mode == ModeDir {
 		return e.Hash
 	}
-	return emptyTree
+	return EmptyTreeHash
 }

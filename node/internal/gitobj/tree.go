@@ -1,4 +1,4 @@
-package state
+package gitobj
 
 import (
 	"fmt"
@@ -6,18 +6,29 @@ import (
 	"slices"
 	"strings"
 	"unsafe"
+
+	"github.com/agentmesh/agentmesh/node/internal/cache"
 )
 
-// emptyTree is git's id of the tree with no entries. It needs no stored object.
-var emptyTree = Object{Type: TreeObject}.Hash()
+// EmptyTreeHash is git's id of the tree with no entries. It needs no stored object.
+var EmptyTreeHash = Object{Type: TreeObject}.Hash()
 
-// Tree is a git tree of one codebase, stored or with unsaved edits on top. It
-// is an immutable value, and reads only what it is asked for.
+// Reader is where a tree's objects are stored.
+type Reader interface {
+	// Object returns an object, whose data nobody changes.
+	Object(Hash) (Object, error)
+	// Folders is where decoded trees are kept. It may be shared between readers.
+	Folders() *Folders
+}
+
+// Folders caches the entries of tree objects.
+type Folders = cache.Cache[Hash, []DirEntry]
+
+// Tree is a git tree, stored or with unsaved edits on top. It is an immutable
+// value, and reads only what it is asked for.
 type Tree struct {
 	hash   Hash
-	stored getter // nil for a tree that lives in memory alone
-	space  space
-	caches caches
+	reader Reader
 	staged *layer
 	spare  func(Hash) ([]byte, error)
 }
@@ -28,13 +39,17 @@ type layer struct {
 	below   *layer
 }
 
-// Tree returns a stored tree of a codebase.
-func (s *Store) Tree(codebase string, h Hash) Tree {
-	return Tree{hash: h, stored: s, space: spaceOf(codebase), caches: s.caches}
-}
+// NewTree returns a stored tree.
+func NewTree(reader Reader, h Hash) Tree { return Tree{hash: h, reader: reader} }
 
-// EmptyTree is where a codebase's first tree is built from.
-func (s *Store) EmptyTree(codebase string) Tree { return s.Tree(codebase, emptyTree) }
+// nothingStored is the reader of a tree that lives in memory alone.
+type nothingStored struct{ folders *Folders }
+
+func (n nothingStored) Folders() *Folders { return n.folders }
+
+func (nothingStored) Object(h Hash) (Object, error) {
+	return Object{}, fmt.Errorf("object %s is not stored", h)
+}
 
 // MemoryTree builds a tree of ordinary files with no store behind it. It is
 // for tests, and panics on paths that cannot form a tree.
@@ -43,7 +58,7 @@ func MemoryTree(files map[string]string) Tree {
 	for path, content := range files {
 		puts = append(puts, PutFile(path, ModeFile, []byte(content)))
 	}
-	tree, err := Tree{hash: emptyTree, caches: newCaches()}.With(puts)
+	tree, err := NewTree(nothingStored{cache.New[Hash, []DirEntry](16 << 20)}, EmptyTreeHash).With(puts)
 	if err != nil {
 		panic(err)
 	}
@@ -60,13 +75,16 @@ func (t Tree) Over(blobs func(Hash) ([]byte, error)) Tree {
 // Hash is git's id of the tree.
 func (t Tree) Hash() Hash { return t.hash }
 
+// Reader is what the tree was opened on.
+func (t Tree) Reader() Reader { return t.reader }
+
 // Object returns any object that the tree can reach, staged or stored. The
 // caller must not change its data.
 func (t Tree) Object(h Hash) (Object, error) {
 	if o, ok := t.stagedObject(h); ok {
 		return o, nil
 	}
-	if h == emptyTree {
+	if h == EmptyTreeHash {
 		return Object{Type: TreeObject}, nil
 	}
 	if t.spare != nil {
@@ -74,18 +92,8 @@ func (t Tree) Object(h Hash) (Object, error) {
 			return Object{BlobObject, content}, err
 		}
 	}
-	if t.stored == nil {
-		return Object{}, fmt.Errorf("object %s %w", h, errMissing)
-	}
-	content, err := t.parts().read(objectKey(h), 0)
-	if err != nil {
-		return Object{}, fmt.Errorf("object %s %w", h, err)
-	}
-	// The cache shares the data, so an append must copy it.
-	return Object{content.Type, slices.Clip(content.Data)}, nil
+	return t.reader.Object(h)
 }
-
-func (t Tree) parts() partReader { return partReader{t.stored, t.space, t.caches.objects} }
 
 func (t Tree) stagedObject(h Hash) (Object, bool) {
 	for l := t.staged; l != nil; l = l.below {
@@ -191,10 +199,10 @@ func (t Tree) walk(dir string, h Hash, prefix string, visit func(string, Entry) 
 
 // folder returns a tree object's entries, shared with the cache.
 func (t Tree) folder(h Hash) ([]DirEntry, error) {
-	if h == emptyTree {
+	if h == EmptyTreeHash {
 		return nil, nil
 	}
-	if entries, ok := t.caches.trees.Get(h); ok {
+	if entries, ok := t.reader.Folders().Get(h); ok {
 		return entries, nil
 	}
 	o, err := t.Object(h)
@@ -210,5 +218,5 @@ func (t Tree) folder(h Hash) ([]DirEntry, error) {
 }
 
 func (t Tree) rememberFolder(h Hash, o Object, entries []DirEntry) {
-	t.caches.trees.Set(h, entries, len(o.Data)+cap(entries)*int(unsafe.Sizeof(DirEntry{})))
+	t.reader.Folders().Set(h, entries, len(o.Data)+cap(entries)*int(unsafe.Sizeof(DirEntry{})))
 }

@@ -1,4 +1,4 @@
-package state
+package gitobj
 
 import (
 	"fmt"
@@ -66,14 +66,14 @@ func (t Tree) rebuild(dir string, h Hash, puts []Put) (Hash, error) {
 	entries := slices.Clone(old)
 	// In order, so that of several clashes the same one is always reported.
 	for _, name := range slices.Sorted(maps.Keys(folders)) {
-		child := DirEntry{name, Entry{ModeDir, emptyTree}}
+		child := DirEntry{name, Entry{ModeDir, EmptyTreeHash}}
 		if i, found := search(entries, child.sortName()); found {
 			child = entries[i]
 		}
 		if child.Hash, err = t.rebuild(dir+name+"/", child.Hash, folders[name]); err != nil {
 			return Hash{}, err
 		}
-		entries = place(entries, child, child.Hash != emptyTree)
+		entries = place(entries, child, child.Hash != EmptyTreeHash)
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		entries = place(entries, DirEntry{name, files[name]}, files[name].Exists())

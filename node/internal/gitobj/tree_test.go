@@ -1,4 +1,4 @@
-package state_test
+package gitobj_test
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 func check(t testing.TB, err error) {
@@ -48,17 +48,17 @@ func TestADiffAppliedGivesTheOtherTree(t *testing.T) {
 	for seed := range uint64(300) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		files := randomFiles(r)
-		from, to := state.MemoryTree(randomFiles(r)), state.MemoryTree(files)
+		from, to := gitobj.MemoryTree(randomFiles(r)), gitobj.MemoryTree(files)
 		changes, err := from.Diff(to)
 		check(t, err)
-		var puts []state.Put
+		var puts []gitobj.Put
 		for _, c := range changes {
-			puts = append(puts, state.Put{Path: c.Path, Entry: c.After})
+			puts = append(puts, gitobj.Put{Path: c.Path, Entry: c.After})
 		}
 		got, err := from.With(puts)
 		check(t, err)
 		var walked []string
-		check(t, got.Walk("", func(path string, _ state.Entry) error {
+		check(t, got.Walk("", func(path string, _ gitobj.Entry) error {
 			walked = append(walked, path)
 			return nil
 		}))
@@ -78,16 +78,16 @@ func TestTreeHashesAreGits(t *testing.T) {
 	git.Dir = dir
 	want, err := git.Output()
 	check(t, err)
-	if got := state.MemoryTree(files).Hash().String(); got != strings.TrimSpace(string(want)) {
+	if got := gitobj.MemoryTree(files).Hash().String(); got != strings.TrimSpace(string(want)) {
 		t.Errorf("the tree is %s, and git says %s", got, want)
 	}
 }
 
 func TestANameIsAFileOrAFolder(t *testing.T) {
-	tree := state.MemoryTree(map[string]string{"file": "", "dir/x": ""})
+	tree := gitobj.MemoryTree(map[string]string{"file": "", "dir/x": ""})
 	for path, clash := range map[string]string{"file/x": "file", "dir": "dir"} {
-		_, err := tree.With([]state.Put{state.PutFile(path, state.ModeFile, nil)})
-		if got, ok := errors.AsType[*state.PathClashError](err); !ok || got.Path != clash {
+		_, err := tree.With([]gitobj.Put{gitobj.PutFile(path, gitobj.ModeFile, nil)})
+		if got, ok := errors.AsType[*gitobj.PathClashError](err); !ok || got.Path != clash {
 			t.Errorf("putting %s gave %v", path, err)
 		}
 	}
@@ -95,12 +95,12 @@ func TestANameIsAFileOrAFolder(t *testing.T) {
 
 func TestCleanPath(t *testing.T) {
 	for given, want := range map[string]string{"./a//b/./c/": "a/b/c", ".gitignore": ".gitignore", "a..b/é\xff": "a..b/é\xff", `a\b`: `a\b`} {
-		if got, err := state.CleanPath(given); got != want {
+		if got, err := gitobj.CleanPath(given); got != want {
 			t.Errorf("CleanPath(%q) = %q, %v", given, got, err)
 		}
 	}
 	for _, path := range []string{"", "./", "/a", `\a`, "a/..", `a\..\b`, ".git", "a/.Git/b", ".git./x", "GIT~1/x", ".g\u200cit/x", ".git::$INDEX_ALLOCATION/x", "a\x00", strings.Repeat("a", 256)} {
-		if got, err := state.CleanPath(path); fault.KindOf(err) != fault.Invalid {
+		if got, err := gitobj.CleanPath(path); fault.KindOf(err) != fault.Invalid {
 			t.Errorf("CleanPath(%q) = %q, %v", path, got, err)
 		}
 	}
@@ -109,11 +109,11 @@ func TestCleanPath(t *testing.T) {
 func FuzzCleanPath(f *testing.F) {
 	f.Add("./a//b/../.git")
 	f.Fuzz(func(t *testing.T, path string) {
-		clean, err := state.CleanPath(path)
+		clean, err := gitobj.CleanPath(path)
 		if err != nil {
 			return
 		}
-		if again, err := state.CleanPath(clean); again != clean || !filepath.IsLocal(clean) {
+		if again, err := gitobj.CleanPath(clean); again != clean || !filepath.IsLocal(clean) {
 			t.Errorf("%q became %q, and then %q, %v", path, clean, again, err)
 		}
 	})
