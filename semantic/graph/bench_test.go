@@ -113,6 +113,12 @@ func benchmarkChanges(b *testing.B, g *Graph) {
 			}
 		}
 	})
+	b.Run("DependentsOfANewFile", func(b *testing.B) {
+		added := fileOf("fresh/a.go", "package fresh\nimport \"fmt\"")
+		for b.Loop() {
+			g.With([]File{added}, nil).Dependents([]string{added.Path})
+		}
+	})
 	b.Run("Dependents", func(b *testing.B) {
 		for b.Loop() {
 			ours.Dependents(oursPaths)

@@ -27,30 +27,17 @@ const (
 
 func stem(f family, name string) unit { return unit{stemUnit, string(f) + ":" + name} }
 
-// importers maps each unit to the paths of the files that load it.
-type importers map[unit][]string
+// unitID is a hash of a unit. A collision would only add to a change's dependents.
+type unitID uint64
 
-func (g *Graph) importers() importers {
-	g.layout.importersOnce.Do(func() {
-		// Where every import leads is too much for each version of the tree to keep.
-		passing := &Graph{files: g.files, manifests: g.manifests, index: g.index, layout: &layout{}}
-		all := importers{}
-		for f := range g.under("") {
-			for _, u := range passing.loads(f) {
-				if paths := all[u]; len(paths) == 0 || paths[len(paths)-1] != f.Path {
-					all[unit{u.kind, strings.Clone(u.name)}] = append(paths, f.Path)
-				}
-			}
-		}
-		g.layout.importers = all
-	})
-	return g.layout.importers
-}
+func (u unit) id() unitID { return unitID(hashText(hashSeed+uint64(u.kind), u.name)) }
+
+func (id unitID) key() key { return key(id >> 32) }
 
 var buildFolders = setOf("dist build lib out")
 
 // loads returns the units that a file depends on. Where that is not known it errs towards more.
-func (g *Graph) loads(f *file) []unit {
+func (t tracer) loads(f *file) []unit {
 	var units []unit
 	if f.family != "" && (f.Dynamic || !f.family.resolved()) {
 		units = append(units, unit{familyUnit, string(f.family)})
@@ -61,7 +48,7 @@ func (g *Graph) loads(f *file) []unit {
 	}
 	switch f.family {
 	case rust:
-		return append(units, g.crateUnits(f)...)
+		return append(units, t.crateUnits(f)...)
 	case java:
 		units = append(units, unit{packageUnit, f.packageScope()})
 	case python:
@@ -69,7 +56,10 @@ func (g *Graph) loads(f *file) []unit {
 	}
 	for _, required := range f.Requires {
 		spec, member := f.text(required.Spec), f.text(required.Member)
-		m := g.locate(f, spec)
+		var m module
+		if f.family != java { // its imports name their packages outright
+			m = t.locate(f, spec)
+		}
 		switch {
 		case f.family == java && member != "":
 			units = append(units, stem(java, spec+"."+member))
@@ -89,7 +79,7 @@ func (g *Graph) loads(f *file) []unit {
 			units = append(units, unit{familyUnit, string(javascript)}) // compiled from sources unknown
 		}
 		if f.family == python {
-			units = append(units, g.pythonUnits(m, spec, member)...)
+			units = append(units, pythonUnits(m, spec, member)...)
 		} else if f.family == javascript && m.state != inModule {
 			units = append(units, stem(javascript, moduleStem(spec)))
 		}
@@ -98,7 +88,7 @@ func (g *Graph) loads(f *file) []unit {
 }
 
 // pythonUnits returns what an import loads beside the module itself.
-func (g *Graph) pythonUnits(m module, spec, member string) []unit {
+func pythonUnits(m module, spec, member string) []unit {
 	var units []unit
 	if m.state == inModule {
 		dir := path.Dir(m.path)
@@ -187,7 +177,6 @@ func (g *Graph) partOf(p string, f family) []unit {
 // certain is false if other files may depend on them in ways that imports do
 // not show: one is a manifest, test data, or not code in a resolved language.
 func (g *Graph) Dependents(paths []string) (files []string, certain bool) {
-	importers := g.importers()
 	certain = true
 	reached, visited := map[string]bool{}, map[unit]bool{}
 	type siblings struct {
@@ -224,7 +213,7 @@ func (g *Graph) Dependents(paths []string) (files []string, certain bool) {
 		for _, u := range g.partOf(p, family) {
 			if !visited[u] {
 				visited[u] = true
-				for _, importer := range importers[u] {
+				for _, importer := range g.importers(u) {
 					reach(importer)
 				}
 			}

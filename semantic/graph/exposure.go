@@ -108,7 +108,7 @@ func (g *Graph) directImporters(p string) []string {
 	var paths []string
 	for _, u := range g.partOf(p, f.family) {
 		if u.kind != familyUnit {
-			paths = append(paths, g.importers()[u]...)
+			paths = append(paths, g.importers(u)...)
 		}
 	}
 	return paths

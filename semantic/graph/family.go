@@ -34,7 +34,8 @@ func familyOf(language syntax.Language) family {
 // rules are one family's ways of finding modules and names.
 type rules interface {
 	// locate finds what an import means. The answer may depend only on the
-	// paths, packages, imports and manifests of the tree: see layout.
+	// paths, packages, imports and manifests of the tree: see layout. What it
+	// asks of the tree must note a probe, and be known to changedProbes.
 	locate(g *Graph, from *file, spec string) module
 	// name looks an identifier up from a scope of a file.
 	name(r *resolver, from *file, scope, name string, w want) value

@@ -26,6 +26,7 @@ func (g *Graph) goFiles(dir string) []*file {
 }
 
 func (g *Graph) hasGoFiles(dir string) bool {
+	g.note(pathProbe, dir)
 	for f := range g.lookup(declaredKey(goScope(dir), "")) {
 		if f.family == golang && f.dir == dir {
 			return true

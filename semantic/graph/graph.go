@@ -2,9 +2,9 @@
 // calls what, which tests reach it, what a change can affect, and whether two
 // changes that merge as text still agree.
 //
-// A Graph stores no edges. It holds each file's facts and an index from names
-// to files, and resolves what a question needs when it is asked. A change to
-// one file therefore never has to revisit the files that use it.
+// A Graph stores no edges between symbols. It holds each file's facts, where its
+// imports lead and an index from names to files, and resolves what a question
+// needs when it is asked. A change revisits only the files whose imports it may redirect.
 package graph
 
 import (
@@ -36,6 +36,10 @@ type Graph struct {
 	manifests *iradix.Tree[*manifest]
 	index     index
 	layout    *layout
+	// named lists the manifests by the names of their projects.
+	named func() map[projectName][]*manifest
+	// probes is nil except in a tracer's graph, which only one goroutine uses.
+	probes *[]key
 
 	// A crowded index is built anew once, for all the graphs that are made from this one.
 	renewOnce sync.Once
@@ -48,6 +52,7 @@ type file struct {
 	*refs.Table        // never nil
 	family      family // empty unless it is code
 	dir         string // "." for the root
+	loading     loading
 }
 
 var noReferences refs.Table
@@ -72,7 +77,14 @@ func New(files []File) *Graph {
 		}
 	}
 	g := &Graph{files: all.Commit(), manifests: manifests.Commit(), layout: &layout{}}
-	g.index = newIndex(g.under(""))
+	g.named = byName(g.manifests)
+	// Following imports takes an index, and the whole index takes where they lead.
+	g.index = newIndex(g.under(""), (*file).appendModuleKeys)
+	t := g.newTracer()
+	for f := range g.under("") {
+		f.loading = t.loadingOf(f)
+	}
+	g.index = g.wholeIndex()
 	return g
 }
 
@@ -84,40 +96,60 @@ func (g *Graph) With(put []File, remove []string) *Graph {
 	}
 	files, manifests := g.files.Txn(), g.manifests.Txn()
 	var edits []edit
-	sameLayout := true
 	for _, p := range remove {
 		if old, ok := files.Delete([]byte(p)); ok {
 			manifests.Delete([]byte(p))
 			edits = append(edits, edit{before: old})
-			sameLayout = false
 		}
 	}
 	for _, f := range put {
 		next := newFile(f)
 		old, _ := files.Insert([]byte(f.Path), next)
+		if old != nil {
+			next.loading = old.loading
+		}
 		if IsManifest(f.Path) {
 			manifests.Insert([]byte(f.Path), parseManifest(f.Path, f.Manifest))
-			sameLayout = false
 		}
 		edits = append(edits, edit{old, next})
-		sameLayout = sameLayout && old != nil && sameImports(old, next)
 	}
-	out := &Graph{files: files.Commit(), manifests: manifests.Commit(), layout: g.layout}
-	if !sameLayout {
+	out := &Graph{files: files.Commit(), manifests: manifests.Commit(), layout: g.layout, named: g.named}
+	out.setIndex(g.indexToEdit(), edits)
+	if slices.ContainsFunc(edits, edit.changesManifest) {
+		out.named = byName(out.manifests)
+	}
+	if slices.ContainsFunc(edits, edit.changesLayout) {
 		out.layout = &layout{}
-	}
-	var ok bool
-	if out.index, ok = g.indexToEdit().with(edits); !ok {
-		out.index = newIndex(out.under(""))
+		out.replace(out.reloaded(g, edits))
 	}
 	return out
 }
+
+// replace swaps files in a graph that is not yet shared.
+func (g *Graph) replace(edits []edit) {
+	files := g.files.Txn()
+	for _, e := range edits {
+		files.Insert([]byte(e.after.Path), e.after)
+	}
+	g.files = files.Commit()
+	g.setIndex(g.index, edits)
+}
+
+// setIndex gives g the index of its files, which these edits made from those of base.
+func (g *Graph) setIndex(base index, edits []edit) {
+	var ok bool
+	if g.index, ok = base.with(edits); !ok {
+		g.index = g.wholeIndex()
+	}
+}
+
+func (g *Graph) wholeIndex() index { return newIndex(g.under(""), (*file).appendKeys) }
 
 func (g *Graph) indexToEdit() index {
 	if !g.index.crowded() {
 		return g.index
 	}
-	g.renewOnce.Do(func() { g.renewed = newIndex(g.under("")) })
+	g.renewOnce.Do(func() { g.renewed = g.wholeIndex() })
 	return g.renewed
 }
 
@@ -141,6 +173,7 @@ func (g *Graph) Files() iter.Seq[File] {
 }
 
 func (g *Graph) file(path string) *file {
+	g.note(pathProbe, path)
 	if id, ok := g.index.idOf[path]; ok {
 		return g.index.fileAt(id)
 	}
@@ -203,7 +236,7 @@ func within(p, dir string) bool {
 	return dir == "." || strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
 }
 
-func sortedSet[T string | key](items []T) []T {
+func sortedSet[T string | key | unitID](items []T) []T {
 	slices.Sort(items)
 	return slices.Compact(items)
 }

@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"cmp"
 	"encoding/binary"
 	"iter"
 	"math/bits"
@@ -36,10 +35,7 @@ type indexBase struct {
 	idOf   map[string]uint32
 }
 
-// edit is a change to one file; before or after is nil where it does not exist.
-type edit struct{ before, after *file }
-
-func newIndex(inOrder iter.Seq[*file]) index {
+func newIndex(inOrder iter.Seq[*file], appendKeys func(*file, []key) []key) index {
 	files, room := slices.Collect(inOrder), 0
 	for _, f := range files {
 		room += f.keyCount()
@@ -53,7 +49,7 @@ func newIndex(inOrder iter.Seq[*file]) index {
 			ix.pages = append(ix.pages, new([pageSize]*file))
 		}
 		base.ids[id], base.idOf[f.Path], ix.pages[id/pageSize][id%pageSize] = f.Path, uint32(id), f
-		keys = f.appendKeys(keys[:0])
+		keys = appendKeys(f, keys[:0])
 		for _, k := range keys {
 			entries = append(entries, uint64(k)<<32|uint64(id))
 		}
@@ -107,7 +103,7 @@ func (ix index) with(edits []edit) (index, bool) {
 				gained.Insert(gainedEntry(k, e.after.Path), struct{}{})
 			}
 		}
-		if id, ok := ix.idOf[cmp.Or(e.after, e.before).Path]; ok {
+		if id, ok := ix.idOf[e.path()]; ok {
 			page := *ix.pages[id/pageSize]
 			page[id%pageSize], ix.pages[id/pageSize] = e.after, &page
 		}

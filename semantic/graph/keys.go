@@ -51,10 +51,24 @@ func (f *file) keys() []key {
 }
 
 // keyCount is a generous guess.
-func (f *file) keyCount() int { return 3 + f.Names.Len() + len(f.Decls) }
+func (f *file) keyCount() int {
+	return 3 + f.Names.Len() + len(f.Decls) + len(f.loading.units) + len(f.loading.probes)
+}
+
+// appendModuleKeys appends the keys by which an import can find a file.
+func (f *file) appendModuleKeys(keys []key) []key {
+	if f.family == "" {
+		return keys
+	}
+	return append(keys, declaredKey(f.packageScope(), ""), stemKey(f.family, moduleStem(f.Path)))
+}
 
 // appendKeys appends the keys of a file, some of them more than once.
 func (f *file) appendKeys(keys []key) []key {
+	keys = append(keys, f.loading.probes...)
+	for _, id := range f.loading.units {
+		keys = append(keys, id.key())
+	}
 	if f.Facts == nil {
 		return keys
 	}
@@ -63,7 +77,7 @@ func (f *file) appendKeys(keys []key) []key {
 		return keys
 	}
 	scope := f.packageScope()
-	keys = append(keys, declaredKey(scope, ""), stemKey(f.family, moduleStem(f.Path)))
+	keys = f.appendModuleKeys(keys)
 	mentioned := make([]bool, f.Names.Len())
 	for _, e := range f.Exprs {
 		if e.Name != 0 && !mentioned[e.Name] {

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 
+	iradix "github.com/hashicorp/go-immutable-radix/v2"
+
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
@@ -13,12 +15,6 @@ import (
 // layout with the one it was made from. It holds paths, never files.
 type layout struct {
 	modules sync.Map // moduleQuery to module
-
-	projectsOnce sync.Once
-	projects     map[projectName][]*manifest
-
-	importersOnce sync.Once
-	importers     importers
 }
 
 type moduleQuery struct {
@@ -56,34 +52,46 @@ func (g *Graph) locate(from *file, spec string) module {
 	if m, ok := g.layout.modules.Load(query); ok {
 		return m.(module)
 	}
-	rules := from.family.rules()
-	if rules == nil {
-		return module{state: external}
-	}
 	// The cache outlives this version of the file, and must not keep its names alive.
 	query.spec = strings.Clone(spec)
-	m := rules.locate(g, from, query.spec)
+	m := g.moduleFor(from, query.spec)
 	g.layout.modules.Store(query, m)
 	return m
 }
 
+// moduleFor is locate with no cache.
+func (g *Graph) moduleFor(from *file, spec string) module {
+	rules := from.family.rules()
+	if rules == nil {
+		return module{state: external}
+	}
+	return rules.locate(g, from, spec)
+}
+
 // projects returns the manifests that give their project this name, in order of path.
 func (g *Graph) projects(f family, name string) []*manifest {
-	g.layout.projectsOnce.Do(func() {
-		g.layout.projects = map[projectName][]*manifest{}
-		g.manifests.Root().Walk(func(_ []byte, m *manifest) bool {
+	g.note(func(name string) key { return projectProbe(f, name) }, name)
+	return g.named()[projectName{f, name}]
+}
+
+// byName groups manifests by their projects' names, when it is first called.
+func byName(manifests *iradix.Tree[*manifest]) func() map[projectName][]*manifest {
+	return sync.OnceValue(func() map[projectName][]*manifest {
+		named := map[projectName][]*manifest{}
+		manifests.Root().Walk(func(_ []byte, m *manifest) bool {
 			if k := (projectName{m.family, m.name}); m.name != "" {
-				g.layout.projects[k] = append(g.layout.projects[k], m)
+				named[k] = append(named[k], m)
 			}
 			return false
 		})
+		return named
 	})
-	return g.layout.projects[projectName{f, name}]
 }
 
 // sameImports reports whether replacing a by b leaves the layout as it is.
 func sameImports(a, b *file) bool {
-	return a.family == b.family && a.Dynamic == b.Dynamic && a.text(a.Package) == b.text(b.Package) &&
+	return a.family == b.family && (a.Facts == nil) == (b.Facts == nil) &&
+		a.Dynamic == b.Dynamic && a.text(a.Package) == b.text(b.Package) &&
 		slices.EqualFunc(a.Requires, b.Requires, func(x, y refs.Require) bool {
 			return a.text(x.Spec) == b.text(y.Spec) && a.text(x.Member) == b.text(y.Member)
 		})

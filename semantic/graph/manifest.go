@@ -91,6 +91,7 @@ func parseManifest(p string, content []byte) *manifest {
 }
 
 func (g *Graph) manifestAt(p string) *manifest {
+	g.note(manifestProbe, p)
 	m, _ := g.manifests.Get([]byte(p))
 	return m
 }

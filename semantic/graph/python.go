@@ -44,6 +44,7 @@ func (pythonRules) locate(g *Graph, from *file, spec string) module {
 	}
 	// Elsewhere in the tree: another project of a monorepo, or a folder that a script adds to the path.
 	var found []string
+	g.note(stemProbe, top)
 	for f := range g.lookup(stemKey(python, top)) {
 		root := f.dir
 		if strings.HasPrefix(path.Base(f.Path), "__init__.") {
@@ -72,12 +73,20 @@ func (g *Graph) pythonModule(at string) module {
 	if f := g.firstFile(init, at+".py", init+"i", at+".pyi", at+".pyx"); f != nil {
 		return moduleAt(f)
 	}
-	for f := range g.under(at) {
-		if f.family == python {
-			return module{state: inModule, path: init}
-		}
+	if g.hasPythonUnder(at) {
+		return module{state: inModule, path: init}
 	}
 	return module{state: missing}
+}
+
+func (g *Graph) hasPythonUnder(dir string) bool {
+	g.note(pathProbe, dir)
+	for f := range g.under(dir) {
+		if f.family == python {
+			return true
+		}
+	}
+	return false
 }
 
 func (pythonRules) name(r *resolver, from *file, scope, name string, w want) value {
