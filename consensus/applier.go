@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/agentmesh/agentmesh/consensus/internal/logstore"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // position names an entry. Its term is 0 where that is not known.
@@ -33,7 +34,7 @@ type applier struct {
 
 	applying sync.Mutex    // held around every call to the machine
 	applied  atomic.Uint64 // the machine includes every entry up to here
-	advanced signal
+	advanced notify.Signal
 	hashing  sync.WaitGroup
 
 	mu      sync.Mutex
@@ -115,7 +116,7 @@ func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 		}
 	}
 	a.applied.Store(last.Index)
-	a.advanced.raise()
+	a.advanced.Raise()
 	return nil
 }
 
@@ -124,7 +125,7 @@ func (a *applier) skipTo(index uint64) {
 	a.applying.Lock()
 	defer a.applying.Unlock()
 	a.applied.Store(max(index, a.applied.Load()))
-	a.advanced.raise()
+	a.advanced.Raise()
 }
 
 // idle reports whether the machine has nothing in hand just now.

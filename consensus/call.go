@@ -31,7 +31,7 @@ func (n *Node) Call(ctx context.Context, id, method string, body []byte) ([]byte
 func (n *Node) CallLeader(ctx context.Context, method string, body []byte) ([]byte, error) {
 	giveUp := time.Now().Add(quorumPatience)
 	for {
-		changed := n.leaderChanged.next()
+		changed := n.leaderChanged.Next()
 		err := ErrNoQuorum
 		if reign := n.currentReign(); reign != nil {
 			began := time.Now()

@@ -90,7 +90,7 @@ func (n *Node) replaceLostLeaders() {
 		n.campaign()
 	}
 	for n.ctx.Err() == nil {
-		closed := n.streams.closed.next()
+		closed := n.streams.closed.Next()
 		wait := n.config.Timeout
 		n.currentReign() // notes the term, which may have changed with the leader staying the same
 		if leader := n.recentLeader(); leader != "" {
@@ -190,6 +190,6 @@ func (n *Node) handOver() {
 	}
 	// The successor may need this node's vote.
 	for deadline := time.Now().Add(n.config.Timeout); n.LeaderID() == "" && time.Now().Before(deadline); {
-		pause(ctx, retryPause, n.leaderChanged.next())
+		pause(ctx, retryPause, n.leaderChanged.Next())
 	}
 }

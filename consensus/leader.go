@@ -79,7 +79,7 @@ func (n *Node) followLeadership(leading <-chan bool) {
 		} else if graceOver == nil {
 			graceOver = time.After(2 * n.config.Timeout)
 		}
-		n.leaderChanged.raise()
+		n.leaderChanged.Raise()
 
 		select {
 		case <-observations:
@@ -137,7 +137,7 @@ func (t *Term) lead() {
 // leaders committed. If it does not lead, the error is ErrNotLeader.
 func (n *Node) Leadership(ctx context.Context) (*Term, error) {
 	for {
-		changed := n.leaderChanged.next()
+		changed := n.leaderChanged.Next()
 		if n.raft.State() != raft.Leader {
 			return nil, ErrNotLeader
 		}

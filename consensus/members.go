@@ -23,7 +23,7 @@ func (n *Node) SetMembers(members []Member) {
 	n.mu.Lock()
 	n.members = slices.Clone(members)
 	n.mu.Unlock()
-	n.membersChanged.raise()
+	n.membersChanged.Raise()
 }
 
 // mayVote has an entry for each member.
@@ -67,7 +67,7 @@ func (t *Term) manageMembers() {
 	).Start(t.ctx)
 
 	for {
-		changed := n.membersChanged.next()
+		changed := n.membersChanged.Next()
 		if err := n.matchMembers(); err != nil {
 			n.log.Debug("cannot change the servers yet", "error", err)
 		}

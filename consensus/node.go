@@ -17,6 +17,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus/internal/calls"
 	"github.com/agentmesh/agentmesh/consensus/internal/logstore"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // Node is one member's part in the consensus. It is safe for concurrent use.
@@ -47,8 +48,8 @@ type Node struct {
 
 	leaderChanges, comparisons, mismatches atomic.Uint64
 
-	leaderChanged  signal
-	membersChanged signal
+	leaderChanged  notify.Signal
+	membersChanged notify.Signal
 
 	mu      sync.Mutex
 	reign   *reign // nil while no leader is known

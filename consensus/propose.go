@@ -112,7 +112,7 @@ func checkEntrySize(data []byte) error {
 // awaitApplied returns once the machine includes p. It waits for as long as a leader may yet send it.
 func (n *Node) awaitApplied(ctx context.Context, p position) error {
 	for lastLed := time.Now(); ; {
-		advanced := n.applier.advanced.next()
+		advanced := n.applier.advanced.Next()
 		switch {
 		case n.applier.applied.Load() >= p.index:
 			return nil
@@ -137,7 +137,7 @@ func (t *Term) announceCommits() {
 	n := t.node
 	var announced position
 	for t.ctx.Err() == nil {
-		advanced := n.applier.advanced.next()
+		advanced := n.applier.advanced.Next()
 		newest := n.applier.position()
 		if newest == announced {
 			pause(t.ctx, time.Hour, advanced)

@@ -115,7 +115,7 @@ func (a *applier) restore(from io.Reader) error {
 		return fmt.Errorf("it was taken at index %d, but restored to index %d", header.Applied, got)
 	}
 	a.applied.Store(header.Applied)
-	a.advanced.raise()
+	a.advanced.Raise()
 	return nil
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // Raft backs off for up to ten seconds from a node that it cannot dial. Trying for a long time
@@ -32,7 +34,7 @@ type streamLayer struct {
 
 	mu     sync.Mutex
 	open   map[string]int // accepted connections by node
-	closed signal         // one of them has ended
+	closed notify.Signal  // one of them has ended
 }
 
 func newStreamLayer(ctx context.Context, id string, network Network) (*streamLayer, error) {
@@ -71,7 +73,7 @@ func (s *streamLayer) Accept() (net.Conn, error) {
 		s.count(from, 1)
 		return s.track(conn, func() {
 			s.count(from, -1)
-			s.closed.raise()
+			s.closed.Raise()
 		}), nil
 	case <-s.ctx.Done():
 		return nil, net.ErrClosed
@@ -123,7 +125,7 @@ func (s *streamLayer) hears(id string) bool {
 // on those connections' goroutines, which Raft's Shutdown does not wait for, and may write to the store.
 func (s *streamLayer) awaitHandlers() {
 	for {
-		closed := s.closed.next()
+		closed := s.closed.Next()
 		s.mu.Lock()
 		open := len(s.open)
 		s.mu.Unlock()

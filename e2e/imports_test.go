@@ -28,13 +28,14 @@ var layers = [][]string{
 	{"node/internal/index"},
 	{"node/internal/state"},
 	{"node/internal/gitobj"},
-	{"node/internal/policy", "node/internal/disk", "node/internal/cache"},
+	{"node/internal/policy", "node/internal/disk", "internal/cache"},
 	{"node/internal/fault", "node/internal/patch", "node/internal/eventfilter", "node/internal/excerpt"},
 	{"mesh/agh", "mesh/natsbridge", "mesh", "consensus"},
 	{"semantic/review", "semantic/search"},
 	{"semantic/merge", "semantic/graph"},
 	{"semantic/syntax"},
 	{"semantic/internal", "envelope"},
+	{"internal"},
 }
 
 // placeOf finds the longest entry that is the package or holds it.

@@ -24,6 +24,8 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/transport/tcp"
 	"github.com/libp2p/go-libp2p/x/rate"
 	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 const (
@@ -58,7 +60,7 @@ type Host struct {
 
 	mu      sync.RWMutex
 	peers   map[peer.ID]*admitted
-	changed chan struct{} // closed and replaced when peers or connections change
+	changed notify.Signal // raised when peers or connections change
 }
 
 // Start listens for other nodes. Until SetPeers is called, all of them are strangers.
@@ -67,10 +69,9 @@ func Start(config Config) (*Host, error) {
 		return nil, errors.New("mesh: the configuration has no key")
 	}
 	h := &Host{
-		log:     config.Logger,
-		gossip:  map[Access]*Gossip{},
-		peers:   map[peer.ID]*admitted{},
-		changed: make(chan struct{}),
+		log:    config.Logger,
+		gossip: map[Access]*Gossip{},
+		peers:  map[peer.ID]*admitted{},
 	}
 	if h.log == nil {
 		h.log = slog.New(slog.DiscardHandler)

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 )
 
 // keyFormat opens a key file. The key follows it after a space, in base64.
@@ -73,23 +74,8 @@ func createKey(path string) ([]byte, error) {
 		return nil, err
 	}
 	text := fmt.Appendf(nil, "%s %s\n", keyFormat, base64.StdEncoding.EncodeToString(raw))
-
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	draft, err := os.CreateTemp(dir.Name(), ".key-*")
-	if err != nil {
-		return nil, err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(text)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return nil, err
-	}
-	if err := os.Rename(draft.Name(), path); err != nil {
-		return nil, err
-	}
-	return text, dir.Sync()
+	return text, atomicfile.Fill(path, func(file *os.File) error {
+		_, err := file.Write(text)
+		return err
+	})
 }

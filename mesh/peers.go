@@ -71,7 +71,7 @@ func (h *Host) SetPeers(peers []Peer) {
 	for _, id := range h.replacePeers(wanted) {
 		_ = h.p2p.Network().ClosePeer(id)
 	}
-	h.announceChange()
+	h.changed.Raise()
 }
 
 // replacePeers returns the nodes whose open streams may carry more than they are now allowed.
@@ -191,9 +191,7 @@ func (h *Host) connect(ctx context.Context, id peer.ID) error {
 // await blocks until a condition on peers and connections holds. It returns false if ctx ends first.
 func (h *Host) await(ctx context.Context, holds func() bool) bool {
 	for ctx.Err() == nil {
-		h.mu.RLock()
-		changed := h.changed
-		h.mu.RUnlock()
+		changed := h.changed.Next()
 		if holds() {
 			return true
 		}
@@ -205,16 +203,9 @@ func (h *Host) await(ctx context.Context, holds func() bool) bool {
 	return false
 }
 
-func (h *Host) announceChange() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	close(h.changed)
-	h.changed = make(chan struct{})
-}
-
 // connected runs inside libp2p for each new connection, and must not block.
 func (h *Host) connected(conn network.Conn) {
-	h.announceChange()
+	h.changed.Raise()
 	if h.access(conn.RemotePeer()) == Stranger {
 		go h.limitStranger(conn)
 		return
@@ -229,7 +220,7 @@ func (h *Host) connected(conn network.Conn) {
 }
 
 func (h *Host) disconnected(id peer.ID) {
-	h.announceChange()
+	h.changed.Raise()
 	if !h.isConnected(id) {
 		h.gossip[Guest].screen.forget(id)
 	}

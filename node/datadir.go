@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/client"
-	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
 
 // dataFormat covers the folder's layout and the local store. The replicated
@@ -62,7 +62,7 @@ func openDataDir(root string) (*dataDir, error) {
 	_, statErr := os.Stat(d.path(stateDir))
 	d.hadState = !errors.Is(statErr, fs.ErrNotExist)
 	if isNew {
-		err = disk.WriteFile(d.path(formatFile), fmt.Appendf(nil, "%d\n", dataFormat), 0o600)
+		err = atomicfile.Write(d.path(formatFile), fmt.Appendf(nil, "%d\n", dataFormat), 0o600)
 	}
 	// A node that was killed has left its addresses behind.
 	if err = errors.Join(err, d.unpublish()); err != nil {
@@ -114,7 +114,7 @@ func (d *dataDir) publish(info client.NodeInfo) error {
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(d.path(client.InfoFile), append(text, '\n'), 0o644)
+	return atomicfile.Write(d.path(client.InfoFile), append(text, '\n'), 0o644)
 }
 
 func (d *dataDir) unpublish() error { return d.remove(client.InfoFile) }

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node"
 	"github.com/agentmesh/agentmesh/node/client"
 )
@@ -55,27 +55,18 @@ func checkReplaceable(file string) error {
 
 // writeBackup leaves an earlier backup in place until the new one is known to be sound.
 func writeBackup(ctx context.Context, c *client.Client, file string) (confirmed bool, err error) {
-	folder, err := os.Open(filepath.Dir(file))
-	if err != nil {
+	var unsound error
+	err = atomicfile.Fill(file, func(pending *os.File) error {
+		confirmed, unsound = c.Backup(ctx, pending)
+		if unsound == nil {
+			unsound = node.CheckBackup(pending.Name())
+		}
+		return unsound
+	})
+	if err != nil && unsound == nil {
 		return false, fmt.Errorf("cannot write the backup: %w", err)
 	}
-	defer folder.Close()
-	draft, err := os.CreateTemp(folder.Name(), ".agentmesh-backup-*")
-	if err != nil {
-		return false, fmt.Errorf("cannot write the backup: %w", err)
-	}
-	defer os.Remove(draft.Name())
-	confirmed, err = c.Backup(ctx, draft)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return false, err
-	}
-	if err := node.CheckBackup(draft.Name()); err != nil {
-		return false, err
-	}
-	if err := os.Rename(draft.Name(), file); err != nil {
-		return false, err
-	}
-	return confirmed, folder.Sync()
+	return confirmed, err
 }
 
 func newRestoreCommand() *cobra.Command {

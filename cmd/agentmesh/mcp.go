@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/agentmesh/agentmesh/cmd/agentmesh/internal/mcpsetup"
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/mcp"
 
@@ -158,16 +159,11 @@ func ensureAgentToken(cmd *cobra.Command, operator *client.Client, agent string)
 
 // replaceFile never leaves a file half written, and keeps its mode and a link to it.
 func replaceFile(name string, content []byte) error {
-	mode := fs.FileMode(0o644)
-	if info, err := os.Stat(name); err == nil {
-		if name, err = filepath.EvalSymlinks(name); err != nil {
-			return err
-		}
-		mode = info.Mode().Perm()
+	if target, err := filepath.EvalSymlinks(name); err == nil {
+		name = target
 	}
-	temporary := name + ".agentmesh-new"
-	if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o777), os.WriteFile(temporary, content, mode)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
-	return os.Rename(temporary, name)
+	return atomicfile.Rewrite(name, content)
 }

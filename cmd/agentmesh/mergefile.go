@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
@@ -93,20 +94,11 @@ func writeMerged(stdout io.Writer, output string, text []byte) error {
 		_, err := stdout.Write(text)
 		return err
 	}
-	mode := os.FileMode(0o644)
-	if info, err := os.Lstat(output); err == nil {
-		if mode = info.Mode(); !mode.IsRegular() {
-			return os.WriteFile(output, text, 0o644)
-		}
+	if info, err := os.Lstat(output); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(output, text, 0o644)
 	}
-	temporary, err := os.CreateTemp(filepath.Dir(output), ".agentmesh-merge-*")
-	if err != nil {
+	if err := atomicfile.Rewrite(output, text); err != nil {
 		return fmt.Errorf("cannot write %s: %w", output, err)
 	}
-	defer os.Remove(temporary.Name())
-	_, err = temporary.Write(text)
-	if err = cmp.Or(err, temporary.Chmod(mode), temporary.Close()); err != nil {
-		return fmt.Errorf("cannot write %s: %w", output, err)
-	}
-	return os.Rename(temporary.Name(), output)
+	return nil
 }

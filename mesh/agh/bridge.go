@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/mesh/agh/internal/stream"
 )
 
@@ -38,7 +37,7 @@ type Bridge struct {
 	node   *Node
 	broker Broker
 	review signal
-	heard  *lru.Cache[address, struct{}] // who has spoken on this broker
+	heard  *cache.Cache[address, struct{}] // who has spoken on this broker
 	muted  muteList
 
 	backlog      chan *arrival
@@ -58,12 +57,11 @@ type bridgeState struct {
 
 // Bridge attaches the node's one broker. The caller reports to the result what happens on the connection.
 func (n *Node) Bridge(broker Broker) (*Bridge, error) {
-	heard, _ := lru.New[address, struct{}](maxBuckets) // fails only for a size below one
 	b := &Bridge{
 		node:    n,
 		broker:  broker,
 		review:  newSignal(),
-		heard:   heard,
+		heard:   cache.NewCounted[address, struct{}](maxBuckets),
 		backlog: make(chan *arrival, maxBacklog),
 		decided: make(chan struct{}),
 	}
@@ -153,7 +151,7 @@ func (b *Bridge) awaitRole() bool {
 // reaches reports whether a broker's client can be on this bridge's broker.
 func (b *Bridge) reaches(name address) bool {
 	own := b.currentState().Broker
-	if own == "" || b.heard.Contains(name) {
+	if _, heard := b.heard.Peek(name); own == "" || heard {
 		return own != ""
 	}
 	for _, heard := range b.node.roster.snapshot() {

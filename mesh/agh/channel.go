@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // nodeKey, in a card's ext, names the member that hosts the peer. It tells a
@@ -19,7 +20,7 @@ type channel struct {
 	pinned   bool // by Follow
 	peers    map[string]*Peer
 	unmarked map[string]bool // peers that may have no mark on disk yet
-	arrived  event           // a broadcast was stored
+	arrived  notify.Signal   // a broadcast was stored
 
 	unsubscribe    []func()
 	regreetPending bool

@@ -4,21 +4,19 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/mesh/agh/internal/store"
 )
 
 // recentIDs remembers envelopes in memory. Those that are delivered are also remembered on disk.
 type recentIDs struct {
 	mu    sync.Mutex
-	until *lru.Cache[string, int64]
+	until *cache.Cache[string, int64]
 }
 
 func newRecentIDs() *recentIDs {
-	until, _ := lru.New[string, int64](maxRecentIDs) // fails only for a size below one
-	return &recentIDs{until: until}
+	return &recentIDs{until: cache.NewCounted[string, int64](maxRecentIDs)}
 }
 
 func (r *recentIDs) has(e *envelope.Envelope, now time.Time) bool {

@@ -112,7 +112,7 @@ func (p *Peer) Read(after Cursor, limit int) (Page, error) {
 // Await is Read, but waits until there is something to return.
 func (p *Peer) Await(ctx context.Context, after Cursor, limit int) (Page, error) {
 	for {
-		directed, broadcast := p.arrived.wait(), p.in.arrived.wait()
+		directed, broadcast := p.arrived.Next(), p.in.arrived.Next()
 		page, err := p.Read(after, limit)
 		if err != nil || len(page.Deliveries) > 0 || page.Missed > 0 {
 			return page, err
@@ -202,7 +202,7 @@ func earlier(a, b *reader) *reader {
 func (p *Peer) deposit(tx *store.Tx, a *arrival, undelivered *envelope.Error, s share, now time.Time) bool {
 	stored := p.node.putInInbox(tx, p.address, a, undelivered, s, now)
 	if stored {
-		tx.OnCommit(p.arrived.fire)
+		tx.OnCommit(p.arrived.Raise)
 	}
 	return stored
 }
@@ -254,7 +254,7 @@ func (n *Node) appendBroadcast(tx *store.Tx, a *arrival, now time.Time) {
 	}
 	remember(tx, a.Envelope, now)
 	tx.Push(q, inboxNote{From: a.From, Trust: a.trust, Received: now.UnixNano(), Seen: digest(a.ID)}, a.data)
-	tx.OnCommit(c.arrived.fire)
+	tx.OnCommit(c.arrived.Raise)
 }
 
 func (n *Node) dropMailbox(tx *store.Tx, name address) {

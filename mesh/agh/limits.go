@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/mesh/agh/internal/store"
 )
 
@@ -87,26 +87,21 @@ func cost(data []byte) int {
 type limiter struct {
 	rate      int
 	overLimit *envelope.Error
-	buckets   *lru.Cache[string, *rate.Limiter]
+	buckets   *cache.Cache[string, *rate.Limiter]
 	broker    *rate.Limiter
 }
 
 func newLimiter(perSecond int) *limiter {
-	buckets, _ := lru.New[string, *rate.Limiter](maxBuckets) // fails only for a size below one
+	buckets := cache.NewCounted[string, *rate.Limiter](maxBuckets)
 	total := brokerShares * fullPrice * perSecond
 	overLimit := envelope.Refuse(envelope.Busy, "over the limit of %d envelopes a second; slow down", perSecond)
 	return &limiter{rate: perSecond, overLimit: overLimit, buckets: buckets, broker: rate.NewLimiter(rate.Limit(total), total)}
 }
 
 func (l *limiter) bucket(sender string) *rate.Limiter {
-	if bucket, ok := l.buckets.Get(sender); ok {
-		return bucket
-	}
-	bucket := rate.NewLimiter(rate.Limit(l.rate), burstSeconds*l.rate)
-	if earlier, ok, _ := l.buckets.PeekOrAdd(sender, bucket); ok {
-		return earlier
-	}
-	return bucket
+	return l.buckets.GetOrAdd(sender, func() *rate.Limiter {
+		return rate.NewLimiter(rate.Limit(l.rate), burstSeconds*l.rate)
+	})
 }
 
 // allow is for senders that cannot be slowed down.

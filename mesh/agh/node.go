@@ -281,27 +281,3 @@ func (s signal) raise() {
 	default:
 	}
 }
-
-// event wakes every goroutine that waits for it.
-type event struct {
-	mu   sync.Mutex
-	next chan struct{}
-}
-
-func (e *event) wait() <-chan struct{} {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.next == nil {
-		e.next = make(chan struct{})
-	}
-	return e.next
-}
-
-func (e *event) fire() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.next != nil {
-		close(e.next)
-		e.next = nil
-	}
-}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/mesh/agh/internal/store"
 )
 
@@ -39,8 +40,8 @@ type Peer struct {
 	signer    *envelope.Signer
 	profile   atomic.Pointer[profile]
 
-	arrived event       // a directed envelope was stored, or the peer left
-	left    atomic.Bool // for good, and not by Suspend
+	arrived notify.Signal // a directed envelope was stored, or the peer left
+	left    atomic.Bool   // for good, and not by Suspend
 }
 
 // Join adds a peer for as long as this process runs. It writes nothing, and
@@ -229,7 +230,7 @@ func (p *Peer) Suspend() {
 	delete(p.in.unmarked, p.peer)
 	n.local--
 	n.forMembers.addChanged(p)
-	p.arrived.fire()
+	p.arrived.Raise()
 }
 
 // ID returns the peer's ID, which is a handle if it signs.

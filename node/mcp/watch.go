@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/eventfilter"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -31,7 +32,7 @@ type eventBuffer struct {
 	events    []*dkodv1.WatchEvent
 	// missed means that events were dropped, or that the stream was broken.
 	missed bool
-	grown  chan struct{}
+	grown  notify.Signal
 }
 
 // listen starts collecting a session's events, unless that is under way.
@@ -45,7 +46,7 @@ func (b *eventBuffer) listen(s *session) error {
 	if err != nil {
 		return err
 	}
-	b.listening, b.grown = true, make(chan struct{})
+	b.listening = true
 	go func() {
 		for event := range events {
 			b.collect(event)
@@ -63,8 +64,7 @@ func (b *eventBuffer) collect(event *dkodv1.WatchEvent) {
 	} else if b.events = append(b.events, event); len(b.events) > keptEvents {
 		b.events, b.missed = b.events[1:], true
 	}
-	close(b.grown)
-	b.grown = make(chan struct{})
+	b.grown.Raise()
 }
 
 // take removes the events that match.
@@ -79,7 +79,7 @@ func (b *eventBuffer) take(filter string) (taken []*dkodv1.WatchEvent, missed bo
 		return wanted
 	})
 	missed, b.missed = b.missed, false
-	return taken, missed, b.grown
+	return taken, missed, b.grown.Next()
 }
 
 type watchInput struct {

@@ -3,12 +3,11 @@ package workdir
 import (
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"path"
 	"strconv"
 
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -201,16 +200,12 @@ func (f *Folder) save() error {
 	if err != nil {
 		return err
 	}
-	const temporary = stateFile + ".new"
-	file, err := f.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	meta, err := f.root.OpenRoot(metaDir)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := f.root.Rename(temporary, stateFile); err != nil {
+	defer meta.Close()
+	if err := atomicfile.WriteIn(meta, path.Base(stateFile), text); err != nil {
 		return err
 	}
 	return f.flush([]name{metaDir})

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 const format = "1"
@@ -57,8 +57,7 @@ type Store struct {
 
 // Open opens the store in dir, or creates it.
 func Open(dir string, hooks Hooks) (*Store, error) {
-	removeEmptyLogs(dir)
-	db, err := badger.Open(badger.DefaultOptions(dir).
+	db, err := badgerdb.Open(badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithLogger(nil).
 		WithMetricsEnabled(false).
@@ -316,18 +315,6 @@ func (s *Store) scan(newestFirst bool, visit func(index uint64, size int64) bool
 		size := entryOverhead + it.Item().ValueSize() - entryHeader
 		if !visit(binary.BigEndian.Uint64(it.Item().Key()[1:]), size) {
 			return
-		}
-	}
-}
-
-// removeEmptyLogs clears up after a process that was killed while Badger made or
-// deleted a log file. Such a file has no bytes, and Badger refuses to open past it.
-func removeEmptyLogs(dir string) {
-	entries, _ := os.ReadDir(dir) // Badger reports a folder that cannot be read
-	for _, entry := range entries {
-		kind := filepath.Ext(entry.Name())
-		if info, err := entry.Info(); err == nil && info.Size() == 0 && (kind == ".mem" || kind == ".vlog") {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // and a file that is still there
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 )
 
 const (
@@ -90,7 +90,7 @@ func (s seat) save(dir string) error {
 	if err != nil {
 		return err
 	}
-	return disk.WriteFile(filepath.Join(dir, SeatFile), append(text, '\n'), 0o600)
+	return atomicfile.Write(filepath.Join(dir, SeatFile), append(text, '\n'), 0o600)
 }
 
 // peers returns who may connect. To a guest, everyone is a guest.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -142,7 +142,7 @@ func (a *Authority) EnsureTokenFile(ctx context.Context, file, identity string, 
 	}
 	if secret == "" || held != nil {
 		secret = newSecret()
-		if err := disk.WriteFile(file, []byte(secret+"\n"), 0o600); err != nil {
+		if err := atomicfile.Write(file, []byte(secret+"\n"), 0o600); err != nil {
 			return err
 		}
 	}

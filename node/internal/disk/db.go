@@ -1,19 +1,18 @@
-// Package disk holds the two ways in which a node keeps something durably: a
-// synced Badger store, and a small file that is replaced atomically.
+// Package disk holds a node's synced Badger stores, and watches the space that is left for them.
 package disk
 
 import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 const (
@@ -45,8 +44,7 @@ func OpenForKeeping(dir string, logger *slog.Logger) (*DB, error) {
 }
 
 func open(dir string, threshold int64, logger *slog.Logger) (*DB, error) {
-	removeEmptyLogs(dir)
-	inner, err := badger.Open(badger.DefaultOptions(dir).
+	inner, err := badgerdb.Open(badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithMemTableSize(memTableSize).
 		WithNumMemtables(2).
@@ -142,15 +140,3 @@ func (l badgerLog) Warningf(format string, args ...any) {
 
 func (badgerLog) Infof(string, ...any)  {}
 func (badgerLog) Debugf(string, ...any) {}
-
-// removeEmptyLogs clears up after a process that was killed while Badger made or
-// deleted a log file. Such a file has no bytes, and Badger refuses to open past it.
-func removeEmptyLogs(dir string) {
-	entries, _ := os.ReadDir(dir) // Badger reports a folder that cannot be read
-	for _, entry := range entries {
-		kind := filepath.Ext(entry.Name())
-		if info, err := entry.Info(); err == nil && info.Size() == 0 && (kind == ".mem" || kind == ".vlog") {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // and a file that is still there
-		}
-	}
-}

@@ -3,8 +3,7 @@ package index
 import (
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
@@ -20,7 +19,7 @@ type derived[T any] struct {
 	headTree func() (gitobj.Tree, error)
 	build    func(gitobj.Tree) (T, error)
 	update   func(old T, tree gitobj.Tree, changes []gitobj.Change) (T, error)
-	recent   *lru.Cache[gitobj.Hash, T]
+	recent   *cache.Cache[gitobj.Hash, T]
 
 	mu     sync.Mutex // held while the head's index is built or moved
 	built  bool
@@ -34,8 +33,7 @@ func newDerived[T any](
 	build func(gitobj.Tree) (T, error),
 	update func(T, gitobj.Tree, []gitobj.Change) (T, error),
 ) *derived[T] {
-	recent, _ := lru.New[gitobj.Hash, T](recentTrees) // fails only for a size below one
-	return &derived[T]{headTree: headTree, build: build, update: update, recent: recent}
+	return &derived[T]{headTree: headTree, build: build, update: update, recent: cache.NewCounted[gitobj.Hash, T](recentTrees)}
 }
 
 // head brings the index up to the codebase's head.

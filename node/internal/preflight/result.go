@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/internal/excerpt"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -153,7 +153,7 @@ func (s *Service) keep(codebase string, r Result) Result {
 	s.results[codebase] = r
 	encoded, err := json.Marshal(s.results)
 	if err == nil {
-		err = disk.WriteFile(s.config.File, encoded, 0o600)
+		err = atomicfile.Write(s.config.File, encoded, 0o600)
 	}
 	if err != nil {
 		s.config.Logger.Warn("cannot keep the gates' result, so a restart will try them again", "codebase", codebase, "error", err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -20,7 +21,7 @@ type run struct {
 	cancel    context.CancelFunc
 	followers int
 	steps     []verify.Step
-	moved     chan struct{} // closed and replaced at each step, and at the end
+	moved     notify.Signal // raised at each step, and at the end
 	ended     bool
 	result    Result
 	err       error
@@ -45,16 +46,16 @@ func (s *Service) follow(ctx context.Context, h Head, each func(verify.Step)) (R
 	defer s.leave(key, r)
 	for told := 0; ; {
 		s.mu.Lock()
-		now := *r
+		steps, ended, moved := r.steps, r.ended, r.moved.Next()
 		s.mu.Unlock()
-		for ; told < len(now.steps) && each != nil; told++ {
-			each(now.steps[told])
+		for ; told < len(steps) && each != nil; told++ {
+			each(steps[told])
 		}
-		if now.ended {
-			return now.result, now.err
+		if ended {
+			return r.result, r.err
 		}
 		select {
-		case <-now.moved:
+		case <-moved:
 		case <-ctx.Done():
 			return Result{}, ctx.Err()
 		}
@@ -70,7 +71,7 @@ func (s *Service) join(key runKey, h Head) (*run, error) {
 	r := s.runs[key]
 	if r == nil || r.ended {
 		ctx, cancel := context.WithCancel(s.life)
-		r = &run{cancel: cancel, moved: make(chan struct{})}
+		r = &run{cancel: cancel}
 		s.runs[key] = r
 		s.running.Go(func() { s.execute(ctx, h, r) })
 	}
@@ -95,8 +96,7 @@ func (s *Service) execute(ctx context.Context, h Head, r *run) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		change()
-		close(r.moved)
-		r.moved = make(chan struct{})
+		r.moved.Raise()
 	}
 	began := time.Now()
 	subject := gates.Subject{Codebase: h.Codebase, BaseVersion: h.Version, Base: h.tree, Tree: h.tree}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/time/rate"
 
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 )
@@ -22,7 +22,7 @@ const (
 // opening more of them gains nothing.
 type callRates struct {
 	perSecond int
-	buckets   *lru.Cache[tokenKey, *rate.Limiter]
+	buckets   *cache.Cache[tokenKey, *rate.Limiter]
 }
 
 // tokenKey tells tokens apart. A JWT and the shared secret have no hash, and go by identity.
@@ -33,17 +33,13 @@ func keyOf(caller session.Caller) tokenKey {
 }
 
 func newCallRates(perSecond int) callRates {
-	buckets, _ := lru.New[tokenKey, *rate.Limiter](trackedTokens) // fails only for a size below one
-	return callRates{perSecond, buckets}
+	return callRates{perSecond, cache.NewCounted[tokenKey, *rate.Limiter](trackedTokens)}
 }
 
 func (r callRates) spend(caller session.Caller, now time.Time) error {
-	key := keyOf(caller)
-	bucket, known := r.buckets.Get(key)
-	if !known {
-		bucket = rate.NewLimiter(rate.Limit(r.perSecond), savedSeconds*r.perSecond)
-		r.buckets.Add(key, bucket)
-	}
+	bucket := r.buckets.GetOrAdd(keyOf(caller), func() *rate.Limiter {
+		return rate.NewLimiter(rate.Limit(r.perSecond), savedSeconds*r.perSecond)
+	})
 	if bucket.AllowN(now, 1) {
 		return nil
 	}

@@ -16,10 +16,10 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
-	"github.com/agentmesh/agentmesh/node/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"

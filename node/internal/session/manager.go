@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/mesh/agh"
-	"github.com/agentmesh/agentmesh/node/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"

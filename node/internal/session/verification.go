@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -31,7 +32,7 @@ type verification struct {
 	mu      sync.Mutex
 	callers int
 	steps   []verify.Step
-	stepped chan struct{} // closed and replaced at every step
+	stepped notify.Signal
 }
 
 // joinOrReplace returns v if that is still answering the same question. Otherwise it stops v, which
@@ -40,7 +41,7 @@ func (v *verification) joinOrReplace(ctx context.Context, asked question, work f
 	if v != nil && v.asked == asked && v.join() {
 		return v
 	}
-	next := &verification{asked: asked, callers: 1, done: make(chan struct{}), stepped: make(chan struct{})}
+	next := &verification{asked: asked, callers: 1, done: make(chan struct{})}
 	next.ctx, next.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	if v != nil {
 		v.stop(errVerifyReplaced)
@@ -90,8 +91,7 @@ func (v *verification) add(step verify.Step) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.steps = append(v.steps, step)
-	close(v.stepped)
-	v.stepped = make(chan struct{})
+	v.stepped.Raise()
 }
 
 // follow tells each every step from the first, until the run or ctx ends.
@@ -100,7 +100,7 @@ func (v *verification) follow(ctx context.Context, each func(verify.Step)) error
 	told := 0
 	catchUp := func() (stepped <-chan struct{}) {
 		v.mu.Lock()
-		steps, stepped := v.steps[told:], v.stepped
+		steps, stepped := v.steps[told:], v.stepped.Next()
 		v.mu.Unlock()
 		for _, step := range steps {
 			each(step)

@@ -3,7 +3,7 @@ package state
 import (
 	"reflect"
 
-	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
-	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )

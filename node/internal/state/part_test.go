@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agentmesh/agentmesh/node/internal/cache"
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 

@@ -15,6 +15,8 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
 
@@ -37,8 +39,7 @@ type Store struct {
 	mu      sync.RWMutex
 	current *generation // nil once closed
 
-	changedMu sync.Mutex
-	changed   chan struct{}
+	changed notify.Signal
 }
 
 // Open opens the state in dir, creating it if needed.
@@ -46,7 +47,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, logger: logger, caches: newCaches(), steps: steps[:], changed: make(chan struct{})}
+	s := &Store{dir: dir, logger: logger, caches: newCaches(), steps: steps[:]}
 	number, err := s.currentGeneration()
 	if err != nil {
 		return nil, err
@@ -78,17 +79,12 @@ func (s *Store) AppliedIndex() uint64 { return s.applied.Load() }
 // Changed returns a channel that closes at the next change. Take it before
 // reading, so that no change is missed.
 func (s *Store) Changed() <-chan struct{} {
-	s.changedMu.Lock()
-	defer s.changedMu.Unlock()
-	return s.changed
+	return s.changed.Next()
 }
 
 func (s *Store) advance(applied uint64) {
 	s.applied.Store(applied)
-	s.changedMu.Lock()
-	defer s.changedMu.Unlock()
-	close(s.changed)
-	s.changed = make(chan struct{})
+	s.changed.Raise()
 }
 
 // acquire keeps the current generation open until users.Done is called.
@@ -195,7 +191,7 @@ func (s *Store) startGenerations() error {
 }
 
 func (s *Store) setCurrentGeneration(number int) error {
-	return disk.WriteFile(filepath.Join(s.dir, currentFile), fmt.Appendf(nil, "%d\n", number), 0o600)
+	return atomicfile.Write(filepath.Join(s.dir, currentFile), fmt.Appendf(nil, "%d\n", number), 0o600)
 }
 
 func (s *Store) removeGenerationsBut(keep int) error {

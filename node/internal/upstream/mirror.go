@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentmesh/agentmesh/node/internal/disk"
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -183,7 +183,7 @@ func addCuts(dir string, cuts []gitobj.Hash) error {
 			known = append(known, cut)
 		}
 	}
-	return disk.WriteFile(filepath.Join(dir, "shallow"), []byte(git.Lines("", known, "")), 0o600)
+	return atomicfile.Write(filepath.Join(dir, "shallow"), []byte(git.Lines("", known, "")), 0o600)
 }
 
 // Exchange is one round of git's stateless protocol for clone and fetch.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // overduePerSlot bounds the overdue runs that go on beside the line.
@@ -18,7 +20,7 @@ type line struct {
 	unused  []int // numbers of folders; the last was used last, so it is the warmest
 	waiting []*Run
 	running []*Run
-	moved   chan struct{} // closed and replaced at every change
+	moved   notify.Signal // raised at every change
 }
 
 // Run is a job that holds a slot or waits for one.
@@ -31,7 +33,7 @@ type Run struct {
 }
 
 func newLine(slots int) *line {
-	l := &line{slots: slots, moved: make(chan struct{})}
+	l := &line{slots: slots}
 	for slot := slots*(1+overduePerSlot) - 1; slot >= 0; slot-- {
 		l.unused = append(l.unused, slot)
 	}
@@ -84,7 +86,7 @@ func (l *line) try(run *Run) (moved <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if slices.Index(l.waiting, run) >= l.free() {
-		return l.moved
+		return l.moved.Next()
 	}
 	last := len(l.unused) - 1
 	run.slot, l.unused = l.unused[last], l.unused[:last]
@@ -96,8 +98,7 @@ func (l *line) change(apply func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	apply()
-	close(l.moved)
-	l.moved = make(chan struct{})
+	l.moved.Raise()
 }
 
 func (l *line) snapshot() (runs []Run, free int) {

@@ -3,10 +3,8 @@ package outline
 import (
 	"bytes"
 	"hash/maphash"
-	"math"
-	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/agentmesh/agentmesh/internal/cache"
 )
 
 // A landing reads the same few texts several times: to merge, to check and to
@@ -20,7 +18,6 @@ const (
 type Parsed struct {
 	Outline *Outline
 	Derived any
-	cost    int
 }
 
 type cacheKey struct {
@@ -28,19 +25,10 @@ type cacheKey struct {
 	hash     uint64
 }
 
-type cache struct {
-	seed    maphash.Seed
-	mu      sync.Mutex
-	entries *simplelru.LRU[cacheKey, Parsed]
-	cost    int
-}
-
-var recent = sync.OnceValue(func() *cache {
-	c := &cache{seed: maphash.MakeSeed()}
-	// The only error is for a size below one.
-	c.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, p Parsed) { c.cost -= p.cost })
-	return c
-})
+var (
+	textSeed = maphash.MakeSeed()
+	recent   = cache.New[cacheKey, Parsed](cacheBudget)
+)
 
 // Of is Parse, answered from the cache where possible.
 func Of(language *Language, src []byte) *Outline {
@@ -57,11 +45,7 @@ func Recall(language *Language, src []byte) (Parsed, bool) {
 	if language == nil || len(src) > language.maxSize() {
 		return Parsed{}, false
 	}
-	c := recent()
-	key := cacheKey{language, maphash.Bytes(c.seed, src)}
-	c.mu.Lock()
-	parsed, ok := c.entries.Get(key)
-	c.mu.Unlock()
+	parsed, ok := recent.Get(cacheKey{language, maphash.Bytes(textSeed, src)})
 	return parsed, ok && bytes.Equal(parsed.Outline.Source, src)
 }
 
@@ -70,18 +54,7 @@ func Remember(o *Outline, derived any) {
 	if o == nil {
 		return
 	}
-	parsed := Parsed{Outline: o, Derived: derived, cost: nodeCost + 2*len(o.Source)}
-	o.Root.Walk(func(_, _ *Node) { parsed.cost += nodeCost })
-	if parsed.cost > cacheBudget/4 {
-		return
-	}
-	c := recent()
-	key := cacheKey{o.Language, maphash.Bytes(c.seed, o.Source)}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.entries.Remove(key)
-	c.entries.Add(key, parsed)
-	for c.cost += parsed.cost; c.cost > cacheBudget; {
-		c.entries.RemoveOldest()
-	}
+	cost := nodeCost + 2*len(o.Source)
+	o.Root.Walk(func(_, _ *Node) { cost += nodeCost })
+	recent.Set(cacheKey{o.Language, maphash.Bytes(textSeed, o.Source)}, Parsed{o, derived}, cost)
 }

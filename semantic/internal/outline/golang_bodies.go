@@ -6,9 +6,8 @@ import (
 	"go/parser"
 	"go/token"
 	"hash/maphash"
-	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/agentmesh/agentmesh/internal/cache"
 )
 
 // A file that many agents change at once is parsed in many versions, which share
@@ -35,10 +34,7 @@ type knownBody struct {
 
 var (
 	bodySeed    = maphash.MakeSeed()
-	knownBodies = sync.OnceValue(func() *lru.Cache[uint64, knownBody] {
-		bodies, _ := lru.New[uint64, knownBody](keptBodies) // fails only for a size below one
-		return bodies
-	})
+	knownBodies = cache.NewCounted[uint64, knownBody](keptBodies)
 )
 
 // parseGo keeps the bodies that it parses if asked to, or if the file has some that are kept already.
@@ -81,7 +77,7 @@ func parseAroundKnown(src []byte, spans map[int]Span, mode parser.Mode) (GoFile,
 	known := map[Span]*ast.BlockStmt{}
 	for _, span := range spans {
 		text := src[span.Start:span.End]
-		if body, ok := knownBodies().Get(maphash.Bytes(bodySeed, text)); ok && body.text == string(text) {
+		if body, ok := knownBodies.Get(maphash.Bytes(bodySeed, text)); ok && body.text == string(text) {
 			if known[span] = body.block; blanked == nil {
 				blanked = bytes.Clone(src)
 			}
@@ -106,7 +102,7 @@ func parseAroundKnown(src []byte, spans map[int]Span, mode parser.Mode) (GoFile,
 func keepBodies(file GoFile, src []byte, spans map[int]Span) {
 	for span, body := range file.functionBodies {
 		if text := src[span.Start:span.End]; spans[span.Start] == span && file.Bodies[body] == nil {
-			knownBodies().Add(maphash.Bytes(bodySeed, text), knownBody{string(text), body})
+			knownBodies.Add(maphash.Bytes(bodySeed, text), knownBody{string(text), body})
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
@@ -41,7 +42,7 @@ type ring struct {
 	arrived [ringSize]time.Time
 	next    uint64 // the position of the next entry
 	logged  uint64 // the cursor of the last replicated event
-	grown   chan struct{}
+	grown   notify.Signal
 }
 
 // New returns feeds that deliver replicated events while Run runs.
@@ -127,7 +128,7 @@ func (f *Feeds) open(codebase string) (r *ring, position, cursor uint64, err err
 		return nil, 0, 0, err
 	}
 	if r == nil {
-		r = &ring{logged: head.LastEvent, grown: make(chan struct{})}
+		r = &ring{logged: head.LastEvent}
 		f.rings[codebase] = r
 	}
 	return r, position, head.LastEvent, nil
@@ -254,8 +255,7 @@ func (r *ring) append(entries []entry, logged uint64) {
 	if logged != 0 {
 		r.logged = logged
 	}
-	close(r.grown)
-	r.grown = make(chan struct{})
+	r.grown.Raise()
 }
 
 // arrivalAt is when the entry at a position arrived, or now if there is none yet.
@@ -284,5 +284,5 @@ func (r *ring) from(position uint64) (entries []entry, grown <-chan struct{}, ok
 		close(now)
 		return entries, now, true
 	}
-	return entries, r.grown, true
+	return entries, r.grown.Next(), true
 }

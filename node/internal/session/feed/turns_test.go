@@ -15,7 +15,7 @@ func TestWatchersThatOutgrowTheirShareKeepUp(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // the share follows it
 	synctest.Test(t, func(t *testing.T) {
 		const watchers, events, gap, cost = 50, 500, 10 * time.Millisecond, 100 * time.Microsecond
-		r, turns, start := &ring{grown: make(chan struct{})}, newTurns(), time.Now()
+		r, turns, start := &ring{}, newTurns(), time.Now()
 		heardAll, delays := errors.New("heard all"), make([]time.Duration, watchers)
 		var watching sync.WaitGroup
 		for i := range watchers {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
 )
 
@@ -53,7 +54,7 @@ type Table struct {
 	unsent   map[key]bool
 	events   []feed.Event
 	changes  map[string]uint64 // by codebase
-	changed  chan struct{}     // nil while nobody waits
+	changed  notify.Signal
 }
 
 // workers indexes a codebase's live entries.
@@ -142,10 +143,7 @@ func (t *Table) drop(k key) {
 
 func (t *Table) noteChange(codebase string) {
 	t.changes[codebase]++
-	if t.changed != nil {
-		close(t.changed)
-		t.changed = nil
-	}
+	t.changed.Raise()
 }
 
 // Changes counts the changes to each codebase's sessions so far. The channel
@@ -153,10 +151,7 @@ func (t *Table) noteChange(codebase string) {
 func (t *Table) Changes() (map[string]uint64, <-chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.changed == nil {
-		t.changed = make(chan struct{})
-	}
-	return maps.Clone(t.changes), t.changed
+	return maps.Clone(t.changes), t.changed.Next()
 }
 
 // Count is the number of sessions at work on a codebase.

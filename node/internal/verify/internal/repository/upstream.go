@@ -16,6 +16,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 )
 
 // patience is how long an upstream may send nothing.
@@ -126,14 +128,8 @@ func save(target string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
-	partial, err := os.CreateTemp(filepath.Dir(target), "partial-")
-	if err != nil {
+	return atomicfile.Fill(target, func(file *os.File) error {
+		_, err := io.Copy(file, content)
 		return err
-	}
-	defer os.Remove(partial.Name())
-	_, err = io.Copy(partial, content)
-	if err := cmp.Or(err, partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), target)
+	})
 }

@@ -2,33 +2,8 @@ package consensus
 
 import (
 	"context"
-	"sync"
 	"time"
 )
-
-// signal wakes everyone who waits for something to change. Take next before looking at the thing.
-type signal struct {
-	mu      sync.Mutex
-	waiting chan struct{}
-}
-
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting == nil {
-		s.waiting = make(chan struct{})
-	}
-	return s.waiting
-}
-
-func (s *signal) raise() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting != nil {
-		close(s.waiting)
-		s.waiting = nil
-	}
-}
 
 // pause waits for the duration, or until wake (which may be nil) is ready. It reports whether ctx is still live.
 func pause(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {

@@ -19,3 +19,19 @@ func TestTheBudgetHoldsAndNoValueIsStale(t *testing.T) {
 		}
 	}
 }
+
+func TestACountedCacheDropsTheLeastRecentlyUsed(t *testing.T) {
+	c := NewCounted[string, int](2)
+	c.Add("purged", 1)
+	c.Purge()
+	c.Add("used", 2)
+	c.Add("peeked", 3)
+	c.GetOrAdd("used", func() int { return -1 })
+	c.Peek("peeked")
+	c.GetOrAdd("new", func() int { return 4 })
+	for key, want := range map[string]int{"purged": 0, "used": 2, "peeked": 0, "new": 4} {
+		if got, _ := c.Peek(key); got != want {
+			t.Errorf("%s has %d, want %d", key, got, want)
+		}
+	}
+}

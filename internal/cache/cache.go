@@ -1,4 +1,4 @@
-// Package cache keeps recently used values, up to a budget of bytes.
+// Package cache keeps recently used values, up to a budget of bytes or a count.
 package cache
 
 import (
@@ -24,12 +24,17 @@ type weighed[V any] struct {
 	bytes int
 }
 
-// New returns an empty cache.
+// New returns a cache that holds about budget bytes. Fill it with Set.
 func New[K comparable, V any](budget int) *Cache[K, V] {
 	c := &Cache[K, V]{budget: budget}
 	// NewLRU fails only for a size below one.
 	c.lru, _ = simplelru.NewLRU(math.MaxInt, func(_ K, old weighed[V]) { c.used -= old.bytes })
 	return c
+}
+
+// NewCounted returns a cache that holds count values, whatever their size. Fill it with Add.
+func NewCounted[K comparable, V any](count int) *Cache[K, V] {
+	return New[K, V](count * overhead)
 }
 
 // Get returns the key's value, if it is kept.
@@ -38,6 +43,38 @@ func (c *Cache[K, V]) Get(key K) (V, bool) {
 	defer c.mu.Unlock()
 	held, ok := c.lru.Get(key)
 	return held.value, ok
+}
+
+// Peek is a Get that does not count as a use.
+func (c *Cache[K, V]) Peek(key K) (V, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held, ok := c.lru.Peek(key)
+	return held.value, ok
+}
+
+// Add keeps a value whose size does not count.
+func (c *Cache[K, V]) Add(key K, value V) {
+	c.Set(key, value, 0)
+}
+
+// GetOrAdd returns the key's value, and adds one from create if none is kept. The cache is locked while create runs.
+func (c *Cache[K, V]) GetOrAdd(key K, create func() V) V {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held, ok := c.lru.Get(key); ok {
+		return held.value
+	}
+	value := create()
+	c.set(key, value, 0)
+	return value
+}
+
+// Purge drops every value.
+func (c *Cache[K, V]) Purge() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lru.Purge()
 }
 
 // Set keeps a value, unless it would push out many others.
@@ -60,7 +97,8 @@ func (c *Cache[K, V]) set(key K, value V, bytes int) {
 		return
 	}
 	c.lru.Add(key, weighed[V]{value, bytes + overhead})
-	for c.used += bytes + overhead; c.used > c.budget; {
+	c.used += bytes + overhead
+	for c.used > c.budget {
 		c.lru.RemoveOldest()
 	}
 }
