@@ -15,7 +15,7 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 	// A pull brings what people have committed upstream, where the policy has no say.
 	if changeset.Pull == nil {
 		var err error
-		ruling, err = oversight.Office{Store: c.store}.Judge(oversight.Attempt{
+		ruling, err = oversight.Overseer{Store: c.store}.Judge(oversight.Attempt{
 			Codebase:  c.codebase,
 			Changeset: changeset.Id,
 			Agent:     changeset.Agent,

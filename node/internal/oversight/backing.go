@@ -24,10 +24,10 @@ const (
 	Pulled
 )
 
-func backingOf(c policy.Case, verdict policy.Verdict) Backing {
+func backingOf(c policy.Case, decision policy.Decision) Backing {
 	rules := policy.NewFence(policy.AlwaysProtected())
 	switch {
-	case len(verdict.Stops) > 0:
+	case len(decision.Stops) > 0:
 		return Unbacked
 	case c.Operator:
 		return Authored

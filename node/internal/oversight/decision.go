@@ -26,7 +26,7 @@ type Decision struct {
 }
 
 // Decide grants or denies exactly what an escalation asks for.
-func (o Office) Decide(ctx context.Context, codebase string, by Actor, d Decision) (*record.Escalation, error) {
+func (o Overseer) Decide(ctx context.Context, codebase string, by Actor, d Decision) (*record.Escalation, error) {
 	if err := checkText("note", d.Note); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func errOwn(by Actor) error {
 }
 
 // mayDecide keeps people from giving what their own token does not have.
-func (o Office) mayDecide(by Actor, least record.Role, paths []string) error {
+func (o Overseer) mayDecide(by Actor, least record.Role, paths []string) error {
 	token, err := o.Token(by)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ type Submitted struct {
 }
 
 // Submission finds a submission that waits to be merged.
-func (o Office) Submission(codebase, changeset string) (Submitted, error) {
+func (o Overseer) Submission(codebase, changeset string) (Submitted, error) {
 	stored, err := o.Store.Changeset(codebase, cut(changeset, 100))
 	switch {
 	case err != nil:
@@ -126,7 +126,7 @@ func (o Office) Submission(codebase, changeset string) (Submitted, error) {
 func (s Submitted) Patch(limit int) (string, error) { return patch(s.Content, s.Changes, limit) }
 
 // HeadRules reads the policy of a codebase's latest version on this node.
-func (o Office) HeadRules(codebase string) (rules Rules, version uint64, err error) {
+func (o Overseer) HeadRules(codebase string) (rules Rules, version uint64, err error) {
 	stored, err := o.Store.Codebase(codebase)
 	if err != nil {
 		return rules, 0, err
@@ -136,14 +136,14 @@ func (o Office) HeadRules(codebase string) (rules Rules, version uint64, err err
 }
 
 // ApprovalStops is what keeps a submission waiting for a reviewer, if anything.
-func (o Office) ApprovalStops(s Submitted) ([]policy.Stop, error) {
+func (o Overseer) ApprovalStops(s Submitted) ([]policy.Stop, error) {
 	c, err := o.gather(s.Attempt)
 	c.Landing = &policy.Landing{Submission: s.Record.Submission}
 	return policy.DecideApproval(c).Stops, err
 }
 
 // Approve approves the submission that a receipt names.
-func (o Office) Approve(ctx context.Context, by Actor, s Submitted, receipt, note string) (*record.Escalation, error) {
+func (o Overseer) Approve(ctx context.Context, by Actor, s Submitted, receipt, note string) (*record.Escalation, error) {
 	if s.Record.Identity == by.Identity {
 		return nil, errOwn(by)
 	}

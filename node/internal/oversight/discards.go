@@ -43,7 +43,7 @@ func (v *landed) changesOld() bool {
 
 // findDiscards notes which landings each change takes back. For new content,
 // which is nearly all, that costs one lookup a file.
-func (o Office) findDiscards(a Attempt, changes []policy.Change) error {
+func (o Overseer) findDiscards(a Attempt, changes []policy.Change) error {
 	h := history{store: o.Store, codebase: a.Codebase}
 	for i, c := range a.Changes {
 		// A file that only moves loses nothing.

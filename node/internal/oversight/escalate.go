@@ -58,7 +58,7 @@ func (s *Stopped) NeedsPerson() bool {
 
 // Escalate files a record for each stop that needs a person, unless it has one,
 // and returns the stops with how those stand. action is what was blocked.
-func (o Office) Escalate(ctx context.Context, a Attempt, action string, stops []policy.Stop) *Stopped {
+func (o Overseer) Escalate(ctx context.Context, a Attempt, action string, stops []policy.Stop) *Stopped {
 	stopped := &Stopped{Stops: stops, outcomes: map[int]string{}}
 	for i, stop := range stops {
 		if stop.Decider == policy.Nobody {
@@ -79,7 +79,7 @@ func (o Office) Escalate(ctx context.Context, a Attempt, action string, stops []
 }
 
 // file returns a stop's escalation, and makes it if there is none.
-func (o Office) file(ctx context.Context, a Attempt, action string, stop policy.Stop, deviation string) (*record.Escalation, error) {
+func (o Overseer) file(ctx context.Context, a Attempt, action string, stop policy.Stop, deviation string) (*record.Escalation, error) {
 	m, err := o.mandate(a.Codebase, a.Changeset)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func (o Office) file(ctx context.Context, a Attempt, action string, stop policy.
 		if e = m.escalations[i]; deviation == "" || e.Deviation != "" || e.State != state.Asked {
 			return e, nil
 		}
-	} else if e, err = o.draft(a, action, stop); err != nil {
+	} else if e, err = o.newEscalation(a, action, stop); err != nil {
 		return nil, err
 	}
 	e.WorkId, e.Deviation = m.work.GetId(), deviation
@@ -122,7 +122,7 @@ func setOf(items []string) map[string]bool {
 	return set
 }
 
-func (o Office) draft(a Attempt, action string, stop policy.Stop) (*record.Escalation, error) {
+func (o Overseer) newEscalation(a Attempt, action string, stop policy.Stop) (*record.Escalation, error) {
 	const maxPatch = 32 << 10
 	submission, err := o.Store.Changeset(a.Codebase, a.Changeset)
 	if err != nil {
@@ -195,7 +195,7 @@ func describeSafeWork(safe []gitobj.Change, submission *record.Changeset) string
 
 // Deviate records why an attempt needs its paths outside the scope. Where they
 // need both a reviewer and an operator, it files two records and returns the last.
-func (o Office) Deviate(ctx context.Context, a Attempt, reason string) (e *record.Escalation, err error) {
+func (o Overseer) Deviate(ctx context.Context, a Attempt, reason string) (e *record.Escalation, err error) {
 	if reason, err = requireText("reason", reason); err != nil {
 		return nil, err
 	}
@@ -222,7 +222,7 @@ func (o Office) Deviate(ctx context.Context, a Attempt, reason string) (e *recor
 
 // Escalations lists a codebase's open escalations, or all, newest first and
 // without their patches.
-func (o Office) Escalations(codebase string, all bool) ([]*record.Escalation, error) {
+func (o Overseer) Escalations(codebase string, all bool) ([]*record.Escalation, error) {
 	var found []*record.Escalation
 	err := o.Store.Escalations(codebase, func(e *record.Escalation) {
 		if e.Patch = ""; all || e.State == state.Asked {

@@ -67,9 +67,9 @@ type Attempt struct {
 	Reverts []uint64
 }
 
-// Ruling is a verdict, with the work item that it was given under.
+// Ruling is a decision, with the work item that it was given under.
 type Ruling struct {
-	policy.Verdict
+	policy.Decision
 	Work    policy.Work
 	Backing Backing
 }
@@ -83,7 +83,7 @@ func (r Ruling) Err() error {
 }
 
 // Judge decides on an attempt. submission is nil until it is about to land.
-func (o Office) Judge(a Attempt, submission *record.Changeset) (Ruling, error) {
+func (o Overseer) Judge(a Attempt, submission *record.Changeset) (Ruling, error) {
 	c, err := o.gather(a)
 	if err != nil {
 		return Ruling{}, err
@@ -93,11 +93,11 @@ func (o Office) Judge(a Attempt, submission *record.Changeset) (Ruling, error) {
 			return Ruling{}, err
 		}
 	}
-	verdict := policy.Decide(c)
-	return Ruling{verdict, c.Work, backingOf(c, verdict)}, nil
+	decision := policy.Decide(c)
+	return Ruling{decision, c.Work, backingOf(c, decision)}, nil
 }
 
-func (o Office) gather(a Attempt) (policy.Case, error) {
+func (o Overseer) gather(a Attempt) (policy.Case, error) {
 	token, err := o.Token(a.By)
 	if err != nil {
 		return policy.Case{}, err
@@ -208,7 +208,7 @@ func throughLinks(tree gitobj.Tree, patterns []string) ([]string, error) {
 	return patterns, nil
 }
 
-func (o Office) landingOf(a Attempt, submission *record.Changeset) (*policy.Landing, error) {
+func (o Overseer) landingOf(a Attempt, submission *record.Changeset) (*policy.Landing, error) {
 	evidence := submission.Evidence
 	landing := &policy.Landing{Submission: submission.Submission, Profile: policy.Profile(evidence.GetProfile())}
 	if evidence == nil || evidence.BaseVersion == a.Version {

@@ -21,7 +21,7 @@ type Orientation struct {
 }
 
 // Orient describes where an attempt stands. mode is the session's own, if any.
-func (o Office) Orient(a Attempt, mode policy.Mode) (Orientation, error) {
+func (o Overseer) Orient(a Attempt, mode policy.Mode) (Orientation, error) {
 	a.Changes = nil
 	ruling, err := o.Judge(a, nil)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 
 // GrantedVersion is the version that a grant lets a push send, or 0. The head
 // may have moved since a person looked, and the grant does not follow it.
-func (o Office) GrantedVersion(a Attempt, push policy.Push) (uint64, error) {
+func (o Overseer) GrantedVersion(a Attempt, push policy.Push) (uint64, error) {
 	m, err := o.mandate(a.Codebase, a.Changeset)
 	for _, e := range m.escalations {
 		if e.State == state.Granted && e.Code == string(policy.ExternalAction) && e.Subject == push.Subject() {
@@ -21,7 +21,7 @@ func (o Office) GrantedVersion(a Attempt, push policy.Push) (uint64, error) {
 
 // AllowPush decides on a push of the attempt's version, and returns the grants
 // that it would spend. A stop is escalated.
-func (o Office) AllowPush(ctx context.Context, a Attempt, push policy.Push) ([]string, error) {
+func (o Overseer) AllowPush(ctx context.Context, a Attempt, push policy.Push) ([]string, error) {
 	a.Changes = nil
 	c, err := o.gather(a)
 	if err != nil {
@@ -32,9 +32,9 @@ func (o Office) AllowPush(ctx context.Context, a Attempt, push policy.Push) ([]s
 	} else if granted != a.Version {
 		c.Grants = nil
 	}
-	verdict := policy.DecidePush(c, push)
-	if len(verdict.Stops) > 0 {
-		return nil, o.Escalate(ctx, a, "Push", verdict.Stops)
+	decision := policy.DecidePush(c, push)
+	if len(decision.Stops) > 0 {
+		return nil, o.Escalate(ctx, a, "Push", decision.Stops)
 	}
-	return verdict.Used, nil
+	return decision.Used, nil
 }

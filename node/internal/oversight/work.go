@@ -23,7 +23,7 @@ type WorkSpec struct {
 
 // CreateWork adds a work item. Any role may, since an item only ever narrows
 // what a token allows.
-func (o Office) CreateWork(ctx context.Context, codebase string, by Actor, spec WorkSpec) (*record.Work, error) {
+func (o Overseer) CreateWork(ctx context.Context, codebase string, by Actor, spec WorkSpec) (*record.Work, error) {
 	const maxSymbols = 200
 	title, titleErr := requireText("title", spec.Title)
 	paths, pathsErr := policy.CleanPatterns(spec.Paths)
@@ -59,7 +59,7 @@ func (o Office) CreateWork(ctx context.Context, codebase string, by Actor, spec 
 
 // SelectWork ties an attempt's changeset to a work item: the one named, or else
 // the only free one that fits its token.
-func (o Office) SelectWork(ctx context.Context, a Attempt, id string) error {
+func (o Overseer) SelectWork(ctx context.Context, a Attempt, id string) error {
 	m, err := o.mandate(a.Codebase, a.Changeset)
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func ErrBusy(work string) error {
 	return fault.New(fault.Precondition, "the session has unmerged edits for the work item %s: merge or undo them before it takes other work", work)
 }
 
-func (o Office) onlyFit(ctx context.Context, a Attempt) (string, error) {
+func (o Overseer) onlyFit(ctx context.Context, a Attempt) (string, error) {
 	const maxChoices = 1000
 	token, err := o.Token(a.By)
 	if err != nil {
@@ -141,7 +141,7 @@ type Advance struct {
 }
 
 // AdvanceWork authorizes, accepts or closes a work item.
-func (o Office) AdvanceWork(ctx context.Context, codebase string, by Actor, step Advance) (*record.Work, error) {
+func (o Overseer) AdvanceWork(ctx context.Context, codebase string, by Actor, step Advance) (*record.Work, error) {
 	work, err := o.Store.Work(codebase, step.Work)
 	if err != nil {
 		return nil, err
@@ -168,7 +168,7 @@ func (o Office) AdvanceWork(ctx context.Context, codebase string, by Actor, step
 	return o.Store.Work(codebase, work.Id)
 }
 
-func (o Office) mayConclude(codebase string, by Actor, work *record.Work, step Advance) error {
+func (o Overseer) mayConclude(codebase string, by Actor, work *record.Work, step Advance) error {
 	rules, _, err := o.HeadRules(codebase)
 	if err != nil {
 		return err

@@ -105,7 +105,7 @@ func (s *Server) endRevokedStreams() {
 		groups := slices.Collect(maps.Values(o.byToken))
 		o.mu.Unlock()
 		for _, group := range groups {
-			if _, err := s.office().Token(group.caller); fault.KindOf(err) == fault.Unauthenticated {
+			if _, err := s.overseer().Token(group.caller); fault.KindOf(err) == fault.Unauthenticated {
 				o.end(group, err)
 			}
 		}

@@ -40,10 +40,10 @@ func (s oversightService) GetOrientation(ctx context.Context, req *agentmeshv1.G
 		return nil, err
 	}
 	attempt := oversight.Attempt{Codebase: codebase, By: callerOf(principalOf(ctx))}
-	if attempt.Rules, attempt.Version, err = s.office().HeadRules(codebase); err != nil {
+	if attempt.Rules, attempt.Version, err = s.overseer().HeadRules(codebase); err != nil {
 		return nil, err
 	}
-	return s.orientation(s.office().Orient(attempt, ""))
+	return s.orientation(s.overseer().Orient(attempt, ""))
 }
 
 func (s *Server) orientation(o oversight.Orientation, err error) (*agentmeshv1.Orientation, error) {

@@ -22,8 +22,8 @@ type oversightService struct {
 	*Server
 }
 
-func (s *Server) office() oversight.Office {
-	return oversight.Office{Store: s.Store, Log: s.Raft.Propose}
+func (s *Server) overseer() oversight.Overseer {
+	return oversight.Overseer{Store: s.Store, Log: s.Raft.Propose}
 }
 
 // currentCodebase finds a codebase's full name, once this node has what the
@@ -42,7 +42,7 @@ func (s oversightService) ListEscalations(ctx context.Context, req *agentmeshv1.
 	if err != nil {
 		return nil, err
 	}
-	found, err := s.office().Escalations(codebase, req.All)
+	found, err := s.overseer().Escalations(codebase, req.All)
 	reply, size := &agentmeshv1.ListEscalationsResponse{}, 0
 	for _, escalation := range found {
 		if size += proto.Size(escalation); size <= maxListing {
@@ -59,17 +59,17 @@ func (s oversightService) GetEscalation(ctx context.Context, req *agentmeshv1.Ge
 func (s oversightService) Decide(ctx context.Context, req *agentmeshv1.DecideRequest) (*agentmeshv1.Escalation, error) {
 	return s.onEscalation(ctx, req.Codebase, func(codebase string) (*record.Escalation, error) {
 		decision := oversight.Decision{Escalation: req.Id, Grant: req.Grant, Note: req.Note, Work: req.WorkId}
-		return s.office().Decide(ctx, codebase, callerOf(principalOf(ctx)), decision)
+		return s.overseer().Decide(ctx, codebase, callerOf(principalOf(ctx)), decision)
 	})
 }
 
 func (s oversightService) ApproveSubmission(ctx context.Context, req *agentmeshv1.ApproveSubmissionRequest) (*agentmeshv1.Escalation, error) {
 	return s.onEscalation(ctx, req.Codebase, func(codebase string) (*record.Escalation, error) {
-		submitted, err := s.office().Submission(codebase, req.ChangesetId)
+		submitted, err := s.overseer().Submission(codebase, req.ChangesetId)
 		if err != nil {
 			return nil, err
 		}
-		return s.office().Approve(ctx, callerOf(principalOf(ctx)), submitted, req.Receipt, req.Note)
+		return s.overseer().Approve(ctx, callerOf(principalOf(ctx)), submitted, req.Receipt, req.Note)
 	})
 }
 
@@ -111,7 +111,7 @@ func (s oversightService) GetSubmission(ctx context.Context, req *agentmeshv1.Ge
 	if err != nil {
 		return nil, err
 	}
-	submitted, err := s.office().Submission(codebase, req.ChangesetId)
+	submitted, err := s.overseer().Submission(codebase, req.ChangesetId)
 	if err != nil {
 		return nil, err
 	}

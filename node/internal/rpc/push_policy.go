@@ -14,9 +14,9 @@ import (
 // pushAs pushes under the policy, and puts the push on record. The record is
 // written first, so that no push can happen without one.
 func (s *Server) pushAs(ctx context.Context, attempt oversight.Attempt, request upstream.PushRequest) (upstream.PushResult, error) {
-	office := s.office()
+	overseer := s.overseer()
 	push := policy.Push{Branch: request.Branch, PullRequest: request.PullRequest}
-	granted, err := office.GrantedVersion(attempt, push)
+	granted, err := overseer.GrantedVersion(attempt, push)
 	if err != nil {
 		return upstream.PushResult{}, err
 	}
@@ -39,7 +39,7 @@ func (s *Server) pushAs(ctx context.Context, attempt oversight.Attempt, request 
 		}
 		attempt.Codebase, attempt.Version = target.Codebase, target.Version
 		push.Branch, push.Default, push.Foreign = target.Branch, target.Default, target.Exists && !ours
-		grants, err := office.AllowPush(ctx, attempt, push)
+		grants, err := overseer.AllowPush(ctx, attempt, push)
 		if err != nil {
 			return err
 		}
@@ -49,13 +49,13 @@ func (s *Server) pushAs(ctx context.Context, attempt oversight.Attempt, request 
 		}
 		outcome = note(state.AuditPushed, target.Version)
 		outcome.Entry.Escalations = grants
-		return office.Note(ctx, attempt.Codebase, started)
+		return overseer.Note(ctx, attempt.Codebase, started)
 	}
 	result, err := s.Upstream.Push(ctx, request)
 	if err != nil || outcome == nil {
 		return result, err
 	}
-	if err := office.Note(context.WithoutCancel(ctx), attempt.Codebase, outcome); err != nil {
+	if err := overseer.Note(context.WithoutCancel(ctx), attempt.Codebase, outcome); err != nil {
 		return result, fmt.Errorf("the branch is pushed, but the audit record has only the start of that: %w", err)
 	}
 	return result, nil

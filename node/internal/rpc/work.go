@@ -17,7 +17,7 @@ type workService struct {
 
 func (s workService) CreateWork(ctx context.Context, req *agentmeshv1.CreateWorkRequest) (*agentmeshv1.Work, error) {
 	return s.onWork(ctx, req.Codebase, func(codebase string) (*record.Work, error) {
-		return s.office().CreateWork(ctx, codebase, callerOf(principalOf(ctx)), oversight.WorkSpec{
+		return s.overseer().CreateWork(ctx, codebase, callerOf(principalOf(ctx)), oversight.WorkSpec{
 			Title:           req.Title,
 			Link:            req.Link,
 			Paths:           req.Paths,
@@ -35,7 +35,7 @@ func (s workService) ListWork(ctx context.Context, req *agentmeshv1.ListWorkRequ
 	if err != nil {
 		return nil, err
 	}
-	rules, _, err := s.office().HeadRules(codebase)
+	rules, _, err := s.overseer().HeadRules(codebase)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (s workService) CloseWork(ctx context.Context, req *agentmeshv1.CloseWorkRe
 
 func (s workService) advance(ctx context.Context, name string, step oversight.Advance) (*agentmeshv1.Work, error) {
 	return s.onWork(ctx, name, func(codebase string) (*record.Work, error) {
-		return s.office().AdvanceWork(ctx, codebase, callerOf(principalOf(ctx)), step)
+		return s.overseer().AdvanceWork(ctx, codebase, callerOf(principalOf(ctx)), step)
 	})
 }
 
@@ -81,7 +81,7 @@ func (s workService) onWork(ctx context.Context, name string, act func(codebase 
 	if err != nil {
 		return nil, err
 	}
-	rules, _, err := s.office().HeadRules(codebase)
+	rules, _, err := s.overseer().HeadRules(codebase)
 	if err != nil {
 		return nil, err
 	}

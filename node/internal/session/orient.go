@@ -36,7 +36,7 @@ func (s *session) orient() (oversight.Orientation, error) {
 	if err != nil {
 		return oversight.Orientation{}, err
 	}
-	return s.m.office().Orient(a, s.Mode)
+	return s.m.overseer().Orient(a, s.Mode)
 }
 
 // agentMode is the effective mode, or the default where that cannot be known.
@@ -68,7 +68,7 @@ func (m *Manager) TakeWork(ctx context.Context, id, work string, spec oversight.
 		if work != "" {
 			return work, nil
 		}
-		current, err := m.office().SelectedWork(s.Codebase, s.Changeset)
+		current, err := m.overseer().SelectedWork(s.Codebase, s.Changeset)
 		if err != nil {
 			return "", err
 		}
@@ -76,7 +76,7 @@ func (m *Manager) TakeWork(ctx context.Context, id, work string, spec oversight.
 		if current.ID != "" && !current.Finished && len(s.work.Modified()) > 0 {
 			return "", oversight.ErrBusy(current.ID)
 		}
-		created, err := m.office().CreateWork(ctx, s.Codebase, s.Caller, spec)
+		created, err := m.overseer().CreateWork(ctx, s.Codebase, s.Caller, spec)
 		return created.GetId(), err
 	})
 }
@@ -92,7 +92,7 @@ func (m *Manager) selectWork(ctx context.Context, id string, find func(*session)
 		if err != nil {
 			return err
 		}
-		if err := m.office().SelectWork(ctx, a, work); err != nil {
+		if err := m.overseer().SelectWork(ctx, a, work); err != nil {
 			return err
 		}
 		result, err = s.orient()
@@ -123,7 +123,7 @@ func (m *Manager) RecordDeviation(ctx context.Context, id, reason string, paths 
 			return err
 		}
 		codebase = s.Codebase
-		e, err = m.office().Deviate(ctx, a, reason)
+		e, err = m.overseer().Deviate(ctx, a, reason)
 		return err
 	})
 	return codebase, e, err

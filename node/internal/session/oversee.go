@@ -16,11 +16,13 @@ import (
 
 // The checks here tell an agent early. The leader decides again at the landing.
 
-func (m *Manager) office() oversight.Office { return oversight.Office{Store: m.Store, Log: m.Log} }
+func (m *Manager) overseer() oversight.Overseer {
+	return oversight.Overseer{Store: m.Store, Log: m.Log}
+}
 
 // attempt describes the session under the head's policy, with no changes.
 func (s *session) attempt() (oversight.Attempt, error) {
-	rules, _, err := s.m.office().HeadRules(s.Codebase)
+	rules, _, err := s.m.overseer().HeadRules(s.Codebase)
 	return oversight.Attempt{
 		Codebase:  s.Codebase,
 		Changeset: s.Changeset,
@@ -46,7 +48,7 @@ func (s *session) attemptAfter(e *workspace.Edit, paths []string) (oversight.Att
 // stop escalates the stops that need a person. Every stop of a session's write,
 // Submit, Approve and Merge passes here.
 func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, stops []policy.Stop) error {
-	stopped := s.m.office().Escalate(ctx, a, action, stops)
+	stopped := s.m.overseer().Escalate(ctx, a, action, stops)
 	s.publish(Activity{Kind: ActivityStop, Stop: stops[0].Code, NeedsPerson: stopped.NeedsPerson()})
 	return stopped
 }
@@ -61,10 +63,10 @@ func (s *session) overseeWrite(e *workspace.Edit) (warnings []Warning, err error
 		return nil, err
 	}
 	notReady := func(stop policy.Stop) bool { return stop.Code == policy.NotReady }
-	ruling, err := s.m.office().Judge(a, nil)
+	ruling, err := s.m.overseer().Judge(a, nil)
 	if slices.ContainsFunc(ruling.Stops, notReady) {
 		s.m.catchUp(ctx)
-		ruling, err = s.m.office().Judge(a, nil)
+		ruling, err = s.m.overseer().Judge(a, nil)
 	}
 	if i := slices.IndexFunc(ruling.Stops, notReady); i >= 0 {
 		a.Changes = nil
@@ -118,7 +120,7 @@ func (s *session) overseeSubmit(ctx context.Context, h workspace.Head, plan reba
 }
 
 func (s *session) judgeSubmit(ctx context.Context, a oversight.Attempt) error {
-	ruling, err := s.m.office().Judge(a, nil)
+	ruling, err := s.m.overseer().Judge(a, nil)
 	if err != nil || len(ruling.Stops) == 0 {
 		return err
 	}
@@ -147,7 +149,7 @@ func (m *Manager) escalateLanding(ctx context.Context, id string, mergeErr error
 		return mergeErr
 	}
 	return m.with(id, writing, func(s *session) error {
-		submitted, err := m.office().Submission(s.Codebase, s.Changeset)
+		submitted, err := m.overseer().Submission(s.Codebase, s.Changeset)
 		if err != nil {
 			return stopped
 		}
@@ -160,11 +162,11 @@ func (s *session) overseeApprove(ctx context.Context) error {
 	if !s.awaitsMerge() || s.changeset.State == state.Rejected {
 		return nil
 	}
-	submitted, err := s.m.office().Submission(s.Codebase, s.Changeset)
+	submitted, err := s.m.overseer().Submission(s.Codebase, s.Changeset)
 	if err != nil {
 		return err
 	}
-	stops, err := s.m.office().ApprovalStops(submitted)
+	stops, err := s.m.overseer().ApprovalStops(submitted)
 	if err != nil || len(stops) == 0 {
 		return err
 	}
@@ -179,14 +181,14 @@ func (m *Manager) ApproveAs(ctx context.Context, id string, by Caller, note stri
 		if err := s.requireSubmitted("Approve"); err != nil || !s.awaitsMerge() || by.Identity == s.Caller.Identity {
 			return err
 		}
-		submitted, err := m.office().Submission(s.Codebase, s.Changeset)
+		submitted, err := m.overseer().Submission(s.Codebase, s.Changeset)
 		if err != nil {
 			return err
 		}
-		if stops, err := m.office().ApprovalStops(submitted); err != nil || len(stops) == 0 {
+		if stops, err := m.overseer().ApprovalStops(submitted); err != nil || len(stops) == 0 {
 			return err
 		}
-		_, err = m.office().Approve(ctx, by, submitted, submitted.Receipt, note)
+		_, err = m.overseer().Approve(ctx, by, submitted, submitted.Receipt, note)
 		return err
 	})
 }
@@ -207,18 +209,18 @@ func (s *session) noteResolved(ctx context.Context, conflicts []workspace.Confli
 
 func (s *session) note(ctx context.Context, action, detail string) error {
 	entry := &record.AuditEntry{Action: action, Identity: s.Caller.Identity, Agent: s.Agent, ChangesetId: s.Changeset, Detail: detail}
-	return s.m.office().Note(ctx, s.Codebase, &record.Note{Entry: entry})
+	return s.m.overseer().Note(ctx, s.Codebase, &record.Note{Entry: entry})
 }
 
 // leastProfile is what the selected work asks of Verify.
 func (s *session) leastProfile() (policy.Profile, error) {
-	work, err := s.m.office().SelectedWork(s.Codebase, s.Changeset)
+	work, err := s.m.overseer().SelectedWork(s.Codebase, s.Changeset)
 	return work.EvidenceProfile, err
 }
 
 // endMandate is best effort: a session that submitted nothing closes without a quorum.
 func (s *session) endMandate(ctx context.Context) {
-	if err := s.m.office().EndMandate(ctx, s.Codebase, s.Changeset); err != nil {
+	if err := s.m.overseer().EndMandate(ctx, s.Codebase, s.Changeset); err != nil {
 		s.m.Logger.Warn("a closed session's escalations stay open", "changeset", s.Changeset, "error", err)
 	}
 }

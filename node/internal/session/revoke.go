@@ -10,7 +10,7 @@ import (
 // requireToken ends a session whose token no longer holds. Its work stays, for
 // a new token of the same identity to resume.
 func (s *session) requireToken() error {
-	_, err := s.m.office().Token(s.Caller)
+	_, err := s.m.overseer().Token(s.Caller)
 	if fault.KindOf(err) == fault.Unauthenticated {
 		s.deactivate(err)
 	}

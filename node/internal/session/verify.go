@@ -112,7 +112,7 @@ func (s *session) backing(subject gates.Subject) (oversight.Backing, error) {
 		return oversight.Unbacked, err
 	}
 	a.Version, a.Changes, a.Content = subject.BaseVersion, changes, subject.Tree
-	ruling, err := s.m.office().Judge(a, nil)
+	ruling, err := s.m.overseer().Judge(a, nil)
 	return ruling.Backing, err
 }
 

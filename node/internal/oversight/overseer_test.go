@@ -19,12 +19,12 @@ func check(t testing.TB, err error) {
 }
 
 // attemptOn imports files, and returns an agent's attempt to write one.
-func attemptOn(t testing.TB, files map[string]string, path string) (Office, Attempt) {
+func attemptOn(t testing.TB, files map[string]string, path string) (Overseer, Attempt) {
 	store, log := statetest.Open(t)
 	statetest.Import(t, store, log, "repo", files)
 	token := &record.Token{Hash: []byte("a token's hash"), Identity: "agent", Role: record.Role_ROLE_AGENT}
 	check(t, log.Do(t.Context(), &record.Command{Action: &record.Command_AddToken{AddToken: &record.AddToken{Token: token}}}))
-	o := Office{Store: store, Log: log}
+	o := Overseer{Store: store, Log: log}
 	a := Attempt{Codebase: "repo", Changeset: "c", Agent: "a", By: Actor{Identity: "agent", TokenHash: token.Hash}}
 	var err error
 	a.Rules, a.Version, err = o.HeadRules("repo")

@@ -21,9 +21,9 @@ import (
 // maxText bounds a title, a reason or a note, in bytes.
 const maxText = 4 << 10
 
-// Office holds no state of its own, so any number may exist. One that only
+// Overseer applies policy to the state. It holds nothing of its own, so any number may exist. One that only
 // judges needs no Log.
-type Office struct {
+type Overseer struct {
 	Store *state.Store
 	Log   state.Log
 }
@@ -41,7 +41,7 @@ type Actor struct {
 
 // Token returns what an actor's token allows now. The error is an
 // Unauthenticated fault once it has expired or was revoked.
-func (o Office) Token(by Actor) (*record.Token, error) {
+func (o Overseer) Token(by Actor) (*record.Token, error) {
 	token := &record.Token{Identity: by.Identity, Role: record.Role_ROLE_AGENT, ExpiresAt: by.Expires}
 	if by.Operator {
 		token.Role = record.Role_ROLE_OPERATOR
@@ -59,13 +59,13 @@ func (o Office) Token(by Actor) (*record.Token, error) {
 	return token, nil
 }
 
-func (o Office) do(ctx context.Context, codebase string, command *record.Command) error {
+func (o Overseer) do(ctx context.Context, codebase string, command *record.Command) error {
 	command.Codebase = codebase
 	return o.Log.Do(ctx, command)
 }
 
 // Note adds an entry to the audit record, and spends the grants that it names.
-func (o Office) Note(ctx context.Context, codebase string, note *record.Note) error {
+func (o Overseer) Note(ctx context.Context, codebase string, note *record.Note) error {
 	if err := ScreenText("note", note.Entry.Detail); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ type mandate struct {
 	escalations []*record.Escalation
 }
 
-func (o Office) mandate(codebase, changeset string) (m mandate, err error) {
+func (o Overseer) mandate(codebase, changeset string) (m mandate, err error) {
 	stored, err := o.Store.Mandate(codebase, changeset)
 	if stored == nil {
 		return m, err
@@ -108,7 +108,7 @@ func (m mandate) grants() []policy.Grant {
 }
 
 // SelectedWork is what the policy knows of a changeset's work item, if it has one.
-func (o Office) SelectedWork(codebase, changeset string) (policy.Work, error) {
+func (o Overseer) SelectedWork(codebase, changeset string) (policy.Work, error) {
 	stored, err := o.Store.Mandate(codebase, changeset)
 	if stored.GetWorkId() == "" {
 		return policy.Work{}, err
@@ -118,7 +118,7 @@ func (o Office) SelectedWork(codebase, changeset string) (policy.Work, error) {
 }
 
 // EndMandate withdraws a closed session's escalations and frees its work item.
-func (o Office) EndMandate(ctx context.Context, codebase, changeset string) error {
+func (o Overseer) EndMandate(ctx context.Context, codebase, changeset string) error {
 	if stored, err := o.Store.Mandate(codebase, changeset); stored == nil {
 		return err
 	}
