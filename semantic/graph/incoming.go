@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"go/token"
 	"slices"
 	"strings"
@@ -14,12 +15,31 @@ const incomingBudget = 200
 // Incoming returns up to limit edges that lead to a symbol, those from nearby
 // files first. With a limit the search is bounded, and may miss distant users of
 // a very common name; a limit of zero or less finds all.
-func (g *Graph) Incoming(s Symbol, limit int) []Edge {
-	to, ok := g.placeOf(s)
+func (g *Graph) Incoming(s Symbol, limit int) []Edge { return g.resolver().incoming(s, limit) }
+
+// AllIncoming is Incoming with no limit, for as long as ctx lasts.
+func (g *Graph) AllIncoming(ctx context.Context, s Symbol) ([]Edge, error) {
+	return until(ctx, g, func(r *resolver) []Edge { return r.incoming(s, 0) })
+}
+
+// until runs a search that has no bound of its own, and gives it up when ctx ends.
+func until[T any](ctx context.Context, g *Graph, search func(*resolver) []T) ([]T, error) {
+	r := g.resolver()
+	r.ended = ctx.Err
+	found := search(r)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return found, nil
+}
+
+func (r *resolver) givenUp() bool { return r.ended != nil && r.ended() != nil }
+
+func (r *resolver) incoming(s Symbol, limit int) []Edge {
+	to, ok := r.placeOf(s)
 	if !ok {
 		return nil
 	}
-	r := g.resolver()
 	defer r.release()
 	if limit > 0 {
 		r.budget = incomingBudget
@@ -31,7 +51,7 @@ func (g *Graph) Incoming(s Symbol, limit int) []Edge {
 	}
 	if r.users(to, add); limit <= 0 || len(list.links) < limit {
 		for _, d := range to.decls() {
-			if !r.implementers(d, add) {
+			if r.givenUp() || !r.implementers(d, add) {
 				break
 			}
 		}
@@ -72,6 +92,9 @@ func (r *resolver) users(to place, yield func(link) bool) bool {
 			paths = r.likeliestFirst(r.mayUse(decls[0], s.name), to.file)
 		}
 		for _, p := range paths {
+			if r.givenUp() {
+				return false
+			}
 			f := r.file(p)
 			if f == nil || f.family != to.file.family {
 				continue

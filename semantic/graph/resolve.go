@@ -99,6 +99,8 @@ type resolver struct {
 	waitsOn      int // the least depth of an unfinished question that the current one ran into; 0 for a bound
 	scanned      int // files searched for users
 	budget       int // the most files to search, if positive
+	// ended, if set, cuts a search for users short by returning an error.
+	ended func() error
 }
 
 type question struct {

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"context"
 	"path"
 	"slices"
 	"strings"
@@ -101,17 +102,18 @@ const (
 // callers and the interfaces that it implements, the most direct first. With a
 // limit the search is bounded, and may miss distant tests; a limit of zero or
 // less finds all.
-func (g *Graph) Tests(s Symbol, limit int) []Symbol { return g.tests(s, limit, limit > 0) }
+func (g *Graph) Tests(s Symbol, limit int) []Symbol { return g.resolver().tests(s, limit, limit > 0) }
 
-// NearestTests is Tests with no bound on the search: fewer than limit means all.
-func (g *Graph) NearestTests(s Symbol, limit int) []Symbol { return g.tests(s, limit, false) }
+// NearestTests is Tests with no bound on the search but ctx: fewer than limit means all.
+func (g *Graph) NearestTests(ctx context.Context, s Symbol, limit int) ([]Symbol, error) {
+	return until(ctx, g, func(r *resolver) []Symbol { return r.tests(s, limit, false) })
+}
 
-func (g *Graph) tests(s Symbol, limit int, bounded bool) []Symbol {
-	start, ok := g.placeOf(s)
+func (r *resolver) tests(s Symbol, limit int, bounded bool) []Symbol {
+	start, ok := r.placeOf(s)
 	if !ok {
 		return nil
 	}
-	r := g.resolver()
 	defer r.release()
 	if bounded {
 		r.budget = testsBudget

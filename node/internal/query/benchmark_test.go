@@ -87,7 +87,7 @@ func BenchmarkSearchText(b *testing.B) {
 				for file := range v.Graph.Files() {
 					content, err := v.Tree.Blob(file.Blob)
 					check(b, err)
-					_ = slices.Collect(pattern.lines(search.Text(content)))
+					_ = slices.Collect(pattern.lines(b.Context(), search.Text(content)))
 				}
 			}
 		})
@@ -117,7 +117,7 @@ func BenchmarkContext(b *testing.B) {
 	defer measureCPU(b)()
 	for i := 0; b.Loop(); i++ {
 		request.Query = questions[i%len(questions)]
-		_, err := Context(v, request)
+		_, err := Context(b.Context(), v, request)
 		check(b, err)
 	}
 }

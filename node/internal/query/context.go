@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 	"strings"
@@ -32,8 +33,8 @@ const (
 
 // Context answers the Agent Protocol's Context call. A source that does not fit
 // the budget is left out whole, since callers edit it and submit it back.
-func Context(v View, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error) {
-	reply, err := answer(v, req, 0)
+func Context(ctx context.Context, v View, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error) {
+	reply, err := answer(ctx, v, req, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -41,12 +42,12 @@ func Context(v View, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error
 }
 
 // FindContext is Context with a description of every symbol that it mentions.
-func FindContext(v View, req *agentmeshv1.FindContextRequest) (*agentmeshv1.FindContextResponse, error) {
+func FindContext(ctx context.Context, v View, req *agentmeshv1.FindContextRequest) (*agentmeshv1.FindContextResponse, error) {
 	limit, err := setting("the limit", req.GetLimit(), 0, mostResults)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := answer(v, &dkodv1.ContextRequest{
+	reply, err := answer(ctx, v, &dkodv1.ContextRequest{
 		Query: req.GetQuery(), Depth: req.GetDepth(), MaxTokens: req.GetMaxTokens(),
 		IncludeTests: req.GetIncludeTests(), IncludeDependencies: req.GetIncludeDependencies(),
 	}, limit)
@@ -69,7 +70,7 @@ func FindContext(v View, req *agentmeshv1.FindContextRequest) (*agentmeshv1.Find
 }
 
 // answer takes a limit of 0 to mean as many results as suit the budget.
-func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error) {
+func answer(ctx context.Context, v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error) {
 	budget := int(min(cmp.Or(req.GetMaxTokens(), math.MaxInt32), math.MaxInt32))
 	reply := &contextReply{
 		view: v, request: req, sources: v.sources(),
@@ -78,6 +79,9 @@ func answer(v View, req *dkodv1.ContextRequest, limit int) (*contextReply, error
 		edges: make(map[edgeKey]bool),
 	}
 	for _, s := range v.Index.Search(v.Graph, search.Query{Text: req.GetQuery(), Limit: cmp.Or(limit, resultsFor(req))}) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		fitted, err := reply.add(s)
 		if err != nil {
 			return nil, err

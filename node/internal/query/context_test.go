@@ -13,7 +13,7 @@ import (
 
 func ask(t *testing.T, v View, req *dkodv1.ContextRequest) *dkodv1.ContextResponse {
 	t.Helper()
-	response, err := Context(v, req)
+	response, err := Context(t.Context(), v, req)
 	check(t, err)
 	wantSendable(t, response)
 	return response
@@ -115,7 +115,7 @@ func TestContextFitsTheWire(t *testing.T) {
 
 func TestFindContextDescribesWhatItMentions(t *testing.T) {
 	v := newView(t, shop)
-	response, err := FindContext(v, &agentmeshv1.FindContextRequest{Query: "Total", Limit: 1, Depth: dkodv1.ContextDepth_CALL_GRAPH, IncludeTests: true})
+	response, err := FindContext(t.Context(), v, &agentmeshv1.FindContextRequest{Query: "Total", Limit: 1, Depth: dkodv1.ContextDepth_CALL_GRAPH, IncludeTests: true})
 	check(t, err)
 	var places []string
 	for _, s := range response.Symbols {
@@ -123,6 +123,6 @@ func TestFindContextDescribesWhatItMentions(t *testing.T) {
 	}
 	wantEqual(t, "symbols", places, "Total:5", "Cart.Checkout:10", "tax:8", "TestCheckout:3")
 
-	_, err = FindContext(v, &agentmeshv1.FindContextRequest{Query: "Total", Limit: 201})
+	_, err = FindContext(t.Context(), v, &agentmeshv1.FindContextRequest{Query: "Total", Limit: 201})
 	wantRefusal(t, err, fault.Invalid, "at most 200")
 }

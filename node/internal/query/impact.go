@@ -10,11 +10,7 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-const (
-	mostTargets = 1000
-	// everyEdge asks the graph for a complete search, where a limit would bound it.
-	everyEdge = 0
-)
+const mostTargets = 1000
 
 // Edits is how a session's View differs from the version that it rests on.
 type Edits struct {
@@ -57,7 +53,7 @@ func Impact(ctx context.Context, v View, edits *Edits, req *agentmeshv1.ImpactRe
 	if err != nil {
 		return nil, err
 	}
-	changed, err := v.targets(req.GetTargets(), edits)
+	changed, err := v.targets(ctx, req.GetTargets(), edits)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +75,7 @@ func Impact(ctx context.Context, v View, edits *Edits, req *agentmeshv1.ImpactRe
 	return walk.response, walk.addTests(ctx, changed)
 }
 
-func (v View) targets(names []string, edits *Edits) ([]changedSymbol, error) {
+func (v View) targets(ctx context.Context, names []string, edits *Edits) ([]changedSymbol, error) {
 	switch {
 	case len(names) > mostTargets:
 		return nil, fault.New(fault.Invalid, "there are %d targets, and can be at most %d", len(names), mostTargets)
@@ -90,6 +86,9 @@ func (v View) targets(names []string, edits *Edits) ([]changedSymbol, error) {
 	}
 	var changed []changedSymbol
 	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		if path, err := gitobj.CleanPath(name); err == nil {
 			if _, isFile := v.Graph.File(path); isFile {
 				for _, s := range declarations(v.Graph, path) {
@@ -124,10 +123,11 @@ type impactWalk struct {
 func (w *impactWalk) spread(ctx context.Context, frontier []reached, distance int) ([]reached, error) {
 	var next []reached
 	for _, used := range frontier {
-		if err := ctx.Err(); err != nil {
+		edges, err := used.graph.AllIncoming(ctx, used.Symbol)
+		if err != nil {
 			return nil, err
 		}
-		for _, edge := range importsLast(used.graph.Incoming(used.Symbol, everyEdge)) {
+		for _, edge := range importsLast(edges) {
 			if w.seen[edge.From.ID] || used.graph.InTestCode(edge.From) {
 				continue
 			}
@@ -175,10 +175,11 @@ func (v View) current(s graph.Symbol, from *graph.Graph) (graph.Symbol, bool) {
 func (w *impactWalk) addTests(ctx context.Context, changed []changedSymbol) error {
 	listed := make(map[string]bool)
 	for _, s := range changed {
-		if err := ctx.Err(); err != nil {
+		tests, err := s.graph.NearestTests(ctx, s.Symbol, w.limit+1)
+		if err != nil {
 			return err
 		}
-		for _, found := range s.graph.NearestTests(s.Symbol, w.limit+1) {
+		for _, found := range tests {
 			test, exists := w.view.current(found, s.graph)
 			if !exists || listed[test.ID] {
 				continue

@@ -11,7 +11,11 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
-const maxPathFilters = 100
+const (
+	maxPathFilters = 100
+	// maxAlternatives bounds the match of one path, which tries every combination and cannot be interrupted.
+	maxAlternatives = 1024
+)
 
 // pathFilter holds the files, folders and globs to search in, and those to leave out.
 type pathFilter struct{ include, exclude []string }
@@ -27,8 +31,8 @@ func (v View) pathFilter(patterns []string) (pathFilter, error) {
 		if path.IsAbs(pattern) || strings.HasPrefix(pattern+"/", "../") {
 			return f, fault.New(fault.Invalid, "%.200q lies outside the codebase: give a path from its root", given)
 		}
-		if !doublestar.ValidatePattern(pattern) {
-			return f, fault.New(fault.Invalid, "%.200q is not a valid glob: close its brackets, or escape them with a backslash", given)
+		if err := checkGlob(pattern); err != nil {
+			return f, err
 		}
 		if excluded {
 			f.exclude = append(f.exclude, pattern)
@@ -47,6 +51,28 @@ func (v View) pathFilter(patterns []string) (pathFilter, error) {
 		f.include = append(f.include, pattern)
 	}
 	return f, nil
+}
+
+func checkGlob(pattern string) error {
+	switch {
+	case len(pattern) > maxPatternBytes:
+		return fault.New(fault.Invalid, "%.200q has %d bytes, and a glob can have at most %d", pattern, len(pattern), maxPatternBytes)
+	case !doublestar.ValidatePattern(pattern):
+		return fault.New(fault.Invalid, "%.200q is not a valid glob: close its brackets, or escape them with a backslash", pattern)
+	case alternatives(pattern) > maxAlternatives:
+		return fault.New(fault.Invalid, "the braces of %.200q make over %d alternatives: use * for some of them", pattern, maxAlternatives)
+	}
+	return nil
+}
+
+// alternatives is at least the number of globs that a glob's braces stand for.
+func alternatives(pattern string) float64 {
+	// Each stretch from one opening brace to the next multiplies them by no more than its commas and one.
+	count := 1.0
+	for _, stretch := range strings.Split(pattern, "{")[1:] {
+		count *= float64(1 + strings.Count(stretch, ","))
+	}
+	return count
 }
 
 func isGlob(pattern string) bool { return strings.ContainsAny(pattern, `*?[{\`) }

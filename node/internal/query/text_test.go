@@ -88,6 +88,8 @@ func TestSearchTextLimits(t *testing.T) {
 		"at most 4096":     {Pattern: strings.Repeat("a", 5000)},
 		"at most 10000":    {Pattern: "a", Limit: 10_001},
 		"not a valid glob": {Pattern: "a", Paths: []string{"[a"}},
+		"a glob can have":  {Pattern: "a", Paths: []string{strings.Repeat("*", 5000)}},
+		"alternatives":     {Pattern: "a", Paths: []string{strings.Repeat("{,}", 60) + "x"}},
 		"outside":          {Pattern: "a", Paths: []string{"../a"}},
 	} {
 		_, err := SearchText(t.Context(), v, request)
@@ -112,7 +114,7 @@ func FuzzLinePatternAgreesWithRegexp(f *testing.F) {
 		}
 		re := regexp.MustCompile(expression)
 		var got, want []int
-		for line := range pattern.lines([]byte(text)) {
+		for line := range pattern.lines(t.Context(), []byte(text)) {
 			got = append(got, line.number)
 		}
 		number := 0

@@ -86,9 +86,9 @@ func (in scope) noteShown(reply *dkodv1.ContextResponse) error {
 	return nil
 }
 
-func (s agentService) Context(_ context.Context, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error) {
+func (s agentService) Context(ctx context.Context, req *dkodv1.ContextRequest) (*dkodv1.ContextResponse, error) {
 	return inSession(s.Server, req.SessionId, func(in scope) (*dkodv1.ContextResponse, error) {
-		reply, err := query.Context(in.View, req)
+		reply, err := query.Context(ctx, in.View, req)
 		if err != nil {
 			return nil, err
 		}
@@ -98,7 +98,7 @@ func (s agentService) Context(_ context.Context, req *dkodv1.ContextRequest) (*d
 
 func (s queryService) FindContext(ctx context.Context, req *agentmeshv1.FindContextRequest) (*agentmeshv1.FindContextResponse, error) {
 	return inScope(ctx, s.Server, req.Scope, func(in scope) (*agentmeshv1.FindContextResponse, error) {
-		reply, err := query.FindContext(in.View, req)
+		reply, err := query.FindContext(ctx, in.View, req)
 		if err != nil {
 			return nil, err
 		}
