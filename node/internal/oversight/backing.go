@@ -24,10 +24,10 @@ const (
 	Pulled
 )
 
-func backingOf(c policy.Case, decision policy.Decision) Backing {
+func backingOf(c policy.Case, ruling policy.Ruling) Backing {
 	rules := policy.NewFence(policy.AlwaysProtected())
 	switch {
-	case len(decision.Stops) > 0:
+	case len(ruling.Stops) > 0:
 		return Unbacked
 	case c.Operator:
 		return Authored

@@ -67,9 +67,9 @@ type Attempt struct {
 	Reverts []uint64
 }
 
-// Ruling is a decision, with the work item that it was given under.
+// Ruling is the policy's, with the work item that it was given under.
 type Ruling struct {
-	policy.Decision
+	policy.Ruling
 	Work    policy.Work
 	Backing Backing
 }
@@ -93,8 +93,8 @@ func (o Overseer) Judge(a Attempt, submission *record.Changeset) (Ruling, error)
 			return Ruling{}, err
 		}
 	}
-	decision := policy.Decide(c)
-	return Ruling{decision, c.Work, backingOf(c, decision)}, nil
+	ruling := policy.Decide(c)
+	return Ruling{ruling, c.Work, backingOf(c, ruling)}, nil
 }
 
 func (o Overseer) gather(a Attempt) (policy.Case, error) {

@@ -21,8 +21,8 @@ import (
 // maxText bounds a title, a reason or a note, in bytes.
 const maxText = 4 << 10
 
-// Overseer applies policy to the state. It holds nothing of its own, so any number may exist. One that only
-// judges needs no Log.
+// Overseer applies policy to the state. It holds nothing of its own, so any
+// number may exist. One that only judges needs no Log.
 type Overseer struct {
 	Store *state.Store
 	Log   state.Log

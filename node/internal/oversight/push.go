@@ -32,9 +32,9 @@ func (o Overseer) AllowPush(ctx context.Context, a Attempt, push policy.Push) ([
 	} else if granted != a.Version {
 		c.Grants = nil
 	}
-	decision := policy.DecidePush(c, push)
-	if len(decision.Stops) > 0 {
-		return nil, o.Escalate(ctx, a, "Push", decision.Stops)
+	ruling := policy.DecidePush(c, push)
+	if len(ruling.Stops) > 0 {
+		return nil, o.Escalate(ctx, a, "Push", ruling.Stops)
 	}
-	return decision.Used, nil
+	return ruling.Used, nil
 }

@@ -64,18 +64,18 @@ type Landing struct {
 	PolicyChanged bool
 }
 
-// Decision is the answer to a Case. The action may go on if it has no stops.
-type Decision struct {
+// Ruling is the answer to a Case. The action may go on if it has no stops.
+type Ruling struct {
 	Stops []Stop
 	// Used names the grants that lifted a stop.
 	Used []string
 }
 
 // Decide judges a change.
-func Decide(c Case) Decision {
+func Decide(c Case) Ruling {
 	j := judge{Case: c}
 	if j.orientation(); len(j.Stops) > 0 {
-		return j.Decision
+		return j.Ruling
 	}
 	j.readiness()
 	j.scope()
@@ -91,12 +91,12 @@ func Decide(c Case) Decision {
 	if c.Landing != nil && len(j.Stops) == 0 {
 		j.approval()
 	}
-	return j.Decision
+	return j.Ruling
 }
 
 type judge struct {
 	Case
-	Decision
+	Ruling
 }
 
 func (j *judge) stop(s Stop) {
@@ -305,8 +305,8 @@ func (j *judge) approval() {
 func SubmissionSubject(number uint64) string { return "submission " + strconv.FormatUint(number, 10) }
 
 // DecideApproval judges only whether a submission still needs a reviewer.
-func DecideApproval(c Case) Decision {
+func DecideApproval(c Case) Ruling {
 	j := judge{Case: c}
 	j.approval()
-	return j.Decision
+	return j.Ruling
 }

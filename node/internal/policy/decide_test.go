@@ -27,7 +27,7 @@ func deletions(count int) (changes []Change, paths []string) {
 	return changes, paths
 }
 
-func summary(v Decision) string {
+func summary(v Ruling) string {
 	var stops []string
 	for _, stop := range v.Stops {
 		stops = append(stops, strings.TrimSpace(fmt.Sprintf("%s %s %s", stop.Code, stop.Decider, List(stop.Paths))))

@@ -18,30 +18,30 @@ func (p Push) Subject() string {
 }
 
 // DecidePush judges a push. Of the case, it reads neither work nor changes.
-func DecidePush(c Case, push Push) Decision {
+func DecidePush(c Case, push Push) Ruling {
 	j := judge{Case: Case{Broken: c.Broken}}
 	stop := Stop{Code: ExternalAction, Decider: Operator, Grantable: true, Subject: push.Subject(), Needed: "an operator's grant to " + push.Subject()}
 	switch {
 	case c.Operator:
-		return Decision{}
+		return Ruling{}
 	case c.Broken != nil:
 		j.orientation()
-		return j.Decision
+		return j.Ruling
 	case push.Default:
 		stop.Conflict, stop.Grantable = "an agent never moves the upstream's branch "+Spell(push.Branch), false
 		stop.Needed = "push a new branch, or an operator runs `agentmesh push`"
-		return Decision{Stops: []Stop{stop}}
+		return Ruling{Stops: []Stop{stop}}
 	case push.Foreign:
 		stop.Conflict = "the branch " + Spell(push.Branch) + " exists upstream, and an agent may push only new ones"
 	case c.Policy.PushNeedsGrant:
 		stop.Conflict = "the policy lets no agent push without a grant"
 	default:
-		return Decision{}
+		return Ruling{}
 	}
 	for _, grant := range c.Grants {
 		if grant.Code == ExternalAction && grant.Subject == stop.Subject {
-			return Decision{Used: []string{grant.ID}}
+			return Ruling{Used: []string{grant.ID}}
 		}
 	}
-	return Decision{Stops: []Stop{stop}}
+	return Ruling{Stops: []Stop{stop}}
 }
