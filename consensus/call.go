@@ -33,10 +33,10 @@ func (n *Node) CallLeader(ctx context.Context, method string, body []byte) ([]by
 	for {
 		changed := n.leaderChanged.Next()
 		err := ErrNoQuorum
-		if reign := n.currentReign(); reign != nil {
+		if leader := n.currentLeader(); leader != nil {
 			began := time.Now()
 			var answer reply
-			answer, err = n.askLeader(ctx, reign, request{method: method, leaderOnly: true, body: body})
+			answer, err = n.askLeader(ctx, leader, request{method: method, leaderOnly: true, body: body})
 			if err == nil {
 				if err := n.awaitApplied(ctx, answer.position); err != nil {
 					return nil, err
@@ -66,10 +66,10 @@ func (n *Node) CallLeader(ctx context.Context, method string, body []byte) ([]by
 }
 
 // askLeader makes one try. An answer that only says to try again comes back as the error.
-func (n *Node) askLeader(ctx context.Context, reign *reign, r request) (reply, error) {
-	try, cancel := within(ctx, reign.ctx)
+func (n *Node) askLeader(ctx context.Context, leader *knownLeader, r request) (reply, error) {
+	try, cancel := within(ctx, leader.ctx)
 	defer cancel()
-	answer, err := n.ask(try, reign.leader, r)
+	answer, err := n.ask(try, leader.id, r)
 	switch {
 	case err == nil && answer.err == nil:
 	case ctx.Err() != nil:
@@ -81,7 +81,7 @@ func (n *Node) askLeader(ctx context.Context, reign *reign, r request) (reply, e
 	case errors.Is(answer.err, ErrNotLeader), errors.Is(answer.err, errNoHandler), errors.Is(answer.err, ErrClosed):
 		return reply{}, answer.err
 	}
-	if reign.leader != n.config.ID {
+	if leader.id != n.config.ID {
 		n.applier.learn(answer.position)
 	}
 	return answer, nil

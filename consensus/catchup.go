@@ -22,11 +22,11 @@ func (n *Node) handleRefresh(context.Context, string, []byte) ([]byte, error) {
 }
 
 func (n *Node) catchUp(ctx context.Context, method string) error {
-	reign := n.currentReign()
-	if reign == nil {
+	leader := n.currentLeader()
+	if leader == nil {
 		return ErrNoQuorum
 	}
-	answer, err := n.askLeader(ctx, reign, request{method: method, leaderOnly: true, body: n.encodedTerm()})
+	answer, err := n.askLeader(ctx, leader, request{method: method, leaderOnly: true, body: n.encodedTerm()})
 	switch {
 	case worthRetrying(err):
 		return ErrNoQuorum
@@ -36,7 +36,7 @@ func (n *Node) catchUp(ctx context.Context, method string) error {
 		return errMalformed
 	}
 	committed := decodePosition(answer.body)
-	if reign.leader != n.config.ID {
+	if leader.id != n.config.ID {
 		n.applier.learn(committed)
 	}
 	return n.awaitApplied(ctx, committed)

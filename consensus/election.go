@@ -92,7 +92,7 @@ func (n *Node) replaceLostLeaders() {
 	for n.ctx.Err() == nil {
 		closed := n.streams.closed.Next()
 		wait := n.config.Timeout
-		n.currentReign() // notes the term, which may have changed with the leader staying the same
+		n.currentLeader() // notes the term, which may have changed with the leader staying the same
 		if leader := n.recentLeader(); leader != "" {
 			wait = max(retryPause, n.patienceLeft())
 			if !n.led() {

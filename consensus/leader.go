@@ -8,12 +8,12 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// reign lasts for as long as calls to one leader are worth waiting for.
-type reign struct {
-	leader string
-	term   uint64 // guarded by Node.mu
-	ctx    context.Context
-	end    context.CancelFunc
+// knownLeader is the leader as this node sees it. Its context ends when calls to it are no longer worth waiting for.
+type knownLeader struct {
+	id   string
+	term uint64 // guarded by Node.mu
+	ctx  context.Context
+	end  context.CancelFunc
 }
 
 // LeaderID returns the leader as far as this node knows, or "".
@@ -22,25 +22,25 @@ func (n *Node) LeaderID() string {
 	return string(id)
 }
 
-// currentReign returns nil if no leader is known.
-func (n *Node) currentReign() *reign {
+// currentLeader returns nil if no leader is known.
+func (n *Node) currentLeader() *knownLeader {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	term, leader := n.raft.CurrentTerm(), n.LeaderID()
 	if leader == "" {
 		return nil
 	}
-	if n.reign == nil || n.reign.leader != leader {
-		if n.reign != nil {
-			n.reign.end()
+	if n.leader == nil || n.leader.id != leader {
+		if n.leader != nil {
+			n.leader.end()
 		}
-		n.reign = &reign{leader: leader}
-		n.reign.ctx, n.reign.end = context.WithCancel(n.ctx)
+		n.leader = &knownLeader{id: leader}
+		n.leader.ctx, n.leader.end = context.WithCancel(n.ctx)
 		n.leaderChanges.Add(1)
 		n.log.Info("the cluster has a leader", "leader", leader, "term", term)
 	}
-	n.reign.term = term
-	return n.reign
+	n.leader.term = term
+	return n.leader
 }
 
 // recentLeader is LeaderID, or the leader that this node has only just lost.
@@ -48,23 +48,23 @@ func (n *Node) currentReign() *reign {
 func (n *Node) recentLeader() string {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.reign == nil || n.reign.term != n.raft.CurrentTerm() {
+	if n.leader == nil || n.leader.term != n.raft.CurrentTerm() {
 		return ""
 	}
-	return n.reign.leader
+	return n.leader.id
 }
 
-func (n *Node) endReign() {
+func (n *Node) forgetLeader() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.reign != nil {
-		n.log.Warn("the cluster has lost its leader", "leader", n.reign.leader)
-		n.reign.end()
-		n.reign = nil
+	if n.leader != nil {
+		n.log.Warn("the cluster has lost its leader", "leader", n.leader.id)
+		n.leader.end()
+		n.leader = nil
 	}
 }
 
-// followLeadership keeps the reign and the term in step with Raft.
+// followLeadership keeps the known leader and the term in step with Raft.
 func (n *Node) followLeadership(leading <-chan bool) {
 	observations := make(chan raft.Observation, 1)
 	n.raft.RegisterObserver(raft.NewObserver(observations, false, func(o *raft.Observation) bool {
@@ -74,7 +74,7 @@ func (n *Node) followLeadership(leading <-chan bool) {
 	// A follower that misses a few heartbeats forgets the leader. That alone should not abort a long call.
 	var graceOver <-chan time.Time
 	for {
-		if n.currentReign() != nil {
+		if n.currentLeader() != nil {
 			graceOver = nil
 		} else if graceOver == nil {
 			graceOver = time.After(2 * n.config.Timeout)
@@ -85,7 +85,7 @@ func (n *Node) followLeadership(leading <-chan bool) {
 		case <-observations:
 		case <-graceOver:
 			if graceOver = nil; n.LeaderID() == "" {
-				n.endReign()
+				n.forgetLeader()
 			}
 		case leads := <-leading:
 			n.switchTerm(leads)

@@ -109,21 +109,21 @@ func TestStrangerCannotUseRaftsStream(t *testing.T) {
 
 func TestVotesSettleWithoutLosingTheQuorum(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		servers := make([]standing, rapid.IntRange(1, 9).Draw(t, "servers"))
+		servers := make([]serverStatus, rapid.IntRange(1, 9).Draw(t, "servers"))
 		for i := range servers {
 			healthy := i == 0 || rapid.Bool().Draw(t, "healthy")
-			servers[i] = standing{
+			servers[i] = serverStatus{
 				id: raft.ServerID(fmt.Sprint(i)), leader: i == 0, healthy: healthy, ready: healthy,
 				voter:   i == 0 || rapid.Bool().Draw(t, "voter"),
 				mayVote: rapid.Bool().Draw(t, "may vote"),
 				failed:  !healthy && rapid.Bool().Draw(t, "failed"),
 			}
 		}
-		count := func(is func(standing) bool) int {
-			return len(slices.DeleteFunc(slices.Clone(servers), func(s standing) bool { return !is(s) }))
+		count := func(is func(serverStatus) bool) int {
+			return len(slices.DeleteFunc(slices.Clone(servers), func(s serverStatus) bool { return !is(s) }))
 		}
-		voters := func() int { return count(func(s standing) bool { return s.voter }) }
-		quorate := func() bool { return count(func(s standing) bool { return s.voter && s.healthy }) > voters()/2 }
+		voters := func() int { return count(func(s serverStatus) bool { return s.voter }) }
+		quorate := func() bool { return count(func(s serverStatus) bool { return s.voter && s.healthy }) > voters()/2 }
 		if !quorate() {
 			t.Skip("no leader without a quorum")
 		}
@@ -140,14 +140,14 @@ func TestVotesSettleWithoutLosingTheQuorum(t *testing.T) {
 					s.leader = s.id == changes.Leader
 				}
 			}
-			if !quorate() || step > 2*len(servers) || count(func(s standing) bool { return s.leader && s.voter && s.healthy }) != 1 {
+			if !quorate() || step > 2*len(servers) || count(func(s serverStatus) bool { return s.leader && s.voter && s.healthy }) != 1 {
 				t.Fatalf("step %d, %+v, gives %+v", step, changes, servers)
 			}
 		}
 
-		able := count(func(s standing) bool { return s.mayVote && s.healthy })
-		if able > 0 && count(func(s standing) bool { return s.mayVote && s.voter && !s.healthy }) == 0 {
-			if want := min(maxVoters, able-1+able%2); voters() != want || count(func(s standing) bool { return s.voter && !s.mayVote }) > 0 {
+		able := count(func(s serverStatus) bool { return s.mayVote && s.healthy })
+		if able > 0 && count(func(s serverStatus) bool { return s.mayVote && s.voter && !s.healthy }) == 0 {
+			if want := min(maxVoters, able-1+able%2); voters() != want || count(func(s serverStatus) bool { return s.voter && !s.mayVote }) > 0 {
 				t.Fatalf("want %d voters, settled on %+v", want, servers)
 			}
 		}

@@ -52,8 +52,8 @@ type Node struct {
 	membersChanged notify.Signal
 
 	mu      sync.Mutex
-	reign   *reign // nil while no leader is known
-	term    *Term  // nil unless this node leads
+	leader  *knownLeader // nil while no leader is known
+	term    *Term        // nil unless this node leads
 	members []Member
 }
 

@@ -23,10 +23,10 @@ type promoter struct {
 
 func (p promoter) CalculatePromotionsAndDemotions(config *autopilot.Config, state *autopilot.State) autopilot.RaftChanges {
 	mayVote := p.node.mayVote()
-	var servers []standing
+	var servers []serverStatus
 	// Autopilot's own view of who votes can be a round old.
 	for _, server := range p.node.Servers() {
-		s := standing{id: raft.ServerID(server.ID), voter: server.Voter, mayVote: mayVote[server.ID], leader: server.ID == p.node.config.ID}
+		s := serverStatus{id: raft.ServerID(server.ID), voter: server.Voter, mayVote: mayVote[server.ID], leader: server.ID == p.node.config.ID}
 		if seen := state.Servers[s.id]; seen != nil {
 			s.healthy = seen.Health.Healthy || s.leader
 			s.ready = seen.Health.IsStable(time.Now(), config.ServerStabilizationTime)
@@ -53,8 +53,8 @@ func (p promoter) CalculatePromotionsAndDemotions(config *autopilot.Config, stat
 	return planVotes(servers)
 }
 
-// standing is all that decides whether a server should vote.
-type standing struct {
+// serverStatus is all that decides whether a server should vote.
+type serverStatus struct {
 	id                     raft.ServerID
 	leader, voter, mayVote bool
 	// healthy is caught up and answering; ready is healthy for a while; failed is unhealthy for long.
@@ -62,7 +62,7 @@ type standing struct {
 }
 
 // claim ranks the servers for a vote, best first. Sitting voters come before others, so that votes move only for a reason.
-func (s standing) claim() int {
+func (s serverStatus) claim() int {
 	switch {
 	case s.leader:
 		return 0
@@ -80,11 +80,11 @@ func (s standing) claim() int {
 }
 
 // planVotes returns the next step towards the best set of voters. No step leaves the healthy voters in a minority.
-func planVotes(servers []standing) autopilot.RaftChanges {
-	servers = slices.SortedFunc(slices.Values(servers), func(a, b standing) int {
+func planVotes(servers []serverStatus) autopilot.RaftChanges {
+	servers = slices.SortedFunc(slices.Values(servers), func(a, b serverStatus) int {
 		return cmp.Or(cmp.Compare(a.claim(), b.claim()), cmp.Compare(a.id, b.id))
 	})
-	chosen := slices.DeleteFunc(slices.Clone(servers), func(s standing) bool { return !s.mayVote || !s.voter && !s.ready })
+	chosen := slices.DeleteFunc(slices.Clone(servers), func(s serverStatus) bool { return !s.mayVote || !s.voter && !s.ready })
 	if len(chosen) == 0 {
 		return autopilot.RaftChanges{}
 	}
@@ -100,8 +100,8 @@ func planVotes(servers []standing) autopilot.RaftChanges {
 		return changes
 	}
 
-	voters := slices.DeleteFunc(slices.Clone(servers), func(s standing) bool { return !s.voter })
-	healthy := len(slices.DeleteFunc(slices.Clone(voters), func(s standing) bool { return !s.healthy }))
+	voters := slices.DeleteFunc(slices.Clone(servers), func(s serverStatus) bool { return !s.voter })
+	healthy := len(slices.DeleteFunc(slices.Clone(voters), func(s serverStatus) bool { return !s.healthy }))
 	for _, s := range slices.Backward(voters) {
 		switch {
 		case slices.Contains(chosen, s):

@@ -73,7 +73,7 @@ func (d *dataDir) diagnose(r *doctor.Report) {
 	}
 	if _, err := d.checkFormat(); err != nil {
 		r.Problem("data", "name the right folder with --data, or run the build that wrote this one", "%v", err)
-	} else if err := admin.CheckSeat(d.root); errors.Is(err, ErrRemoved) {
+	} else if err := admin.CheckMembership(d.root); errors.Is(err, ErrRemoved) {
 		r.Problem("data", "join with a new invite and an empty data folder", "this node has left its cluster or was removed")
 	} else if err != nil {
 		r.Problem("data", "mend that file, then start the node", "%v", err)

@@ -36,7 +36,7 @@ func Restore(root, file string) error {
 		return err
 	}
 	// These are what a new disk, or an interrupted restore, has in it.
-	harmless := []string{"lost+found", ConfigFile, "config.yml", formatFile, lockFile, stateDir + admin.DraftSuffix}
+	harmless := []string{"lost+found", ConfigFile, "config.yml", formatFile, lockFile, stateDir + admin.RestoringSuffix}
 	for _, entry := range entries {
 		if !slices.Contains(harmless, entry.Name()) {
 			return fmt.Errorf("%s is not empty, and a restore never replaces anything: name an empty folder with --data", root)

@@ -281,7 +281,7 @@ func (p *parts) unfound() error {
 	if !p.stillborn {
 		return nil
 	}
-	return p.dir.remove(admin.SeatFile, raftDir, stateDir, localDir, string(client.AgentToken), string(client.AdminToken))
+	return p.dir.remove(admin.MembershipFile, raftDir, stateDir, localDir, string(client.AgentToken), string(client.AdminToken))
 }
 
 func (p *parts) publish(context.Context) error {

@@ -5,7 +5,7 @@ import "sync"
 // agenda lists the local peers that others have yet to be told of. A peer that
 // has changed goes ahead of those that are only due again.
 type agenda struct {
-	wake signal
+	wake doorbell
 
 	mu           sync.Mutex
 	changed, due []*Peer
@@ -13,7 +13,7 @@ type agenda struct {
 }
 
 func newAgenda() *agenda {
-	return &agenda{wake: newSignal(), isChanged: map[*Peer]bool{}}
+	return &agenda{wake: newDoorbell(), isChanged: map[*Peer]bool{}}
 }
 
 func (a *agenda) addChanged(p *Peer) {
@@ -21,7 +21,7 @@ func (a *agenda) addChanged(p *Peer) {
 	defer a.mu.Unlock()
 	if !p.hidden && !a.isChanged[p] {
 		a.changed, a.isChanged[p] = append(a.changed, p), true
-		a.wake.raise()
+		a.wake.ring()
 	}
 }
 
@@ -33,7 +33,7 @@ func (a *agenda) addDue(peers []*Peer) {
 			a.due, a.isChanged[p] = append(a.due, p), false
 		}
 	}
-	a.wake.raise()
+	a.wake.ring()
 }
 
 // next removes and returns the first peer; nil if there is none.

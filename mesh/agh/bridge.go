@@ -36,7 +36,7 @@ type Broker interface {
 type Bridge struct {
 	node   *Node
 	broker Broker
-	review signal
+	review doorbell
 	heard  *cache.Cache[address, struct{}] // who has spoken on this broker
 	muted  muteList
 
@@ -60,7 +60,7 @@ func (n *Node) Bridge(broker Broker) (*Bridge, error) {
 	b := &Bridge{
 		node:    n,
 		broker:  broker,
-		review:  newSignal(),
+		review:  newDoorbell(),
 		heard:   cache.NewCounted[address, struct{}](maxBuckets),
 		backlog: make(chan *arrival, maxBacklog),
 		decided: make(chan struct{}),
@@ -87,8 +87,8 @@ func (b *Bridge) Connected(broker string) {
 	default:
 	}
 	b.mu.Unlock()
-	b.node.roster.changed.raise()
-	b.review.raise()
+	b.node.roster.changed.ring()
+	b.review.ring()
 }
 
 func (b *Bridge) currentState() bridgeState {
@@ -128,7 +128,7 @@ func (b *Bridge) decide() {
 	if active != b.state.Active {
 		b.state.Active = active
 		n.config.Logger.Info("the NATS bridge changed its role", "active", active)
-		n.roster.changed.raise()
+		n.roster.changed.ring()
 		if active {
 			n.spawn(n.regreetAll)
 		}

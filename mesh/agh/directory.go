@@ -54,7 +54,8 @@ func (l listing) withoutCard() *listing {
 	return &listing{route: l.route, protocol: l.protocol, heldTill: l.heldTill}
 }
 
-type holding struct {
+// ownerUsage is how much of the directory one owner's listings take.
+type ownerUsage struct {
 	names, bytes int
 }
 
@@ -65,11 +66,11 @@ type directory struct {
 
 	mu       sync.Mutex
 	listings map[address]*listing
-	holdings map[string]holding // by owner
+	usage    map[string]ownerUsage // by owner
 }
 
 func newDirectory(host Host, lifetime time.Duration) *directory {
-	return &directory{host: host, lifetime: lifetime, listings: map[address]*listing{}, holdings: map[string]holding{}}
+	return &directory{host: host, lifetime: lifetime, listings: map[address]*listing{}, usage: map[string]ownerUsage{}}
 }
 
 // outranks reports whether a claimant may use a name that another owner holds.
@@ -106,7 +107,7 @@ func (d *directory) list(name address, updated listing, now time.Time) *envelope
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	updated.heldTill = now.Add(hold)
-	others := d.holdings[updated.Owner]
+	others := d.usage[updated.Owner]
 	if old := d.listings[name]; old != nil && old.Owner == updated.Owner {
 		if updated.presence == nil {
 			updated.presence, updated.size = old.presence, old.size
@@ -136,10 +137,10 @@ func (d *directory) withdraw(name address, owner string, keepName bool) {
 // replace sets a name's listing, or removes it if that is nil.
 func (d *directory) replace(name address, l *listing) {
 	count := func(l *listing, sign int) {
-		h := d.holdings[l.Owner]
+		h := d.usage[l.Owner]
 		h.names, h.bytes = h.names+sign, h.bytes+sign*l.size
-		if d.holdings[l.Owner] = h; h.names == 0 {
-			delete(d.holdings, l.Owner)
+		if d.usage[l.Owner] = h; h.names == 0 {
+			delete(d.usage, l.Owner)
 		}
 	}
 	if old := d.listings[name]; old != nil {
@@ -209,7 +210,7 @@ func (d *directory) expire(now time.Time) {
 	for name, l := range d.listings {
 		absent := !d.isPresent(*l, now)
 		switch {
-		case !now.Before(l.heldTill), absent && d.holdings[l.Owner].names > maxMemberNames/4:
+		case !now.Before(l.heldTill), absent && d.usage[l.Owner].names > maxMemberNames/4:
 			d.replace(name, nil)
 		case absent && l.presence != nil:
 			d.replace(name, l.withoutCard())

@@ -106,8 +106,8 @@ func TestPresenceLastsTwoIntervals(t *testing.T) {
 	if len(d.present(now.Add(59*time.Second))) != 1 || len(d.present(now.Add(time.Minute))) != 0 {
 		t.Error("presence must end 60 s after the greet, whatever else the peer says")
 	}
-	if d.expire(now.Add(2 * time.Minute)); len(d.listings)+len(d.holdings) != 0 {
-		t.Errorf("left over: %v, %v", d.listings, d.holdings)
+	if d.expire(now.Add(2 * time.Minute)); len(d.listings)+len(d.usage) != 0 {
+		t.Errorf("left over: %v, %v", d.listings, d.usage)
 	}
 }
 

@@ -132,8 +132,8 @@ func Open(config Config) (*Node, error) {
 		directory: newDirectory(config.Host, 2*config.greetInterval),
 		limiter:   newLimiter(config.PeerRate),
 		recent:    newRecentIDs(),
-		roster:    roster{nodes: map[string]announcement{}, changed: newSignal()},
-		outboxes:  outboxes{active: map[string]signal{}},
+		roster:    roster{nodes: map[string]announcement{}, changed: newDoorbell()},
+		outboxes:  outboxes{active: map[string]doorbell{}},
 		links:     links{open: map[string]*link{}, serving: map[string]int{}},
 		askers:    askers{waiting: map[string]*asker{}, slots: make(chan struct{}, maxDiscoveries)},
 		channels:  map[string]*channel{},
@@ -259,7 +259,7 @@ func (n *Node) atClose(release func()) {
 }
 
 // pause waits for the time to pass or for wake, and returns false if the node closes first.
-func (n *Node) pause(d time.Duration, wake signal) bool {
+func (n *Node) pause(d time.Duration, wake doorbell) bool {
 	select {
 	case <-time.After(d):
 	case <-wake:
@@ -268,16 +268,16 @@ func (n *Node) pause(d time.Duration, wake signal) bool {
 	return n.ctx.Err() == nil
 }
 
-// signal wakes one goroutine, now or when it next waits.
-type signal chan struct{}
+// doorbell wakes one goroutine, now or when it next waits.
+type doorbell chan struct{}
 
-func newSignal() signal {
-	return make(signal, 1)
+func newDoorbell() doorbell {
+	return make(doorbell, 1)
 }
 
-func (s signal) raise() {
+func (d doorbell) ring() {
 	select {
-	case s <- struct{}{}:
+	case d <- struct{}{}:
 	default:
 	}
 }

@@ -37,7 +37,7 @@ type outgoing struct {
 // outboxes has a goroutine for each outbox that holds anything.
 type outboxes struct {
 	mu     sync.Mutex
-	active map[string]signal
+	active map[string]doorbell
 }
 
 // nudge makes an outbox that is waiting to retry do so now.
@@ -45,7 +45,7 @@ func (o *outboxes) nudge(q store.Queue) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if wake := o.active[q.Name]; wake != nil {
-		wake.raise()
+		wake.ring()
 	}
 }
 
@@ -100,16 +100,16 @@ func (n *Node) activate(q store.Queue) {
 	n.outboxes.mu.Lock()
 	defer n.outboxes.mu.Unlock()
 	if wake := n.outboxes.active[q.Name]; wake != nil {
-		wake.raise()
+		wake.ring()
 		return
 	}
-	wake := newSignal()
+	wake := newDoorbell()
 	n.outboxes.active[q.Name] = wake
 	n.spawn(func() { n.drain(q, wake) })
 }
 
 // drain delivers an outbox from its head until it is empty.
-func (n *Node) drain(q store.Queue, wake signal) {
+func (n *Node) drain(q store.Queue, wake doorbell) {
 	delay, size := firstRetry, stream.MaxCount
 	for n.ctx.Err() == nil {
 		head, batch, err := n.readOutbox(q, size)

@@ -154,7 +154,7 @@ func (n *Node) add(p *Peer) error {
 		return envelope.Refuse(envelope.Busy, "the node has %d peers, which is the limit", maxLocalPeers)
 	}
 	if len(c.peers) == 0 && !c.pinned {
-		n.roster.changed.raise()
+		n.roster.changed.ring()
 	}
 	p.in = c
 	c.peers[p.peer], c.unmarked[p.peer] = p, true

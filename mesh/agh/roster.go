@@ -22,7 +22,7 @@ type announcement struct {
 
 // roster holds the other members' last announcements.
 type roster struct {
-	changed signal // this node has something new to announce
+	changed doorbell // this node has something new to announce
 	mu      sync.Mutex
 	nodes   map[string]announcement
 }
@@ -45,7 +45,7 @@ func (r *roster) hasBridge() bool {
 }
 
 func (n *Node) joinRoster() error {
-	cancel, err := n.config.Members.Subscribe(rosterTopic, n.hearAnnouncement, func(string) { n.roster.changed.raise() })
+	cancel, err := n.config.Members.Subscribe(rosterTopic, n.hearAnnouncement, func(string) { n.roster.changed.ring() })
 	if err != nil {
 		return err
 	}
@@ -97,6 +97,6 @@ func (n *Node) hearAnnouncement(member string, data []byte) {
 		n.regreetAll()
 	}
 	if bridge := n.bridge.Load(); bridge != nil {
-		bridge.review.raise()
+		bridge.review.ring()
 	}
 }

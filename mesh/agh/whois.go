@@ -50,7 +50,7 @@ type askers struct {
 type asker struct {
 	answers map[string]Answer
 	size    int
-	first   signal
+	first   doorbell
 }
 
 // Whois asks the channel, and returns the answers by Peer ID. A directed
@@ -64,14 +64,14 @@ func (p *Peer) Whois(ctx context.Context, question Question) ([]Answer, error) {
 	if question.Catalog {
 		request.RequestCatalog(question.Capabilities...)
 	}
-	askers, waiter := &p.node.askers, &asker{answers: map[string]Answer{}, first: newSignal()}
+	askers, waiter := &p.node.askers, &asker{answers: map[string]Answer{}, first: newDoorbell()}
 	askers.mu.Lock()
 	askers.waiting[request.ID] = waiter
 	askers.mu.Unlock()
 
 	err := p.Send(ctx, request)
 	if err == nil {
-		var answered signal
+		var answered doorbell
 		if question.To != "" {
 			answered = waiter.first
 		}
@@ -103,7 +103,7 @@ func (s *askers) collect(a *arrival, now time.Time) {
 	presence := Presence{Channel: a.Channel, Card: card, Node: a.source.Owner, Local: a.transport == byLocalPeer, Trust: a.trust, LastSeen: now}
 	waiter.answers[a.From] = Answer{Presence: presence, Catalog: a.Catalog()}
 	waiter.size += len(a.data)
-	waiter.first.raise()
+	waiter.first.ring()
 }
 
 // discover handles a greet or a whois. Only an answer to a question that an

@@ -116,7 +116,7 @@ func (m *merger) mergeLines(text trio[lines], finely bool) sequence {
 			out = append(out, settled(merged))
 			continue
 		}
-		c := newClash(placeName(r.in[base].start+1, r.in[base].end), "both sides changed these lines", textsOf(text, r.in))
+		c := newConflict(placeName(r.in[base].start+1, r.in[base].end), "both sides changed these lines", textsOf(text, r.in))
 		if ok {
 			c.Proposal = append([]byte{}, merged...)
 		}
@@ -162,10 +162,10 @@ func (m *merger) mergeText(e excerpt, finely bool) (merged trio[[]byte], ok bool
 		text[v].file, text[v].offset = m.files[v], start
 	}
 	tree := m.mergeLines(text, finely)
-	clashes, _ := survey(tree)
-	if len(clashes) > 0 && finely {
+	conflicts, _ := survey(tree)
+	if len(conflicts) > 0 && finely {
 		if refined, ok := m.refineReindented(text); ok {
-			tree, clashes = sequence{settled(refined)}, nil
+			tree, conflicts = sequence{settled(refined)}, nil
 		}
 	}
 	for _, side := range sides {
@@ -174,5 +174,5 @@ func (m *merger) mergeText(e excerpt, finely bool) (merged trio[[]byte], ok bool
 			merged[side] = bytes.TrimLeft(merged[side], " \t")
 		}
 	}
-	return merged, len(clashes) == 0
+	return merged, len(conflicts) == 0
 }

@@ -87,7 +87,7 @@ func (l *list) add(e *member) {
 		return
 	}
 	trail := l.mergeFrame(e, e.excerpt(trailOf))
-	if c, ok := trail.(*clash); ok {
+	if c, ok := trail.(*conflictPiece); ok {
 		c.Symbol, c.Kind, c.fit = "comment after "+c.Symbol, "", nil
 	}
 	l.items = append(l.items, item{first: e, last: e, code: l.code[e], trail: trail})
@@ -118,14 +118,14 @@ type renderedItem struct {
 	text, comment []byte
 }
 
-func (l *list) appendTo(out []byte, choose func(*clash) []byte) []byte {
+func (l *list) appendTo(out []byte, choose func(*conflictPiece) []byte) []byte {
 	start := len(out)
 	out = l.head.appendTo(out, choose)
 	items := make([]renderedItem, 0, len(l.items))
 	lastListed := -1
 	for _, it := range l.items {
 		r := renderedItem{it, rendered(it.code, choose), rendered(it.trail, choose)}
-		if _, chosen := it.code.(*clash); chosen {
+		if _, chosen := it.code.(*conflictPiece); chosen {
 			r.text = bytes.Trim(r.text, " \t\r\n")
 		}
 		if len(r.text) == 0 {
@@ -164,7 +164,7 @@ func (l *list) appendTo(out []byte, choose func(*clash) []byte) []byte {
 	return l.tail.appendTo(out, choose)
 }
 
-func rendered(p piece, choose func(*clash) []byte) []byte {
+func rendered(p piece, choose func(*conflictPiece) []byte) []byte {
 	if text, ok := p.(settled); ok {
 		return text
 	}

@@ -96,7 +96,7 @@ func (m *merger) removalInUse(e *member) piece {
 	if !used || kept(e.node[ours]) == kept(e.node[theirs]) {
 		return nil
 	}
-	c := m.clashOver(e, "one side removed "+name+", which the other began to use")
+	c := m.conflictOver(e, "one side removed "+name+", which the other began to use")
 	if old.Role == outline.Import {
 		c.Symbol = "import of " + name
 	}
@@ -117,7 +117,7 @@ func (m *merger) mergeRemoval(e *member) piece {
 		m.sameCode(e.excerpt(headOf), base, keeper) {
 		return m.mergeContainer(e)
 	}
-	c := m.clashOver(e, "one side removed it and the other changed it")
+	c := m.conflictOver(e, "one side removed it and the other changed it")
 	c.firm = m.isOneSymbol(e) && m.files[ours].Errors+m.files[theirs].Errors == 0
 	return c
 }
@@ -145,7 +145,7 @@ func (m *merger) mergeAdditions(e *member) piece {
 	if whole, ok := containing(m.slice(code), copiedLines); ok && m.WithinSymbols {
 		return settled(whole)
 	}
-	c := m.clashOver(e, "both sides added it, differently")
+	c := m.conflictOver(e, "both sides added it, differently")
 	c.firm = e.newest().Role == outline.Definition
 	return c
 }
@@ -156,7 +156,7 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 	if side, ok := pick(texts); ok {
 		return settled(texts[side])
 	}
-	c := m.clashOver(e, "both sides changed it")
+	c := m.conflictOver(e, "both sides changed it")
 	c.Base, c.Ours, c.Theirs, c.narrow = texts[base], texts[ours], texts[theirs], texts
 	if e.added() {
 		c.Reason, c.Base = "both sides added it, differently", nil
@@ -204,12 +204,12 @@ func (m *merger) mergeContainer(e *member) piece {
 	head, tail := e.excerpt(headOf), e.excerpt(tailOf)
 	body.head, body.tail = m.mergeFrame(e, head), m.mergeFrame(e, tail)
 	if body.needsMember && body.isEmpty() {
-		c := m.clashOver(e, "each side removed what the other left in it")
+		c := m.conflictOver(e, "each side removed what the other left in it")
 		c.firm = true
 		return c
 	}
 	for _, frame := range []piece{body.head, body.tail} {
-		if inner, ok := frame.(*clash); ok {
+		if inner, ok := frame.(*conflictPiece); ok {
 			return m.enclose(e, body, inner)
 		}
 	}
@@ -228,27 +228,27 @@ func (m *merger) mergeFrame(e *member, x excerpt) piece {
 
 // mergeUnlisted handles a container whose members have no order that suits both sides.
 func (m *merger) mergeUnlisted(e *member) piece {
-	c := m.clashOver(e, "the two sides arranged its members in ways that do not combine")
+	c := m.conflictOver(e, "the two sides arranged its members in ways that do not combine")
 	c.firm = m.isOneSymbol(e)
 	return c
 }
 
 // enclose widens a conflict over a container's declaration to the container.
 // Each side's text then has those of the other's changes to members that fit.
-func (m *merger) enclose(e *member, body piece, inner *clash) piece {
-	c := m.clashOver(e, "both sides changed its declaration")
+func (m *merger) enclose(e *member, body piece, inner *conflictPiece) piece {
+	c := m.conflictOver(e, "both sides changed its declaration")
 	c.firm = inner.firm
-	c.Ours = render(body, func(c *clash) []byte { return c.Ours })
-	c.Theirs = render(body, func(c *clash) []byte { return c.Theirs })
+	c.Ours = render(body, func(c *conflictPiece) []byte { return c.Ours })
+	c.Theirs = render(body, func(c *conflictPiece) []byte { return c.Theirs })
 	c.narrow = trio[[]byte]{ours: render(body, narrowed(ours)), theirs: render(body, narrowed(theirs))}
-	if clashes, _ := survey(body); !slices.ContainsFunc(clashes, func(c *clash) bool { return c.Proposal == nil }) {
-		c.Proposal = render(body, func(c *clash) []byte { return c.Proposal })
+	if conflicts, _ := survey(body); !slices.ContainsFunc(conflicts, func(c *conflictPiece) bool { return c.Proposal == nil }) {
+		c.Proposal = render(body, func(c *conflictPiece) []byte { return c.Proposal })
 	}
 	return c
 }
 
-// clashOver makes a conflict of a whole member.
-func (m *merger) clashOver(e *member, reason string) *clash {
+// conflictOver makes a conflict of a whole member.
+func (m *merger) conflictOver(e *member, reason string) *conflictPiece {
 	texts := m.slice(e.excerpt(codeOf))
 	for v, n := range e.node {
 		if n == nil {
@@ -259,7 +259,7 @@ func (m *merger) clashOver(e *member, reason string) *clash {
 	if named == nil {
 		named = e.newest()
 	}
-	c := newClash(named.Qualified, reason, texts)
+	c := newConflict(named.Qualified, reason, texts)
 	c.Kind = syntax.Kind(named.Kind)
 	switch {
 	case named.Qualified != "":

@@ -149,14 +149,14 @@ func (m *merger) merge() Result {
 		}
 		return entireFile("both sides changed one symbol, and the order of the file", m.texts)
 	}
-	clashes, text := survey(tree)
-	if len(clashes) > 0 {
-		if !m.symbolInConflict && !slices.ContainsFunc(clashes, func(c *clash) bool { return c.firm }) {
+	conflicts, text := survey(tree)
+	if len(conflicts) > 0 {
+		if !m.symbolInConflict && !slices.ContainsFunc(conflicts, func(c *conflictPiece) bool { return c.firm }) {
 			if byLine := m.mergeByLine(); byLine.Clean() {
 				return byLine
 			}
 		}
-		return conflicted(tree, clashes)
+		return conflicted(tree, conflicts)
 	}
 	text = m.withBlankLinesOfLineMerge(text)
 	fault := m.fault(text)
@@ -166,8 +166,8 @@ func (m *merger) merge() Result {
 	if len(m.stillUsed) > 0 {
 		// A second pass turns the removals into conflicts of their own.
 		tree = m.mergeRoot()
-		if clashes, _ = survey(tree); len(clashes) > 0 {
-			return conflicted(tree, clashes)
+		if conflicts, _ = survey(tree); len(conflicts) > 0 {
+			return conflicted(tree, conflicts)
 		}
 	}
 	return m.mergeByLine()
@@ -175,8 +175,8 @@ func (m *merger) merge() Result {
 
 // withBlankLinesOfLineMerge leaves the spacing to a line merge where that agrees on all else.
 func (m *merger) withBlankLinesOfLineMerge(text []byte) []byte {
-	clashes, byLine := survey(m.mergeLines(m.wholeFile(), false))
-	if len(clashes) == 0 && !bytes.Equal(text, byLine) && slices.EqualFunc(filledLines(text), filledLines(byLine), bytes.Equal) {
+	conflicts, byLine := survey(m.mergeLines(m.wholeFile(), false))
+	if len(conflicts) == 0 && !bytes.Equal(text, byLine) && slices.EqualFunc(filledLines(text), filledLines(byLine), bytes.Equal) {
 		return byLine
 	}
 	return text
@@ -186,9 +186,9 @@ func (m *merger) withBlankLinesOfLineMerge(text []byte) []byte {
 func (m *merger) mergeByLine() Result {
 	m.mergedAsText = true
 	tree := m.mergeLines(m.wholeFile(), false)
-	clashes, text := survey(tree)
-	if len(clashes) > 0 {
-		return conflicted(tree, clashes)
+	conflicts, text := survey(tree)
+	if len(conflicts) > 0 {
+		return conflicted(tree, conflicts)
 	}
 	if fault := m.fault(text); fault != "" {
 		return entireFile(fault, m.texts)

@@ -14,8 +14,8 @@ import (
 
 // refuse puts a conflict in the place of one of the list's members.
 func (l *list) refuse(at int, reason string) {
-	if _, already := l.items[at].code.(*clash); !already {
-		c := l.clashOver(l.items[at].first, reason)
+	if _, already := l.items[at].code.(*conflictPiece); !already {
+		c := l.conflictOver(l.items[at].first, reason)
 		c.firm, l.items[at].code = true, c
 	}
 }

@@ -203,7 +203,7 @@ func (l *list) addContested(runs trio[[]placement]) {
 	} else if old := l.lists[base]; old != nil && old.Start > 0 {
 		line = l.baseLine(old.Start)
 	}
-	c := newClash(cmp.Or(first.own().Qualified, placeName(line+1, line)), "both sides added something at one place, and the order has a meaning", texts)
+	c := newConflict(cmp.Or(first.own().Qualified, placeName(line+1, line)), "both sides added something at one place, and the order has a meaning", texts)
 	c.Kind = syntax.Kind(first.own().Kind)
 	l.items = append(l.items, item{first: first.member, last: runs[ours][len(runs[ours])-1].member, code: c, trail: settled(nil), complete: true})
 }

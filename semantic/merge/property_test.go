@@ -172,7 +172,7 @@ func lawful(path string, texts trio[[]byte], opt Options) (Result, error) {
 			continue
 		}
 		if tree := m.mergeRoot(); tree != nil {
-			if clashes, text := survey(tree); len(clashes) == 0 && !bytes.Equal(text, x) {
+			if conflicts, text := survey(tree); len(conflicts) == 0 && !bytes.Equal(text, x) {
 				return clean(text), fmt.Errorf("member by member, one change alone gives\n%q, not\n%q", text, x)
 			}
 		}

@@ -40,7 +40,7 @@ func (r Result) Clean() bool { return len(r.Conflicts) == 0 }
 // lines; new text for a symbol gets the file's indentation and line endings.
 // choose may be nil for a clean result.
 func (r Result) Render(choose func(Conflict) []byte) []byte {
-	return render(r.text, func(c *clash) []byte {
+	return render(r.text, func(c *conflictPiece) []byte {
 		text := choose(c.Conflict)
 		offered := slices.ContainsFunc([][]byte{c.Base, c.Ours, c.Theirs, c.Proposal}, func(t []byte) bool { return bytes.Equal(t, text) })
 		if offered || c.fit == nil || isBlank(text) {
@@ -108,7 +108,7 @@ func joinClose(hunks []hunk, text lines) []hunk {
 
 // piece is a part of the merged text.
 type piece interface {
-	appendTo(out []byte, choose func(*clash) []byte) []byte
+	appendTo(out []byte, choose func(*conflictPiece) []byte) []byte
 }
 
 type (
@@ -116,8 +116,8 @@ type (
 	sequence []piece
 )
 
-// clash is a conflict in its place.
-type clash struct {
+// conflictPiece is a conflict in its place.
+type conflictPiece struct {
 	Conflict
 	// narrow holds each side's text with those of the other's edits that fit.
 	narrow trio[[]byte]
@@ -127,13 +127,13 @@ type clash struct {
 	firm bool
 }
 
-func (s settled) appendTo(out []byte, _ func(*clash) []byte) []byte { return append(out, s...) }
+func (s settled) appendTo(out []byte, _ func(*conflictPiece) []byte) []byte { return append(out, s...) }
 
-func (c *clash) appendTo(out []byte, choose func(*clash) []byte) []byte {
+func (c *conflictPiece) appendTo(out []byte, choose func(*conflictPiece) []byte) []byte {
 	return append(out, choose(c)...)
 }
 
-func (s sequence) appendTo(out []byte, choose func(*clash) []byte) []byte {
+func (s sequence) appendTo(out []byte, choose func(*conflictPiece) []byte) []byte {
 	size := 0
 	for _, p := range s {
 		text, _ := p.(settled)
@@ -146,38 +146,38 @@ func (s sequence) appendTo(out []byte, choose func(*clash) []byte) []byte {
 	return out
 }
 
-func newClash(symbol, reason string, texts trio[[]byte]) *clash {
-	return &clash{
+func newConflict(symbol, reason string, texts trio[[]byte]) *conflictPiece {
+	return &conflictPiece{
 		Conflict: Conflict{Symbol: symbol, Reason: reason, Base: texts[base], Ours: texts[ours], Theirs: texts[theirs]},
 		narrow:   texts,
 	}
 }
 
-func narrowed(side version) func(*clash) []byte {
-	return func(c *clash) []byte { return c.narrow[side] }
+func narrowed(side version) func(*conflictPiece) []byte {
+	return func(c *conflictPiece) []byte { return c.narrow[side] }
 }
 
-func render(p piece, choose func(*clash) []byte) []byte {
+func render(p piece, choose func(*conflictPiece) []byte) []byte {
 	if p == nil {
 		return []byte{}
 	}
 	return p.appendTo([]byte{}, choose)
 }
 
-// survey lists the clashes of a piece. The text is the merge if there are none.
-func survey(p piece) (clashes []*clash, text []byte) {
-	text = render(p, func(c *clash) []byte {
-		clashes = append(clashes, c)
+// survey lists the conflicts of a piece. The text is the merge if there are none.
+func survey(p piece) (conflicts []*conflictPiece, text []byte) {
+	text = render(p, func(c *conflictPiece) []byte {
+		conflicts = append(conflicts, c)
 		return []byte("?")
 	})
-	return clashes, text
+	return conflicts, text
 }
 
 func clean(text []byte) Result { return Result{text: settled(text)} }
 
-func conflicted(p piece, clashes []*clash) Result {
+func conflicted(p piece, conflicts []*conflictPiece) Result {
 	result, taken := Result{text: p}, map[string]int{}
-	for _, c := range clashes {
+	for _, c := range conflicts {
 		c.Symbol = outline.Unique(taken, c.Symbol)
 		result.Conflicts = append(result.Conflicts, c.Conflict)
 	}
@@ -185,8 +185,8 @@ func conflicted(p piece, clashes []*clash) Result {
 }
 
 func entireFile(reason string, texts trio[[]byte]) Result {
-	c := newClash(EntireFile, reason, texts)
-	return conflicted(c, []*clash{c})
+	c := newConflict(EntireFile, reason, texts)
+	return conflicted(c, []*conflictPiece{c})
 }
 
 // placeName names lines first to last of the base, or with last < first the place between two lines.

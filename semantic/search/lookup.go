@@ -62,13 +62,13 @@ func (ix *Index) filesCalled(g *graph.Graph, name string) []string {
 		return nil
 	}
 	folder, ending := strings.TrimSuffix(name, "/")+"/", "/"+name
-	standing := standings(nil)
+	factors := traitFactors(nil)
 	var files []hit
 	for _, p := range ix.parts {
 		for n := range p.files {
 			file := &p.files[n]
 			if !p.dead.has(uint32(n)) && (strings.HasPrefix(file.path, folder) || strings.HasSuffix(file.path, ending)) {
-				files = append(files, hit{path: file.path, score: standing[file.traits] * shallowness(file.path)})
+				files = append(files, hit{path: file.path, score: factors[file.traits] * shallowness(file.path)})
 			}
 		}
 	}
@@ -146,7 +146,7 @@ func nameParts(text string) []string {
 }
 
 func (ix *Index) withName(g *graph.Graph, name string, qualifiers []string, limit int) []hit {
-	standing := standings(nil)
+	factors := traitFactors(nil)
 	top := leaders{limit: limit}
 	key := nameTerm(name)
 	for _, p := range ix.parts {
@@ -154,7 +154,7 @@ func (ix *Index) withName(g *graph.Graph, name string, qualifiers []string, limi
 			if p.dead.has(p.fileOf[post.symbol()]) {
 				continue
 			}
-			h := p.hit(post.symbol(), standing[p.traits[post.symbol()]])
+			h := p.hit(post.symbol(), factors[p.traits[post.symbol()]])
 			if !h.declare(g) || !strings.EqualFold(h.declared.Name, name) {
 				continue
 			}

@@ -37,9 +37,9 @@ type spelling struct {
 }
 
 type question struct {
-	concepts  []concept
-	total     float32 // of the concepts' weights
-	standings *[256]float32
+	concepts     []concept
+	total        float32 // of the concepts' weights
+	traitFactors *[256]float32
 }
 
 func (ix *Index) parseQuestion(text string) *question {
@@ -47,7 +47,7 @@ func (ix *Index) parseQuestion(text string) *question {
 	for i, word := range all {
 		all[i] = strings.ToLower(word)
 	}
-	q := &question{standings: standings(all)}
+	q := &question{traitFactors: traitFactors(all)}
 	onlyStopWords := !slices.ContainsFunc(all, func(word string) bool { return !isStopWord(word) })
 	seen := make(map[term]bool)
 	for i, word := range all {

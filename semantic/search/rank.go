@@ -107,7 +107,7 @@ func (ix *Index) match(q *question, limit int) []hit {
 			if got.score*1.01 < top.floor { // no factor is above one, but for rounding
 				continue
 			}
-			score := got.score * q.standings[p.traits[symbol]] * (1 - coverageWeight + coverageWeight*got.covered/q.total)
+			score := got.score * q.traitFactors[p.traits[symbol]] * (1 - coverageWeight + coverageWeight*got.covered/q.total)
 			if score >= top.floor && !p.dead.has(p.fileOf[symbol]) {
 				top.offer(p.hit(symbol, score))
 			}

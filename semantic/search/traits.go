@@ -38,8 +38,8 @@ var demotions = []struct {
 	{example, 0.7, hashSet("example examples sample samples demo")},
 }
 
-// standings gives the factor for every set of traits, for a question of these words.
-func standings(question []string) *[256]float32 {
+// traitFactors gives the factor for every set of traits, for a question of these words.
+func traitFactors(question []string) *[256]float32 {
 	var table [256]float32
 	for i := range table {
 		table[i] = 1

@@ -53,8 +53,8 @@ func CheckBackup(file string) error {
 	return nil
 }
 
-// DraftSuffix marks the folder that Restore works in.
-const DraftSuffix = ".restoring"
+// RestoringSuffix marks the folder that Restore works in.
+const RestoringSuffix = ".restoring"
 
 // Restore builds the state folder of the data folder dir from a backup. It appears whole or not at all.
 // A node that starts on it founds a new cluster.
@@ -64,21 +64,21 @@ func Restore(file, dir, stateDir string, logger *slog.Logger) error {
 		return err
 	}
 	defer backup.Close()
-	draft := stateDir + DraftSuffix
-	if err := os.RemoveAll(draft); err != nil {
+	restoring := stateDir + RestoringSuffix
+	if err := os.RemoveAll(restoring); err != nil {
 		return err
 	}
-	defer os.RemoveAll(draft)
-	store, err := state.Open(draft, logger)
+	defer os.RemoveAll(restoring)
+	store, err := state.Open(restoring, logger)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(store.Restore(backup), store.Close()); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
-	if err := os.Rename(draft, stateDir); err != nil {
+	if err := os.Rename(restoring, stateDir); err != nil {
 		return err
 	}
-	// With a seat the node refuses to join a cluster, whose log would not fit this state.
-	return seat{Founding: true}.save(dir)
+	// With a membership the node refuses to join a cluster, whose log would not fit this state.
+	return membership{Founding: true}.save(dir)
 }

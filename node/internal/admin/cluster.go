@@ -64,9 +64,9 @@ type Cluster struct {
 	workers sync.WaitGroup
 	failed  chan error
 
-	mu      sync.Mutex
-	seat    seat
-	members []consensus.Member // as last given to node
+	mu         sync.Mutex
+	membership membership
+	members    []consensus.Member // as last given to node
 }
 
 // Open finds the node's place from its data folder, or joins a cluster if the folder is new and there
@@ -83,40 +83,40 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 		}
 	}
 	var err error
-	if c.seat, err = c.takeSeat(ctx); err != nil {
+	if c.membership, err = c.establishMembership(ctx); err != nil {
 		return nil, err
 	}
-	if err := c.seat.save(config.Dir); err != nil {
+	if err := c.membership.save(config.Dir); err != nil {
 		return nil, err
 	}
-	config.SetPeers(c.seat.peers())
+	config.SetPeers(c.membership.peers())
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
 
-func (c *Cluster) takeSeat(ctx context.Context) (seat, error) {
-	held, err := loadSeat(c.config.Dir)
+func (c *Cluster) establishMembership(ctx context.Context) (membership, error) {
+	held, err := loadMembership(c.config.Dir)
 	switch {
 	case err != nil:
-		return seat{}, err
+		return membership{}, err
 	case held != nil && held.Removed:
-		return seat{}, ErrRemoved
+		return membership{}, ErrRemoved
 	case held != nil && c.config.Invite == "":
 		return *held, nil
 	case c.config.Invite == "" && c.config.Replica:
-		return seat{}, fault.New(fault.Invalid, "a replica needs a cluster to join: add --join INVITE, or leave out --role replica")
+		return membership{}, fault.New(fault.Invalid, "a replica needs a cluster to join: add --join INVITE, or leave out --role replica")
 	case c.config.Invite == "":
-		return seat{Founding: true}, nil
+		return membership{Founding: true}, nil
 	}
 
 	in, err := parseInvite(c.config.Invite)
 	switch {
 	case err != nil:
-		return seat{}, err
+		return membership{}, err
 	case held == nil:
 		return c.join(ctx, in)
 	case held.Roster.ClusterID != in.clusterID:
-		return seat{}, fault.New(fault.Precondition,
+		return membership{}, fault.New(fault.Precondition,
 			"the invite is for another cluster than the one in %s: join with an empty data folder, or leave out --join", c.config.Dir)
 	}
 	return *held, nil
@@ -126,7 +126,7 @@ func (c *Cluster) takeSeat(ctx context.Context) (seat, error) {
 func (c *Cluster) Founding() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.seat.Founding
+	return c.membership.Founding
 }
 
 // Start admits other nodes and follows the list of members until Close. It returns once this node's
@@ -206,7 +206,7 @@ func unavailable(err error) error {
 }
 
 func (c *Cluster) refuseGuest(action string) error {
-	if c.currentSeat().Guest {
+	if c.currentMembership().Guest {
 		return fault.New(fault.Denied, "this node is a guest, and cannot %s: ask on a member", action)
 	}
 	return nil

@@ -16,8 +16,8 @@ import (
 // found gives a cluster of one its first entry. The state is empty, or comes from a backup or from a
 // cluster that lost its quorum.
 func (c *Cluster) found(ctx context.Context) error {
-	s := c.currentSeat()
-	if !s.Founding {
+	m := c.currentMembership()
+	if !m.Founding {
 		return nil
 	}
 	existing, err := c.store.Cluster()
@@ -32,9 +32,9 @@ func (c *Cluster) found(ctx context.Context) error {
 	switch {
 	case existing == nil:
 		err = c.commit(ctx, &record.Command{Action: &record.Command_Found{Found: &record.Found{ClusterId: rand.Text(), Member: self}}})
-	case s.Recovering && len(c.node.Servers()) != 1:
+	case m.Recovering && len(c.node.Servers()) != 1:
 		err = errors.New("the recovery of this data folder was interrupted: run `agentmesh recover` again")
-	case s.Recovering:
+	case m.Recovering:
 		// It keeps its id, so that the guests stay and the node's command line still works.
 		err = c.refound(ctx, existing.Id, self, true)
 	case listed == nil:
@@ -47,7 +47,7 @@ func (c *Cluster) found(ctx context.Context) error {
 	if err := c.raiseVersion(ctx); err != nil {
 		c.log.Warn("cannot raise the cluster version yet", "error", err)
 	}
-	return c.changeSeat(func(s *seat) { s.Founding, s.Recovering = false, false })
+	return c.changeMembership(func(m *membership) { m.Founding, m.Recovering = false, false })
 }
 
 func (c *Cluster) refound(ctx context.Context, clusterID string, self *record.Member, recovering bool) error {
@@ -83,7 +83,7 @@ func (c *Cluster) refound(ctx context.Context, clusterID string, self *record.Me
 // Recover makes a stopped member the only one, with all that its state and its log hold.
 // Whatever the other members acknowledged without it is lost. The next start completes it.
 func Recover(dir, raftDir string, store *state.Store) error {
-	held, err := loadSeat(dir)
+	held, err := loadMembership(dir)
 	if err != nil {
 		return err
 	}
@@ -94,9 +94,9 @@ func Recover(dir, raftDir string, store *state.Store) error {
 	if held == nil || held.Guest || cluster == nil {
 		return fault.New(fault.Precondition, "%s holds no member's state: run this on the data folder of a member", dir)
 	}
-	// The seat comes first. With no peers in it, a node that is interrupted cannot bring entries that were
+	// The membership comes first. With no peers in it, a node that is interrupted cannot bring entries that were
 	// never committed back to its old cluster.
-	alone := seat{Founding: true, Recovering: true, Roster: roster{ClusterID: cluster.Id}}
+	alone := membership{Founding: true, Recovering: true, Roster: roster{ClusterID: cluster.Id}}
 	if err := alone.save(dir); err != nil {
 		return err
 	}

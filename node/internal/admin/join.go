@@ -45,9 +45,9 @@ type answer struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
-// join spends the invite. A node that crashes before it has saved its seat asks again with the same
+// join spends the invite. A node that crashes before it has saved its membership asks again with the same
 // key, and the cluster gives the same answer.
-func (c *Cluster) join(ctx context.Context, in invite) (seat, error) {
+func (c *Cluster) join(ctx context.Context, in invite) (membership, error) {
 	q := question{ClusterID: in.clusterID, Secret: in.secret, Addr: c.config.Addr, Replica: c.config.Replica, NewestVersion: c.config.newestVersion}
 	for giveUp := time.Now().Add(joinPatience); ; {
 		var problems []string
@@ -55,18 +55,18 @@ func (c *Cluster) join(ctx context.Context, in invite) (seat, error) {
 			r, err := c.ask(ctx, contact, q)
 			if self, admitted := r.find(c.config.ID); admitted {
 				c.log.Info("joined a cluster", "through", contact.Addr, "guest", self.Guest)
-				return seat{Guest: self.Guest, Founding: self.Guest, Roster: r}, nil
+				return membership{Guest: self.Guest, Founding: self.Guest, Roster: r}, nil
 			}
 			if kind := fault.KindOf(err); kind != fault.Internal && kind != fault.Unavailable || errors.Is(err, ErrRemoved) {
-				return seat{}, err
+				return membership{}, err
 			}
 			problems = append(problems, fmt.Sprintf("%s: %s", contact.Addr, strings.Join(strings.Fields(fmt.Sprint(err)), " ")))
 		}
 		if !pause(ctx, 250*time.Millisecond) {
-			return seat{}, ctx.Err()
+			return membership{}, ctx.Err()
 		}
 		if time.Now().After(giveUp) {
-			return seat{}, fault.New(fault.Unavailable,
+			return membership{}, fault.New(fault.Unavailable,
 				"no member named in the invite could admit this node. Check that they run, and that their --p2p or --advertise address can be reached from here.\n  %s",
 				strings.Join(problems, "\n  "))
 		}

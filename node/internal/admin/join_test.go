@@ -84,11 +84,11 @@ func TestJoinSurvivesACrashAtEachStep(t *testing.T) {
 	check(t, b.open(t.Context()))
 	b.down()
 	// Admitted, but it never heard so; and it comes back on another port.
-	check(t, os.Remove(filepath.Join(b.dir, SeatFile)))
+	check(t, os.Remove(filepath.Join(b.dir, MembershipFile)))
 	check(t, os.Remove(filepath.Join(b.dir, "port")))
 	check(t, b.open(t.Context()))
 	b.down()
-	// It has its seat, but no state.
+	// It has its membership, but no state.
 	check(t, b.up())
 	eventually(t, "the new address is known", func() bool { return a.sees(b).Addr == b.host.Addr() })
 	a.awaitRoles(Replica, Voter)
@@ -162,11 +162,11 @@ func TestStrangersLearnNothing(t *testing.T) {
 	}
 }
 
-func TestUnreadableSeatIsRefusedByName(t *testing.T) {
+func TestUnreadableMembershipIsRefusedByName(t *testing.T) {
 	for text, want := range map[string]string{`{"format":7,"roster":3}`: "version 7", `{"form`: "damaged", `{}`: "damaged"} {
 		dir := t.TempDir()
-		check(t, os.WriteFile(filepath.Join(dir, SeatFile), []byte(text), 0o600))
-		_, err := loadSeat(dir)
+		check(t, os.WriteFile(filepath.Join(dir, MembershipFile), []byte(text), 0o600))
+		_, err := loadMembership(dir)
 		wantError(t, err, want)
 	}
 }

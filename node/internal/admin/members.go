@@ -39,9 +39,9 @@ func (c *Cluster) Members() []Member {
 	if err := c.syncMembers(); err != nil {
 		c.log.Warn("the list of members may be out of date", "error", err)
 	}
-	s, servers := c.currentSeat(), c.node.Servers()
+	m, servers := c.currentMembership(), c.node.Servers()
 	var members []Member
-	for _, peer := range s.Roster.Peers {
+	for _, peer := range m.Roster.Peers {
 		member := Member{ID: peer.ID, Addr: peer.Addr, Role: Replica, Reachable: c.config.Reachable(peer.ID)}
 		if peer.Guest {
 			member.Role = Guest
@@ -78,42 +78,42 @@ func (c *Cluster) member(id string) (*record.Member, error) {
 	return nil, err
 }
 
-func (c *Cluster) currentSeat() seat {
+func (c *Cluster) currentMembership() membership {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.seat
+	return c.membership
 }
 
-func (c *Cluster) currentRoster() roster { return c.currentSeat().Roster }
+func (c *Cluster) currentRoster() roster { return c.currentMembership().Roster }
 
-// changeSeat makes a change take effect, on disk and in the mesh.
-func (c *Cluster) changeSeat(change func(*seat)) error {
+// changeMembership makes a change take effect, on disk and in the mesh.
+func (c *Cluster) changeMembership(change func(*membership)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.changeSeatLocked(change)
+	return c.changeMembershipLocked(change)
 }
 
-func (c *Cluster) changeSeatLocked(change func(*seat)) error {
-	next := c.seat
+func (c *Cluster) changeMembershipLocked(change func(*membership)) error {
+	next := c.membership
 	change(&next)
 	// The index alone moves with every entry, and is not worth a write.
-	c.seat.Roster.Index = next.Roster.Index
-	if reflect.DeepEqual(next, c.seat) {
+	c.membership.Roster.Index = next.Roster.Index
+	if reflect.DeepEqual(next, c.membership) {
 		return nil
 	}
 	c.config.SetPeers(next.peers())
 	if err := next.save(c.config.Dir); err != nil {
 		return err
 	}
-	c.seat = next
+	c.membership = next
 	return nil
 }
 
-// adopt takes a roster unless the seat has a later one. A node that replays the log passes through
+// adopt takes a roster unless the membership has a later one. A node that replays the log passes through
 // old lists of members, which lack the very nodes that it is hearing from.
-func (s *seat) adopt(r roster) {
-	if r.Index >= s.Roster.Index {
-		s.Roster = r
+func (m *membership) adopt(r roster) {
+	if r.Index >= m.Roster.Index {
+		m.Roster = r
 	}
 }
 
@@ -157,8 +157,8 @@ func (c *Cluster) syncMembers() error {
 			members = append(members, consensus.Member{ID: member.NodeId, MayVote: member.Role == record.NodeRole_NODE_ROLE_VOTER})
 		}
 	}
-	if !c.seat.Guest {
-		if err := c.changeSeatLocked(func(s *seat) { s.adopt(latest) }); err != nil {
+	if !c.membership.Guest {
+		if err := c.changeMembershipLocked(func(m *membership) { m.adopt(latest) }); err != nil {
 			return err
 		}
 	}

@@ -142,7 +142,7 @@ func (c *Cluster) setRole(ctx context.Context, id string, role record.NodeRole) 
 // Another member does the removing, and is asked until it says that this node is gone: the cluster cuts
 // the node off as soon as the removal commits, so the first answer may never arrive.
 func (c *Cluster) Leave(ctx context.Context) error {
-	if !c.currentSeat().Guest {
+	if !c.currentMembership().Guest {
 		if err := c.checkQuorumWithout(ctx, c.config.ID); err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (c *Cluster) Leave(ctx context.Context) error {
 		}
 		return false
 	})
-	if errors.Is(err, ErrRemoved) || c.currentSeat().Removed {
+	if errors.Is(err, ErrRemoved) || c.currentMembership().Removed {
 		return c.depart()
 	}
 	return err
@@ -168,7 +168,7 @@ func (c *Cluster) Leave(ctx context.Context) error {
 // depart stops a node that is no longer in the cluster, and keeps it from starting again.
 func (c *Cluster) depart() error {
 	defer c.fail(ErrRemoved)
-	return c.changeSeat(func(s *seat) { s.Removed = true })
+	return c.changeMembership(func(m *membership) { m.Removed = true })
 }
 
 // TransferLeadership makes the voter named the leader, or any other voter if id is "". It returns the new leader.

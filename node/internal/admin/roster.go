@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// SeatFile is the file in the data folder that says which cluster the node belongs to.
-	SeatFile   = "cluster.json"
-	seatFormat = 1
+	// MembershipFile is the file in the data folder that says which cluster the node belongs to.
+	MembershipFile   = "cluster.json"
+	membershipFormat = 1
 )
 
 // Peer is a node that may connect.
@@ -41,8 +41,8 @@ func (r roster) find(id string) (Peer, bool) {
 	return r.Peers[at], true
 }
 
-// seat is what a node must know of its place before any replicated state is at hand.
-type seat struct {
+// membership is what a node must know of its place before any replicated state is at hand.
+type membership struct {
 	Format int `json:"format"`
 	// Founding is set until the node's own cluster of one has its first entry.
 	Founding bool `json:"founding,omitempty"`
@@ -54,9 +54,9 @@ type seat struct {
 	Roster  roster `json:"roster"`
 }
 
-// loadSeat returns nil for a new data folder.
-func loadSeat(dir string) (*seat, error) {
-	name := filepath.Join(dir, SeatFile)
+// loadMembership returns nil for a new data folder.
+func loadMembership(dir string) (*membership, error) {
+	name := filepath.Join(dir, MembershipFile)
 	text, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -64,40 +64,40 @@ func loadSeat(dir string) (*seat, error) {
 	if err != nil {
 		return nil, err
 	}
-	var s seat
-	err = json.Unmarshal(text, &s)
-	if s.Format != 0 && s.Format != seatFormat {
-		return nil, fmt.Errorf("%s has format version %d, and this build reads version %d: upgrade agentmesh on this machine", name, s.Format, seatFormat)
+	var m membership
+	err = json.Unmarshal(text, &m)
+	if m.Format != 0 && m.Format != membershipFormat {
+		return nil, fmt.Errorf("%s has format version %d, and this build reads version %d: upgrade agentmesh on this machine", name, m.Format, membershipFormat)
 	}
-	if err != nil || s.Format == 0 {
+	if err != nil || m.Format == 0 {
 		return nil, fmt.Errorf("%s is damaged: delete it, and the node will write it again from its state", name)
 	}
-	return &s, nil
+	return &m, nil
 }
 
-// CheckSeat says why a node could not take its place in a cluster from that data folder, if so.
-func CheckSeat(dir string) error {
-	held, err := loadSeat(dir)
+// CheckMembership says why a node could not take its place in a cluster from that data folder, if so.
+func CheckMembership(dir string) error {
+	held, err := loadMembership(dir)
 	if held != nil && held.Removed {
 		return ErrRemoved
 	}
 	return err
 }
 
-func (s seat) save(dir string) error {
-	s.Format = seatFormat
-	text, err := json.MarshalIndent(s, "", "  ")
+func (m membership) save(dir string) error {
+	m.Format = membershipFormat
+	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(dir, SeatFile), append(text, '\n'), 0o600)
+	return atomicfile.Write(filepath.Join(dir, MembershipFile), append(text, '\n'), 0o600)
 }
 
 // peers returns who may connect. To a guest, everyone is a guest.
-func (s seat) peers() []Peer {
-	peers := slices.Clone(s.Roster.Peers)
+func (m membership) peers() []Peer {
+	peers := slices.Clone(m.Roster.Peers)
 	for i := range peers {
-		peers[i].Guest = peers[i].Guest || s.Guest
+		peers[i].Guest = peers[i].Guest || m.Guest
 	}
 	return peers
 }

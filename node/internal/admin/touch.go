@@ -17,7 +17,7 @@ const touchEvery = time.Second
 func (c *Cluster) keepInTouch() {
 	var lastProblem string
 	for {
-		guest := c.currentSeat().Guest
+		guest := c.currentMembership().Guest
 		if guest || c.node.LeaderID() == "" {
 			c.lookForMembers()
 			c.refreshRoster()
@@ -68,7 +68,7 @@ func (c *Cluster) refreshRoster() {
 		if errors.Is(err, ErrRemoved) {
 			err = c.depart()
 		} else if err == nil {
-			err = c.changeSeat(func(s *seat) { s.adopt(fresh) })
+			err = c.changeMembership(func(m *membership) { m.adopt(fresh) })
 		}
 		if err != nil {
 			c.log.Debug("cannot refresh the list of members", "from", peer.ID, "error", err)

@@ -23,10 +23,10 @@ func PutFile(path string, mode Mode, content []byte) Put {
 	return Put{path, Entry{mode, BlobHash(content)}, content}
 }
 
-// PathClashError says that one name would be both a file and a folder.
-type PathClashError struct{ Path string }
+// FileAndFolderError says that one name would be both a file and a folder.
+type FileAndFolderError struct{ Path string }
 
-func (e *PathClashError) Error() string {
+func (e *FileAndFolderError) Error() string {
 	return fmt.Sprintf("%q cannot be both a file and a folder: delete the one that is there, or choose another name", e.Path)
 }
 
@@ -64,7 +64,7 @@ func (t Tree) rebuild(dir string, h Hash, puts []Put) (Hash, error) {
 	}
 
 	entries := slices.Clone(old)
-	// In order, so that of several clashes the same one is always reported.
+	// In order, so that of several such names the same one is always reported.
 	for _, name := range slices.Sorted(maps.Keys(folders)) {
 		child := DirEntry{name, Entry{ModeDir, EmptyTreeHash}}
 		if i, found := search(entries, child.sortName()); found {
@@ -81,7 +81,7 @@ func (t Tree) rebuild(dir string, h Hash, puts []Put) (Hash, error) {
 	for _, name := range slices.Concat(slices.Sorted(maps.Keys(folders)), slices.Sorted(maps.Keys(files))) {
 		_, isFile := search(entries, name)
 		if _, isFolder := search(entries, name+"/"); isFile && isFolder {
-			return Hash{}, &PathClashError{dir + name}
+			return Hash{}, &FileAndFolderError{dir + name}
 		}
 	}
 	if slices.Equal(entries, old) {

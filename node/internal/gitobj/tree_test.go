@@ -85,9 +85,9 @@ func TestTreeHashesAreGits(t *testing.T) {
 
 func TestANameIsAFileOrAFolder(t *testing.T) {
 	tree := gitobj.MemoryTree(map[string]string{"file": "", "dir/x": ""})
-	for path, clash := range map[string]string{"file/x": "file", "dir": "dir"} {
+	for path, want := range map[string]string{"file/x": "file", "dir": "dir"} {
 		_, err := tree.With([]gitobj.Put{gitobj.PutFile(path, gitobj.ModeFile, nil)})
-		if got, ok := errors.AsType[*gitobj.PathClashError](err); !ok || got.Path != clash {
+		if got, ok := errors.AsType[*gitobj.FileAndFolderError](err); !ok || got.Path != want {
 			t.Errorf("putting %s gave %v", path, err)
 		}
 	}

@@ -55,7 +55,7 @@ func Merge(path string, s Sides, opt merge.Options) Merged {
 	base, ours, theirs := s.Base, s.Ours, s.Theirs
 	switch {
 	case s.Obstacle != "":
-		return m.clash(s.Obstacle)
+		return m.wholeFileConflict(s.Obstacle)
 	case ours.Entry == theirs.Entry || base.Entry == theirs.Entry:
 		m.whole = &ours
 		return m
@@ -63,24 +63,24 @@ func Merge(path string, s Sides, opt merge.Options) Merged {
 		m.whole = &theirs
 		return m
 	case !ours.Exists():
-		return m.clash("you deleted the file and they changed it")
+		return m.wholeFileConflict("you deleted the file and they changed it")
 	case !theirs.Exists():
-		return m.clash("they deleted the file and you changed it")
+		return m.wholeFileConflict("they deleted the file and you changed it")
 	case !ours.Mode.IsRegular() || !theirs.Mode.IsRegular() || base.Exists() && !base.Mode.IsRegular():
-		return m.clash("both changed a symlink or submodule, or the kind of file")
+		return m.wholeFileConflict("both changed a symlink or submodule, or the kind of file")
 	case ours.Mode == theirs.Mode || base.Mode == theirs.Mode:
 		m.mode = ours.Mode
 	case base.Mode == ours.Mode:
 		m.mode = theirs.Mode
 	default:
-		return m.clash("both added the file, and only one made it executable")
+		return m.wholeFileConflict("both added the file, and only one made it executable")
 	}
 	text := merge.Files(path, base.Content, ours.Content, theirs.Content, opt)
 	m.text, m.Conflicts = &text, text.Conflicts
 	return m
 }
 
-func (m Merged) clash(reason string) Merged {
+func (m Merged) wholeFileConflict(reason string) Merged {
 	m.Conflicts = []merge.Conflict{{
 		Symbol: merge.EntireFile,
 		Reason: reason,

@@ -91,7 +91,7 @@ func (r *rebaser) result() (Result, error) {
 			puts = append(puts, gitobj.Put{Path: path, Entry: file.Entry, Content: file.Content})
 		}
 		tree, err := r.head.With(puts)
-		if clash, ok := errors.AsType[*gitobj.PathClashError](err); ok && r.holdBack(clash.Path, files) {
+		if both, ok := errors.AsType[*gitobj.FileAndFolderError](err); ok && r.holdBack(both.Path, files) {
 			continue
 		}
 		conflicted := maps.Clone(r.merged)

@@ -139,8 +139,8 @@ func (l *link) fetch(ctx context.Context, branch string) (gitobj.Hash, error) {
 	return l.repo.Fetch(ctx, l.remote, branch, "refs/upstream", "--update-shallow")
 }
 
-// standing is how a version relates to an upstream commit.
-type standing struct {
+// divergence is how a version relates to an upstream commit.
+type divergence struct {
 	// bases are their best common ancestors.
 	bases []gitobj.Hash
 	// returned is the last version whose work the upstream is known to have.
@@ -149,37 +149,37 @@ type standing struct {
 	pending []*record.Version
 }
 
-// compare finds a version's standing. tip is zero where the upstream has no branch.
-func (l *link) compare(ctx context.Context, head *record.Version, tip gitobj.Hash) (st standing, err error) {
+// compare finds a version's divergence. tip is zero where the upstream has no branch.
+func (l *link) compare(ctx context.Context, head *record.Version, tip gitobj.Hash) (div divergence, err error) {
 	args := []string{"rev-list", gitobj.HashFrom(head.Commit).String()}
 	if tip != (gitobj.Hash{}) {
 		args = append(args, "^"+tip.String())
-		if st.bases, err = l.mergeBases(ctx, gitobj.HashFrom(head.Commit), tip); err != nil {
-			return st, err
+		if div.bases, err = l.mergeBases(ctx, gitobj.HashFrom(head.Commit), tip); err != nil {
+			return div, err
 		}
 	}
 	commits, err := l.repo.Hashes(ctx, "", args...)
 	if err != nil {
-		return st, err
+		return div, err
 	}
 	lacking := setOf(commits)
-	for number := head.Number; number > st.returned; number-- {
+	for number := head.Number; number > div.returned; number-- {
 		version, err := l.config.Store.Version(l.codebase.Name, number)
 		if err != nil {
-			return st, err
+			return div, err
 		}
 		if !lacking[gitobj.HashFrom(version.Commit)] {
-			st.returned = number
+			div.returned = number
 			break
 		}
 		// What a pull found squashed stays so for as long as the upstream has that commit.
 		if version.Pull != nil && !lacking[gitobj.HashFrom(version.Pull.Commit)] {
-			st.returned = max(st.returned, version.Pull.Returned)
+			div.returned = max(div.returned, version.Pull.Returned)
 		}
-		st.pending = append(st.pending, version)
+		div.pending = append(div.pending, version)
 	}
-	slices.Reverse(st.pending)
-	return st, nil
+	slices.Reverse(div.pending)
+	return div, nil
 }
 
 func (l *link) mergeBases(ctx context.Context, a, b gitobj.Hash) ([]gitobj.Hash, error) {

@@ -159,11 +159,11 @@ func (p *puller) run(ctx context.Context) error {
 		return err
 	}
 	p.result.Commit = tip
-	st, err := p.compare(ctx, head, tip)
-	if err != nil || slices.Contains(st.bases, tip) {
+	div, err := p.compare(ctx, head, tip)
+	if err != nil || slices.Contains(div.bases, tip) {
 		return err
 	}
-	if err := p.checkRelated(st); err != nil {
+	if err := p.checkRelated(div); err != nil {
 		return err
 	}
 
@@ -175,7 +175,7 @@ func (p *puller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base, returned, err := p.findBase(ctx, st, tip, arrived.mainLine(stored, st.bases))
+	base, returned, err := p.findBase(ctx, div, tip, arrived.mainLine(stored, div.bases))
 	if err != nil {
 		return err
 	}
@@ -216,8 +216,8 @@ func (p *puller) findTip(ctx context.Context) (gitobj.Hash, error) {
 }
 
 // checkRelated lets the first commits of an upstream that was empty come in.
-func (p *puller) checkRelated(st standing) error {
-	if len(st.bases) > 0 || p.request.AllowUnrelated {
+func (p *puller) checkRelated(div divergence) error {
+	if len(div.bases) > 0 || p.request.AllowUnrelated {
 		return nil
 	}
 	first, err := p.config.Store.VersionTree(p.codebase.Name, 1)

@@ -74,16 +74,16 @@ type milestone struct {
 // milestones has one entry for each pending version. From the last pull on, it
 // is the version's own tree. An earlier version lacks upstream commits that the
 // base has, so its change is replayed onto the base.
-func (l *link) milestones(ctx context.Context, base gitobj.Tree, st standing, tip gitobj.Hash) ([]milestone, error) {
+func (l *link) milestones(ctx context.Context, base gitobj.Tree, div divergence, tip gitobj.Hash) ([]milestone, error) {
 	lastPull := -1
-	for i, version := range st.pending {
+	for i, version := range div.pending {
 		if version.Pull != nil {
 			lastPull = i
 		}
 	}
-	milestones := make([]milestone, len(st.pending))
+	milestones := make([]milestone, len(div.pending))
 	at := milestone{tree: base, known: true}
-	for i, version := range st.pending {
+	for i, version := range div.pending {
 		at.version = version
 		switch {
 		case i >= lastPull:
@@ -198,48 +198,48 @@ func (h *homecoming) lacksChange(theirs, ours gitobj.Tree, path string) (bool, e
 // startingBase is what the two sides share by ancestry. Where that is both a
 // pulled commit and a version that was merged upstream later, the commit may hold
 // earlier work of ours as a squash. So only the work since is replayed onto it.
-func (l *link) startingBase(ctx context.Context, st standing, tip gitobj.Hash) (gitobj.Tree, error) {
-	i := slices.IndexFunc(st.pending, func(v *record.Version) bool {
-		return v.Pull != nil && slices.Contains(st.bases, gitobj.HashFrom(v.Pull.Commit))
+func (l *link) startingBase(ctx context.Context, div divergence, tip gitobj.Hash) (gitobj.Tree, error) {
+	i := slices.IndexFunc(div.pending, func(v *record.Version) bool {
+		return v.Pull != nil && slices.Contains(div.bases, gitobj.HashFrom(v.Pull.Commit))
 	})
-	if len(st.bases) != 2 || i < 0 {
-		return l.baseTree(ctx, st.bases)
+	if len(div.bases) != 2 || i < 0 {
+		return l.baseTree(ctx, div.bases)
 	}
-	pull := st.pending[i]
+	pull := div.pending[i]
 	var since []*record.Version
-	for number := pull.Pull.Returned + 1; number <= st.returned; number++ {
+	for number := pull.Pull.Returned + 1; number <= div.returned; number++ {
 		version, err := l.config.Store.Version(l.codebase.Name, number)
 		if err != nil {
 			return gitobj.Tree{}, err
 		}
 		since = append(since, version)
 	}
-	if len(since) == 0 || !slices.Contains(st.bases, gitobj.HashFrom(since[len(since)-1].Commit)) {
-		return l.baseTree(ctx, st.bases)
+	if len(since) == 0 || !slices.Contains(div.bases, gitobj.HashFrom(since[len(since)-1].Commit)) {
+		return l.baseTree(ctx, div.bases)
 	}
 	pulled, err := l.treeOf(gitobj.HashFrom(pull.Pull.Commit))
 	if err != nil {
 		return pulled, err
 	}
-	replayed, err := l.milestones(ctx, pulled, standing{pending: append(since, pull)}, tip)
+	replayed, err := l.milestones(ctx, pulled, divergence{pending: append(since, pull)}, tip)
 	if err != nil {
 		return pulled, err
 	}
 	if merged := replayed[len(since)-1]; merged.known {
 		return merged.tree, nil
 	}
-	return l.baseTree(ctx, st.bases)
+	return l.baseTree(ctx, div.bases)
 }
 
 // findBase gives the tree to merge a pull from, and the last version that the
 // upstream has taken. line is the upstream's new commits, oldest first.
-func (l *link) findBase(ctx context.Context, st standing, tip gitobj.Hash, line []gitobj.Hash) (gitobj.Tree, uint64, error) {
-	base, err := l.startingBase(ctx, st, tip)
+func (l *link) findBase(ctx context.Context, div divergence, tip gitobj.Hash, line []gitobj.Hash) (gitobj.Tree, uint64, error) {
+	base, err := l.startingBase(ctx, div, tip)
 	if err != nil {
 		return base, 0, err
 	}
-	h := homecoming{base: base, returned: st.returned, named: map[string]bool{}}
-	if h.ahead, err = l.milestones(ctx, base, st, tip); err != nil {
+	h := homecoming{base: base, returned: div.returned, named: map[string]bool{}}
+	if h.ahead, err = l.milestones(ctx, base, div, tip); err != nil {
 		return base, 0, err
 	}
 	for _, hash := range line {

@@ -101,8 +101,8 @@ func settle(plan *rebase.Plan, keep Side, resolutions []Resolution) (err error) 
 		puts = append(puts, gitobj.Put{Path: path, Entry: file.Entry, Content: file.Content})
 	}
 	plan.Tree, err = plan.Tree.With(puts)
-	if clash, ok := errors.AsType[*gitobj.PathClashError](err); ok {
-		return fault.New(fault.Invalid, "%v", clash)
+	if both, ok := errors.AsType[*gitobj.FileAndFolderError](err); ok {
+		return fault.New(fault.Invalid, "%v", both)
 	}
 	return err
 }

@@ -36,15 +36,15 @@ type work struct {
 	graph   *graph.Graph
 }
 
-func (l *link) gather(ctx context.Context, head *record.Version, st standing) (*work, error) {
+func (l *link) gather(ctx context.Context, head *record.Version, div divergence) (*work, error) {
 	w := &work{head: head}
-	for _, version := range st.pending {
+	for _, version := range div.pending {
 		if version.Pull == nil && version.Number > 1 {
 			w.landings = append(w.landings, version)
 		}
 	}
-	base, err := l.baseTree(ctx, st.bases)
-	if len(st.bases) == 0 {
+	base, err := l.baseTree(ctx, div.bases)
+	if len(div.bases) == 0 {
 		base, err = l.config.Store.VersionTree(l.codebase.Name, 1)
 	}
 	if err != nil {

@@ -43,7 +43,7 @@ func (e *Edit) checkNames(added map[string]int) error {
 }
 
 func errFileAndFolder(name string) error {
-	return fault.New(fault.Invalid, "%v", &gitobj.PathClashError{Path: name})
+	return fault.New(fault.Invalid, "%v", &gitobj.FileAndFolderError{Path: name})
 }
 
 // isFolder reports whether any file lies below a name. added is as for checkNames.
