@@ -89,7 +89,8 @@ func (n *Node) inTerm(ctx context.Context, term []byte, voters []string, needed 
 	}
 	for range voters {
 		if <-answers {
-			if needed--; needed == 0 {
+			needed--
+			if needed == 0 {
 				return true
 			}
 		}

@@ -84,7 +84,8 @@ func (n *Node) followLeadership(leading <-chan bool) {
 		select {
 		case <-observations:
 		case <-graceOver:
-			if graceOver = nil; n.LeaderID() == "" {
+			graceOver = nil
+			if n.LeaderID() == "" {
 				n.forgetLeader()
 			}
 		case leads := <-leading:

@@ -112,7 +112,8 @@ func (n *Node) start() (err error) {
 	if err := n.openStorage(); err != nil {
 		return err
 	}
-	if n.streams, err = newStreamLayer(n.ctx, n.config.ID, n.config.Raft); err != nil {
+	n.streams, err = newStreamLayer(n.ctx, n.config.ID, n.config.Raft)
+	if err != nil {
 		return err
 	}
 	n.transport = newTransport(n)
@@ -128,7 +129,8 @@ func (n *Node) start() (err error) {
 		return fmt.Errorf("start Raft: %w", err)
 	}
 
-	if n.listener, err = n.config.Calls.Listen(); err != nil {
+	n.listener, err = n.config.Calls.Listen()
+	if err != nil {
 		return err
 	}
 	n.client = calls.NewClient(n.ctx, n.config.Calls.Dial)

@@ -44,7 +44,8 @@ func (n *Node) applyWholeLog() error {
 		if err := n.store.GetLog(index, entry); err != nil {
 			return fmt.Errorf("read entry %d: %w", index, err)
 		}
-		if batch = append(batch, entry); len(batch) == batchSize || index == last {
+		batch = append(batch, entry)
+		if len(batch) == batchSize || index == last {
 			n.applier.ApplyBatch(batch)
 			batch = nil
 		}

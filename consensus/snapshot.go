@@ -122,7 +122,8 @@ func (a *applier) restore(from io.Reader) error {
 // openSnapshots also restores the newest snapshot if the machine is behind it: Raft stores a snapshot
 // that it receives before it restores it, and the node may have stopped in between.
 func (n *Node) openSnapshots() (err error) {
-	if n.snapshots, err = raft.NewFileSnapshotStoreWithLogger(n.config.Dir, 1, raftLogger(n.log)); err != nil {
+	n.snapshots, err = raft.NewFileSnapshotStoreWithLogger(n.config.Dir, 1, raftLogger(n.log))
+	if err != nil {
 		return err
 	}
 	folder := filepath.Join(n.config.Dir, "snapshots")

@@ -79,7 +79,8 @@ type guardedSink struct {
 }
 
 func (s *guardedSink) Write(data []byte) (int, error) {
-	if s.written += int64(len(data)); !s.node.hasRoom(s.node.config.MinFreeBytes/2 + s.written) {
+	s.written += int64(len(data))
+	if !s.node.hasRoom(s.node.config.MinFreeBytes/2 + s.written) {
 		return 0, ErrDiskFull
 	}
 	return s.SnapshotSink.Write(data)

@@ -109,7 +109,8 @@ func (s *streamLayer) Addr() net.Addr { return nodeAddr(s.id) }
 func (s *streamLayer) count(from string, change int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.open[from] += change; s.open[from] == 0 {
+	s.open[from] += change
+	if s.open[from] == 0 {
 		delete(s.open, from)
 	}
 }

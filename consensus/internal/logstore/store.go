@@ -242,7 +242,8 @@ func (s *Store) SizeAfter(index uint64) (total int64) {
 // CountNewest returns how many of the newest entries fit in the given bytes.
 func (s *Store) CountNewest(bytes int64) (count uint64) {
 	s.scan(true, func(_ uint64, size int64) bool {
-		if bytes -= size; bytes >= 0 {
+		bytes -= size
+		if bytes >= 0 {
 			count++
 		}
 		return bytes >= 0

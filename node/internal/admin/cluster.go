@@ -83,7 +83,8 @@ func Open(ctx context.Context, config Config) (*Cluster, error) {
 		}
 	}
 	var err error
-	if c.membership, err = c.establishMembership(ctx); err != nil {
+	c.membership, err = c.establishMembership(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if err := c.membership.save(config.Dir); err != nil {

@@ -88,12 +88,14 @@ func (j *Janitor) expireOrphans(ctx context.Context) error {
 			since = time.Now()
 			log.Warn("a submission whose session is gone will be closed, unless it is resumed", "codebase", o.Codebase, "changeset", o.Id, "in", j.notice.String())
 		}
-		if j.noticed[string(o.Owner)] = since; time.Since(since) < j.notice {
+		j.noticed[string(o.Owner)] = since
+		if time.Since(since) < j.notice {
 			continue
 		}
 		expire := &record.ExpireChangeset{ChangesetId: o.Id, Submission: o.Submission, Owner: o.Owner}
 		failure := j.cluster.commit(ctx, &record.Command{Codebase: o.Codebase, Action: &record.Command_ExpireChangeset{ExpireChangeset: expire}})
-		if err = errors.Join(err, failure); failure == nil {
+		err = errors.Join(err, failure)
+		if failure == nil {
 			log.Warn("closed a submission whose session is gone", "codebase", o.Codebase, "changeset", o.Id)
 		}
 	}

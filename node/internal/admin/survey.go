@@ -68,7 +68,9 @@ func askMembers[T any](ctx context.Context, c *Cluster, method string, question 
 			a := &answers[i]
 			a.Asked = time.Now()
 			reply, err := c.node.Call(ctx, a.NodeID, method, body)
-			if a.Heard, a.Err = time.Now(), err; err == nil {
+			a.Heard = time.Now()
+			a.Err = err
+			if err == nil {
 				a.Err = json.Unmarshal(reply, &a.Value)
 			}
 		})

@@ -39,7 +39,8 @@ func (s *Store) Apply(entries []consensus.Entry) ([][]byte, error) {
 				return nil, err
 			}
 		}
-		if results[i], err = s.applyCommand(batch, command); err != nil {
+		results[i], err = s.applyCommand(batch, command)
+		if err != nil {
 			return nil, fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
 		}
 		if batch.size >= flushBytes || i == len(entries)-1 {

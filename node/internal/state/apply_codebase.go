@@ -160,7 +160,8 @@ func (t *tally) count(path string, e gitobj.Entry, sign int64) error {
 	var facts storedFacts
 	if e.Mode.IsRegular() {
 		var err error
-		if facts, err = t.content.storedFacts(factsKey(path, e.Hash, t.codebase.Extractor)); err != nil {
+		facts, err = t.content.storedFacts(factsKey(path, e.Hash, t.codebase.Extractor))
+		if err != nil {
 			return fmt.Errorf("the record of symbols for %q %w", path, err)
 		}
 	}
@@ -179,7 +180,8 @@ func (t *tally) count(path string, e gitobj.Entry, sign int64) error {
 		if c.Languages == nil {
 			c.Languages = map[string]uint64{}
 		}
-		if c.Languages[facts.language] += uint64(sign); c.Languages[facts.language] == 0 {
+		c.Languages[facts.language] += uint64(sign)
+		if c.Languages[facts.language] == 0 {
 			delete(c.Languages, facts.language)
 		}
 	}

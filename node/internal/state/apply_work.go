@@ -97,7 +97,8 @@ func (a *applier) assign(changeset string, to *record.Work) error {
 			return err
 		}
 	}
-	if mandate.WorkId = to.GetId(); to != nil {
+	mandate.WorkId = to.GetId()
+	if to != nil {
 		to.Changesets = append(to.Changesets, changeset)
 	}
 	return a.putMandate(changeset, mandate)

@@ -68,7 +68,8 @@ func FactsOf(t gitobj.Tree, path string, e gitobj.Entry, text []byte) (*syntax.F
 func readOrExtract(t gitobj.Tree, path string, blob gitobj.Hash, text []byte) (facts *syntax.Facts, err error) {
 	extract := func() (*syntax.Facts, error) {
 		if text == nil {
-			if text, err = t.Blob(blob); err != nil {
+			text, err = t.Blob(blob)
+			if err != nil {
 				return nil, err
 			}
 		}

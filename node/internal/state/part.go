@@ -100,11 +100,13 @@ func (r partReader) read(key partKey, above int) (unpacked, error) {
 func (r partReader) decompress(value []byte) (data []byte, err error) {
 	compressed := value[2:]
 	if value[1] == storedChunked {
-		if compressed, err = r.joinChunks(compressed); err != nil {
+		compressed, err = r.joinChunks(compressed)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if data, err = s2.Decode([]byte{}, compressed); err != nil {
+	data, err = s2.Decode([]byte{}, compressed)
+	if err != nil {
 		return nil, fmt.Errorf("is damaged: %w", err)
 	}
 	return data, nil

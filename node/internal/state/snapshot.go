@@ -102,7 +102,8 @@ func fill(db *disk.DB, r io.Reader) (applied uint64, err error) {
 	batch, held := db.NewWriteBatch(), 0
 	defer func() { batch.Cancel() }()
 	err = ReadSnapshot(r, func(key, value []byte) error {
-		if held += len(value); held > batchBytes {
+		held += len(value)
+		if held > batchBytes {
 			if err := batch.Flush(); err != nil {
 				return err
 			}

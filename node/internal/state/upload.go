@@ -130,7 +130,8 @@ func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (gi
 	}
 	part := packDelta(u.store.content(u.codebase).parts(), key, replaces, o)
 	if part == nil {
-		if part, err = u.sendChunks(ctx, pack(key, o)); err != nil {
+		part, err = u.sendChunks(ctx, pack(key, o))
+		if err != nil {
 			return err
 		}
 	}
