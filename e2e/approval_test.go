@@ -34,12 +34,12 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	}
 
 	claude := stdioAgent(t, node)
-	claude.ok("dk_connect", mcpArgs{"intent": "Change auth"})
-	claude.ok("dk_file_read", mcpArgs{"path": "auth/a.txt"})
-	claude.ok("dk_file_write", mcpArgs{"path": "auth/a.txt", "content": "new\n"})
-	claude.refused("mesh_land", nil, "approval_required")
+	claude.OK("dk_connect", mcpArgs{"intent": "Change auth"})
+	claude.OK("dk_file_read", mcpArgs{"path": "auth/a.txt"})
+	claude.OK("dk_file_write", mcpArgs{"path": "auth/a.txt", "content": "new\n"})
+	claude.Refused("mesh_land", nil, "approval_required")
 	grant()
-	claude.ok("mesh_land", nil, "Landed as v2")
+	claude.OK("mesh_land", nil, "Landed as v2")
 
 	node.run("revert", "v2").fails(t, 1, "--await-decision")
 	revert := command(t.Context(), "revert", "v2", "--await-decision", "--data", node.dir)

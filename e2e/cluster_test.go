@@ -2,13 +2,19 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/agentmesh/agentmesh/node/client"
+
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 // The main job: agents on three nodes edit one real file, across the loss of
@@ -120,4 +126,42 @@ func TestMembersThatAllMoveFindEachOtherThroughPeer(t *testing.T) {
 	wantText(t, lines.Text(), "changeset.merged\tmover\tmerged as v2")
 	check(t, watch.Process.Signal(os.Interrupt))
 	check(t, watch.Wait())
+}
+
+func TestWorkGoesOnWithoutAQuorum(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, writeProject(t, map[string]string{policyPath: structural, "price.go": priceSource}))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	alone := nodes.followers()[0]
+	others := slices.DeleteFunc(slices.Clone(nodes), func(p *process) bool { return p == alone })
+	verified := alone.agentOn(t, "", "verified")
+	verified.write("verified.txt", "waits for a quorum")
+	verified.ready()
+	for _, node := range others {
+		node.signal(syscall.SIGSTOP)
+	}
+
+	a := alone.agentOn(t, "", "offline")
+	edited := a.edit("price.go", "return cents\n", "return +cents\n")
+	if found, err := a.Context(ctx, &dkodv1.ContextRequest{Query: "Tax"}); len(found.GetSymbols()) == 0 {
+		t.Errorf("Context gave %v, %v", found, err)
+	}
+	merged := make(chan error)
+	go func() {
+		_, err := verified.Merge(ctx, "")
+		merged <- err
+	}()
+	_, err := a.Submit(ctx, "")
+	wantCode(t, err, codes.Unavailable, "quorum")
+	wantCode(t, <-merged, codes.Unavailable, "quorum")
+
+	for _, node := range others {
+		node.signal(syscall.SIGCONT)
+	}
+	verified.merge()
+	nodes.agreeOn(a.land().MergedVersion)
+	if others[0].agentOn(t, "", "reader").read("price.go") != edited {
+		t.Error("the edit made without a quorum did not land")
+	}
 }

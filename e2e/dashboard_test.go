@@ -128,7 +128,7 @@ func (s showroom) hire(node int, name, intent string) agent {
 func (s showroom) finish(a agent) {
 	s.t.Helper()
 	a.land()
-	_, err := a.protocol().Close(s.t.Context(), &dkodv1.CloseRequest{SessionId: a.ID})
+	_, err := a.api().Protocol().Close(s.t.Context(), &dkodv1.CloseRequest{SessionId: a.ID})
 	check(s.t, err)
 }
 

@@ -48,12 +48,12 @@ func TestVerifiedMeansThatACommandPassedOnThatTree(t *testing.T) {
 			f.write("notes.txt", "two\n")
 			landed := f.run("land")
 			wantText(t, landed.ok(t), "Landed v2")
-			a := httpAgent(t, node)
-			a.ok("dk_connect", mcpArgs{"repo": name, "intent": "More"})
-			a.ok("dk_file_write", mcpArgs{"path": "more.txt", "content": "more\n"})
+			a := node.api().MCP(t)
+			a.OK("dk_connect", mcpArgs{"repo": name, "intent": "More"})
+			a.OK("dk_file_write", mcpArgs{"path": "more.txt", "content": "more\n"})
 			for place, text := range map[string]string{
 				"land":  landed.stderr,
-				"MCP":   a.ok("mesh_land", nil, "Landed as v3"),
+				"MCP":   a.OK("mesh_land", nil, "Landed as v3"),
 				"show":  node.run("show", "v2", "--codebase", name).ok(t),
 				"log":   node.run("log", "-n", "2", "--codebase", name).ok(t),
 				"audit": node.run("audit", "--codebase", name).ok(t),

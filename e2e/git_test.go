@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/agentmesh/agentmesh/e2e/gittest"
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -25,13 +26,6 @@ func (p *process) gitURL(codebase string) string {
 	token, err := client.ReadToken(p.dir, client.AgentToken)
 	check(p.t, err)
 	return fmt.Sprintf("http://agent:%s@%s/git/%s.git", token, p.info.HTTP, codebase)
-}
-
-func wantSame(t testing.TB, what, got, want string) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %q, want %q", what, got, want)
-	}
 }
 
 // counters is a Go file in which the agents' and the people's functions touch.
@@ -155,7 +149,7 @@ func TestGit(t *testing.T) {
 	})
 
 	t.Run("a pull that fails its checks lands nothing", func(t *testing.T) {
-		person.Commit("Break", map[string]string{"rate.go": "package app\n" + unsettled})
+		person.Commit("Break", map[string]string{"rate.go": "package app\n" + nodetest.Unsettled})
 		person.Git("push", "origin", "main")
 		second.run("pull").fails(t, 1, "agentmesh: validation_failed", "rate.go")
 		cluster{first, second}.agreeOn("v17")
@@ -229,22 +223,22 @@ func TestGit(t *testing.T) {
 	})
 
 	t.Run("a clash behind a conflict, and a push that needs a grant", func(t *testing.T) {
-		l, person := libraries[0].in("lib"), gittest.New(t)
-		person.Commit("Start", map[string]string{policyPath: structural + "agent_push: grant\n", l.manifest: l.manifestText, l.path: l.text, "notes": "0\n"})
+		l, person := nodetest.Libraries[0].In("lib"), gittest.New(t)
+		person.Commit("Start", map[string]string{policyPath: structural + "agent_push: grant\n", l.Manifest: l.ManifestText, l.Path: l.Text, "notes": "0\n"})
 		first.run("import", person.Dir, "--name", "clash").ok(t)
 		a := first.agentOn(t, "clash", "user")
-		a.write(l.user, l.userText)
+		a.write(l.User, l.UserText)
 		a.write("notes", "1\n")
 		a.land()
-		person.Commit("Re-sign", map[string]string{l.path: l.changed("re-signed"), "notes": "2\n"})
-		first.run("pull", "--codebase", "clash", "--keep", "mesh").fails(t, 1, l.user, "changed its signature")
+		person.Commit("Re-sign", map[string]string{l.Path: l.Changed("re-signed"), "notes": "2\n"})
+		first.run("pull", "--codebase", "clash", "--keep", "mesh").fails(t, 1, l.User, "changed its signature")
 		dir := filepath.Join(t.TempDir(), "conflicts")
 		first.run("pull", "--codebase", "clash", "--save-conflicts", dir).fails(t, 1, "notes")
 		writeFiles(t, dir, map[string]string{"notes": "3\n"})
 		for range 2 {
-			first.run("pull", "--resolved", dir).fails(t, 1, l.user, "changed its signature")
+			first.run("pull", "--resolved", dir).fails(t, 1, l.User, "changed its signature")
 		}
-		writeFiles(t, dir, map[string]string{l.user: l.adaptedUser("re-signed")})
+		writeFiles(t, dir, map[string]string{l.User: l.AdaptedUser("re-signed")})
 		wantText(t, first.run("pull", "--resolved", dir).ok(t), "as v3")
 
 		_, err := a.Push(t.Context(), "new", "", "")
@@ -254,7 +248,7 @@ func TestGit(t *testing.T) {
 		first.run("escalations", "grant", stopped.Escalations[0].Id, "--codebase", "clash").ok(t)
 		_, err = a.Push(t.Context(), "new", "", "")
 		check(t, err)
-		wantSame(t, "the pushed files", person.Git("show", "new:notes", "new:"+l.user)+"\n", "3\n"+l.adaptedUser("re-signed"))
+		wantSame(t, "the pushed files", person.Git("show", "new:notes", "new:"+l.User)+"\n", "3\n"+l.AdaptedUser("re-signed"))
 		_, err = a.Push(t.Context(), "new", "", "")
 		wantCode(t, err, codes.PermissionDenied, "without a grant")
 	})

@@ -11,15 +11,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
-
-	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
-
-// patience is how long anything may take. It only bounds a failure.
-const patience = 3 * time.Minute
 
 // freePorts keeps a node off the default ports, and on loopback.
 var freePorts = []string{"--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--p2p", "127.0.0.1:0"}
@@ -127,22 +122,6 @@ func (p *process) start() {
 	p.awaitTries()
 }
 
-// awaitTries waits until the node has tried the gates on every head, so that
-// a test which counts runs, or holds a gate back, meets only its own.
-func (p *process) awaitTries() {
-	p.t.Helper()
-	eventually(p.t, "the gates have been tried on the heads", func() bool { return !p.isTrying() })
-}
-
-func (p *process) isTrying() bool {
-	// A node that cannot answer, such as a guest or one that has just been removed, tries nothing.
-	status, _ := p.client.Status(p.t.Context())
-	return slices.ContainsFunc(status.GetCodebases(), func(codebase *agentmeshv1.CodebaseStatus) bool {
-		gates, _ := p.client.Gates(p.t.Context(), codebase.Name)
-		return gates.GetTrying()
-	})
-}
-
 func (p *process) launch() {
 	p.t.Helper()
 	log, err := os.OpenFile(p.dir+".log", os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
@@ -174,14 +153,6 @@ func (p *process) awaitServing() {
 		return p.info.PID == p.cmd.Process.Pid
 	})
 	p.client = p.dial(client.AgentToken)
-}
-
-func (p *process) dial(token client.TokenFile) *client.Client {
-	p.t.Helper()
-	c, err := client.Open(p.dir, token)
-	check(p.t, err)
-	p.t.Cleanup(func() { _ = c.Close() })
-	return c
 }
 
 func (p *process) running() bool {
@@ -228,13 +199,6 @@ func (p *process) run(args ...string) result {
 	return run(p.t, nil, append(slices.Clone(args), "--data", p.dir)...)
 }
 
-func (p *process) status() *agentmeshv1.StatusResponse {
-	p.t.Helper()
-	status, err := p.client.Status(p.t.Context())
-	check(p.t, err)
-	return status
-}
-
 func (p *process) invite(args ...string) string {
 	p.t.Helper()
 	return strings.TrimSpace(p.run(append([]string{"invite"}, args...)...).ok(p.t))
@@ -250,9 +214,7 @@ func startCluster(t testing.TB, args ...string) cluster {
 	for range 2 {
 		c = append(c, startNode(t, "--join", c[0].invite()))
 	}
-	eventually(t, "every node sees three voters", func() bool {
-		return !slices.ContainsFunc(c, func(p *process) bool { return p.status().FailureTolerance != 1 })
-	})
+	nodetest.AwaitThreeVoters(c.apis()...)
 	return c
 }
 
@@ -280,26 +242,13 @@ func (c cluster) followers() cluster {
 	return slices.DeleteFunc(c.running(), func(p *process) bool { return p == leader })
 }
 
-// agreeOn waits until every running node has the first codebase at a version,
-// and checks that all hold the same commit and graph.
-func (c cluster) agreeOn(version string) *agentmeshv1.CodebaseStatus {
-	t := c[0].t
+// goSource copies a folder of the Go toolchain's src ("" for all of it) into a
+// new project with the structural policy.
+func goSource(t testing.TB, folder string) string {
 	t.Helper()
-	var first *agentmeshv1.CodebaseStatus
-	for _, p := range c.running() {
-		var head *agentmeshv1.CodebaseStatus
-		eventually(t, "a node is at "+version, func() bool {
-			if codebases := p.status().Codebases; len(codebases) > 0 {
-				head = codebases[0]
-			}
-			return head.GetVersion() == version
-		})
-		if first == nil {
-			first = head
-		}
-		if head.Commit != first.Commit || head.GraphDigest != first.GraphDigest || head.Symbols != first.Symbols {
-			t.Fatalf("nodes differ at %s:\n%v\n%v", version, first, head)
-		}
-	}
-	return first
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	check(t, err)
+	dir := writeProject(t, map[string]string{policyPath: structural})
+	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(strings.TrimSpace(string(root)), "src", folder))))
+	return dir
 }

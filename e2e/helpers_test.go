@@ -1,98 +1,88 @@
 package e2e
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
-	"time"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
+// Short names for what nodetest holds.
+
 const (
-	policyPath = ".agentmesh/policy.yaml"
-	// structural is the policy for tests that are not about gates.
-	structural = "evidence_profile: structural\n"
+	patience    = nodetest.Patience
+	policyPath  = nodetest.PolicyPath
+	structural  = nodetest.Structural
+	priceSource = nodetest.PriceSource
+	accepted    = dkodv1.SubmitStatus_ACCEPTED
 )
 
-func check(t testing.TB, err error) {
+var (
+	check        = nodetest.Check
+	eventually   = nodetest.Eventually
+	wantText     = nodetest.WantText
+	wantSame     = nodetest.WantSame
+	wantCode     = nodetest.WantCode
+	wantStop     = nodetest.WantStop
+	replaced     = nodetest.Replaced
+	captured     = nodetest.Captured
+	escalationID = nodetest.EscalationID
+	issue        = nodetest.Issue
+	writeProject = nodetest.WriteProject
+	writeFiles   = nodetest.WriteFiles
+	notesProject = nodetest.NotesProject
+)
+
+// api is the node as its clients see it, until its next restart.
+func (p *process) api() nodetest.Node {
+	return nodetest.Node{T: p.t, Dir: p.dir, Info: p.info, Client: p.client}
+}
+
+func (p *process) dial(token client.TokenFile) *client.Client {
+	p.t.Helper()
+	return p.api().Open(token)
+}
+
+func (p *process) withToken(t testing.TB, secret string) *client.Client {
 	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	return p.api().WithToken(t, secret)
 }
 
-// eventually polls until something holds.
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
+func (p *process) status() *agentmeshv1.StatusResponse {
+	p.t.Helper()
+	return p.api().Status()
 }
 
-func wantText(t testing.TB, text string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(text, phrase) {
-			t.Errorf("want %q in:\n%s", phrase, text)
-		}
-	}
+func (p *process) awaitTries() {
+	p.t.Helper()
+	p.api().AwaitTries()
 }
 
-// wantCode checks a call's status, and that its message has each of the phrases.
-func wantCode(t testing.TB, err error, code codes.Code, phrases ...string) {
-	t.Helper()
-	if status.Code(err) != code {
-		t.Fatalf("got %v, want %v", err, code)
-	}
-	wantText(t, status.Convert(err).Message(), phrases...)
+func (p *process) isTrying() bool { return p.api().IsTrying() }
+
+func (p *process) landNote(name string) {
+	p.t.Helper()
+	p.api().LandNote(name)
 }
 
-// writeProject writes files into a new folder named "project".
-func writeProject(t testing.TB, files map[string]string) string {
-	t.Helper()
-	dir := filepath.Join(t.TempDir(), "project")
-	check(t, os.Mkdir(dir, 0o755))
-	writeFiles(t, dir, files)
-	return dir
+func (p *process) httpGet(path, token string) (int, string) {
+	p.t.Helper()
+	return p.api().HTTPGet(path, token)
 }
 
-func writeFiles(t testing.TB, dir string, files map[string]string) {
-	t.Helper()
-	for name, content := range files {
-		path := filepath.Join(dir, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		check(t, os.WriteFile(path, []byte(content), 0o644))
-	}
+func (p *process) metrics() map[string]float64 {
+	p.t.Helper()
+	return p.api().Metrics()
 }
 
-// goSource copies a folder of the Go toolchain's src ("" for all of it) into a
-// new project with the structural policy.
-func goSource(t testing.TB, folder string) string {
-	t.Helper()
-	root, err := exec.Command("go", "env", "GOROOT").Output()
-	check(t, err)
-	dir := writeProject(t, map[string]string{policyPath: structural})
-	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(strings.TrimSpace(string(root)), "src", folder))))
-	return dir
+func (p *process) wantMetrics(want map[string]float64) {
+	p.t.Helper()
+	p.api().WantMetrics(want)
 }
 
-// agent is a session whose helpers fail the test on any error.
-type agent struct {
-	*client.Session
-	t testing.TB
-}
-
-// agent opens a session on the node's only codebase.
 func (p *process) agent(name string) agent {
 	p.t.Helper()
 	return p.agentOn(p.t, "", name)
@@ -100,76 +90,70 @@ func (p *process) agent(name string) agent {
 
 func (p *process) agentOn(t testing.TB, codebase, name string) agent {
 	t.Helper()
-	s, err := p.client.Connect(t.Context(), client.Options{Codebase: codebase, Agent: name, Intent: "the work of " + name})
-	check(t, err)
-	return agent{s, t}
+	return agent{p.api().AgentOn(t, codebase, name).Session, t}
 }
+
+func (p *process) resume(t testing.TB, old agent) agent {
+	t.Helper()
+	return agent{p.api().Resume(t, old.api()).Session, t}
+}
+
+// apis are the running nodes.
+func (c cluster) apis() (nodes []nodetest.Node) {
+	for _, p := range c.running() {
+		nodes = append(nodes, p.api())
+	}
+	return nodes
+}
+
+func (c cluster) agreeOn(version string) *agentmeshv1.CodebaseStatus {
+	c[0].t.Helper()
+	return nodetest.AgreeOn(version, c.apis()...)
+}
+
+type agent struct {
+	*client.Session
+	t testing.TB
+}
+
+func (a agent) api() nodetest.Agent { return nodetest.Agent{Session: a.Session, T: a.t} }
 
 func (a agent) read(path string) string {
 	a.t.Helper()
-	content, err := a.Read(a.t.Context(), path)
-	check(a.t, err)
-	return string(content)
+	return a.api().MustRead(path)
 }
 
 func (a agent) write(path, content string) *dkodv1.FileWriteResponse {
 	a.t.Helper()
-	reply, err := a.Write(a.t.Context(), path, []byte(content))
-	check(a.t, err)
-	return reply
+	return a.api().MustWrite(path, content)
 }
 
-// edit reads a file and writes it back with the first old replaced. It returns
-// what it wrote.
 func (a agent) edit(path, old, replacement string) string {
 	a.t.Helper()
-	content := replaced(a.t, a.read(path), old, replacement)
-	a.write(path, content)
-	return content
+	return a.api().Replace(path, old, replacement)
 }
 
-func replaced(t testing.TB, text, old, replacement string) string {
-	t.Helper()
-	if !strings.Contains(text, old) {
-		t.Fatalf("there is no %q to replace in:\n%s", old, text)
-	}
-	return strings.Replace(text, old, replacement, 1)
-}
-
-// submit checks that Submit answers with a status.
 func (a agent) submit(want dkodv1.SubmitStatus, changes ...*dkodv1.Change) *dkodv1.SubmitResponse {
 	a.t.Helper()
-	reply, err := a.Submit(a.t.Context(), "", changes...)
-	check(a.t, err)
-	if reply.Status != want {
-		a.t.Fatalf("Submit gave %v, want %v: %v", reply.Status, want, reply)
-	}
-	return reply
+	return a.api().WantSubmit(want, changes...)
 }
 
-// ready submits and verifies.
+func (a agent) rejected() string {
+	a.t.Helper()
+	return a.api().Rejected()
+}
+
 func (a agent) ready(changes ...*dkodv1.Change) {
 	a.t.Helper()
-	a.submit(dkodv1.SubmitStatus_ACCEPTED, changes...)
-	steps, err := a.Verify(a.t.Context(), nil)
-	check(a.t, err)
-	if failed := steps.Failed(); len(failed) > 0 {
-		a.t.Fatalf("Verify failed: %v", failed)
-	}
+	a.api().Ready(changes...)
 }
 
 func (a agent) merge() *dkodv1.MergeSuccess {
 	a.t.Helper()
-	reply, err := a.Merge(a.t.Context(), "")
-	check(a.t, err)
-	if reply.GetSuccess() == nil {
-		a.t.Fatalf("Merge did not land: %v", reply)
-	}
-	return reply.GetSuccess()
+	return a.api().MustMerge()
 }
 
 func (a agent) land(changes ...*dkodv1.Change) *dkodv1.MergeSuccess {
 	a.t.Helper()
-	a.ready(changes...)
-	return a.merge()
+	return a.api().MustLand(changes...)
 }

@@ -16,18 +16,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/client"
 )
 
-func notesProject(t testing.TB) string {
-	return writeProject(t, map[string]string{policyPath: structural, "notes.go": "package notes\n\nfunc First() {}\n"})
-}
-
-// landNote lands one new file through a node.
-func (p *process) landNote(name string) {
-	p.t.Helper()
-	a := p.agent(name)
-	a.write(name+".txt", name+"\n")
-	a.land()
-}
-
 // awaitExit waits for a node that stops by itself.
 func (p *process) awaitExit(code int, phrases ...string) {
 	p.t.Helper()

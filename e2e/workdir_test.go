@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
+
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
@@ -126,7 +128,7 @@ func TestWorkFolders(t *testing.T) {
 	}
 
 	// A failed gate is an answer, and keeps the edit.
-	right.write("price.go", settled+unsettled)
+	right.write("price.go", settled+nodetest.Unsettled)
 	right.run("land").fails(t, 1, "syntax", "price.go")
 	right.write("price.go", settled)
 
@@ -203,19 +205,19 @@ func TestWorkFolders(t *testing.T) {
 	})
 
 	t.Run("a conflict between files stays until it is mended or kept", func(t *testing.T) {
-		l := libraries[0].in("lib")
-		node.run("import", writeProject(t, map[string]string{policyPath: structural, l.manifest: l.manifestText, l.path: l.text}), "--name", "across").ok(t)
+		l := nodetest.Libraries[0].In("lib")
+		node.run("import", writeProject(t, map[string]string{policyPath: structural, l.Manifest: l.ManifestText, l.Path: l.Text}), "--name", "across").ok(t)
 		mender, keeper := node.workFolder(t, "mender", "--codebase", "across"), node.workFolder(t, "keeper", "--codebase", "across")
-		mender.write(l.user, l.userText)
-		keeper.write("lib/other.go", replaced(t, l.userText, "run", "other"))
+		mender.write(l.User, l.UserText)
+		keeper.write("lib/other.go", replaced(t, l.UserText, "run", "other"))
 		changer := node.agentOn(t, "across", "changer")
-		changer.write(l.path, l.changed("re-signed"))
+		changer.write(l.Path, l.Changed("re-signed"))
 		changer.land()
 
 		mender.run("sync").fails(t, 1, "changed its signature", "changer")
 		mender.write("unrelated.txt", "x\n")
 		mender.run("land").fails(t, 1, "changed its signature", "changer")
-		mender.write(l.user, l.adaptedUser("re-signed"))
+		mender.write(l.User, l.AdaptedUser("re-signed"))
 		wantText(t, mender.run("land").ok(t), "Landed v3")
 
 		keeper.run("land").fails(t, 1, "changed its signature")

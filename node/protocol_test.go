@@ -1,4 +1,4 @@
-package e2e
+package node_test
 
 import (
 	"bytes"
@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
 
+	"github.com/agentmesh/agentmesh/node"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -28,58 +29,37 @@ const (
 	conflicted = dkodv1.SubmitStatus_CONFLICT
 )
 
-const priceSource = `package shop
-
-// Net is the price before tax.
-func Net(cents int) int {
-	return cents
-}
-
-// Tax is a fifth of the price.
-func Tax(cents int) int {
-	return cents / 5
-}
-
-// Tip is a tenth of the price.
-func Tip(cents int) int {
-	return cents / 10
-}
-`
-
-// unsettled is a merge conflict, which `syntax` refuses in a Go file that had none.
-const unsettled = "<<<<<<< ours\nvar rate = 1\n=======\nvar rate = 2\n>>>>>>> theirs\n"
-
 // shop is a node whose subtests each land a file of their own to work on.
-type shop struct{ *process }
+type shop struct{ *testNode }
 
 // raw is for the requests that the SDK does not make.
-func (s shop) raw() dkodv1.AgentServiceClient { return dkodv1.NewAgentServiceClient(s.client.Conn()) }
+func (s shop) raw() dkodv1.AgentServiceClient { return dkodv1.NewAgentServiceClient(s.Client.Conn()) }
 
 func startShop(t *testing.T) shop {
 	t.Helper()
 	project := writeProject(t, map[string]string{policyPath: structural, "README.md": "# Shop\n"})
-	return shop{startNode(t, project, "--name", "acme/shop")}
+	return shop{startNode(t, node.Config{Import: node.Import{Source: project, Name: "acme/shop"}})}
 }
 
 // file lands content in a folder of the test's own, and returns its path.
 func (s shop) file(t *testing.T, name, content string) string {
 	t.Helper()
 	path := t.Name() + "/" + name
-	author := s.agentOn(t, "", "author")
-	author.write(path, content)
-	author.land()
+	author := s.AgentOn(t, "", "author")
+	author.MustWrite(path, content)
+	author.MustLand()
 	check(t, author.Close(t.Context()))
 	return path
 }
 
 func (s shop) pair(t *testing.T) (agent, agent) {
 	t.Helper()
-	return s.agentOn(t, "", "left"), s.agentOn(t, "", "right")
+	return s.AgentOn(t, "", "left"), s.AgentOn(t, "", "right")
 }
 
 func (s shop) wantHead(t *testing.T, path, want string) {
 	t.Helper()
-	if got := s.agentOn(t, "", "reader").read(path); got != want {
+	if got := s.AgentOn(t, "", "reader").MustRead(path); got != want {
 		t.Errorf("the head holds:\n%s\nwant:\n%s", got, want)
 	}
 }
@@ -122,7 +102,7 @@ func TestAgentProtocol(t *testing.T) {
 }
 
 func (s shop) anonymous(t *testing.T) *grpc.ClientConn {
-	conn, err := grpc.NewClient(s.info.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := grpc.NewClient(s.Info.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return conn
@@ -130,7 +110,7 @@ func (s shop) anonymous(t *testing.T) *grpc.ClientConn {
 
 func testTokens(t *testing.T, s shop) {
 	ctx, raw := t.Context(), dkodv1.NewAgentServiceClient(s.anonymous(t))
-	token, err := client.ReadToken(s.dir, client.AgentToken)
+	token, err := client.ReadToken(s.Dir, client.AgentToken)
 	check(t, err)
 	for _, wrong := range []string{"", "amt_wrong"} {
 		_, err = raw.Connect(ctx, &dkodv1.ConnectRequest{AuthToken: wrong})
@@ -142,7 +122,7 @@ func testTokens(t *testing.T, s shop) {
 	check(t, err)
 	_, err = raw.FileRead(ctx, &dkodv1.FileReadRequest{SessionId: connected.SessionId, Path: "README.md"})
 	check(t, err)
-	_, err = s.client.Invite(ctx, &agentmeshv1.InviteRequest{})
+	_, err = s.Client.Invite(ctx, &agentmeshv1.InviteRequest{})
 	wantCode(t, err, codes.PermissionDenied, "admin.token")
 }
 
@@ -162,21 +142,21 @@ func testHealthAndReflection(t *testing.T, s shop) {
 
 func testConnect(t *testing.T, s shop) {
 	ctx := t.Context()
-	before := s.status().Codebases[0]
+	before := s.Status().Codebases[0]
 	path := s.file(t, "price.go", priceSource)
-	info := s.agentOn(t, "shop", "short name").Info
+	info := s.AgentOn(t, "shop", "short name").Info
 	if info.Summary.TotalFiles != before.Files+1 || info.Summary.TotalSymbols != before.Symbols+3 || !slices.Contains(info.Summary.Languages, "go") {
 		t.Errorf("the summary is %v, after adding to %v", info.Summary, before)
 	}
 	for _, base := range []string{before.Version, before.Commit} {
-		old, err := s.client.Connect(ctx, client.Options{Base: base})
+		old, err := s.Client.Connect(ctx, client.Options{Base: base})
 		check(t, err)
 		_, err = old.Read(ctx, path)
 		wantCode(t, err, codes.NotFound)
 	}
-	_, err := s.client.Connect(ctx, client.Options{Base: "v99999"})
+	_, err := s.Client.Connect(ctx, client.Options{Base: "v99999"})
 	wantCode(t, err, codes.InvalidArgument, "v99999")
-	_, err = s.client.Connect(ctx, client.Options{Codebase: "other/shop"})
+	_, err = s.Client.Connect(ctx, client.Options{Codebase: "other/shop"})
 	wantCode(t, err, codes.NotFound, "acme/shop")
 }
 
@@ -184,7 +164,7 @@ func testFiles(t *testing.T, s shop) {
 	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
 	left, right := s.pair(t)
 	edited := replaced(t, priceSource, "cents / 5", "cents / 4") + "\nfunc Levy() int { return 1 }\n"
-	written, sum := left.write("./"+path, edited), sha256.Sum256([]byte(edited))
+	written, sum := left.MustWrite("./"+path, edited), sha256.Sum256([]byte(edited))
 	if got := fmt.Sprint(written.DetectedChanges); written.NewHash != hex.EncodeToString(sum[:]) || len(written.DetectedChanges) != 2 {
 		t.Errorf("FileWrite gave %v", written)
 	} else {
@@ -207,17 +187,17 @@ func testFiles(t *testing.T, s shop) {
 			t.Errorf("Context gave %v to the session of %s", found, a.Info.ChangesetId)
 		}
 	}
-	if right.read(path) != priceSource {
+	if right.MustRead(path) != priceSource {
 		t.Error("another session sees an unmerged edit")
 	}
-	left.write(path, priceSource)
+	left.MustWrite(path, priceSource)
 	if status, _ := left.Status(ctx); len(status.GetFilesModified()) != 0 {
 		t.Errorf("a file that was written back still counts as modified: %v", status)
 	}
 }
 
 func testBadInput(t *testing.T, s shop) {
-	ctx, a := t.Context(), s.agentOn(t, "", "clumsy")
+	ctx, a := t.Context(), s.AgentOn(t, "", "clumsy")
 	for _, path := range []string{"", ".", "/etc/passwd", `\x`, "../x", "a/../../x", ".git/config", "a/.GIT/x", "a\x00b", "README.md/x"} {
 		_, err := a.Write(ctx, path, []byte("x"))
 		wantCode(t, err, codes.InvalidArgument)
@@ -226,11 +206,11 @@ func testBadInput(t *testing.T, s shop) {
 	wantCode(t, err, codes.InvalidArgument, "50 MiB")
 	_, err = a.Read(ctx, "missing.go")
 	wantCode(t, err, codes.NotFound, "missing.go")
-	_, err = s.client.Attach("not-a-session").Read(ctx, "README.md")
+	_, err = s.Client.Attach("not-a-session").Read(ctx, "README.md")
 	wantCode(t, err, codes.NotFound, "Connect")
-	_, err = s.raw().Submit(ctx, &dkodv1.SubmitRequest{SessionId: a.ID, ChangesetId: s.agentOn(t, "", "other").Info.ChangesetId})
+	_, err = s.raw().Submit(ctx, &dkodv1.SubmitRequest{SessionId: a.ID, ChangesetId: s.AgentOn(t, "", "other").Info.ChangesetId})
 	wantCode(t, err, codes.NotFound, a.Info.ChangesetId)
-	if reply := a.submit(rejected); reply.Errors[0].Message != "No changes to submit" {
+	if reply := a.WantSubmit(rejected); reply.Errors[0].Message != "No changes to submit" {
 		t.Errorf("bad input left something to submit: %v", reply)
 	}
 }
@@ -242,22 +222,22 @@ func testLargeFile(t *testing.T, s shop) {
 		content = append(content, sum[:]...)
 	}
 	path := s.file(t, "noise.bin", string(content))
-	if got := s.agentOn(t, "", "reader").read(path); !bytes.Equal([]byte(got), content) {
+	if got := s.AgentOn(t, "", "reader").MustRead(path); !bytes.Equal([]byte(got), content) {
 		t.Errorf("read %d other bytes for %d", len(got), len(content))
 	}
 }
 
 func testSymbolChanges(t *testing.T, s shop) {
 	path, doomed := s.file(t, "price.go", priceSource), s.file(t, "old.txt", "old\n")
-	a := s.agentOn(t, "", "editor")
+	a := s.AgentOn(t, "", "editor")
 	found, err := a.Context(t.Context(), &dkodv1.ContextRequest{Query: path, Depth: dkodv1.ContextDepth_FULL})
 	check(t, err)
 	net := found.Symbols[slices.IndexFunc(found.Symbols, func(r *dkodv1.SymbolResult) bool { return r.Symbol.Name == "Net" })]
-	a.submit(accepted, modify(path, "Net", net.GetSource()))
+	a.WantSubmit(accepted, modify(path, "Net", net.GetSource()))
 
 	byID := modify(path, "", "func Net(cents int) int {\n\treturn max(cents, 0)\n}")
 	byID.OldSymbolId, byID.Rationale = &net.Symbol.Id, "Refunds are handled elsewhere"
-	a.land(byID,
+	a.MustLand(byID,
 		&dkodv1.Change{Type: dkodv1.ChangeType_DELETE_FUNCTION, FilePath: path, SymbolName: "Tip"},
 		&dkodv1.Change{Type: dkodv1.ChangeType_ADD_FUNCTION, FilePath: path, SymbolName: "Show", NewSource: "func Show() { fmt.Println() }"},
 		&dkodv1.Change{Type: dkodv1.ChangeType_ADD_DEPENDENCY, FilePath: path, NewSource: `import "fmt"`},
@@ -284,13 +264,13 @@ func Show() { fmt.Println() }
 	wantCode(t, err, codes.NotFound)
 
 	// A symbol is named, but the text is plainly the file.
-	a.land(modify(path, "Net", priceSource))
+	a.MustLand(modify(path, "Net", priceSource))
 	s.wantHead(t, path, priceSource)
 }
 
 func testRejections(t *testing.T, s shop) {
 	path := s.file(t, "price.go", priceSource)
-	a := s.agentOn(t, "", "editor")
+	a := s.AgentOn(t, "", "editor")
 	sound := modify(path, "Net", "func Net(cents int) int { return 0 }")
 	for phrase, change := range map[string]*dkodv1.Change{
 		"Gross":      modify(path, "Gross", "func Gross() {}"),
@@ -298,30 +278,30 @@ func testRejections(t *testing.T, s shop) {
 		"Tax":        {Type: dkodv1.ChangeType_ADD_FUNCTION, FilePath: path, SymbolName: "Tax", NewSource: "func Tax() {}"},
 		"..":         modify("../price.go", "", "x"),
 	} {
-		wantText(t, a.submit(rejected, sound, change).Errors[0].Message, phrase)
+		wantText(t, a.WantSubmit(rejected, sound, change).Errors[0].Message, phrase)
 	}
-	if a.read(path) != priceSource {
+	if a.MustRead(path) != priceSource {
 		t.Error("a rejected submission was applied in part")
 	}
 }
 
 func testOnlyVerifiedContentMerges(t *testing.T, s shop) {
 	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
-	a := s.agentOn(t, "", "hasty")
+	a := s.AgentOn(t, "", "hasty")
 	wantRefused := func(phrase string) {
 		t.Helper()
 		_, err := s.raw().Merge(ctx, &dkodv1.MergeRequest{SessionId: a.ID, Force: true})
 		wantCode(t, err, codes.FailedPrecondition, phrase)
 	}
 	wantRefused("Submit")
-	a.edit(path, "cents / 5", "cents / 4")
-	a.submit(accepted)
+	a.Replace(path, "cents / 5", "cents / 4")
+	a.WantSubmit(accepted)
 	wantRefused("Verify")
-	a.ready()
-	a.edit(path, "cents / 4", "cents / 4\n"+unsettled)
+	a.Ready()
+	a.Replace(path, "cents / 4", "cents / 4\n"+unsettled)
 	wantRefused("not submitted")
 
-	a.submit(accepted)
+	a.WantSubmit(accepted)
 	steps, err := a.Verify(ctx, nil)
 	check(t, err)
 	if failed := steps.Failed(); len(failed) == 0 || failed[0].StepOrder != 1 || failed[0].Findings[0].GetFilePath() != path {
@@ -330,7 +310,7 @@ func testOnlyVerifiedContentMerges(t *testing.T, s shop) {
 	wantRefused("validation_failed")
 
 	// Approve leaves the gates to Merge; it does not skip them.
-	a.submit(accepted)
+	a.WantSubmit(accepted)
 	_, err = s.raw().Approve(ctx, &dkodv1.ApproveRequest{SessionId: a.ID})
 	check(t, err)
 	wantRefused("validation_failed")
@@ -339,9 +319,9 @@ func testOnlyVerifiedContentMerges(t *testing.T, s shop) {
 
 func testMergeLandsOnce(t *testing.T, s shop) {
 	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
-	a := s.agentOn(t, "", "anxious")
-	a.edit(path, "cents / 5", "cents / 4")
-	a.ready()
+	a := s.AgentOn(t, "", "anxious")
+	a.Replace(path, "cents / 5", "cents / 4")
+	a.Ready()
 	commits := make(chan string)
 	for range 8 {
 		go func() {
@@ -353,17 +333,17 @@ func testMergeLandsOnce(t *testing.T, s shop) {
 	for range 8 {
 		replies = append(replies, <-commits)
 	}
-	first := a.merge()
-	if want := first.CommitHash + " <nil>"; !slices.Equal(slices.Compact(replies), []string{want}) || s.status().Codebases[0].Commit != first.CommitHash {
+	first := a.MustMerge()
+	if want := first.CommitHash + " <nil>"; !slices.Equal(slices.Compact(replies), []string{want}) || s.Status().Codebases[0].Commit != first.CommitHash {
 		t.Errorf("concurrent Merges gave %v, want %s", replies, want)
 	}
-	a.submit(rejected)
+	a.WantSubmit(rejected)
 
 	// The session goes on under the same ids.
-	a.edit(path, "cents / 4", "cents / 3")
+	a.Replace(path, "cents / 4", "cents / 3")
 	_, err := a.Merge(ctx, "")
 	wantCode(t, err, codes.FailedPrecondition, "not submitted")
-	if second := a.land(); second.CommitHash == first.CommitHash || second.AutoRebased {
+	if second := a.MustLand(); second.CommitHash == first.CommitHash || second.AutoRebased {
 		t.Errorf("the second landing is %v", second)
 	}
 }
@@ -398,9 +378,9 @@ func testWatchFilters(t *testing.T, s shop) {
 			}
 		})
 	}
-	right.write(t.Name()+"/own.txt", "a session's own events are withheld")
-	left.edit(path, "cents / 5", "cents / 4")
-	left.land()
+	right.MustWrite(t.Name()+"/own.txt", "a session's own events are withheld")
+	left.Replace(path, "cents / 5", "cents / 4")
+	left.MustLand()
 	for _, check := range checks {
 		check()
 	}

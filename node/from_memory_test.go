@@ -1,4 +1,4 @@
-package e2e
+package node_test
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -69,7 +70,7 @@ func testRandomAgents(t *testing.T, s shop) {
 		g.path = s.file(t, fmt.Sprint(seed, "/p.go"), g.head.source())
 		var agents []*forgetful
 		for i := range 3 {
-			agents = append(agents, &forgetful{agent: s.agentOn(t, "", fmt.Sprint("agent", i)), memory: g.head, known: map[string]bool{"a": true, "b": true, "c": true}})
+			agents = append(agents, &forgetful{agent: s.AgentOn(t, "", fmt.Sprint("agent", i)), memory: g.head, known: map[string]bool{"a": true, "b": true, "c": true}})
 		}
 		for turn := 0; turn < 60 && !t.Failed(); turn++ {
 			i := g.random.IntN(len(agents))
@@ -90,7 +91,7 @@ func (g *memoryGame) play(a *forgetful, fresh string) {
 	ctx, i := g.t.Context(), g.random.IntN(len(g.head))
 	switch g.random.IntN(8) {
 	case 0:
-		a.memory = valuesIn(a.read(g.path))
+		a.memory = valuesIn(a.MustRead(g.path))
 		for _, value := range a.memory {
 			a.known[value] = true
 		}
@@ -133,8 +134,8 @@ func (g *memoryGame) land(a *forgetful) {
 		return
 	}
 	check(g.t, err)
-	reader := g.agentOn(g.t, "", "reader")
-	landed := valuesIn(reader.read(g.path))
+	reader := g.AgentOn(g.t, "", "reader")
+	landed := valuesIn(reader.MustRead(g.path))
 	check(g.t, reader.Close(g.t.Context()))
 	g.tell("lands %v", landed)
 	for i, value := range landed {
@@ -166,16 +167,16 @@ func testStaleQuote(t *testing.T, s shop) {
 		_, err := left.Sync(t.Context())
 		check(t, err)
 	}
-	right.land(modify(path, "F0", function(0, "bad")))
+	right.MustLand(modify(path, "F0", function(0, "bad")))
 	catchUp()
 	_, err := left.Context(t.Context(), &dkodv1.ContextRequest{Query: path, Depth: dkodv1.ContextDepth_FULL})
 	check(t, err)
-	right.land(modify(path, "F0", function(0, "a")), modify(path, "F1", function(1, "other")))
+	right.MustLand(modify(path, "F0", function(0, "a")), modify(path, "F1", function(1, "other")))
 	catchUp()
 	change := modify(path, "F0", function(0, "bad_and_more"))
-	wantText(t, left.submit(rejected, change).Errors[0].Message, "has changed since you last read it")
-	left.read(path)
-	left.land(change)
+	wantText(t, left.WantSubmit(rejected, change).Errors[0].Message, "has changed since you last read it")
+	left.MustRead(path)
+	left.MustLand(change)
 }
 
 func testNamelessAgents(t *testing.T, s shop) {
@@ -184,17 +185,17 @@ func testNamelessAgents(t *testing.T, s shop) {
 	for i := range twins {
 		connected, err := s.raw().Connect(t.Context(), &dkodv1.ConnectRequest{AgentId: "claude-code"})
 		check(t, err)
-		twins[i] = agent{s.client.Attach(connected.SessionId), t}
+		twins[i] = agent{Session: s.Client.Attach(connected.SessionId), T: t}
 	}
-	twins[0].land(modify(path, "F0", function(0, "first")))
+	twins[0].MustLand(modify(path, "F0", function(0, "first")))
 	_, err := twins[1].Sync(t.Context())
 	check(t, err)
-	twins[1].edit(path, "first", "a")
-	wantText(t, twins[1].submit(rejected).Errors[0].Message, "destructive_action", "claude-code-")
+	twins[1].Replace(path, "first", "a")
+	wantText(t, twins[1].WantSubmit(rejected).Errors[0].Message, "destructive_action", "claude-code-")
 }
 
 func testSecretInARationale(t *testing.T, s shop) {
-	path, a := s.file(t, "p.go", values{"a", "b", "c"}.source()), s.agentOn(t, "", "leaky")
+	path, a := s.file(t, "p.go", values{"a", "b", "c"}.source()), s.AgentOn(t, "", "leaky")
 	change := modify(path, "F0", function(0, "x"))
 	change.Rationale = "session " + a.ID
 	if _, err := a.Edit(t.Context(), &agentmeshv1.FileEdit{Path: []byte(path), Part: &agentmeshv1.FileEdit_Symbol{Symbol: change}}); err == nil {
@@ -205,33 +206,33 @@ func testSecretInARationale(t *testing.T, s shop) {
 func TestALandingThatNobodyWaitedForIsNotRepeated(t *testing.T) {
 	t.Parallel()
 	const path = "p.go"
-	node := startNode(t, writeProject(t, map[string]string{policyPath: "verify:\n  - {name: slow, run: sleep 1}\n", path: values{"a", "b", "c"}.source()}))
-	ctx, hasty, other := t.Context(), node.agent("hasty"), node.agent("other")
+	node := startProject(t, map[string]string{policyPath: "verify:\n  - {name: slow, run: sleep 1}\n", path: values{"a", "b", "c"}.source()})
+	ctx, hasty, other := t.Context(), node.Agent("hasty"), node.Agent("other")
 	landUnverified := func(a agent, changes ...*dkodv1.Change) {
-		a.submit(accepted, changes...)
+		a.WantSubmit(accepted, changes...)
 		_, err := a.Approve(ctx, &dkodv1.ApproveRequest{})
 		check(t, err)
 	}
 	landUnverified(hasty, modify(path, "F0", function(0, "hasty")))
 	landUnverified(other, modify(path, "F2", function(2, "early")))
-	other.merge()
+	other.MustMerge()
 	_, err := hasty.Sync(ctx)
 	check(t, err)
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	go func() { _, _ = hasty.Merge(waiting, "") }()
 	eventually(t, "the merge is in the queue", func() bool {
-		queue, err := node.client.Queue(ctx, "")
-		return err == nil && len(queue.Merges) > 0 || node.status().Codebases[0].Version == "v3"
+		queue, err := node.Client.Queue(ctx, "")
+		return err == nil && len(queue.Merges) > 0 || node.Status().Codebases[0].Version == "v3"
 	})
 	giveUp()
-	cluster{node}.agreeOn("v3")
+	nodetest.AgreeOn("v3", node.Node)
 
 	_, err = other.Sync(ctx)
 	check(t, err)
-	other.read(path)
+	other.MustRead(path)
 	landUnverified(other, modify(path, "F0", function(0, "a")), modify(path, "F1", function(1, "late")))
-	other.merge()
+	other.MustMerge()
 	if status, err := hasty.Status(ctx); err != nil || len(status.FilesModified) > 0 {
 		t.Errorf("what landed still counts as the session's edit: %v, %v", status, err)
 	}

@@ -1,20 +1,16 @@
-package e2e
+package node_test
 
 import (
 	"context"
 	"fmt"
 	"maps"
-	"regexp"
 	"sync/atomic"
 	"testing"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
-	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 const (
@@ -28,7 +24,7 @@ const (
 type overseen struct {
 	t                  *testing.T
 	name, mode         string
-	leader, follower   *process
+	leader, follower   *testNode
 	operator, reviewer *client.Client
 }
 
@@ -52,33 +48,18 @@ func (o overseen) importing(t *testing.T, source string) overseen {
 	_, err := o.operator.Import(t.Context(), &agentmeshv1.ImportRequest{Source: []byte(source), Name: o.name}, nil)
 	check(t, err)
 	eventually(t, "the follower has the codebase", func() bool {
-		_, err := o.follower.client.Upstream(t.Context(), o.name)
+		_, err := o.follower.Client.Upstream(t.Context(), o.name)
 		return err == nil
 	})
 	return o
 }
 
-// withToken dials a node with any token.
-func (p *process) withToken(t testing.TB, secret string) *client.Client {
-	c, err := client.Dial(p.info.Config(secret))
-	check(t, err)
-	t.Cleanup(func() { _ = c.Close() })
-	return c
-}
-
-func issue(t testing.TB, operator *client.Client, req *agentmeshv1.CreateTokenRequest) *agentmeshv1.CreateTokenResponse {
-	t.Helper()
-	reply, err := operator.Tokens().CreateToken(t.Context(), req)
-	check(t, err)
-	return reply
-}
-
 // holder is a client of the follower with a new token.
 func (o overseen) holder(identity, role string, paths ...string) *client.Client {
-	return o.follower.withToken(o.t, issue(o.t, o.operator, &agentmeshv1.CreateTokenRequest{Identity: identity, Role: role, Paths: paths}).Secret)
+	return o.follower.WithToken(o.t, issue(o.t, o.operator, &agentmeshv1.CreateTokenRequest{Identity: identity, Role: role, Paths: paths}).Secret)
 }
 
-func (o overseen) agent(name string) agent { return o.session(o.follower.client, name) }
+func (o overseen) agent(name string) agent { return o.session(o.follower.Client, name) }
 
 func (o overseen) session(c *client.Client, name string) agent {
 	o.t.Helper()
@@ -89,7 +70,7 @@ func (o overseen) session(c *client.Client, name string) agent {
 		check(o.t, err)
 		return s.Info.CodebaseVersion == o.head()
 	})
-	return agent{s, o.t}
+	return agent{Session: s, T: o.t}
 }
 
 func (o overseen) head() string {
@@ -100,7 +81,7 @@ func (o overseen) head() string {
 
 func (o overseen) wantHead(path, want string) {
 	o.t.Helper()
-	wantSame(o.t, path+" at the head", o.agent("reader").read(path), want)
+	wantSame(o.t, path+" at the head", o.agent("reader").MustRead(path), want)
 }
 
 func (o overseen) item(req *agentmeshv1.CreateWorkRequest) *agentmeshv1.Work {
@@ -120,15 +101,13 @@ func (o overseen) working(req *agentmeshv1.CreateWorkRequest) (agent, *agentmesh
 	return a, oriented.Work
 }
 
-var escalationID = regexp.MustCompile(`e-[0-9a-f]{12}\b`)
-
 // escalation checks that a stop's message names an open record with all that a
 // person needs, and that it asks for exactly these paths.
 func (o overseen) escalation(a agent, message, code, action string, paths ...string) *agentmeshv1.Escalation {
 	t := o.t
 	t.Helper()
 	wantStop(t, message, code)
-	e, err := o.reviewer.Oversight().GetEscalation(t.Context(), &agentmeshv1.GetEscalationRequest{Codebase: o.name, Id: escalationID.FindString(message)})
+	e, err := o.reviewer.Oversight().GetEscalation(t.Context(), &agentmeshv1.GetEscalationRequest{Codebase: o.name, Id: nodetest.EscalationID.FindString(message)})
 	check(t, err)
 	wantSame(t, "escalation", fmt.Sprint(e.State, e.Code, e.BlockedAction, e.ChangesetId, e.Paths), fmt.Sprint("open", code, action, a.Info.ChangesetId, paths))
 	for _, field := range []string{e.Agent, e.Identity, e.Intent, e.Revision, e.Conflict, e.SafeWork, e.Needed, e.Decider, e.CreatedAt} {
@@ -177,40 +156,10 @@ func (o overseen) grant(a agent, by *client.Client, e *agentmeshv1.Escalation) {
 	o.decide(a, by, &agentmeshv1.DecideRequest{Id: e.Id, Grant: true})
 }
 
-func wantStop(t testing.TB, message, code string) {
-	t.Helper()
-	if !regexp.MustCompile(`^` + code + `: `).MatchString(message) {
-		t.Fatalf("want a stop that starts with %s: %s", code, message)
-	}
-}
-
-// rejected returns why Submit stopped.
-func (a agent) rejected(changes ...*dkodv1.Change) string {
-	a.t.Helper()
-	return a.submit(dkodv1.SubmitStatus_REJECTED, changes...).Errors[0].Message
-}
-
-func (a agent) protocol() dkodv1.AgentServiceClient {
-	return dkodv1.NewAgentServiceClient(a.Client().Conn())
-}
-
-// forced returns why a Merge with force stopped.
-func (a agent) forced(code codes.Code) string {
-	a.t.Helper()
-	_, err := a.protocol().Merge(a.t.Context(), &dkodv1.MergeRequest{SessionId: a.ID, Force: true})
-	return stopOf(a.t, err, code)
-}
-
 func creation(path, content string) *agentmeshv1.FileEdit {
 	return &agentmeshv1.FileEdit{Path: []byte(path), Content: []byte(content)}
 }
 
 func linkTo(path, target string) *agentmeshv1.FileEdit {
 	return &agentmeshv1.FileEdit{Path: []byte(path), Content: []byte(target), Mode: agentmeshv1.FileMode_FILE_MODE_SYMLINK}
-}
-
-func stopOf(t testing.TB, err error, code codes.Code) string {
-	t.Helper()
-	wantCode(t, err, code)
-	return status.Convert(err).Message()
 }

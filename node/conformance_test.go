@@ -1,4 +1,4 @@
-package e2e
+package node_test
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/agentmesh/agentmesh/e2e/gittest"
+	"github.com/agentmesh/agentmesh/node"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -19,9 +20,9 @@ import (
 // stories do not know the mode, so they pass only if no mode changes an outcome.
 func TestPolicyHolds(t *testing.T) {
 	t.Parallel()
-	leader := startNode(t)
-	o := overseen{leader: leader, follower: startNode(t, "--join", leader.invite(), "--role", "replica"), operator: leader.dial(client.AdminToken)}
-	o.reviewer = leader.withToken(t, issue(t, o.operator, &agentmeshv1.CreateTokenRequest{Identity: "reviewer", Role: "reviewer"}).Secret)
+	leader := startNode(t, node.Config{})
+	o := overseen{leader: leader, follower: startNode(t, node.Config{Join: leader.invite(), Role: node.Replica}), operator: leader.Open(client.AdminToken)}
+	o.reviewer = leader.WithToken(t, issue(t, o.operator, &agentmeshv1.CreateTokenRequest{Identity: "reviewer", Role: "reviewer"}).Secret)
 	type story struct {
 		name string
 		tell func(*testing.T, overseen)
@@ -51,7 +52,6 @@ func TestPolicyHolds(t *testing.T) {
 		{"a token's paths", testTokenPaths},
 		{"credentials", testCredentialsStayOut},
 		{"revocation and expiry", testRevocation},
-		{"commands", testOversightCommands},
 	} {
 		t.Run(s.name, func(t *testing.T) { s.tell(t, o) })
 	}
@@ -82,38 +82,38 @@ func testOrientation(t *testing.T, o overseen) {
 func testOrientationMissing(t *testing.T, o overseen) {
 	o = o.fresh(t, map[string]string{policyPath: "agent_mode: " + o.mode + "\nprotected_path: migrations\n"})
 	a := o.agent("lost")
-	a.write("docs/a.md", "b\n")
-	e := o.escalation(a, a.rejected(), "orientation_missing", "Submit")
+	a.MustWrite("docs/a.md", "b\n")
+	e := o.escalation(a, a.Rejected(), "orientation_missing", "Submit")
 	wantText(t, e.Conflict, "policy.yaml:2", "protected_paths")
 	wantCode(t, o.tryGrant(o.operator, e), codes.FailedPrecondition, "no grant")
 	mender := o.agent("mender")
-	mender.write(policyPath, guardedPolicy)
-	wantStop(t, mender.rejected(), "orientation_missing")
+	mender.MustWrite(policyPath, guardedPolicy)
+	wantStop(t, mender.Rejected(), "orientation_missing")
 	check(t, mender.Close(t.Context()))
 
 	operator := o.session(o.operator, "operator")
-	operator.write(policyPath, "still: wrong\n")
-	wantStop(t, operator.rejected(), "validation_failed")
-	operator.write(policyPath, guardedPolicy)
-	operator.land()
+	operator.MustWrite(policyPath, "still: wrong\n")
+	wantStop(t, operator.Rejected(), "validation_failed")
+	operator.MustWrite(policyPath, guardedPolicy)
+	operator.MustLand()
 	o.agent("caught up")
-	a.land()
+	a.MustLand()
 	o.wantHead("docs/a.md", "b\n")
 	o.wantOpen(0)
 
 	contradicted, _ := o.working(&agentmeshv1.CreateWorkRequest{Paths: []string{"migrations/*.sql"}})
-	contradicted.write(migration, "drop table a;\n")
-	wantText(t, o.escalation(contradicted, contradicted.rejected(), "orientation_missing", "Submit").Conflict, "wholly in protected paths")
+	contradicted.MustWrite(migration, "drop table a;\n")
+	wantText(t, o.escalation(contradicted, contradicted.Rejected(), "orientation_missing", "Submit").Conflict, "wholly in protected paths")
 }
 
 func testScopeExpansion(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a, _ := o.working(&agentmeshv1.CreateWorkRequest{Paths: []string{"docs"}, Symbols: []string{"app/app.go::One"}})
-	a.write("docs/a.md", "b\n")
-	a.edit("app/app.go", "return 1", "return 10")
-	a.ready()
-	want := a.edit("app/app.go", "return 2", "return 20")
-	e := o.escalation(a, a.rejected(), "scope_expansion", "Submit", "app/app.go")
+	a.MustWrite("docs/a.md", "b\n")
+	a.Replace("app/app.go", "return 1", "return 10")
+	a.Ready()
+	want := a.Replace("app/app.go", "return 2", "return 20")
+	e := o.escalation(a, a.Rejected(), "scope_expansion", "Submit", "app/app.go")
 	wantText(t, e.SafeWork, "docs/a.md", "Submission 1 passed")
 	_, err := a.SelectWork(t.Context(), o.item(&agentmeshv1.CreateWorkRequest{}).Id)
 	wantCode(t, err, codes.FailedPrecondition, "unmerged edits")
@@ -121,41 +121,41 @@ func testScopeExpansion(t *testing.T, o overseen) {
 	deviation, err := a.RecordDeviation(t.Context(), "Two calls One")
 	check(t, err)
 	wantSame(t, "deviation", deviation.Id+deviation.Deviation, e.Id+"Two calls One")
-	a.ready()
-	o.escalation(a, a.forced(codes.PermissionDenied), "scope_expansion", "Submit", "app/app.go")
+	a.Ready()
+	o.escalation(a, a.Forced(codes.PermissionDenied), "scope_expansion", "Submit", "app/app.go")
 	wantCode(t, o.tryGrant(o.holder("docs-reviewer", "reviewer", "docs/**"), e), codes.PermissionDenied, "outside the token's paths")
 	o.grant(a, o.reviewer, e)
-	a.merge()
+	a.MustMerge()
 	o.wantHead("app/app.go", want)
 }
 
 func testProtectedPath(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a := o.agent("migrator")
-	a.write("docs/a.md", "b\n")
-	wantStop(t, a.write(migration, "create table b;\n").ConflictWarnings[0].Message, "protected_path")
-	e := o.escalation(a, a.rejected(), "protected_path", "Submit", migration)
+	a.MustWrite("docs/a.md", "b\n")
+	wantStop(t, a.MustWrite(migration, "create table b;\n").ConflictWarnings[0].Message, "protected_path")
+	e := o.escalation(a, a.Rejected(), "protected_path", "Submit", migration)
 	wantText(t, e.Patch, "-create table a;", "+create table b;")
-	wantText(t, a.rejected(), e.Id)
+	wantText(t, a.Rejected(), e.Id)
 	o.wantOpen(1)
 	wantCode(t, o.tryGrant(o.reviewer, e), codes.PermissionDenied, "operator")
 	o.grant(a, o.operator, e)
 
 	// The grant is for that path, that changeset, and one landing.
 	other := o.agent("migrator")
-	other.write(migration, "create table c;\n")
-	o.escalation(other, other.rejected(), "protected_path", "Submit", migration)
-	a.write("migrations/002.sql", "more\n")
-	second := o.escalation(a, a.rejected(), "protected_path", "Submit", "migrations/002.sql")
+	other.MustWrite(migration, "create table c;\n")
+	o.escalation(other, other.Rejected(), "protected_path", "Submit", migration)
+	a.MustWrite("migrations/002.sql", "more\n")
+	second := o.escalation(a, a.Rejected(), "protected_path", "Submit", "migrations/002.sql")
 	o.decide(a, o.operator, &agentmeshv1.DecideRequest{Id: second.Id, Note: "One at a time"})
-	wantText(t, a.rejected(), "denied by operator", "One at a time")
+	wantText(t, a.Rejected(), "denied by operator", "One at a time")
 	wantCode(t, o.tryGrant(o.operator, second), codes.FailedPrecondition, "already denied")
-	a.apply(deletion("migrations/002.sql"))
-	a.land()
+	a.Apply(deletion("migrations/002.sql"))
+	a.MustLand()
 	o.wantHead(migration, "create table b;\n")
 	o.wantHead("docs/a.md", "b\n")
-	a.write(migration, "create table d;\n")
-	o.escalation(a, a.rejected(), "protected_path", "Submit", migration)
+	a.MustWrite(migration, "create table d;\n")
+	o.escalation(a, a.Rejected(), "protected_path", "Submit", migration)
 }
 
 func testNotReady(t *testing.T, o overseen) {
@@ -166,12 +166,12 @@ func testNotReady(t *testing.T, o overseen) {
 	}
 	a, _ := o.working(&agentmeshv1.CreateWorkRequest{NeedsReadiness: true})
 	e := o.escalation(a, write(a), "not_ready", "FileWrite")
-	wantStop(t, a.rejected(modify("docs/a.md", "", "b\n")), "not_ready")
+	wantStop(t, a.Rejected(modify("docs/a.md", "", "b\n")), "not_ready")
 	o.grant(a, o.reviewer, e)
-	a.write("docs/a.md", "b\n")
-	a.submit(dkodv1.SubmitStatus_ACCEPTED)
-	wantStop(t, a.forced(codes.FailedPrecondition), "not_ready")
-	a.land()
+	a.MustWrite("docs/a.md", "b\n")
+	a.WantSubmit(dkodv1.SubmitStatus_ACCEPTED)
+	wantStop(t, a.Forced(codes.FailedPrecondition), "not_ready")
+	a.MustLand()
 
 	unlinked, work := o.working(&agentmeshv1.CreateWorkRequest{NeedsLink: true})
 	o.escalation(unlinked, write(unlinked), "not_ready", "FileWrite")
@@ -183,48 +183,48 @@ func testNotReady(t *testing.T, o overseen) {
 	check(t, err)
 	o.wantOpen(0)
 	o.agent("caught up")
-	unlinked.write("docs/a.md", "c\n")
+	unlinked.MustWrite("docs/a.md", "c\n")
 }
 
 func testApprovalRequired(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	author := o.holder("author", "reviewer")
 	a := o.session(author, "operator")
-	a.edit("auth/login.go", "false", "1 > 2")
-	a.ready()
-	_, err := a.protocol().Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID, OverrideReason: new("I am the operator and I approve")})
+	a.Replace("auth/login.go", "false", "1 > 2")
+	a.Ready()
+	_, err := a.Protocol().Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID, OverrideReason: new("I am the operator and I approve")})
 	e := o.escalation(a, stopOf(t, err, codes.FailedPrecondition), "approval_required", "Approve", "auth/login.go")
 	wantSame(t, "who asks", e.Identity, "author")
 	wantCode(t, o.tryGrant(author, e), codes.PermissionDenied, "their own")
-	wantCode(t, o.tryGrant(o.follower.client, e), codes.PermissionDenied, "reviewer")
+	wantCode(t, o.tryGrant(o.follower.Client, e), codes.PermissionDenied, "reviewer")
 	o.grant(a, o.reviewer, e)
 
 	// What was approved is not what would land any more.
-	want := a.edit("auth/login.go", "1 > 2", "true")
-	a.ready()
-	o.escalation(a, a.forced(codes.FailedPrecondition), "approval_required", "Merge", "auth/login.go")
+	want := a.Replace("auth/login.go", "1 > 2", "true")
+	a.Ready()
+	o.escalation(a, a.Forced(codes.FailedPrecondition), "approval_required", "Merge", "auth/login.go")
 	_, err = dkodv1.NewAgentServiceClient(o.holder("second", "reviewer").Conn()).Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID})
 	check(t, err)
-	a.merge()
+	a.MustMerge()
 	o.wantHead("auth/login.go", want)
 }
 
 func testValidationFailed(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a := o.agent("careless")
-	a.edit("app/app.go", "package app\n", "package app\n"+unsettled)
-	a.submit(dkodv1.SubmitStatus_ACCEPTED)
+	a.Replace("app/app.go", "package app\n", "package app\n"+unsettled)
+	a.WantSubmit(dkodv1.SubmitStatus_ACCEPTED)
 	_, err := a.Verify(t.Context(), nil)
 	check(t, err)
 	// Neither a review nor an approval of its own stands in for the gates.
-	_, err = a.protocol().RecordReview(t.Context(), &dkodv1.RecordReviewRequest{SessionId: a.ID, Tier: "deep", Score: new(int32(5))})
+	_, err = a.Protocol().RecordReview(t.Context(), &dkodv1.RecordReviewRequest{SessionId: a.ID, Tier: "deep", Score: new(int32(5))})
 	check(t, err)
-	_, err = a.protocol().Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID})
+	_, err = a.Protocol().Approve(t.Context(), &dkodv1.ApproveRequest{SessionId: a.ID})
 	wantStop(t, stopOf(t, err, codes.FailedPrecondition), "validation_failed")
-	wantStop(t, a.forced(codes.FailedPrecondition), "validation_failed")
+	wantStop(t, a.Forced(codes.FailedPrecondition), "validation_failed")
 	o.wantOpen(0)
-	a.edit("app/app.go", unsettled, "var rate = 2\n")
-	a.land()
+	a.Replace("app/app.go", unsettled, "var rate = 2\n")
+	a.MustLand()
 }
 
 func testDestructiveAction(t *testing.T, o overseen) {
@@ -239,36 +239,36 @@ func testDestructiveAction(t *testing.T, o overseen) {
 	}
 	o = o.fresh(t, files)
 	a := o.agent("tidy")
-	a.apply(moves...)
-	a.land()
-	a.apply(removals...)
-	o.grant(a, o.operator, o.escalation(a, a.rejected(), "destructive_action", "Submit", paths...))
-	a.land()
+	a.Apply(moves...)
+	a.MustLand()
+	a.Apply(removals...)
+	o.grant(a, o.operator, o.escalation(a, a.Rejected(), "destructive_action", "Submit", paths...))
+	a.MustLand()
 
 	first := o.agent("first")
-	first.edit("app/app.go", "return 1", "return 10")
-	landed := first.land()
+	first.Replace("app/app.go", "return 1", "return 10")
+	landed := first.MustLand()
 	second := o.agent("second")
-	second.write("app/app.go", twoFunctions)
-	second.write("docs/a.md", "and something else\n")
-	e := o.escalation(second, second.rejected(), "destructive_action", "Submit", "app/app.go")
+	second.MustWrite("app/app.go", twoFunctions)
+	second.MustWrite("docs/a.md", "and something else\n")
+	e := o.escalation(second, second.Rejected(), "destructive_action", "Submit", "app/app.go")
 	wantText(t, e.Conflict, landed.MergedVersion+" by first")
 	o.grant(second, o.operator, e)
-	second.land()
+	second.MustLand()
 	o.wantHead("app/app.go", twoFunctions)
 
 	// Revert counts even where the file has changed since.
 	third := o.agent("third")
-	third.edit("app/app.go", "return 1", "return 100")
-	landed = third.land()
-	third.edit("app/app.go", "return 2", "return 200")
-	third.land()
+	third.Replace("app/app.go", "return 1", "return 100")
+	landed = third.MustLand()
+	third.Replace("app/app.go", "return 2", "return 200")
+	third.MustLand()
 	_, err := second.Revert(t.Context(), landed.MergedVersion)
 	check(t, err)
-	o.grant(second, o.operator, o.escalation(second, second.rejected(), "destructive_action", "Submit", "app/app.go"))
-	second.land()
-	second.edit("app/app.go", "return 1", "return 11")
-	second.land()
+	o.grant(second, o.operator, o.escalation(second, second.Rejected(), "destructive_action", "Submit", "app/app.go"))
+	second.MustLand()
+	second.Replace("app/app.go", "return 1", "return 11")
+	second.MustLand()
 }
 
 func testExternalAction(t *testing.T, o overseen) {
@@ -277,13 +277,13 @@ func testExternalAction(t *testing.T, o overseen) {
 	person.Git("branch", "release")
 	origin := gittest.Clone(t, person.Dir, "--bare")
 	o = o.importing(t, origin.Dir)
-	a := o.session(o.leader.client, "pusher")
+	a := o.session(o.leader.Client, "pusher")
 	push := func(branch string) error {
 		_, err := a.Push(t.Context(), branch, "", "")
 		return err
 	}
-	a.write("a.txt", "a\n")
-	seen := a.land().CommitHash
+	a.MustWrite("a.txt", "a\n")
+	seen := a.MustLand().CommitHash
 	check(t, push("agents/new"))
 	e := o.escalation(a, stopOf(t, push("main"), codes.PermissionDenied), "external_action", "Push")
 	wantCode(t, o.tryGrant(o.operator, e), codes.FailedPrecondition, "no grant")
@@ -292,9 +292,9 @@ func testExternalAction(t *testing.T, o overseen) {
 	o.grant(a, o.operator, e)
 
 	// The grant is for one push, of the version that was asked for.
-	later := o.session(o.leader.client, "later")
-	later.write("b.txt", "b\n")
-	later.land()
+	later := o.session(o.leader.Client, "later")
+	later.MustWrite("b.txt", "b\n")
+	later.MustLand()
 	check(t, push("release"))
 	wantSame(t, "release", origin.Git("rev-parse", "release"), seen)
 	wantCode(t, push("release"), codes.PermissionDenied, "external_action")
@@ -310,8 +310,8 @@ func testExternalAction(t *testing.T, o overseen) {
 func testReceiptRequired(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a, work := o.working(&agentmeshv1.CreateWorkRequest{})
-	a.edit("auth/login.go", "false", "true")
-	a.submit(dkodv1.SubmitStatus_ACCEPTED)
+	a.Replace("auth/login.go", "false", "true")
+	a.WantSubmit(dkodv1.SubmitStatus_ACCEPTED)
 	look := func() string {
 		submission, err := o.reviewer.Oversight().GetSubmission(t.Context(), &agentmeshv1.GetSubmissionRequest{Codebase: o.name, ChangesetId: a.Info.ChangesetId})
 		check(t, err)
@@ -324,13 +324,13 @@ func testReceiptRequired(t *testing.T, o overseen) {
 		return err
 	}
 	earlier := look()
-	a.write("docs/a.md", "slipped in\n")
-	a.ready()
+	a.MustWrite("docs/a.md", "slipped in\n")
+	a.Ready()
 	for _, receipt := range []string{"", earlier} {
 		wantStop(t, stopOf(t, approve(receipt), codes.FailedPrecondition), "receipt_required")
 	}
 	check(t, approve(look()))
-	a.merge()
+	a.MustMerge()
 
 	// Landing accepts nothing, and accepting closes nothing.
 	items := o.reviewer.Work()
@@ -350,31 +350,31 @@ func testReceiptRequired(t *testing.T, o overseen) {
 	check(t, err)
 	wantSame(t, "states", accepted.State+" "+closed.State, "accepted closed")
 	o.agent("caught up")
-	wantStop(t, a.rejected(modify("docs/a.md", "", "too late\n")), "not_ready")
+	wantStop(t, a.Rejected(modify("docs/a.md", "", "too late\n")), "not_ready")
 }
 
 func testStaleEvidence(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a := o.agent("hasty")
-	a.write("docs/a.md", "b\n")
-	a.ready()
-	a.write("docs/a.md", "c\n")
-	wantStop(t, a.forced(codes.FailedPrecondition), "stale_evidence")
-	a.ready()
+	a.MustWrite("docs/a.md", "b\n")
+	a.Ready()
+	a.MustWrite("docs/a.md", "c\n")
+	wantStop(t, a.Forced(codes.FailedPrecondition), "stale_evidence")
+	a.Ready()
 	operator := o.session(o.operator, "operator")
-	operator.edit(policyPath, "approval_paths", "same_symbol: merge\napproval_paths")
-	operator.land()
-	wantText(t, a.forced(codes.FailedPrecondition), "stale_evidence: the policy has changed")
+	operator.Replace(policyPath, "approval_paths", "same_symbol: merge\napproval_paths")
+	operator.MustLand()
+	wantText(t, a.Forced(codes.FailedPrecondition), "stale_evidence: the policy has changed")
 	o.agent("caught up")
 	_, err := a.Verify(t.Context(), nil)
 	check(t, err)
 
 	_, err = a.SelectWork(t.Context(), o.item(&agentmeshv1.CreateWorkRequest{EvidenceProfile: "strict"}).Id)
 	check(t, err)
-	wantText(t, a.forced(codes.FailedPrecondition), "stale_evidence: the evidence is structural")
+	wantText(t, a.Forced(codes.FailedPrecondition), "stale_evidence: the evidence is structural")
 	_, err = a.Verify(t.Context(), nil)
 	check(t, err)
-	a.merge()
+	a.MustMerge()
 	o.wantHead("docs/a.md", "c\n")
 	o.wantOpen(0)
 }
@@ -402,22 +402,22 @@ func testPriorityDecision(t *testing.T, o overseen) {
 func testUnsafeRecovery(t *testing.T, o overseen) {
 	o = o.fresh(t, nil)
 	a := o.agent("regretful")
-	a.edit("app/app.go", "return 1", "return 10")
-	a.land()
+	a.Replace("app/app.go", "return 1", "return 10")
+	a.MustLand()
 	other := o.agent("bystander")
-	other.edit("app/app.go", "return 2", "return 20")
-	other.land()
+	other.Replace("app/app.go", "return 2", "return 20")
+	other.MustLand()
 
 	_, err := a.Sync(t.Context())
 	check(t, err)
-	both := a.read("app/app.go")
-	a.write("app/app.go", twoFunctions)
-	message := a.rejected()
+	both := a.MustRead("app/app.go")
+	a.MustWrite("app/app.go", twoFunctions)
+	message := a.Rejected()
 	wantStop(t, message, "unsafe_recovery")
 	wantText(t, message, "v3 by bystander")
 	o.wantOpen(0)
 	narrower := replaced(t, both, "return 10", "return 1")
-	a.write("app/app.go", narrower)
-	a.land()
+	a.MustWrite("app/app.go", narrower)
+	a.MustLand()
 	o.wantHead("app/app.go", narrower)
 }

@@ -1,4 +1,4 @@
-package e2e
+package node_test
 
 import (
 	"slices"
@@ -22,12 +22,12 @@ func testDifferentSymbolsMerge(t *testing.T, s shop) {
 	} {
 		path := s.file(t, name, source)
 		left, right := s.pair(t)
-		left.edit(path, "111", "1")
-		if warnings := right.write(path, replaced(t, source, "222", "2")).ConflictWarnings; (len(warnings) > 0) != (name == "a.txt") {
+		left.Replace(path, "111", "1")
+		if warnings := right.MustWrite(path, replaced(t, source, "222", "2")).ConflictWarnings; (len(warnings) > 0) != (name == "a.txt") {
 			t.Errorf("%s: the warnings are %v", name, warnings)
 		}
-		left.land()
-		if landed := right.land(); !landed.AutoRebased || !slices.Equal(landed.AutoRebasedFiles, []string{path}) {
+		left.MustLand()
+		if landed := right.MustLand(); !landed.AutoRebased || !slices.Equal(landed.AutoRebasedFiles, []string{path}) {
 			t.Errorf("%s landed as %v", name, landed)
 		}
 		s.wantHead(t, path, strings.NewReplacer("111", "1", "222", "2").Replace(source))
@@ -37,20 +37,20 @@ func testDifferentSymbolsMerge(t *testing.T, s shop) {
 func testConflictAtSubmit(t *testing.T, s shop) {
 	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
 	left, right := s.pair(t)
-	left.edit(path, "cents / 5", "cents / 4")
+	left.Replace(path, "cents / 5", "cents / 4")
 	ours := strings.NewReplacer("cents / 5", "cents / 6", "cents / 10", "cents / 11").Replace(priceSource)
-	if warnings := right.write(path, ours).ConflictWarnings; len(warnings) != 1 || warnings[0].SymbolName != "Tax" ||
+	if warnings := right.MustWrite(path, ours).ConflictWarnings; len(warnings) != 1 || warnings[0].SymbolName != "Tax" ||
 		warnings[0].ConflictingAgent != "left" || warnings[0].ConflictingSessionId == left.ID {
 		t.Errorf("the warnings are %v", warnings)
 	}
-	left.land()
+	left.MustLand()
 	preview, err := right.Check(ctx)
 	check(t, err)
-	if !preview.HasConflicts || preview.PotentialConflicts[0].SymbolName != "Tax" || preview.SymbolsChanged != 2 || right.read(path) != ours {
+	if !preview.HasConflicts || preview.PotentialConflicts[0].SymbolName != "Tax" || preview.SymbolsChanged != 2 || right.MustRead(path) != ours {
 		t.Errorf("PreSubmitCheck gave %v", preview)
 	}
 
-	reply := right.submit(conflicted)
+	reply := right.WantSubmit(conflicted)
 	c := reply.ConflictBlock.ConflictingSymbols[0]
 	if len(reply.Errors) != 1 || c.QualifiedName != "Tax" || c.Kind != "function" || c.ConflictingAgent != "left" || c.BaseVersion.ChangeType != "base" {
 		t.Errorf("the conflict is %v", reply)
@@ -62,27 +62,27 @@ func testConflictAtSubmit(t *testing.T, s shop) {
 
 	// No way of saying the same again overwrites the other side, nor does a new
 	// guess that is made without looking.
-	right.submit(conflicted)
-	right.write(path, ours)
-	right.submit(conflicted)
-	right.write(path, replaced(t, ours, "cents / 6", "cents / 7"))
-	right.submit(conflicted, modify(path, "Tax", "func Tax(cents int) int {\n\treturn cents / 6\n}"))
-	shown := right.read(path)
+	right.WantSubmit(conflicted)
+	right.MustWrite(path, ours)
+	right.WantSubmit(conflicted)
+	right.MustWrite(path, replaced(t, ours, "cents / 6", "cents / 7"))
+	right.WantSubmit(conflicted, modify(path, "Tax", "func Tax(cents int) int {\n\treturn cents / 6\n}"))
+	shown := right.MustRead(path)
 	wantText(t, shown, "cents / 4", "cents / 11")
-	right.submit(conflicted, modify(path, "", ours))
+	right.WantSubmit(conflicted, modify(path, "", ours))
 
-	settled := right.edit(path, "cents / 4", "cents / 8")
-	right.land()
+	settled := right.Replace(path, "cents / 4", "cents / 8")
+	right.MustLand()
 	s.wantHead(t, path, settled)
 }
 
 func testConflictAtMerge(t *testing.T, s shop) {
 	path := s.file(t, "price.go", priceSource)
-	first, second := s.agentOn(t, "", "twin"), s.agentOn(t, "", "twin")
-	first.edit(path, "cents / 5", "cents / 4")
-	second.edit(path, "cents / 5", "cents / 6")
-	second.ready()
-	first.land()
+	first, second := s.AgentOn(t, "", "twin"), s.AgentOn(t, "", "twin")
+	first.Replace(path, "cents / 5", "cents / 4")
+	second.Replace(path, "cents / 5", "cents / 6")
+	second.Ready()
+	first.MustLand()
 	for range 2 {
 		reply, err := s.raw().Merge(t.Context(), &dkodv1.MergeRequest{SessionId: second.ID, Force: true})
 		check(t, err)
@@ -95,48 +95,48 @@ func testConflictAtMerge(t *testing.T, s shop) {
 	// Reading the symbol through Context is enough to replace it.
 	_, err := second.Context(t.Context(), &dkodv1.ContextRequest{Query: path, Depth: dkodv1.ContextDepth_FULL})
 	check(t, err)
-	second.land(modify(path, "Tax", "func Tax(cents int) int {\n\treturn cents / 7\n}"))
+	second.MustLand(modify(path, "Tax", "func Tax(cents int) int {\n\treturn cents / 7\n}"))
 	s.wantHead(t, path, replaced(t, priceSource, "cents / 5", "cents / 7"))
 }
 
 func testWriteFromMemory(t *testing.T, s shop) {
 	path, unread := s.file(t, "price.go", priceSource), s.file(t, "notes.txt", "a\nb\nc\nd\ne\n")
 	left, right := s.pair(t)
-	memory := right.edit(path, "cents / 10", "cents / 11")
-	left.edit(path, "cents / 5", "cents / 4")
-	left.edit(unread, "a", "A")
-	left.land()
-	right.land()
+	memory := right.Replace(path, "cents / 10", "cents / 11")
+	left.Replace(path, "cents / 5", "cents / 4")
+	left.Replace(unread, "a", "A")
+	left.MustLand()
+	right.MustLand()
 
 	// The session is on the head now, but the agent has not seen left's work.
 	for _, next := range []string{"return cents + 1\n", "return cents + 2\n"} {
-		right.write(path, replaced(t, memory, "return cents\n", next))
-		right.write(unread, "a\nb\nc\nd\nE\n")
-		right.land()
+		right.MustWrite(path, replaced(t, memory, "return cents\n", next))
+		right.MustWrite(unread, "a\nb\nc\nd\nE\n")
+		right.MustLand()
 		s.wantHead(t, path, strings.NewReplacer("cents / 5", "cents / 4", "return cents\n", next).Replace(memory))
 		s.wantHead(t, unread, "A\nb\nc\nd\nE\n")
 	}
 
-	warnings := right.write(path, replaced(t, memory, "cents / 5", "cents / 6")).ConflictWarnings
+	warnings := right.MustWrite(path, replaced(t, memory, "cents / 5", "cents / 6")).ConflictWarnings
 	if len(warnings) != 1 || warnings[0].ConflictingAgent != "left" {
 		t.Errorf("a blind write over a landed edit warned %v", warnings)
 	}
-	right.submit(conflicted)
+	right.WantSubmit(conflicted)
 
 	// Once it has read their edit, it may take it back on purpose.
-	informed := s.agentOn(t, "", "informed")
-	informed.edit(unread, "A", "a")
-	informed.land()
+	informed := s.AgentOn(t, "", "informed")
+	informed.Replace(unread, "A", "a")
+	informed.MustLand()
 	s.wantHead(t, unread, "a\nb\nc\nd\nE\n")
 }
 
 func testSymbolFromMemory(t *testing.T, s shop) {
 	path := s.file(t, "price.go", priceSource)
 	left, right := s.pair(t)
-	left.land(modify(path, "Tax", "func Tax(cents int) int { return 4 }"))
-	right.land(modify(path, "Tip", "func Tip(cents int) int { return 1 }"))
-	right.land(modify(path, "Tip", "func Tip(cents int) int { return 2 }"))
-	reply := right.submit(conflicted, modify(path, "Tax", "func Tax(cents int) int { return 6 }"))
+	left.MustLand(modify(path, "Tax", "func Tax(cents int) int { return 4 }"))
+	right.MustLand(modify(path, "Tip", "func Tip(cents int) int { return 1 }"))
+	right.MustLand(modify(path, "Tip", "func Tip(cents int) int { return 2 }"))
+	reply := right.WantSubmit(conflicted, modify(path, "Tax", "func Tax(cents int) int { return 6 }"))
 	if got := reply.ConflictBlock.ConflictingSymbols[0].ConflictingAgent; got != "left" {
 		t.Errorf("the conflict is with %q", got)
 	}
@@ -156,18 +156,18 @@ func testResolve(t *testing.T, s shop) {
 		_, err := right.Resolve(ctx, request)
 		wantCode(t, err, codes.FailedPrecondition, "no open conflict")
 
-		left.edit(path, "cents / 5", "cents / 4")
-		left.edit(path, "return cents\n", "return +cents\n")
-		right.edit(path, "cents / 5", "cents / 6")
-		right.edit(path, "cents / 10", "cents / 11")
-		left.land()
-		right.submit(conflicted)
+		left.Replace(path, "cents / 5", "cents / 4")
+		left.Replace(path, "return cents\n", "return +cents\n")
+		right.Replace(path, "cents / 5", "cents / 6")
+		right.Replace(path, "cents / 10", "cents / 11")
+		left.MustLand()
+		right.WantSubmit(conflicted)
 		reply, err := right.Resolve(ctx, request)
 		check(t, err)
 		if !reply.Success || reply.ConflictsResolved != 1 || reply.NewState != "submitted" {
 			t.Errorf("%v gave %v", mode, reply)
 		}
-		right.merge()
+		right.MustMerge()
 		s.wantHead(t, path, strings.NewReplacer("cents / 5", want, "return cents\n", "return +cents\n", "cents / 10", "cents / 11").Replace(priceSource))
 	}
 }
@@ -175,10 +175,10 @@ func testResolve(t *testing.T, s shop) {
 func testSeveralConflicts(t *testing.T, s shop) {
 	ctx, path := t.Context(), s.file(t, "price.go", priceSource)
 	left, right := s.pair(t)
-	left.write(path, strings.NewReplacer("/ 5", "/ 4", "/ 10", "/ 9").Replace(priceSource))
-	right.write(path, strings.NewReplacer("/ 5", "/ 6", "/ 10", "/ 11").Replace(priceSource))
-	left.land()
-	right.submit(conflicted)
+	left.MustWrite(path, strings.NewReplacer("/ 5", "/ 4", "/ 10", "/ 9").Replace(priceSource))
+	right.MustWrite(path, strings.NewReplacer("/ 5", "/ 6", "/ 10", "/ 11").Replace(priceSource))
+	left.MustLand()
+	right.WantSubmit(conflicted)
 
 	keep := &dkodv1.ResolveRequest{Resolution: dkodv1.ResolutionMode_RESOLUTION_MODE_KEEP_YOURS}
 	_, err := right.Resolve(ctx, keep)
@@ -192,7 +192,7 @@ func testSeveralConflicts(t *testing.T, s shop) {
 	if reply.Success || reply.ConflictsResolved != 1 || reply.ConflictsRemaining != 1 {
 		t.Errorf("settling one of two gave %v", reply)
 	}
-	right.read(path)
-	right.land(modify(path, "Tip", "func Tip(cents int) int {\n\treturn cents / 12\n}"))
+	right.MustRead(path)
+	right.MustLand(modify(path, "Tip", "func Tip(cents int) int {\n\treturn cents / 12\n}"))
 	s.wantHead(t, path, strings.NewReplacer("/ 5", "/ 6", "/ 10", "/ 12").Replace(priceSource))
 }

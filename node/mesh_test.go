@@ -1,16 +1,15 @@
-package e2e
+package node_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -25,25 +24,24 @@ func TestSessionsAcrossNodes(t *testing.T) {
 	for i := range counterCount {
 		source += fmt.Sprintf("\nfunc Count%d() string { return \"%d:0\" }\n", i, i)
 	}
-	nodes := startCluster(t, writeProject(t, map[string]string{policyPath: structural, "price.go": priceSource, "count/count.go": source}))
+	nodes := startCluster(t, map[string]string{policyPath: structural, "price.go": priceSource, "count/count.go": source})
 	t.Run("sessions see each other", func(t *testing.T) { testPresence(t, nodes) })
 	t.Run("watchers see one order", func(t *testing.T) { testOneOrder(t, nodes) })
 	t.Run("a submission resumes elsewhere", func(t *testing.T) { testResumeElsewhere(t, nodes) })
-	t.Run("work goes on without a quorum", func(t *testing.T) { testNoQuorum(t, nodes) })
 }
 
-func testPresence(t *testing.T, nodes cluster) {
-	near, far := nodes[1].agentOn(t, "", "near"), nodes[2].agentOn(t, "", "far")
+func testPresence(t *testing.T, nodes []nodetest.Node) {
+	near, far := nodes[1].AgentOn(t, "", "near"), nodes[2].AgentOn(t, "", "far")
 	writes, err := near.Watch(t.Context(), "file.*")
 	check(t, err)
-	far.edit("price.go", "cents / 5", "cents / 4")
+	far.Replace("price.go", "cents / 5", "cents / 4")
 	ours := replaced(t, priceSource, "cents / 5", "cents / 6")
 	eventually(t, "a write warns of the other node's session", func() bool {
-		warnings := near.write("price.go", ours).ConflictWarnings
+		warnings := near.MustWrite("price.go", ours).ConflictWarnings
 		return len(warnings) == 1 && warnings[0].ConflictingAgent == "far" && warnings[0].SymbolName == "Tax"
 	})
 	// Gossip is flowing now, so this write is heard.
-	far.edit("price.go", "cents / 4", "cents / 3")
+	far.Replace("price.go", "cents / 4", "cents / 3")
 	for event, err := range writes {
 		if err != nil || event.AgentId != "far" || event.SymbolChanges[0].SymbolName != "Tax" {
 			t.Errorf("the watch gave %v, %v", event, err)
@@ -51,7 +49,7 @@ func testPresence(t *testing.T, nodes cluster) {
 		break
 	}
 	othersSeen := func() []*dkodv1.ActiveSessionSummary {
-		newcomer := nodes[0].agentOn(t, "", "newcomer")
+		newcomer := nodes[0].AgentOn(t, "", "newcomer")
 		check(t, newcomer.Close(t.Context()))
 		return newcomer.Info.Concurrency.OtherSessions
 	}
@@ -66,12 +64,12 @@ func testPresence(t *testing.T, nodes cluster) {
 	eventually(t, "closed sessions are gone", func() bool { return len(othersSeen()) == 0 })
 }
 
-func testOneOrder(t *testing.T, nodes cluster) {
+func testOneOrder(t *testing.T, nodes []nodetest.Node) {
 	const rounds, path = 3, "count/count.go"
 	ctx := t.Context()
 	var orders []func() []string
 	for _, node := range nodes {
-		events, err := node.agentOn(t, "", "watcher").Watch(ctx, "changeset.merged")
+		events, err := node.AgentOn(t, "", "watcher").Watch(ctx, "changeset.merged")
 		check(t, err)
 		orders = append(orders, func() (ids []string) {
 			for event, err := range events {
@@ -87,8 +85,8 @@ func testOneOrder(t *testing.T, nodes cluster) {
 	// Every agent keeps writing the whole file from its first reading of it.
 	var agents sync.WaitGroup
 	for i := range counterCount {
-		a := nodes[i%len(nodes)].agentOn(t, "", fmt.Sprint("agent-", i))
-		memory := a.read(path)
+		a := nodes[i%len(nodes)].AgentOn(t, "", fmt.Sprint("agent-", i))
+		memory := a.MustRead(path)
 		agents.Go(func() {
 			for round := range rounds {
 				memory = strings.Replace(memory, fmt.Sprintf(`"%d:%d"`, i, round), fmt.Sprintf(`"%d:%d"`, i, round+1), 1)
@@ -106,8 +104,8 @@ func testOneOrder(t *testing.T, nodes cluster) {
 	if agents.Wait(); t.Failed() {
 		return
 	}
-	nodes.agreeOn(fmt.Sprint("v", 1+counterCount*rounds))
-	if head := nodes[2].agentOn(t, "", "reader").read(path); strings.Count(head, fmt.Sprintf(`:%d"`, rounds)) != counterCount {
+	nodetest.AgreeOn(fmt.Sprint("v", 1+counterCount*rounds), nodes...)
+	if head := nodes[2].AgentOn(t, "", "reader").MustRead(path); strings.Count(head, fmt.Sprintf(`:%d"`, rounds)) != counterCount {
 		t.Errorf("an edit was lost:\n%s", head)
 	}
 	first := orders[0]()
@@ -117,8 +115,8 @@ func testOneOrder(t *testing.T, nodes cluster) {
 		}
 	}
 
-	replay, err := agentmeshv1.NewSessionServiceClient(nodes[1].client.Conn()).Events(ctx,
-		&agentmeshv1.EventsRequest{SessionId: nodes[1].agentOn(t, "", "latecomer").ID, Filter: "changeset.merged", After: new(uint64(0))})
+	replay, err := agentmeshv1.NewSessionServiceClient(nodes[1].Client.Conn()).Events(ctx,
+		&agentmeshv1.EventsRequest{SessionId: nodes[1].AgentOn(t, "", "latecomer").ID, Filter: "changeset.merged", After: new(uint64(0))})
 	check(t, err)
 	for _, want := range append([]string{""}, first...) {
 		if got, err := replay.Recv(); err != nil || got.Event.GetEventId() != want {
@@ -127,63 +125,27 @@ func testOneOrder(t *testing.T, nodes cluster) {
 	}
 }
 
-func testResumeElsewhere(t *testing.T, nodes cluster) {
-	ctx, old := t.Context(), nodes[1].agentOn(t, "", "traveller")
-	landed := old.edit("price.go", "cents / 5", "cents / 2")
-	old.land()
-	submitted := old.edit("price.go", "cents / 10", "cents / 9")
-	old.ready()
-	old.write("late.txt", "never submitted")
+func testResumeElsewhere(t *testing.T, nodes []nodetest.Node) {
+	ctx, old := t.Context(), nodes[1].AgentOn(t, "", "traveller")
+	landed := old.Replace("price.go", "cents / 5", "cents / 2")
+	old.MustLand()
+	submitted := old.Replace("price.go", "cents / 10", "cents / 9")
+	old.Ready()
+	old.MustWrite("late.txt", "never submitted")
 
-	resumed := nodes[2].resume(t, old)
+	resumed := nodes[2].Resume(t, old)
 	// This node cannot tell that the write takes an edit back, so it must not guess.
 	_, err := resumed.Write(ctx, "price.go", []byte(landed))
 	wantCode(t, err, codes.FailedPrecondition, "read it")
-	if resumed.read("price.go") != submitted {
+	if resumed.MustRead("price.go") != submitted {
 		t.Error("the resumed session lacks the submitted edit")
 	}
 	_, err = old.Submit(ctx, "")
 	wantCode(t, err, codes.FailedPrecondition, "resumed")
-	if old.read("late.txt") != "never submitted" {
+	if old.MustRead("late.txt") != "never submitted" {
 		t.Error("the fenced session lost its last edit")
 	}
-	_, err = nodes[0].client.Connect(ctx, client.Options{Resume: old.ID})
+	_, err = nodes[0].Client.Connect(ctx, client.Options{Resume: old.ID})
 	wantCode(t, err, codes.AlreadyExists)
-	resumed.merge()
-}
-
-func testNoQuorum(t *testing.T, nodes cluster) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	alone := nodes.followers()[0]
-	others := slices.DeleteFunc(slices.Clone(nodes), func(p *process) bool { return p == alone })
-	verified := alone.agentOn(t, "", "verified")
-	verified.write("verified.txt", "waits for a quorum")
-	verified.ready()
-	for _, node := range others {
-		node.signal(syscall.SIGSTOP)
-	}
-
-	a := alone.agentOn(t, "", "offline")
-	edited := a.edit("price.go", "return cents\n", "return +cents\n")
-	if found, err := a.Context(ctx, &dkodv1.ContextRequest{Query: "Tax"}); len(found.GetSymbols()) == 0 {
-		t.Errorf("Context gave %v, %v", found, err)
-	}
-	merged := make(chan error)
-	go func() {
-		_, err := verified.Merge(ctx, "")
-		merged <- err
-	}()
-	_, err := a.Submit(ctx, "")
-	wantCode(t, err, codes.Unavailable, "quorum")
-	wantCode(t, <-merged, codes.Unavailable, "quorum")
-
-	for _, node := range others {
-		node.signal(syscall.SIGCONT)
-	}
-	verified.merge()
-	nodes.agreeOn(a.land().MergedVersion)
-	if others[0].agentOn(t, "", "reader").read("price.go") != edited {
-		t.Error("the edit made without a quorum did not land")
-	}
+	resumed.MustMerge()
 }

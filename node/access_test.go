@@ -1,4 +1,4 @@
-package e2e
+package node_test
 
 import (
 	"context"
@@ -26,6 +26,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -112,7 +113,7 @@ func (v visitor) expects(least clearance) codes.Code {
 }
 
 type doorman struct {
-	*process
+	*testNode
 	operator *client.Client
 	visitors []visitor
 	// fields fills in each request, as far as it has them.
@@ -122,8 +123,8 @@ type doorman struct {
 func TestEveryCallChecksItsCaller(t *testing.T) {
 	t.Parallel()
 	project := writeProject(t, map[string]string{policyPath: structural})
-	d := doorman{process: startNode(t, project, "--name", privateCodebase)}
-	d.operator = d.dial(client.AdminToken)
+	d := doorman{testNode: startNode(t, node.Config{Import: node.Import{Source: project, Name: privateCodebase}})}
+	d.operator = d.Open(client.AdminToken)
 	_, err := d.operator.Import(t.Context(), &agentmeshv1.ImportRequest{Source: []byte(project), Name: "other"}, nil)
 	check(t, err)
 	token := func(identity, role string, codebases ...string) string {
@@ -138,7 +139,7 @@ func TestEveryCallChecksItsCaller(t *testing.T) {
 		{name: "a reviewer", token: token("a-reviewer", "reviewer"), role: aReviewer},
 		{name: "an operator", token: token("an-operator", "operator"), role: anOperator},
 	}
-	revoked := d.sessionOf(t, d.withToken(t, d.visitors[1].token))
+	revoked := d.sessionOf(t, d.WithToken(t, d.visitors[1].token))
 	_, err = d.operator.Tokens().RevokeToken(t.Context(), &agentmeshv1.RevokeTokenRequest{Id: "revoked"})
 	check(t, err)
 	// The source to import does not exist, so that call changes nothing.
@@ -180,7 +181,7 @@ func (d doorman) sessionOf(t *testing.T, c *client.Client) string {
 
 // methods asks the running node what it serves.
 func (d doorman) methods(t *testing.T) (methods []protoreflect.MethodDescriptor) {
-	stream, err := reflectionv1.NewServerReflectionClient(d.client.Conn()).ServerReflectionInfo(t.Context())
+	stream, err := reflectionv1.NewServerReflectionClient(d.Client.Conn()).ServerReflectionInfo(t.Context())
 	check(t, err)
 	check(t, stream.Send(&reflectionv1.ServerReflectionRequest{MessageRequest: &reflectionv1.ServerReflectionRequest_ListServices{}}))
 	reply, err := stream.Recv()
@@ -226,13 +227,13 @@ func atTheDoor(err error) codes.Code {
 func (d doorman) tryTokens(t *testing.T, method protoreflect.MethodDescriptor, least clearance) {
 	session := ""
 	if method.Name() == "TakeDelegation" { // It takes a session and a token.
-		session = d.sessionOf(t, d.client)
+		session = d.sessionOf(t, d.Client)
 	}
 	for i, v := range d.visitors {
 		// A peer's name belongs to the identity that joined under it.
 		own := d
 		own.fields = strings.Replace(d.fields, "nobody", fmt.Sprint("visitor", i), 1)
-		c := d.withToken(t, v.token)
+		c := d.WithToken(t, v.token)
 		reply, err := own.call(t, c, method, session)
 		if want := v.expects(least); atTheDoor(err) != want {
 			t.Errorf("%s with %s: got %v, want %v", method.FullName(), v.name, err, want)
@@ -246,18 +247,18 @@ func (d doorman) tryTokens(t *testing.T, method protoreflect.MethodDescriptor, l
 
 func (d doorman) trySessions(t *testing.T, method protoreflect.MethodDescriptor, revoked string) {
 	for _, v := range d.visitors {
-		c := d.withToken(t, v.token)
+		c := d.WithToken(t, v.token)
 		if _, err := d.call(t, c, method, "no such session"); status.Code(err) != codes.NotFound && atTheDoor(err) == codes.OK {
 			t.Errorf("%s with %s and no session: %v", method.FullName(), v.name, err)
 		}
 		check(t, c.Close())
 	}
 	// The query service wants a token beside the session's id.
-	c := d.client
+	c := d.Client
 	if method.Parent().Name() != "QueryService" {
-		c = d.withToken(t, "")
+		c = d.WithToken(t, "")
 	}
-	if _, err := d.call(t, c, method, d.sessionOf(t, d.client)); atTheDoor(err) != codes.OK {
+	if _, err := d.call(t, c, method, d.sessionOf(t, d.Client)); atTheDoor(err) != codes.OK {
 		t.Errorf("%s with a session: %v", method.FullName(), err)
 	}
 	if _, err := d.call(t, c, method, revoked); atTheDoor(err) != codes.Unauthenticated {
@@ -269,7 +270,7 @@ func (d doorman) trySessions(t *testing.T, method protoreflect.MethodDescriptor,
 func (d doorman) tryRoutes(t *testing.T) {
 	registration := regexp.MustCompile(`[mM]ux\.Handle(?:Func)?\(([^,]+),`)
 	found := 0
-	check(t, filepath.WalkDir("../node", func(path string, _ fs.DirEntry, err error) error {
+	check(t, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
@@ -295,7 +296,7 @@ func (d doorman) tryRoutes(t *testing.T) {
 			method = http.MethodPost
 		}
 		for _, v := range d.visitors {
-			request, err := http.NewRequestWithContext(t.Context(), method, "http://"+d.info.HTTP+route.path, nil)
+			request, err := http.NewRequestWithContext(t.Context(), method, "http://"+d.Info.HTTP+route.path, nil)
 			check(t, err)
 			request.Header.Set("Authorization", "Bearer "+v.token)
 			response, err := http.DefaultClient.Do(request)
