@@ -96,7 +96,7 @@ func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 		}
 	}
 	if len(commands) > 0 {
-		// Noted first, because the machine may show a change to others before Apply returns.
+		// Record the position before Apply: readers may see a change before Apply returns, and position must cover it.
 		newest := entries[places[len(places)-1]]
 		a.setNewest(position{newest.Index, newest.Term})
 		results, err := a.machine.Apply(commands)

@@ -46,7 +46,7 @@ func (n *Node) CallLeader(ctx context.Context, method string, body []byte) ([]by
 			if !worthRetrying(err) {
 				return nil, err
 			}
-			// Only a leader with a quorum keeps a call open for this long.
+			// A try that lasted this long had a working leader, so the wait for the next one starts afresh.
 			if time.Since(began) > max(quorumPatience/2, 8*n.config.Timeout) {
 				giveUp = time.Now().Add(quorumPatience)
 			}

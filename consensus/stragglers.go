@@ -20,7 +20,7 @@ func (r noticedReader) Read(p []byte) (int, error) {
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	// The call first waits for a connection, and a follower that is away must not hold the log.
+	// Count the follower as a straggler only once bytes flow. One that cannot be reached must not keep the log from being cut.
 	sending := noticedReader{data, sync.OnceFunc(func() { t.stragglers.Store(id, struct{}{}) })}
 	err := t.NetworkTransport.InstallSnapshot(id, to, req, resp, sending)
 	if err != nil {

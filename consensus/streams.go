@@ -44,7 +44,7 @@ func newStreamLayer(ctx context.Context, id string, network Network) (*streamLay
 	}
 	s := &streamLayer{id: id, network: network, listener: listener, incoming: make(chan net.Conn), open: map[string]int{}}
 	s.ctx, s.cancel = context.WithCancel(ctx)
-	// A node that has failed must not go on answering, nor keep its followers loyal.
+	// A node that has failed must stop answering, so that its followers elect another leader.
 	context.AfterFunc(s.ctx, func() { _ = listener.Close() })
 	go func() {
 		for {

@@ -16,12 +16,12 @@ const pooledConns = 3
 type transport struct {
 	*raft.NetworkTransport
 	node *Node
-	// admitted carries requests to Raft's main goroutine, and heartbeat is its way round that.
+	// admitted carries requests to Raft's main goroutine. heartbeat is Raft's handler for those that need not wait for it.
 	admitted  chan raft.RPC
 	heartbeat func(raft.RPC)
 	// stragglers has the raft.ServerID of each follower that is catching up from this node's snapshot.
 	stragglers sync.Map
-	// stride is what has come in since start was the last committed entry.
+	// stride counts the bytes received since keepPaceWithMachine last waited. start was the last committed entry then.
 	stride struct {
 		start position
 		bytes int

@@ -111,7 +111,7 @@ func (c *Cluster) consider(ctx context.Context, from string, q question) (roster
 var errNotIssued = fault.New(fault.Precondition, "this cluster did not issue the invite: run `agentmesh invite` on a member for a new one")
 
 func (c *Cluster) admit(ctx context.Context, id string, q question) error {
-	// Looking first keeps a node with no invite from writing to the log.
+	// Check the invite before proposing, so that a node without one cannot make the log grow.
 	hash := hashSecret(q.Secret)
 	issued, err := c.store.Invite(hash)
 	if err == nil && issued == nil {

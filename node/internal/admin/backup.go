@@ -21,7 +21,7 @@ func (c *Cluster) Backup(ctx context.Context, to io.Writer) (current bool, err e
 	if err := c.refuseGuest("back up the cluster"); err != nil {
 		return false, err
 	}
-	// An election in progress is no reason to settle for less.
+	// Wait out an election, so that the next leader can confirm the backup.
 	for try := 0; try < 20 && !current && (try == 0 || pause(ctx, 5*pollEvery)); try++ {
 		current = c.node.CatchUp(ctx) == nil
 	}

@@ -94,7 +94,7 @@ type applier struct {
 	store   *Store
 	command *record.Command
 	space   space
-	// clusterVersion decides between an old rule and a new one. The build must not: members run different builds.
+	// clusterVersion alone chooses between an old rule and a new one, so that members on different builds apply the same rule.
 	clusterVersion uint32
 }
 

@@ -72,7 +72,7 @@ func (a *applier) recordEvidence(c *record.RecordEvidence) error {
 	}
 	if a.failureStands(changeset, c.GetEvidence().GetTree()) {
 		if !c.GetEvidence().GetPassed() {
-			// A failure that does not stand, such as a timeout, would make way for a pass.
+			// Keep the first failure. The new one may be a timeout, which a later pass would be allowed to replace.
 			return nil
 		}
 		return refuse(record.Refusal_REFUSAL_STALE,
@@ -87,7 +87,7 @@ func (a *applier) recordEvidence(c *record.RecordEvidence) error {
 	return a.putChangeset(changeset, &record.Event{Type: EventVerified, Details: verdict})
 }
 
-// failureStands reports whether the changeset has failed on that very tree, in a way that no other node's luck may undo.
+// failureStands reports whether the changeset has failed on that very tree, in a way that a later pass may not replace.
 func (a *applier) failureStands(changeset *record.Changeset, tree []byte) bool {
 	evidence := changeset.GetEvidence()
 	return a.clusterVersion >= standingFailuresVersion && evidence.GetStands() && bytes.Equal(evidence.Tree, tree)
@@ -148,7 +148,7 @@ func (a *applier) landVersion(codebase *record.Codebase, version *record.Version
 	if err := a.recordLanding(version); err != nil {
 		return err
 	}
-	// The version holds these from now on.
+	// The version has its own copy of the symbols and the evidence.
 	changeset.Symbols, changeset.Evidence = nil, nil
 	changeset.State, changeset.LandedVersion = Merged, version.Number
 	if err := a.put(a.space.changeset(changeset.Id), changeset); err != nil {

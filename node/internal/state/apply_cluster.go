@@ -10,7 +10,7 @@ func (a *applier) found(c *record.Found) error {
 	case err != nil:
 		return err
 	case cluster != nil:
-		// A retry after a crash has drawn a new id; the first one stands.
+		// A founder that crashed and tries again proposes a new cluster id. Keep the first.
 		return nil
 	}
 	if err := a.put(clusterKey, &record.Cluster{Id: c.GetClusterId()}); err != nil {

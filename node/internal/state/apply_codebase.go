@@ -116,7 +116,7 @@ func (a *applier) changes(from, to []byte) ([]gitobj.Change, error) {
 }
 
 // appendVersion moves the head. The counts and the digest come from what this
-// node has stored, not from the proposer, so equal digests are evidence.
+// node has stored, not from the proposer, so equal digests show that two nodes hold the same.
 func (a *applier) appendVersion(codebase *record.Codebase, version *record.Version) error {
 	if version.Number != codebase.Version+1 {
 		return refuse(record.Refusal_REFUSAL_STALE, "version %d does not follow version %d", version.Number, codebase.Version)

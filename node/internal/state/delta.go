@@ -66,10 +66,11 @@ func deltaOf(value []byte) (base partKey, compressed []byte) {
 
 // applyDelta returns a delta's content, and the number of deltas that made it.
 func (r partReader) applyDelta(value []byte, above int) (data []byte, depth int, err error) {
-	// A sender may know another form of the base than the one that was stored first, so a chain can pass maxDeltaDepth. Only damage makes a ring.
-	const ring = 1000
+	// A chain can be longer than maxDeltaDepth: the proposer counts from its own encoding of the base, and the
+	// store keeps whichever came first. So the limit here only stops a cycle, which damaged data could form.
+	const maxChain = 1000
 	base, compressed := deltaOf(value)
-	if base == "" || above > ring {
+	if base == "" || above > maxChain {
 		return nil, 0, errDamagedDelta
 	}
 	source, err := r.read(base, above+1)
