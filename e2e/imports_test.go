@@ -9,70 +9,204 @@ import (
 
 const module = "github.com/agentmesh/agentmesh/"
 
-// layers is the table of packages in docs/architecture.md. A package may import
-// its own folders and the rows below its own.
-var layers = [][]string{
-	{"e2e", "docs"},
-	{"cmd"},
-	{"node"},
-	{"node/internal/web", "node/internal/rpc", "node/internal/monitor", "node/internal/doctor"},
-	{"node/mcp", "node/workdir"},
-	{"node/client", "node/internal/query"},
-	{"node/api"},
-	{"node/internal/delegation"},
-	{"node/internal/session", "node/internal/upstream", "node/internal/preflight"},
-	{"node/internal/landing", "node/internal/auth", "node/internal/admin"},
-	{"node/internal/gates", "node/internal/landing/schedule"},
-	{"node/internal/workspace"},
-	{"node/internal/verify", "node/internal/rebase", "node/internal/oversight"},
-	{"node/internal/index"},
-	{"node/internal/state"},
-	{"node/internal/gitobj"},
-	{"node/internal/policy", "node/internal/disk", "internal/cache"},
-	{"node/internal/fault", "node/internal/patch", "node/internal/eventfilter", "node/internal/excerpt"},
-	{"mesh/agh", "mesh/natsbridge", "mesh", "consensus"},
-	{"semantic/review", "semantic/search"},
-	{"semantic/merge", "semantic/graph"},
-	{"semantic/syntax"},
-	{"semantic/internal", "envelope"},
-	{"internal"},
+// importRules lists what each package imports from this module, outside its tests. Before you add
+// to a list, check that the reason still holds. Names leave out "node/internal/".
+var importRules = []importRule{
+	{"cmd/agentmesh", "Parses, calls and prints. A node's insides stay behind package node and the API.",
+		`cmd/agentmesh/internal/demo cmd/agentmesh/internal/mcpsetup envelope internal/atomicfile mesh/agh node
+		node/api/agentmesh/v1 node/api/dkod/v1 node/client node/mcp node/workdir semantic/merge`},
+	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
+		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
+	{"node", "Wires the parts together, and so is the one package that may know them all.",
+		`admin auth consensus delegation disk doctor envelope fault gates index internal/atomicfile landing mesh
+		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp policy policy/strictyaml preflight
+		rpc session session/feed session/presence state upstream verify web web/dashboard`},
+	{"node/client", "The SDK: a program that uses it must not link a node.",
+		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
+	{"node/mcp", "A client of the API, so that it can run apart from the node.",
+		"eventfilter excerpt internal/notify node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
+	{"node/workdir", "A client of the API, so that it can run apart from the node.",
+		"internal/atomicfile node/api/agentmesh/v1 node/api/dkod/v1 node/client patch"},
+	{"node/api/agentmesh/v1", "Extends the frozen protocol, never the reverse.",
+		"node/api/dkod/v1"},
+	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
+		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache mesh/agh
+		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch policy preflight query rebase semantic/review session
+		session/feed state state/record upstream verify workspace`},
+	{"web", "Serves health and read-only git, and so needs no session or queue.",
+		"auth fault upstream"},
+	{"web/dashboard", "Calls the API with the viewer's token, so it can show no more than that allows.",
+		"node/api/agentmesh/v1 node/client"},
+	{"monitor", "Reads the parts' counters, so that they need not know of it.",
+		"admin auth consensus disk fault landing landing/schedule mesh/agh session state verify"},
+	{"doctor", "Looks at the parts, and reports in the API's terms.",
+		"admin disk node/api/agentmesh/v1 oversight policy preflight session state verify"},
+	{"query", "Answers in the API's terms about a tree that it is handed. It knows no session.",
+		`fault gitobj node/api/agentmesh/v1 node/api/dkod/v1 semantic/graph semantic/search semantic/syntax state
+		state/record`},
+	{"delegation", "Joins AGH to sessions, from outside both.",
+		"envelope fault gitobj mesh/agh oversight policy session state"},
+	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
+		`disk envelope fault gates gitobj index internal/cache internal/notify landing mesh/agh oversight policy rebase
+		semantic/graph semantic/merge semantic/review semantic/search session/feed session/presence state state/record
+		verify workspace`},
+	{"session/feed", "Delivers the stored events. It knows no session.",
+		"eventfilter fault gitobj internal/notify state state/record"},
+	{"session/presence", "Advice that expires, so it stays out of the replicated state.",
+		"internal/notify session/feed"},
+	{"workspace", "Decides what an edit does, with no lock, disk or clock.",
+		"fault gitobj rebase semantic/graph semantic/merge semantic/syntax state state/record"},
+	{"upstream", "A pull lands through the queue like any change. It needs no session.",
+		`fault gates gitobj index internal/atomicfile landing policy rebase semantic/graph semantic/merge
+		semantic/syntax state state/record upstream/internal/forge upstream/internal/git`},
+	{"upstream/internal/forge", "Speaks to GitHub, and knows no codebase.",
+		"fault"},
+	{"upstream/internal/git", "Runs git, and knows no codebase.",
+		"fault gitobj"},
+	{"preflight", "Tries the gates on a head. It lands nothing.",
+		"excerpt fault gates gitobj internal/atomicfile internal/notify oversight policy state state/record verify"},
+	{"landing", "Runs on the leader, from replicated state alone: the session may be on another node.",
+		`consensus excerpt fault gates gitobj index landing/schedule oversight policy rebase semantic/merge state
+		state/record verify`},
+	{"gates", "Picks a node and makes evidence, for sessions and the queue alike, so it knows neither.",
+		"consensus excerpt fault gitobj index oversight policy state state/record verify"},
+	{"rebase", "Merges trees, the same for a session, a pull and the queue.",
+		"gitobj index semantic/graph semantic/merge state"},
+	{"oversight", "Gathers facts from the state for policy to rule on.",
+		"fault gitobj policy policy/strictyaml semantic/review semantic/syntax state state/record"},
+	{"policy", "Rules on the facts that it is handed, and reads no state.",
+		"policy/strictyaml"},
+	{"auth", "Tokens are replicated state, and their roles are policy's.",
+		"fault internal/atomicfile policy state state/record"},
+	{"admin", "Looks after members and backups, and knows nothing of code.",
+		"consensus fault internal/atomicfile state state/record"},
+	{"index", "Derived from the state on each node, and never written back.",
+		"gitobj internal/cache semantic/graph semantic/search state"},
+	{"verify", "Judges the trees that it is handed. It knows no cluster, so any node can run it.",
+		`gitobj internal/notify policy policy/strictyaml semantic/graph semantic/syntax verify/internal/checkout
+		verify/internal/checks verify/internal/findings verify/internal/folder verify/internal/pipeline
+		verify/internal/sandbox verify/internal/toolchain`},
+	{"verify/internal/checkout", "Joins a folder, its toolchain and the sandbox. It knows files, not git or policy.",
+		`verify/internal/findings verify/internal/folder verify/internal/repository verify/internal/sandbox
+		verify/internal/toolchain`},
+	{"verify/internal/checks", "Reads the graph, and runs no command.",
+		"semantic/graph semantic/syntax verify/internal/findings"},
+	{"verify/internal/pipeline", "Only reads a settings file.",
+		"policy/strictyaml"},
+	{"verify/internal/repository", "Only keeps downloads.",
+		"internal/atomicfile"},
+	{"verify/internal/toolchain", "Says which commands to run, and leaves running them to checkout.",
+		"verify/internal/folder"},
+	{"state", "Apply only writes, so no policy or gates. Facts are extracted before a command is proposed.",
+		`consensus disk fault gitobj internal/atomicfile internal/cache internal/notify semantic/graph semantic/merge
+		semantic/syntax state/record`},
+	{"state/statetest", "Stands in for a cluster of one.",
+		"consensus gitobj semantic/syntax state state/record"},
+	{"gitobj", "Git's objects as values, over any store.",
+		"fault internal/cache"},
+	{"disk", "Stores bytes, whatever they mean.",
+		"fault internal/badgerdb"},
+	{"consensus", "Knows nothing of what entries mean, or of the network that carries them.",
+		"consensus/internal/calls consensus/internal/logstore internal/notify"},
+	{"consensus/internal/logstore", "Stores entries, whatever they mean.",
+		"internal/badgerdb"},
+	{"mesh", "Carries bytes between nodes, whatever they mean.",
+		"internal/atomicfile internal/notify"},
+	{"mesh/agh", "Takes its network as an interface, and knows nothing of code.",
+		"envelope internal/cache internal/notify mesh/agh/internal/store mesh/agh/internal/stream"},
+	{"mesh/agh/internal/stream", "A wire format, with no node behind it.",
+		"envelope"},
+	{"mesh/natsbridge", "Moves envelopes unchanged, and knows no peers.",
+		"envelope"},
+	{"e2e/nodetest", "Drives a node from a test, as its clients do.",
+		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
+	{"docs/examples/guest", "Shows that a peer needs only the wire format.",
+		"envelope"},
+	{"semantic/review", "Reads the graph, and runs nothing.",
+		"semantic/graph semantic/internal/refs semantic/syntax"},
+	{"semantic/search", "Sits beside the graph, so that a landing never waits for it.",
+		"semantic/graph semantic/internal/radix semantic/syntax"},
+	{"semantic/graph", "Works from stored facts, not from syntax trees.",
+		"semantic/internal/radix semantic/internal/refs semantic/syntax"},
+	{"semantic/merge", "Merges one file, so it needs no graph.",
+		"semantic/internal/outline semantic/syntax"},
+	{"semantic/syntax", "The way from source bytes to facts.",
+		"semantic/internal/extract semantic/internal/outline semantic/internal/refs semantic/internal/wire"},
+	{"semantic/internal/extract", "Fills the record of one file.",
+		"semantic/internal/refs"},
+	{"semantic/internal/refs", "The record of one file, the same for every language.",
+		"semantic/internal/wire"},
+	{"semantic/internal/outline", "Parses, and remembers recent results.",
+		"internal/cache"},
 }
 
-// placeOf finds the longest entry that is the package or holds it.
-func placeOf(pkg string) (entry string, row int) {
-	for i, layer := range layers {
-		for _, candidate := range layer {
-			// A new folder of the node must get a row of its own.
-			holds := candidate != "node" && strings.HasPrefix(pkg, candidate+"/")
-			if (pkg == candidate || holds) && len(candidate) > len(entry) {
-				entry, row = candidate, i
+// leaves import nothing from this module, so that any package can use them without taking on more.
+const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
+	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
+	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch policy/strictyaml
+	semantic/internal/radix semantic/internal/wire state/record verify/internal/findings verify/internal/folder
+	verify/internal/sandbox`
+
+type importRule struct{ pkg, reason, imports string }
+
+func shortName(path string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(path, module), "node/internal/")
+}
+
+// listPackages returns a field of go list, such as Imports, for each package of the module.
+func listPackages(t *testing.T, field string) map[string][]string {
+	t.Helper()
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	packages := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		paths := strings.Fields(line)
+		packages[shortName(paths[0])] = paths[1:]
+	}
+	return packages
+}
+
+func TestImportsAreAsListed(t *testing.T) {
+	t.Parallel()
+	rules := slices.Clone(importRules)
+	for pkg := range strings.FieldsSeq(leaves) {
+		rules = append(rules, importRule{pkg: pkg, reason: "It is a leaf."})
+	}
+	packages := listPackages(t, "Imports")
+	for _, rule := range rules {
+		imports, exists := packages[rule.pkg]
+		if !exists {
+			t.Errorf("%s is listed twice, or is not a package", rule.pkg)
+		}
+		delete(packages, rule.pkg)
+		unused := strings.Fields(rule.imports)
+		for _, path := range imports {
+			if !strings.HasPrefix(path, module) {
+				continue
 			}
+			if at := slices.Index(unused, shortName(path)); at >= 0 {
+				unused = slices.Delete(unused, at, at+1)
+			} else {
+				t.Errorf("%s imports %s, which is not on its list. %s", rule.pkg, shortName(path), rule.reason)
+			}
+		}
+		if len(unused) > 0 {
+			t.Errorf("%s does not import %v: shorten its list", rule.pkg, unused)
 		}
 	}
-	return entry, row
+	for pkg := range packages {
+		t.Errorf("%s has no entry: add it to importRules or to leaves", pkg)
+	}
 }
 
-func TestImportsPointDown(t *testing.T) {
+func TestImportsKeepOutNetworkingAndCgo(t *testing.T) {
 	t.Parallel()
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}}|{{join .Imports " "}}|{{join .Deps " "}}`, module+"...").Output()
-	check(t, err)
-	for line := range strings.Lines(string(out)) {
-		fields := strings.Split(strings.TrimSpace(line), "|")
-		pkg := strings.TrimPrefix(fields[0], module)
-		entry, row := placeOf(pkg)
-		if entry == "" {
-			t.Errorf("%s has no place in the table of packages", pkg)
-			continue
-		}
-		for imported := range strings.FieldsSeq(fields[1]) {
-			imported, ours := strings.CutPrefix(imported, module)
-			if other, otherRow := placeOf(imported); ours && other != entry && otherRow <= row {
-				t.Errorf("%s imports %s, which is not below it", pkg, imported)
-			}
-		}
-		pure := entry == "envelope" || strings.HasPrefix(entry, "semantic")
-		portable := slices.Contains([]string{"envelope", "node/client", "node/mcp", "node/workdir"}, entry)
-		for dep := range strings.FieldsSeq(fields[2]) {
+	for pkg, deps := range listPackages(t, "Deps") {
+		pure := pkg == "envelope" || strings.HasPrefix(pkg, "semantic/")
+		portable := slices.Contains([]string{"envelope", "node/client", "node/mcp", "node/workdir"}, pkg)
+		for _, dep := range deps {
 			if pure && dep == "net" || portable && strings.Contains(dep, "tree-sitter") {
 				t.Errorf("%s must not depend on %s", pkg, dep)
 			}
