@@ -256,7 +256,7 @@ func (r *resolver) barrelRivals(d decl) []decl {
 		if ours.state != declared || theirs.state != declared || ours.decls[0] == theirs.decls[0] {
 			continue
 		}
-		for _, p := range r.importers(unit{fileUnit, d.file.Path}) {
+		for _, p := range r.importers(loadable{fileLoadable, d.file.Path}) {
 			barrel := r.file(p)
 			passesOn := func(f *file) bool {
 				return slices.ContainsFunc(barrel.named(refs.Exports, ""), func(star decl) bool {

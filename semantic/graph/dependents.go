@@ -7,52 +7,52 @@ import (
 	"strings"
 )
 
-// A unit is something that files depend on as a whole: a file, a Go or Java
+// A loadable is something that files depend on as a whole: a file, a Go or Java
 // package, a Rust crate, all files below a folder, or a whole family.
-type unit struct {
-	kind unitKind
+type loadable struct {
+	kind loadableKind
 	name string
 }
 
-type unitKind uint8
+type loadableKind uint8
 
 const (
-	fileUnit    unitKind = iota
-	packageUnit          // name is a packageScope
-	folderUnit           // a workspace package, or a crate
-	stemUnit             // any file that an import by this name may mean
-	familyUnit
-	embeddedUnit // any file below a folder that is not Go
+	fileLoadable    loadableKind = iota
+	packageLoadable              // name is a packageScope
+	folderLoadable               // a workspace package, or a crate
+	stemLoadable                 // any file that an import by this name may mean
+	familyLoadable
+	embeddedLoadable // any file below a folder that is not Go
 )
 
-func stem(f family, name string) unit { return unit{stemUnit, string(f) + ":" + name} }
+func stem(f family, name string) loadable { return loadable{stemLoadable, string(f) + ":" + name} }
 
-// unitID is a hash of a unit. A collision would only add to a change's dependents.
-type unitID uint64
+// loadableID is a hash of a loadable. A collision would only add to a change's dependents.
+type loadableID uint64
 
-func (u unit) id() unitID { return unitID(hashText(hashSeed+uint64(u.kind), u.name)) }
+func (u loadable) id() loadableID { return loadableID(hashText(hashSeed+uint64(u.kind), u.name)) }
 
-func (id unitID) key() key { return key(id >> 32) }
+func (id loadableID) key() key { return key(id >> 32) }
 
 var buildFolders = setOf("dist build lib out")
 
-// loads returns the units that a file depends on. Where that is not known it errs towards more.
-func (t tracer) loads(f *file) []unit {
-	var units []unit
+// loads returns the loadables that a file depends on. Where that is not known it errs towards more.
+func (t tracer) loads(f *file) []loadable {
+	var loadables []loadable
 	if f.family != "" && (f.Dynamic || !f.family.resolved()) {
-		units = append(units, unit{familyUnit, string(f.family)})
+		loadables = append(loadables, loadable{familyLoadable, string(f.family)})
 	}
 	// A file that is too large to read, or a link, may load anything.
 	if unread := familyOfPath(f.Path); f.Facts == nil && unread != "" && !IsFixture(f.Path) {
-		units = append(units, unit{familyUnit, string(unread)})
+		loadables = append(loadables, loadable{familyLoadable, string(unread)})
 	}
 	switch f.family {
 	case rust:
-		return append(units, t.crateUnits(f)...)
+		return append(loadables, t.crateLoadables(f)...)
 	case java:
-		units = append(units, unit{packageUnit, f.packageScope()})
+		loadables = append(loadables, loadable{packageLoadable, f.packageScope()})
 	case python:
-		units = append(units, pythonAncestors(f.dir, "__init__.py", "conftest.py")...)
+		loadables = append(loadables, pythonAncestors(f.dir, "__init__.py", "conftest.py")...)
 	}
 	for _, required := range f.Requires {
 		spec, member := f.text(required.Spec), f.text(required.Member)
@@ -62,112 +62,112 @@ func (t tracer) loads(f *file) []unit {
 		}
 		switch {
 		case f.family == java && member != "":
-			units = append(units, stem(java, spec+"."+member))
+			loadables = append(loadables, stem(java, spec+"."+member))
 		case f.family == java:
-			units = append(units, unit{packageUnit, javaScope(spec)})
+			loadables = append(loadables, loadable{packageLoadable, javaScope(spec)})
 		case f.family == golang && spec == "embed":
-			units = append(units, unit{embeddedUnit, f.dir})
+			loadables = append(loadables, loadable{embeddedLoadable, f.dir})
 		case f.family == golang:
 			if m.path != "" {
-				units = append(units, unit{packageUnit, goScope(m.path)})
+				loadables = append(loadables, loadable{packageLoadable, goScope(m.path)})
 			}
 		case m.project != "":
-			units = append(units, unit{folderUnit, m.project})
+			loadables = append(loadables, loadable{folderLoadable, m.project})
 		case m.state == inModule:
-			units = append(units, unit{fileUnit, m.path})
+			loadables = append(loadables, loadable{fileLoadable, m.path})
 		case f.family == javascript && m.state == missing && (inFolder(spec+"/", buildFolders) || strings.Trim(spec, "./") == ""):
-			units = append(units, unit{familyUnit, string(javascript)}) // compiled from sources unknown
+			loadables = append(loadables, loadable{familyLoadable, string(javascript)}) // compiled from sources unknown
 		}
 		if f.family == python {
-			units = append(units, pythonUnits(m, spec, member)...)
+			loadables = append(loadables, pythonLoadables(m, spec, member)...)
 		} else if f.family == javascript && m.state != inModule {
-			units = append(units, stem(javascript, moduleStem(spec)))
+			loadables = append(loadables, stem(javascript, moduleStem(spec)))
 		}
 	}
-	return units
+	return loadables
 }
 
-// pythonUnits returns what an import loads beside the module itself.
-func pythonUnits(m module, spec, member string) []unit {
-	var units []unit
+// pythonLoadables returns what an import loads beside the module itself.
+func pythonLoadables(m module, spec, member string) []loadable {
+	var loadables []loadable
 	if m.state == inModule {
 		dir := path.Dir(m.path)
-		units = pythonAncestors(dir, "__init__.py")
+		loadables = pythonAncestors(dir, "__init__.py")
 		if member != "" {
-			units = append(units, unit{fileUnit, path.Join(dir, member+".py")}, unit{fileUnit, path.Join(dir, member, "__init__.py")})
+			loadables = append(loadables, loadable{fileLoadable, path.Join(dir, member+".py")}, loadable{fileLoadable, path.Join(dir, member, "__init__.py")})
 		}
 		// A stub stands beside the module that it describes.
-		units = append(units, unit{fileUnit, m.path + "i"})
+		loadables = append(loadables, loadable{fileLoadable, m.path + "i"})
 	}
 	if m.state != inModule || m.uncertain {
 		for word := range strings.SplitSeq(spec+"."+member, ".") {
 			if word != "" && (m.state != external || !pythonStandard[word]) {
-				units = append(units, stem(python, word))
+				loadables = append(loadables, stem(python, word))
 			}
 		}
 	}
-	return units
+	return loadables
 }
 
-func pythonAncestors(dir string, names ...string) []unit {
-	var units []unit
+func pythonAncestors(dir string, names ...string) []loadable {
+	var loadables []loadable
 	for at := range upwards(dir) {
 		for _, name := range names {
-			units = append(units, unit{fileUnit, path.Join(at, name)})
+			loadables = append(loadables, loadable{fileLoadable, path.Join(at, name)})
 		}
 	}
-	return units
+	return loadables
 }
 
-// crateUnits returns a Rust file's crate and the crates of the tree that it requires.
+// crateLoadables returns a Rust file's crate and the crates of the tree that it requires.
 // Macros and trait impls act across a crate without any import.
-func (g *Graph) crateUnits(f *file) []unit {
+func (g *Graph) crateLoadables(f *file) []loadable {
 	own := g.nearestManifest(f.dir, "Cargo.toml")
 	if own == nil {
-		return []unit{{familyUnit, string(rust)}}
+		return []loadable{{familyLoadable, string(rust)}}
 	}
-	units := []unit{{packageUnit, "rust:" + own.dir}}
+	loadables := []loadable{{packageLoadable, "rust:" + own.dir}}
 	for _, required := range own.requires {
 		for _, project := range g.projects(rust, crateName(required.name)) {
-			units = append(units, unit{packageUnit, "rust:" + project.dir})
+			loadables = append(loadables, loadable{packageLoadable, "rust:" + project.dir})
 		}
 	}
-	return units
+	return loadables
 }
 
-// partOf returns the units that a path belongs to. The file need not exist.
-func (g *Graph) partOf(p string, f family) []unit {
-	units := []unit{{fileUnit, p}, {familyUnit, string(f)}}
+// partOf returns the loadables that a path belongs to. The file need not exist.
+func (g *Graph) partOf(p string, f family) []loadable {
+	loadables := []loadable{{fileLoadable, p}, {familyLoadable, string(f)}}
 	dir := path.Dir(p)
 	for at := range upwards(dir) {
 		if path.Ext(p) != ".go" {
-			units = append(units, unit{embeddedUnit, at})
+			loadables = append(loadables, loadable{embeddedLoadable, at})
 		}
 	}
 	switch f {
 	case golang:
 		if !IsTest(p) {
-			units = append(units, unit{packageUnit, goScope(dir)})
+			loadables = append(loadables, loadable{packageLoadable, goScope(dir)})
 		}
 	case java:
 		if known := g.file(p); known != nil {
-			units = append(units, unit{packageUnit, known.packageScope()}, stem(java, known.text(known.Package)+"."+moduleStem(p)))
+			loadables = append(loadables, loadable{packageLoadable, known.packageScope()}, stem(java, known.text(known.Package)+"."+moduleStem(p)))
 		}
 	case rust:
 		if crate := g.nearestManifest(dir, "Cargo.toml"); crate != nil {
-			units = append(units, unit{packageUnit, "rust:" + crate.dir})
+			loadables = append(loadables, loadable{packageLoadable, "rust:" + crate.dir})
 		}
 	case javascript:
 		for at := range upwards(dir) {
 			if !IsTest(p) {
-				units = append(units, unit{folderUnit, at})
+				loadables = append(loadables, loadable{folderLoadable, at})
 			}
 		}
-		units = append(units, stem(f, moduleStem(p)))
+		loadables = append(loadables, stem(f, moduleStem(p)))
 	case python:
-		units = append(units, stem(f, moduleStem(p)))
+		loadables = append(loadables, stem(f, moduleStem(p)))
 	}
-	return units
+	return loadables
 }
 
 // Dependents returns, sorted, the paths themselves and every file that can
@@ -178,7 +178,7 @@ func (g *Graph) partOf(p string, f family) []unit {
 // not show: one is a manifest, test data, or not code in a resolved language.
 func (g *Graph) Dependents(paths []string) (files []string, certain bool) {
 	certain = true
-	reached, visited := map[string]bool{}, map[unit]bool{}
+	reached, visited := map[string]bool{}, map[loadable]bool{}
 	type siblings struct {
 		dir       string
 		testsOnly bool

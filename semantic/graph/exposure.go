@@ -107,7 +107,7 @@ func (g *Graph) directImporters(p string) []string {
 	}
 	var paths []string
 	for _, u := range g.partOf(p, f.family) {
-		if u.kind != familyUnit {
+		if u.kind != familyLoadable {
 			paths = append(paths, g.importers(u)...)
 		}
 	}

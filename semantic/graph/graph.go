@@ -236,7 +236,7 @@ func within(p, dir string) bool {
 	return dir == "." || strings.HasPrefix(p, dir) && (len(p) == len(dir) || p[len(dir)] == '/')
 }
 
-func sortedSet[T string | key | unitID](items []T) []T {
+func sortedSet[T string | key | loadableID](items []T) []T {
 	slices.Sort(items)
 	return slices.Compact(items)
 }

@@ -52,7 +52,7 @@ func (f *file) keys() []key {
 
 // keyCount is a generous guess.
 func (f *file) keyCount() int {
-	return 3 + f.Names.Len() + len(f.Decls) + len(f.loading.units) + len(f.loading.probes)
+	return 3 + f.Names.Len() + len(f.Decls) + len(f.loading.loadables) + len(f.loading.probes)
 }
 
 // appendModuleKeys appends the keys by which an import can find a file.
@@ -66,7 +66,7 @@ func (f *file) appendModuleKeys(keys []key) []key {
 // appendKeys appends the keys of a file, some of them more than once.
 func (f *file) appendKeys(keys []key) []key {
 	keys = append(keys, f.loading.probes...)
-	for _, id := range f.loading.units {
+	for _, id := range f.loading.loadables {
 		keys = append(keys, id.key())
 	}
 	if f.Facts == nil {

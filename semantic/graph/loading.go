@@ -9,17 +9,17 @@ import (
 
 // loading is where a file's imports lead in one tree. Both lists are sorted, and the index has a key for each item.
 type loading struct {
-	units []unitID
-	// probes stand for the questions about the tree that led there. The units
+	loadables []loadableID
+	// probes stand for the questions about the tree that led there. The loadables
 	// hold in any later tree that answers those questions the same way.
 	probes []key
 }
 
-// importers returns the paths of the files that load a unit, sorted.
-func (g *Graph) importers(u unit) (paths []string) {
+// importers returns the paths of the files that load a loadable, sorted.
+func (g *Graph) importers(u loadable) (paths []string) {
 	id := u.id()
 	for f := range g.lookup(id.key()) {
-		if _, loads := slices.BinarySearch(f.loading.units, id); loads {
+		if _, loads := slices.BinarySearch(f.loading.loadables, id); loads {
 			paths = append(paths, f.Path)
 		}
 	}
@@ -67,11 +67,11 @@ func (g *Graph) note(probe func(string) key, name string) {
 
 func (t tracer) loadingOf(f *file) loading {
 	*t.probes = (*t.probes)[:0]
-	var units []unitID
+	var loadables []loadableID
 	for _, u := range t.loads(f) {
-		units = append(units, u.id())
+		loadables = append(loadables, u.id())
 	}
-	return loading{slices.Clone(sortedSet(units)), slices.Clone(sortedSet(*t.probes))}
+	return loading{slices.Clone(sortedSet(loadables)), slices.Clone(sortedSet(*t.probes))}
 }
 
 // locate notes an import's probes for each file that has it.
@@ -109,7 +109,7 @@ func (g *Graph) reloaded(before *Graph, edits []edit) []edit {
 		}
 		next := *f
 		next.loading = t.loadingOf(f)
-		if !slices.Equal(next.loading.units, f.loading.units) || !slices.Equal(next.loading.probes, f.loading.probes) {
+		if !slices.Equal(next.loading.loadables, f.loading.loadables) || !slices.Equal(next.loading.probes, f.loading.probes) {
 			more = append(more, edit{f, &next})
 		}
 	}

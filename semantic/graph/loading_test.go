@@ -73,8 +73,8 @@ func TestImportersFollowAnyChangeOfLayout(t *testing.T) {
 			g = g.With(put, remove)
 			scratch := New(slices.Collect(maps.Values(current)))
 			for f := range scratch.under("") {
-				if !slices.Equal(g.file(f.Path).loading.units, f.loading.units) {
-					t.Fatalf("seed %d, step %d: %s loads other units than from scratch", seed, step, f.Path)
+				if !slices.Equal(g.file(f.Path).loading.loadables, f.loading.loadables) {
+					t.Fatalf("seed %d, step %d: %s loads other loadables than from scratch", seed, step, f.Path)
 				}
 				for _, u := range scratch.newTracer().loads(f) {
 					if got, want := g.importers(u), scratch.importers(u); !slices.Equal(got, want) || !slices.Contains(got, f.Path) {

@@ -20,12 +20,12 @@ type Client struct {
 	dial     Dial
 	lastCall atomic.Uint64
 
-	mu       sync.Mutex
-	sessions map[string]*session
+	mu          sync.Mutex
+	connections map[string]*connection
 }
 
-// session is the one connection to a node, from the start of its dial.
-type session struct {
+// connection is the only one to a node, from the start of its dial.
+type connection struct {
 	dialled chan struct{} // link or err is set
 	link    *link
 	err     error
@@ -34,13 +34,13 @@ type session struct {
 
 // NewClient returns a client whose connections end with ctx.
 func NewClient(ctx context.Context, dial Dial) *Client {
-	return &Client{ctx: ctx, dial: dial, sessions: map[string]*session{}}
+	return &Client{ctx: ctx, dial: dial, connections: map[string]*connection{}}
 }
 
 // Call sends a request of at most MaxMessage bytes and waits for the reply.
 // After ErrBroken the handler may or may not have run.
 func (c *Client) Call(ctx context.Context, id string, request []byte) ([]byte, error) {
-	s := c.session(id)
+	s := c.connection(id)
 	select {
 	case <-s.dialled:
 	case <-ctx.Done():
@@ -71,19 +71,19 @@ func (c *Client) Call(ctx context.Context, id string, request []byte) ([]byte, e
 	return nil, err
 }
 
-func (c *Client) session(id string) *session {
+func (c *Client) connection(id string) *connection {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.sessions[id]
+	s := c.connections[id]
 	if s == nil {
-		s = &session{dialled: make(chan struct{})}
-		c.sessions[id] = s
+		s = &connection{dialled: make(chan struct{})}
+		c.connections[id] = s
 		go c.run(id, s)
 	}
 	return s
 }
 
-func (c *Client) run(id string, s *session) {
+func (c *Client) run(id string, s *connection) {
 	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	conn, err := c.dial(ctx, id)
 	cancel()
@@ -107,5 +107,5 @@ func (c *Client) run(id string, s *session) {
 func (c *Client) forget(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.sessions, id)
+	delete(c.connections, id)
 }
