@@ -301,7 +301,7 @@ func (c *caller) merge(s *submission) (landed *ledger.Head) {
 // callMerge verifies if it must. An impatient caller hangs up within milliseconds, often too late to stop the landing.
 func (c *caller) callMerge(ctx context.Context, s *client.Session, impatient bool) (*dkodv1.MergeResponse, error) {
 	reply, err := s.Merge(ctx, "")
-	if client.NeedsGates(err) {
+	if client.CodeOf(err) == client.NotReady {
 		if _, err := s.Verify(ctx, nil); err != nil {
 			return nil, err
 		}

@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/grpc/status"
 
 	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/node"
@@ -91,8 +90,7 @@ func answerOf(err error) error {
 		envelope.Malformed, envelope.Expired, envelope.UnsupportedKind, envelope.VerificationFailed,
 		envelope.Busy, envelope.InteractionClosed,
 	}
-	reason, _, _ := strings.Cut(status.Convert(err).Message(), ": ")
-	if slices.Contains(answers, envelope.Reason(reason)) {
+	if slices.Contains(answers, envelope.Reason(client.CodeOf(err))) {
 		return refusal{errors.New(explain(err))}
 	}
 	return err

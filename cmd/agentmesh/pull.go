@@ -76,8 +76,8 @@ func (opt *pullOptions) once(cmd *cobra.Command) (report string, err error) {
 		}
 		return err
 	})(cmd, nil)
-	switch answer := status.Convert(err); {
-	case answer.Code() == codes.FailedPrecondition && (strings.HasPrefix(answer.Message(), "validation_failed") || strings.Contains(answer.Message(), "conflict marker")):
+	switch code := client.CodeOf(err); {
+	case code == client.ValidationFailed || code == client.ConflictMarker:
 		return "", refusal{err}
 	case err != nil:
 		return "", err

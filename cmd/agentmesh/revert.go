@@ -13,7 +13,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
-	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 func newRevertCommand() *cobra.Command {
@@ -49,7 +48,7 @@ func newRevertCommand() *cobra.Command {
 				if err != nil {
 					return asAnswer(err)
 				}
-				printLanded(cmd, c, codebase, landed)
+				printLanding(cmd, landed)
 				return nil
 			})
 		}),
@@ -62,14 +61,14 @@ func newRevertCommand() *cobra.Command {
 
 // landPastStops lands a session's edits. Its escalations are withdrawn when it
 // closes, so a decision can only be waited for here.
-func landPastStops(cmd *cobra.Command, s *client.Session, message string, wait bool) (*dkodv1.MergeSuccess, error) {
+func landPastStops(cmd *cobra.Command, s *client.Session, message string, wait bool) (*agentmeshv1.LandResult, error) {
 	ctx := cmd.Context()
 	undecided := func() bool {
 		o, _ := s.Orient(ctx, "") // with no answer, the landing's own error is reported
 		return slices.ContainsFunc(o.GetEscalations(), func(e *agentmeshv1.Escalation) bool { return e.State == "open" })
 	}
 	for {
-		landed, err := s.LandAgain(ctx, message)
+		landed, err := s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message}, printWaiting(cmd))
 		if err == nil || !undecided() {
 			return landed, err
 		}

@@ -116,11 +116,22 @@ func printStep(cmd *cobra.Command) func(*dkodv1.VerifyStepResult) {
 	}
 }
 
-func printLanded(cmd *cobra.Command, c *client.Client, codebase string, landed *dkodv1.MergeSuccess) {
+func printWaiting(cmd *cobra.Command) func(string) {
+	return func(place string) { fmt.Fprintf(cmd.ErrOrStderr(), "In the queue, %s\n", harmless(place)) }
+}
+
+// printLanding prints the steps of a result, which may be nil, and the version if there is one.
+func printLanding(cmd *cobra.Command, result *agentmeshv1.LandResult) {
+	for _, step := range result.GetSteps() {
+		printStep(cmd)(step)
+	}
+	landed := result.GetLanded()
+	if landed == nil {
+		return
+	}
 	fmt.Fprintf(cmd.OutOrStdout(), "Landed %s, commit %s\n", landed.MergedVersion, landed.CommitHash)
-	// It has landed, so a failure to learn more must not fail the command.
-	if why, _ := c.WhyUnverified(cmd.Context(), codebase, landed.MergedVersion); why != "" {
-		fmt.Fprintf(cmd.ErrOrStderr(), "%s is unverified: %s.\n", landed.MergedVersion, harmless(why))
+	if result.WhyUnverified != "" {
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s is unverified: %s.\n", landed.MergedVersion, harmless(result.WhyUnverified))
 	}
 }
 
@@ -130,15 +141,15 @@ func newLandCommand() *cobra.Command {
 		Use:   "land",
 		Short: "Submit, verify and merge a work folder's edits",
 		Long: "In a work folder: submit what changed, verify, merge, and bring the folder to the new head.\n" +
-			"A conflict appears as markers in the file, and exits with 1. Run it again once that is settled.",
+			"A conflict appears as markers in the file, and exits with 1. Run it again once that is settled.\n" +
+			"Once a change is in the queue, stopping this command does not stop its landing.",
 		Example: "  agentmesh land -m \"Round tax to the nearest cent\"",
 		Args:    cobra.NoArgs,
 		RunE: inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
-			landed, err := folder.Land(cmd.Context(), c, message, printStep(cmd))
+			landed, err := folder.Land(cmd.Context(), c, message, printWaiting(cmd))
+			printLanding(cmd, landed.Result)
 			printSkipped(cmd, landed.Report)
-			if landed.Merge != nil {
-				printLanded(cmd, c, folder.Codebase(), landed.Merge)
-			} else if err == nil {
+			if landed.Result == nil && err == nil {
 				fmt.Fprintf(cmd.OutOrStdout(), "Nothing to land. The folder is at %s\n", landed.Version)
 			}
 			return err

@@ -4,10 +4,9 @@ import (
 	"context"
 	"strings"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -76,14 +75,16 @@ func (s *Session) Resolve(ctx context.Context, req *dkodv1.ResolveRequest) (*dko
 	return s.agent.Resolve(ctx, req)
 }
 
-// NotLanded is Land's error where the node's answer was no. Exactly one field is
-// set, and the work is still in the session.
+// NotLanded is Land's error where the node's answer was no. One of its first three
+// fields is set, and the work is still in the session.
 type NotLanded struct {
 	// Submit is a rejection or a conflict.
 	Submit *dkodv1.SubmitResponse
 	Failed Steps
 	// Conflict was found at Merge.
 	Conflict *dkodv1.MergeConflict
+	// Context says what, of all that has landed meanwhile, a failed step may come from.
+	Context string
 }
 
 func (e *NotLanded) Error() string {
@@ -92,7 +93,7 @@ func (e *NotLanded) Error() string {
 		lines = append(lines, problem.Message)
 	}
 	if len(e.Failed) > 0 {
-		lines = append(lines, e.Failed.Describe())
+		lines = append(lines, strings.TrimSpace(e.Failed.Describe()+"\n"+e.Context))
 	}
 	for _, conflict := range e.Conflict.GetConflicts() {
 		lines = append(lines, conflict.Description)
@@ -100,27 +101,42 @@ func (e *NotLanded) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Land is Submit, Verify and Merge in one. If the answer is no, the error is a
-// *NotLanded.
+// Land submits the session's edits with any changes, has the queue run the gates, and merges.
+// If the answer is no, the error is a *NotLanded. After any other error it is safe
+// to call again: a submission lands once, and keeps its approval.
 func (s *Session) Land(ctx context.Context, message string, changes ...*dkodv1.Change) (*dkodv1.MergeSuccess, error) {
-	submitted, err := s.Submit(ctx, "", changes...)
-	if err != nil {
-		return nil, err
-	}
-	if submitted.Status != dkodv1.SubmitStatus_ACCEPTED {
-		return nil, &NotLanded{Submit: submitted}
-	}
-	steps, err := s.Verify(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	if failed := steps.Failed(); len(failed) > 0 {
-		return nil, &NotLanded{Failed: failed}
-	}
-	return s.LandSubmitted(ctx, message)
+	result, err := s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message, Changes: changes}, nil)
+	return result.GetLanded(), err
 }
 
-// LandSubmitted is Land's last step: Merge, with a conflict as a *NotLanded.
+// LandWith is Land with all that the call takes and gives. A *NotLanded comes with the result.
+// waiting, unless nil, hears where in the queue the change is, if it has to wait.
+func (s *Session) LandWith(ctx context.Context, req *agentmeshv1.LandRequest, waiting func(string)) (*agentmeshv1.LandResult, error) {
+	stream, err := s.extras.Land(ctx, &agentmeshv1.LandRequest{
+		SessionId: s.ID, Message: req.Message, AuthorName: req.AuthorName, AuthorEmail: req.AuthorEmail, Edits: req.Edits, Changes: req.Changes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var result *agentmeshv1.LandResult
+	for event, err := range received(stream) {
+		if err != nil {
+			return nil, err
+		}
+		result = event.GetResult()
+		if result == nil && waiting != nil {
+			waiting(event.GetWaiting())
+		}
+	}
+	if result.GetLanded() != nil {
+		return result, nil
+	}
+	return result, &NotLanded{
+		Submit: result.GetNotSubmitted(), Failed: Steps(result.GetSteps()).Failed(), Conflict: result.GetConflict(), Context: result.GetGatesFailed().GetContext(),
+	}
+}
+
+// LandSubmitted is Merge, with a conflict as a *NotLanded.
 func (s *Session) LandSubmitted(ctx context.Context, message string) (*dkodv1.MergeSuccess, error) {
 	merged, err := s.Merge(ctx, message)
 	if err != nil {
@@ -130,20 +146,4 @@ func (s *Session) LandSubmitted(ctx context.Context, message string) (*dkodv1.Me
 		return nil, &NotLanded{Conflict: merged.GetConflict()}
 	}
 	return merged.GetSuccess(), nil
-}
-
-// LandAgain is Land for a call that may be a repeat. If the session's edits are
-// already submitted and verified it only merges, which keeps an approval.
-func (s *Session) LandAgain(ctx context.Context, message string) (*dkodv1.MergeSuccess, error) {
-	landed, err := s.LandSubmitted(ctx, message)
-	if NeedsGates(err) {
-		return s.Land(ctx, message)
-	}
-	return landed, err
-}
-
-// NeedsGates recognises the refusals of Merge that a new Submit and Verify can lift.
-func NeedsGates(err error) bool {
-	code, _, _ := strings.Cut(status.Convert(err).Message(), ":")
-	return status.Code(err) == codes.FailedPrecondition && (code == "not_ready" || code == "validation_failed" || code == "stale_evidence")
 }

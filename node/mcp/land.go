@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/client"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -62,8 +63,7 @@ type pushInput struct {
 func (b *bridge) addLandTools() {
 	addInSession(b, "mesh_land", writes, "Submit, verify and merge the session's edits in one call.", func(ctx context.Context, s *session, in landInput) (string, error) {
 		return b.awaitLanding(ctx, s, "mesh_land", func(ctx context.Context) (string, error) {
-			landed, err := s.LandAgain(ctx, in.Message)
-			return b.describeLanding(ctx, s, landed, err)
+			return describeLanding(s.LandWith(ctx, &agentmeshv1.LandRequest{Message: in.Message}, nil))
 		})
 	})
 	addInSession(b, "dk_submit", writes, "Submit the session's edits as its changeset.", submit)
@@ -76,14 +76,19 @@ func (b *bridge) addLandTools() {
 	addInSession(b, "dk_merge", writes, "Land the verified submission. Safe to call again.", func(ctx context.Context, s *session, in mergeInput) (string, error) {
 		return b.awaitLanding(ctx, s, "dk_merge", func(ctx context.Context) (string, error) {
 			landed, err := s.LandSubmitted(ctx, in.Message)
-			return b.describeLanding(ctx, s, landed, err)
+			result := &agentmeshv1.LandResult{Outcome: &agentmeshv1.LandResult_Landed{Landed: landed}}
+			if err == nil {
+				// It has landed, so a failure to learn more must not read as a refusal.
+				result.WhyUnverified, _ = b.Client.WhyUnverified(ctx, s.codebase, landed.MergedVersion)
+			}
+			return describeLanding(result, err)
 		})
 	})
 	addInSession(b, "dk_resolve", writes, "Settle a conflict by choosing a side or giving the text.", resolve)
 	addInSession(b, "dk_push", writes, "Push the codebase's merged work upstream, as a branch or a pull request.", b.push)
 }
 
-func (b *bridge) describeLanding(ctx context.Context, s *session, landed *dkodv1.MergeSuccess, err error) (string, error) {
+func describeLanding(result *agentmeshv1.LandResult, err error) (string, error) {
 	if refusal, answered := errors.AsType[*client.NotLanded](err); answered {
 		return describeRefusal(refusal)
 	}
@@ -91,10 +96,13 @@ func (b *bridge) describeLanding(ctx context.Context, s *session, landed *dkodv1
 		return "", err
 	}
 	var r report
+	landed := result.GetLanded()
+	if result.LandedEarlier {
+		r.add("The session has no new edits. Its last ones had landed before this call.")
+	}
 	r.add("Landed as %s, commit %s.", landed.MergedVersion, landed.CommitHash)
-	// It has landed, so a failure to learn more must not read as a refusal.
-	if why, _ := b.Client.WhyUnverified(ctx, s.codebase, landed.MergedVersion); why != "" {
-		r.add("It is unverified: %s.", why)
+	if result.WhyUnverified != "" {
+		r.add("It is unverified: %s.", result.WhyUnverified)
 	}
 	list(&r, landed.AutoRebasedFiles, 10, func(path string) string { return "Merged with other agents' changes: " + path })
 	r.add("The session is on the head. Go on editing, or dk_close.")
@@ -116,7 +124,7 @@ func describeRefusal(refusal *client.NotLanded) (string, error) {
 	case refusal.Submit != nil:
 		list(&r, refusal.Submit.Errors, 10, func(e *dkodv1.SubmitError) string { return "Rejected: " + e.Message })
 	default:
-		r.add("%s", refusal.Failed.Describe())
+		r.add("%s", refusal)
 		r.add("Once that is mended, call mesh_land.")
 	}
 	return r.refusal()

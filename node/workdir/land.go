@@ -9,6 +9,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/patch"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -63,27 +64,29 @@ func (f *Folder) sendAndSync(ctx context.Context, s *client.Session, edits chang
 
 // Landed is the outcome of Land.
 type Landed struct {
-	// Merge is nil if there was nothing to land, or if it did not land.
-	Merge *dkodv1.MergeSuccess
+	// Result is nil if there was nothing to land, or if the node gave no answer.
+	Result *agentmeshv1.LandResult
 	Report
 }
 
-// Land submits what has changed, verifies it, merges it, and brings the folder
-// to the new head. each, unless nil, hears of every gate as it ends. If the answer
+// Land lands what has changed, through the gates, and brings the folder to the new head.
+// waiting, unless nil, hears where in the queue the change is. If the answer
 // is no, the error is an *Unsettled or a *client.NotLanded, and the edits stay.
-func (f *Folder) Land(ctx context.Context, c *client.Client, message string, each func(*dkodv1.VerifyStepResult)) (landed Landed, err error) {
+func (f *Folder) Land(ctx context.Context, c *client.Client, message string, waiting func(string)) (landed Landed, err error) {
 	s, edits, err := f.begin(ctx, c)
 	if err != nil {
 		return landed, err
 	}
-	// Asking again for the same submission keeps any approval that it has.
-	if f.state.Submitted == edits.id() {
-		landed.Merge, err = s.LandSubmitted(ctx, message)
+	// Sending the same edits again would make a new submission, without the approval that the last one may have.
+	if f.state.Submitted != edits.id() {
+		if err := f.sendToLand(ctx, s, edits); err != nil {
+			return landed, err
+		}
 	}
-	if f.state.Submitted != edits.id() || client.NeedsGates(err) {
-		landed.Merge, err = f.submitAndMerge(ctx, s, edits, message, each)
+	if f.state.Submitted != "" {
+		landed.Result, err = s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message}, waiting)
 	}
-	if refusal, answered := errors.AsType[*client.NotLanded](err); err != nil && !client.NeedsGates(err) && (!answered || refusal.Submit.GetStatus() == dkodv1.SubmitStatus_REJECTED) {
+	if err != nil && (landed.Result == nil || landed.Result.GetNotSubmitted().GetStatus() == dkodv1.SubmitStatus_REJECTED) {
 		return landed, err
 	}
 	var updateErr error
@@ -96,36 +99,17 @@ func (f *Folder) Land(ctx context.Context, c *client.Client, message string, eac
 	return landed, err
 }
 
-func (f *Folder) submitAndMerge(ctx context.Context, s *client.Session, edits changes, message string, each func(*dkodv1.VerifyStepResult)) (*dkodv1.MergeSuccess, error) {
+// sendToLand brings the edits into the session, on the head. If there is then something to land, it notes them as submitted.
+func (f *Folder) sendToLand(ctx context.Context, s *client.Session, edits changes) error {
 	if clean, err := f.sendAndSync(ctx, s, edits); !clean {
-		return nil, err
-	}
-	if remaining, err := s.Status(ctx); err != nil || len(remaining.FilesModified) == 0 {
-		return nil, err
-	}
-	submitted, err := s.Submit(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	if submitted.Status != dkodv1.SubmitStatus_ACCEPTED {
-		return nil, &client.NotLanded{Submit: submitted}
+		return err
 	}
 	held, err := heldEdits(ctx, s)
-	if err != nil {
-		return nil, err
+	if err != nil || len(held) == 0 {
+		return err
 	}
 	f.state.Submitted, f.state.Held = edits.id(), held.id()
-	if err := f.save(); err != nil {
-		return nil, err
-	}
-	steps, err := s.Verify(ctx, each)
-	if err != nil {
-		return nil, err
-	}
-	if failed := steps.Failed(); len(failed) > 0 {
-		return nil, &client.NotLanded{Failed: failed}
-	}
-	return s.LandSubmitted(ctx, message)
+	return f.save()
 }
 
 // Diff prints the folder's edits as a git patch.

@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/session"
@@ -121,17 +121,14 @@ func checked(failed []string, verified bool) report {
 	return report{envelope.Working, policy.Guided, message, progress{Step: "verify", Passed: &passed, Verified: new(passed && verified), Failed: failed}}
 }
 
-// stopCode matches the code that the message of every stop starts with.
-var stopCode = regexp.MustCompile(`^([a-z]+(?:_[a-z]+)+): `)
-
 // refused reports a failed call only if it was a stop. The policy's own stops come as activity of their own.
 func refused(err error) (report, bool) {
 	_, byPolicy := errors.AsType[*oversight.Stopped](err)
-	code := stopCode.FindStringSubmatch(err.Error())
-	if byPolicy || code == nil {
+	code := fault.CodeOf(err)
+	if byPolicy || code == "" {
 		return report{}, false
 	}
-	return stopped(code[1], false), true
+	return stopped(code, false), true
 }
 
 // stopped passes on only a stop's code: its text may quote a gate or the source.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/session"
@@ -29,7 +30,7 @@ func TestWhatIsReportedInEachMode(t *testing.T) {
 		{session.Activity{Kind: session.ActivityMerge, Conflicts: conflicts}, guided + `working {"step":"merge","conflicts":["a.go::F"]}`},
 		{session.Activity{Kind: session.ActivityVerify}, guided + `working {"step":"verify","passed":true,"verified":true}`},
 		{session.Activity{Kind: session.ActivityVerify, FailedSteps: []string{"test"}}, guided + `working {"step":"verify","passed":false,"verified":false,"failed":["test"]}`},
-		{session.Activity{Kind: session.ActivityMerge, Err: errors.New("not_ready: " + source)}, guided + `working {"step":"stop","stop":"not_ready"}`},
+		{session.Activity{Kind: session.ActivityMerge, Err: fault.Coded(fault.Precondition, policy.NotReady, "%s", source)}, guided + `working {"step":"stop","stop":"not_ready"}`},
 		{session.Activity{Kind: session.ActivityMerge, Err: oversight.Stop(policy.NotReady, source, "wait")}, ""},
 		{session.Activity{Kind: session.ActivityStop, Stop: policy.NotReady, NeedsPerson: true}, all + `needs_input {"step":"stop","stop":"not_ready"}`},
 		{session.Activity{Kind: session.ActivityLapse}, all + `needs_input {"step":"lapse"}`},

@@ -30,6 +30,8 @@ const (
 type Error struct {
 	Kind    Kind
 	Message string
+	// Code, if set, tells this refusal from others of its kind. Clients get it as the status's ErrorInfo.
+	Code string
 	// Details reach gRPC clients as trailing metadata.
 	Details map[string]string
 }
@@ -39,6 +41,19 @@ func (e *Error) Error() string { return e.Message }
 // New makes a refusal.
 func New(kind Kind, format string, args ...any) error {
 	return &Error{Kind: kind, Message: fmt.Sprintf(format, args...)}
+}
+
+// Coded makes a refusal that clients can act on. Its message starts with the code, for those that show only text.
+func Coded[Code ~string](kind Kind, code Code, format string, args ...any) error {
+	return &Error{Kind: kind, Code: string(code), Message: string(code) + ": " + fmt.Sprintf(format, args...)}
+}
+
+// CodeOf returns the code of the first refusal that err wraps, or "".
+func CodeOf(err error) string {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Code
+	}
+	return ""
 }
 
 // KindOf returns the kind of the first refusal that err wraps.

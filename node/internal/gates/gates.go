@@ -37,6 +37,9 @@ type Pool struct {
 	indexes *index.Indexes
 	cluster *consensus.Node
 	store   *state.Store
+
+	cpu  cpuMeter
+	idle idleSearch
 }
 
 // New returns this node's pool, and lets the other members use its runner.

@@ -26,6 +26,8 @@ type Load struct {
 	// Free slots; negative when jobs wait.
 	Free int          `json:"free"`
 	Runs []verify.Run `json:"runs,omitempty"`
+	// IdleCore says that its machine has one.
+	IdleCore bool `json:"idle_core,omitempty"`
 }
 
 // Loads asks every node what it is running.
@@ -50,7 +52,7 @@ func (p *Pool) AwaitFreeSlot(ctx context.Context) {
 
 func (p *Pool) handleLoad(context.Context, string, []byte) ([]byte, error) {
 	runs, free := p.runner.Line()
-	return json.Marshal(Load{NodeID: p.nodeID, Sandbox: p.runner.Isolated(), Free: free, Runs: runs})
+	return json.Marshal(Load{NodeID: p.nodeID, Sandbox: p.runner.Isolated(), Free: free, Runs: runs, IdleCore: p.cpu.read()})
 }
 
 // survey returns the load of each node that answers in time, the least busy first.

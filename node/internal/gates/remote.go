@@ -54,13 +54,17 @@ func (p *Pool) handleVerify(ctx context.Context, _ string, request []byte) ([]by
 	return json.Marshal(v)
 }
 
-// RunAnywhere runs a subject on this node if it has a free slot, and otherwise on the least busy one.
+// RunAnywhere runs a subject on this node if it runs nothing else, and otherwise on an idle one, or the least busy.
 func (p *Pool) RunAnywhere(ctx context.Context, s Subject) (Verdict, error) {
 	nodes := []string{p.nodeID}
-	if _, free := p.runner.Line(); free <= 0 {
-		loads := slices.DeleteFunc(p.survey(ctx, quickAnswer), func(load Load) bool { return !load.Sandbox || load.Free <= free })
-		if len(loads) > 0 {
-			nodes = []string{loads[0].NodeID, p.nodeID}
+	if runs, free := p.runner.Line(); len(runs) > 0 {
+		loads := p.survey(ctx, quickAnswer)
+		i := slices.IndexFunc(loads, Load.isIdle)
+		if i < 0 && free <= 0 {
+			i = slices.IndexFunc(loads, func(load Load) bool { return load.Sandbox && load.Free > free })
+		}
+		if i >= 0 {
+			nodes = slices.Compact([]string{loads[i].NodeID, p.nodeID})
 		}
 	}
 	return p.judge(ctx, s, nodes, &progress{})

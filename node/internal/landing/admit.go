@@ -6,39 +6,43 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
-	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
-// admit adds a candidate that needs no run of the gates to the chain, if it passes the built-in
-// checks. It reports whether the ticket must be tried again on a later chain.
-func (l *lane) admit(ctx context.Context, c *chain, cand *candidate) (again bool) {
-	var err error
+// route adds a candidate to the chain if it needs no run of the gates, and otherwise returns it as an arrival
+// for the schedule. If it does neither, the ticket is answered, or must be tried again on a later chain.
+func (l *lane) route(ctx context.Context, c *chain, cand *candidate) (arrival *schedule.Arrival, again bool) {
+	t, untested := cand.ticket, !cand.changeset.Evidence.GetPassed()
+	covered, err := l.evidenceCovers(cand)
+	// A change that fails the built-in checks by itself must not cost a batch its run.
+	needsCheck := covered && !verifiedAsIs(cand) || untested
 	var checked gates.Verdict
-	var evidence *record.Evidence
-	if !verifiedAsIs(cand) {
+	if err == nil && needsCheck {
 		checked, err = l.checkBuiltIn(cand)
-		evidence = checked.Evidence()
 	}
+	failed := needsCheck && !checked.Report.Passed
 	switch {
 	case err != nil:
-	case evidence != nil && !evidence.Passed && len(c.commits) > 0:
-		return true
-	case evidence != nil && !evidence.Passed:
+	case failed && len(c.commits) > 0:
+		return nil, true
+	case failed:
 		l.reject(ctx, cand, checked)
-		return false
-	case cand.changeset.Evidence != nil:
-		// The run of the gates says more than the built-in checks alone.
-		err = c.add(cand, nil)
+	case !covered:
+		return &schedule.Arrival{Ticket: t.key(), Reason: whyRun(cand), Untested: untested}, false
+	case untested:
+		t.steps = checked.Report.Steps
+		err = c.add(cand, checked.Evidence())
 	default:
-		err = c.add(cand, evidence)
+		// Its own run of the gates says more than the built-in checks alone.
+		err = c.add(cand, nil)
 	}
 	if err != nil {
-		l.answer(cand.ticket, Outcome{}, err)
+		l.answer(t, Outcome{}, err)
 	}
-	return false
+	return nil, false
 }
 
 func (l *lane) checkBuiltIn(cand *candidate) (gates.Verdict, error) {

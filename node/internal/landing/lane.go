@@ -13,8 +13,10 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 // ticket is one submission's place in a lane, shared by all who ask for it.
@@ -25,6 +27,8 @@ type ticket struct {
 	reply       reply
 	interrupted bool
 
+	// steps are those of the queue's last check of it that passed.
+	steps []verify.Step
 	// failedIn is set if the ticket's last run was a batch that failed.
 	failedIn *failedBatch
 }
@@ -197,13 +201,10 @@ func (l *lane) landWaiting(ctx context.Context) (needRun []schedule.Arrival) {
 		}
 		cand, again := l.prepare(c, t)
 		if cand != nil {
-			switch covered, err := l.evidenceCovers(cand); {
-			case err != nil:
-				l.answer(t, Outcome{}, err)
-			case covered:
-				again = l.admit(ctx, c, cand)
-			default:
-				needRun = append(needRun, schedule.Arrival{Ticket: t.key(), Reason: whyRun(cand)})
+			var arrival *schedule.Arrival
+			arrival, again = l.route(ctx, c, cand)
+			if arrival != nil {
+				needRun = append(needRun, *arrival)
 			}
 		}
 		if again {
@@ -256,9 +257,9 @@ func (l *lane) withdrawn(t *ticket) bool {
 func Ready(changeset *record.Changeset) error {
 	switch {
 	case changeset.State == state.Rejected:
-		return fault.New(fault.Precondition, "validation_failed: %sFix it, then Submit and Verify again", gates.DescribeFailure(changeset.Evidence))
+		return fault.Coded(fault.Precondition, policy.ValidationFailed, "%sFix it, then Submit and Verify again", gates.DescribeFailure(changeset.Evidence))
 	case changeset.State == state.Submitted && !changeset.GatesAtMerge:
-		return fault.New(fault.Precondition, "not_ready: the submission has not been verified: call Verify, then Merge")
+		return fault.Coded(fault.Precondition, policy.NotReady, "the submission has not been verified: call Verify, then Merge")
 	}
 	return nil
 }
@@ -278,7 +279,7 @@ func (l *lane) commit(ctx context.Context, c *chain) (stale []*ticket) {
 		return nil
 	}
 	for _, p := range c.commits {
-		l.answer(p.ticket, Outcome{Version: p.version.Number}, nil)
+		l.answer(p.ticket, Outcome{Version: p.version.Number, Steps: p.ticket.steps}, nil)
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
 
 const mergeMethod = "landing.merge"
@@ -54,6 +55,10 @@ type Outcome struct {
 	// Conflict means that it does not merge onto the head. The asking node has
 	// that head by the time it hears this, and works out the details itself.
 	Conflict bool `json:"conflict,omitempty"`
+	// Steps are what the queue itself has run on it, if that decided. A failed one comes with an error.
+	Steps []verify.Step `json:"steps,omitempty"`
+	// Rivals names, in a failure, the landed changes that it may come from.
+	Rivals string `json:"rivals,omitempty"`
 }
 
 type reply struct {
@@ -109,7 +114,7 @@ func (q *Queue) Merge(ctx context.Context, req Request) (Outcome, error) {
 		return Outcome{}, &oversight.Stopped{Stops: r.Stops}
 	}
 	if r.Fault != nil {
-		return Outcome{}, r.Fault
+		return r.Outcome, r.Fault
 	}
 	return r.Outcome, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -19,16 +20,16 @@ const (
 
 // reject records that a candidate failed on the head, and tells its author which landed change it clashes with.
 func (l *lane) reject(ctx context.Context, cand *candidate, failure gates.Verdict) {
-	changeset, evidence := cand.changeset, failure.Evidence()
-	err := l.log.Do(ctx, &record.Command{Codebase: l.codebase, Action: &record.Command_RecordEvidence{
-		RecordEvidence: &record.RecordEvidence{ChangesetId: changeset.Id, Submission: changeset.Submission, Evidence: evidence},
-	}})
-	if err == nil {
-		l.counts.Rejected++
-		err = fault.New(fault.Precondition, "validation_failed: %s%sYour session is now on the head: fix it, then Submit and Verify again",
-			gates.DescribeFailure(evidence), l.describeCause(cand, failure.Report))
+	evidence := failure.Evidence()
+	err := l.recordEvidence(ctx, cand, evidence)
+	if err != nil {
+		l.answer(cand.ticket, Outcome{}, err)
+		return
 	}
-	l.answer(cand.ticket, Outcome{}, err)
+	l.counts.Rejected++
+	outcome := Outcome{Steps: failure.Report.Steps, Rivals: l.describeCause(cand, failure.Report)}
+	l.answer(cand.ticket, outcome, fault.Coded(fault.Precondition, policy.ValidationFailed,
+		"%s%sYour session is now on the head: fix it, then Submit and Verify again", gates.DescribeFailure(evidence), outcome.Rivals))
 }
 
 // describeCause names, of the changes that landed since the candidate last passed, those nearest to what failed.

@@ -10,6 +10,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -53,6 +54,8 @@ func (l *lane) perform(ctx context.Context, action schedule.Action) schedule.Eve
 		return l.start(ctx, a)
 	case schedule.Land:
 		return l.land(ctx, l.runs[a.Run])
+	case schedule.Return:
+		l.recordPass(ctx, l.runs[a.Run])
 	case schedule.Stop:
 		l.runs[a.Run].stop()
 		delete(l.runs, a.Run)
@@ -150,8 +153,29 @@ func (l *lane) runGates(ctx context.Context, id schedule.RunID, c *chain) {
 	})
 }
 
+// recordPass makes a run the evidence of its one change, which then asks to land like any that was verified.
+func (l *lane) recordPass(ctx context.Context, passed *run) {
+	cand := passed.commits[0].candidate
+	err := l.recordEvidence(ctx, cand, passed.verdict.Evidence())
+	// If the submission has been closed or replaced, the next try says so.
+	if err != nil && !state.Refused(err, record.Refusal_REFUSAL_STALE) {
+		l.answer(cand.ticket, Outcome{}, err)
+		return
+	}
+	l.retry(passed.tickets())
+}
+
+func (l *lane) recordEvidence(ctx context.Context, cand *candidate, evidence *record.Evidence) error {
+	return l.log.Do(ctx, &record.Command{Codebase: l.codebase, Action: &record.Command_RecordEvidence{
+		RecordEvidence: &record.RecordEvidence{ChangesetId: cand.changeset.Id, Submission: cand.changeset.Submission, Evidence: evidence},
+	}})
+}
+
 func (l *lane) checkRuns() schedule.Checked {
 	var checked schedule.Checked
+	if l.schedule.WantsIdleNode(time.Now()) {
+		checked.IdleNode = l.Gates.HasIdleNode()
+	}
 	for id, r := range l.runs {
 		if r.overdue.Load() {
 			checked.Overdue = append(checked.Overdue, id)
@@ -191,6 +215,9 @@ func (l *lane) finish(ctx context.Context, r *run) {
 	}
 	for _, t := range r.tickets() {
 		t.failedIn = failed
+		if report.Passed {
+			t.steps = report.Brief()
+		}
 	}
 	l.step(ctx, event)
 }

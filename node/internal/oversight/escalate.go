@@ -48,7 +48,7 @@ func (s *Stopped) Unwrap() error {
 	case policy.ScopeExpansion, policy.ProtectedPath, policy.DestructiveAction, policy.ExternalAction, policy.CredentialFound:
 		kind = fault.Denied
 	}
-	return &fault.Error{Kind: kind, Message: s.Error(), Details: map[string]string{"agentmesh-stop": string(code)}}
+	return &fault.Error{Kind: kind, Code: string(code), Message: s.Error(), Details: map[string]string{"agentmesh-stop": string(code)}}
 }
 
 // NeedsPerson reports that the agent cannot lift every stop alone.

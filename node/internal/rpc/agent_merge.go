@@ -11,6 +11,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -85,15 +86,19 @@ func (s agentService) Merge(ctx context.Context, req *dkodv1.MergeRequest) (*dko
 	if result.Version == nil {
 		return &dkodv1.MergeResponse{Result: &dkodv1.MergeResponse_Conflict{Conflict: mergeConflict(result)}}, nil
 	}
+	return &dkodv1.MergeResponse{Result: &dkodv1.MergeResponse_Success{Success: mergeSuccess(result.Version)}}, nil
+}
+
+func mergeSuccess(version *record.Version) *dkodv1.MergeSuccess {
 	success := &dkodv1.MergeSuccess{
-		CommitHash:    gitobj.HashFrom(result.Version.Commit).String(),
-		MergedVersion: state.VersionName(result.Version.Number),
-		AutoRebased:   result.Version.Rebased,
+		CommitHash:    gitobj.HashFrom(version.Commit).String(),
+		MergedVersion: state.VersionName(version.Number),
+		AutoRebased:   version.Rebased,
 	}
-	for _, path := range result.Version.RebasedPaths {
+	for _, path := range version.RebasedPaths {
 		success.AutoRebasedFiles = append(success.AutoRebasedFiles, clean(string(path)))
 	}
-	return &dkodv1.MergeResponse{Result: &dkodv1.MergeResponse_Success{Success: success}}, nil
+	return success
 }
 
 func (s agentService) Resolve(ctx context.Context, req *dkodv1.ResolveRequest) (*dkodv1.ResolveResponse, error) {

@@ -35,19 +35,29 @@ func changeOf(c *dkodv1.Change) (workspace.Change, error) {
 	}, nil
 }
 
-func (s agentService) Submit(ctx context.Context, req *dkodv1.SubmitRequest) (*dkodv1.SubmitResponse, error) {
-	submission := session.Submission{Changeset: req.ChangesetId, Intent: req.Intent}
-	for _, c := range req.Changes {
-		change, err := changeOf(c)
-		if err != nil {
+func changesOf(given []*dkodv1.Change) (changes []workspace.Change, err error) {
+	changes = make([]workspace.Change, len(given))
+	for i, c := range given {
+		if changes[i], err = changeOf(c); err != nil {
 			return nil, err
 		}
-		submission.Changes = append(submission.Changes, change)
 	}
-	result, err := s.Sessions.Submit(ctx, req.SessionId, submission)
+	return changes, nil
+}
+
+func (s agentService) Submit(ctx context.Context, req *dkodv1.SubmitRequest) (*dkodv1.SubmitResponse, error) {
+	changes, err := changesOf(req.Changes)
 	if err != nil {
 		return nil, err
 	}
+	result, err := s.Sessions.Submit(ctx, req.SessionId, session.Submission{Changeset: req.ChangesetId, Intent: req.Intent, Changes: changes})
+	if err != nil {
+		return nil, err
+	}
+	return submitResponse(result), nil
+}
+
+func submitResponse(result session.Submitted) *dkodv1.SubmitResponse {
 	reply := &dkodv1.SubmitResponse{ChangesetId: result.Changeset}
 	switch {
 	case len(result.Rejections) > 0:
@@ -70,7 +80,7 @@ func (s agentService) Submit(ctx context.Context, req *dkodv1.SubmitRequest) (*d
 		reply.NewVersion = new(state.VersionName(result.HeadVersion))
 		reply.ReviewSummary = reviewSummary(result.Review)
 	}
-	return reply, nil
+	return reply
 }
 
 func (s agentService) PreSubmitCheck(ctx context.Context, req *dkodv1.PreSubmitCheckRequest) (*dkodv1.PreSubmitCheckResponse, error) {

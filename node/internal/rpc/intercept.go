@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -61,6 +62,17 @@ var faultCodes = map[fault.Kind]codes.Code{
 	fault.Unavailable:     codes.Unavailable,
 }
 
+func withCode(plain *status.Status, code string) error {
+	if code == "" {
+		return plain.Err()
+	}
+	coded, err := plain.WithDetails(&errdetails.ErrorInfo{Domain: "agentmesh", Reason: code})
+	if err != nil {
+		return err
+	}
+	return coded.Err()
+}
+
 // conclude turns a handler's error, or its panic, into a gRPC status. One call's
 // bug must not take every other session down with it.
 func (s *Server) conclude(ctx context.Context, method string, err error, panicked any) error {
@@ -75,7 +87,7 @@ func (s *Server) conclude(ctx context.Context, method string, err error, panicke
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		// This fails only if the call is over, and then nobody reads it.
 		_ = grpc.SetTrailer(ctx, metadata.New(refusal.Details))
-		return status.Error(faultCodes[refusal.Kind], text(err.Error(), maxMessageText))
+		return withCode(status.New(faultCodes[refusal.Kind], text(err.Error(), maxMessageText)), refusal.Code)
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -36,7 +36,7 @@ var reasonKinds = map[envelope.Reason]fault.Kind{
 func networkFault(err error) error {
 	if refusal, ok := errors.AsType[*envelope.Error](err); ok {
 		kind := cmp.Or(reasonKinds[refusal.Reason], fault.Invalid)
-		return &fault.Error{Kind: kind, Message: err.Error(), Details: map[string]string{"agh-reason": string(refusal.Reason)}}
+		return &fault.Error{Kind: kind, Code: string(refusal.Reason), Message: err.Error(), Details: map[string]string{"agh-reason": string(refusal.Reason)}}
 	}
 	if errors.Is(err, agh.ErrNameTaken) {
 		return fault.New(fault.Exists, "%v", err)

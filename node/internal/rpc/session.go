@@ -5,6 +5,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 
@@ -24,18 +25,21 @@ var fileModes = map[agentmeshv1.FileMode]gitobj.Mode{
 }
 
 func (s sessionService) Edit(_ context.Context, req *agentmeshv1.EditRequest) (*agentmeshv1.EditResponse, error) {
-	writes := make([]workspace.Write, len(req.Edits))
-	for i, edit := range req.Edits {
-		var err error
-		if writes[i], err = writeOf(edit); err != nil {
-			return nil, err
-		}
-	}
-	results, err := s.Sessions.Write(req.SessionId, writes)
+	results, err := s.write(req.SessionId, req.Edits)
 	if err != nil {
 		return nil, err
 	}
 	return &agentmeshv1.EditResponse{Warnings: warningsOf(results), Changes: symbolChangesOf(results)}, nil
+}
+
+func (s sessionService) write(id string, edits []*agentmeshv1.FileEdit) (results []session.Written, err error) {
+	writes := make([]workspace.Write, len(edits))
+	for i, edit := range edits {
+		if writes[i], err = writeOf(edit); err != nil {
+			return nil, err
+		}
+	}
+	return s.Sessions.Write(id, writes)
 }
 
 func (s sessionService) Sync(ctx context.Context, req *agentmeshv1.SyncRequest) (*agentmeshv1.SyncResponse, error) {

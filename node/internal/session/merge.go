@@ -6,8 +6,11 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/verify"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -22,16 +25,39 @@ type Merged struct {
 	Agent     string
 	Version   *record.Version
 	Conflicts []workspace.Conflict
+	// Steps and Rivals are as in the queue's outcome.
+	Steps  []verify.Step
+	Rivals string
+
+	stopped bool // by the leader, under the policy
 }
 
-// Merge lands the session's submission. Asked again, it gives the same version.
-func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (result Merged, err error) {
-	defer func() { m.publishCall(id, Activity{Kind: ActivityMerge, Err: err, Conflicts: result.Conflicts}) }()
-	err = errors.Join(
+func (m *Manager) checkMergeRequest(req MergeRequest) error {
+	return errors.Join(
 		checkText("commit message", req.Message, maxMessage),
 		checkText("author's name", req.AuthorName, maxAgentName),
 		checkText("author's email", req.AuthorEmail, maxAgentName),
 		m.screen("commit message or author", req.Message, req.AuthorName, req.AuthorEmail))
+}
+
+// Merge lands the session's submission. Asked again, it gives the same version.
+func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (result Merged, err error) {
+	if err = m.checkMergeRequest(req); err == nil {
+		result, err = m.merge(ctx, id, req)
+	}
+	return result, m.reportMerge(ctx, id, result, err)
+}
+
+// reportMerge tells people of the leader's stops, and the observer of the outcome.
+func (m *Manager) reportMerge(ctx context.Context, id string, result Merged, err error) error {
+	if result.stopped {
+		err = m.escalateLanding(ctx, id, err)
+	}
+	m.publishCall(id, Activity{Kind: ActivityMerge, Err: err, Conflicts: result.Conflicts})
+	return err
+}
+
+func (m *Manager) merge(ctx context.Context, id string, req MergeRequest) (result Merged, err error) {
 	// A second round is needed only if a conflict that the leader saw has gone
 	// by the time that this node looks.
 	const rounds = 5
@@ -52,7 +78,9 @@ func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (resul
 			// The session stays usable while the queue runs the gates.
 			outcome, mergeErr := m.Queue.Merge(ctx, *request)
 			release()
-			err = m.concludeMerge(id, *request, outcome, m.escalateLanding(ctx, id, mergeErr), &result)
+			result.Steps, result.Rivals = outcome.Steps, outcome.Rivals
+			_, result.stopped = errors.AsType[*oversight.Stopped](mergeErr)
+			err = m.concludeMerge(id, *request, outcome, mergeErr, &result)
 		}
 	}
 	return result, err
@@ -73,7 +101,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 	c := s.changeset
 	switch {
 	case c == nil:
-		return nil, fault.New(fault.Precondition, "not_ready: nothing was submitted: Submit, then Verify, then Merge")
+		return nil, fault.Coded(fault.Precondition, policy.NotReady, "nothing was submitted: Submit, then Verify, then Merge")
 	case c.State == state.Merged:
 		s.unlist()
 		result.Version, err = s.m.Store.Version(s.Codebase, c.LandedVersion)
@@ -130,5 +158,5 @@ func (s *session) refuseIfBehind() error {
 	if err != nil || subject.BaseVersion >= s.work.Base {
 		return err
 	}
-	return fault.New(fault.Precondition, "not_ready: the session has moved to %s since its submission: Submit and Verify again", state.VersionName(s.work.Base))
+	return fault.Coded(fault.Precondition, policy.NotReady, "the session has moved to %s since its submission: Submit and Verify again", state.VersionName(s.work.Base))
 }

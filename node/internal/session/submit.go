@@ -44,14 +44,19 @@ type Rejection struct {
 }
 
 // Submit replicates the session's edits as its changeset's next submission.
-func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result Submitted, err error) {
+func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (Submitted, error) {
+	m.catchUp(ctx)
+	return m.submit(ctx, id, sub, false)
+}
+
+// submit with toLand leaves the gates to the queue, and makes no review, which nobody would wait to read.
+func (m *Manager) submit(ctx context.Context, id string, sub Submission, toLand bool) (result Submitted, err error) {
 	defer func() {
 		m.publishCall(id, Activity{Kind: ActivitySubmit, Err: err, Rejected: len(result.Rejections) > 0, Conflicts: result.Conflicts})
 	}()
 	if err := checkText("intent", sub.Intent, maxIntent); err != nil {
 		return result, err
 	}
-	m.catchUp(ctx)
 	err = m.with(id, writing, func(s *session) error {
 		result.Changeset = s.Changeset
 		if err := s.checkChangeset(sub.Changeset); err != nil {
@@ -63,12 +68,12 @@ func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (result
 		if result.Rejections, err = s.applyChanges(ctx, sub); err != nil || len(result.Rejections) > 0 {
 			return err
 		}
-		if len(s.work.Modified()) == 0 && s.WrittenFor <= s.changeset.GetSubmission() && !s.awaitsMerge() {
+		if s.hasNothingToSubmit() {
 			result.Rejections = []Rejection{{Message: "No changes to submit"}}
 			return nil
 		}
-		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), false)
-		if err == nil && len(result.Conflicts) == 0 {
+		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), toLand)
+		if err == nil && len(result.Conflicts) == 0 && !toLand {
 			result.Review = s.reviewSubmitted()
 		}
 		return err
@@ -94,6 +99,10 @@ func (s *session) checkChangeset(id string) error {
 }
 
 func (s *session) awaitsMerge() bool { return s.changeset != nil && s.changeset.State != state.Merged }
+
+func (s *session) hasNothingToSubmit() bool {
+	return len(s.work.Modified()) == 0 && s.WrittenFor <= s.changeset.GetSubmission() && !s.awaitsMerge()
+}
 
 // applyChanges applies all of a submission's changes, or says why not.
 func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection, error) {

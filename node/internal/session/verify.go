@@ -23,9 +23,17 @@ import (
 // nothing. started is called once the call is known to be valid.
 //
 // A session has one run at a time. A second call joins it if the tree is the same, and otherwise replaces it.
-func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) (err error) {
-	var failed []string
-	defer func() { m.publishCall(id, Activity{Kind: ActivityVerify, Err: err, FailedSteps: failed}) }()
+func (m *Manager) Verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) error {
+	var steps []verify.Step
+	err := m.verify(ctx, id, changeset, started, func(step verify.Step) {
+		steps = append(steps, step)
+		each(step)
+	})
+	m.publishCall(id, Activity{Kind: ActivityVerify, Err: err, FailedSteps: failedSteps(steps)})
+	return err
+}
+
+func (m *Manager) verify(ctx context.Context, id, changeset string, started func(), each func(verify.Step)) (err error) {
 	var run *verification
 	release := func() {}
 	defer func() { release() }()
@@ -62,12 +70,7 @@ func (m *Manager) Verify(ctx context.Context, id, changeset string, started func
 		return err
 	}
 	started()
-	return run.follow(ctx, func(step verify.Step) {
-		if step.Blocks() {
-			failed = append(failed, step.Name)
-		}
-		each(step)
-	})
+	return run.follow(ctx, each)
 }
 
 func (m *Manager) verifySubmission(ctx context.Context, id string, subject gates.Subject, submission uint64, event feed.Event, each func(verify.Step)) error {
@@ -126,7 +129,7 @@ func (s *session) requireSubmitted(call string) error {
 		return oversight.Stop(policy.StaleEvidence, "the session has edits that were not submitted or verified", "Submit them, then Verify, then Merge")
 	}
 	if edited {
-		return fault.New(fault.Precondition, "not_ready: the session has edits that were not submitted: Submit them, then Verify, then Merge")
+		return fault.Coded(fault.Precondition, policy.NotReady, "the session has edits that were not submitted: Submit them, then Verify, then Merge")
 	}
 	return err
 }
@@ -177,9 +180,13 @@ func (m *Manager) Approve(ctx context.Context, id string) (changeset string, err
 		case s.changeset.State == state.Rejected:
 			return landing.Ready(s.changeset)
 		}
-		return s.do(ctx, &record.Command{Action: &record.Command_Approve{
-			Approve: &record.Approve{ChangesetId: s.Changeset, Submission: s.changeset.Submission},
-		}})
+		return s.leaveGatesToQueue(ctx)
 	})
 	return changeset, err
+}
+
+func (s *session) leaveGatesToQueue(ctx context.Context) error {
+	return s.do(ctx, &record.Command{Action: &record.Command_Approve{
+		Approve: &record.Approve{ChangesetId: s.Changeset, Submission: s.changeset.Submission},
+	}})
 }

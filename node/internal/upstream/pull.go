@@ -11,6 +11,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -337,7 +338,7 @@ func (p *puller) explainRefusal(refusal error, submission uint64) error {
 	case state.Refused(refusal, record.Refusal_REFUSAL_STALE), changeset.GetSubmission() > submission:
 		return errOvertaken
 	case changeset.GetSubmission() == submission && changeset.State == state.Rejected:
-		return fault.New(fault.Precondition, "validation_failed: the upstream's commits were not merged, because %sLand a fix in the mesh or upstream, and pull again",
+		return fault.Coded(fault.Precondition, policy.ValidationFailed, "the upstream's commits were not merged, because %sLand a fix in the mesh or upstream, and pull again",
 			gates.DescribeFailure(changeset.Evidence))
 	}
 	return refusal

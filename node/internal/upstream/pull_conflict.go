@@ -59,7 +59,8 @@ func checkResolutions(resolutions []Resolution) error {
 		files[i] = git.File{Path: r.Path, Size: int64(len(r.Content))}
 		if at := leftoverMarker.FindIndex(r.Content); at != nil {
 			line := 1 + bytes.Count(r.Content[:at[0]], []byte("\n"))
-			return fault.New(fault.Precondition, "%q still has a conflict marker on line %d: settle it, and pull again", r.Path, line)
+			return &fault.Error{Kind: fault.Precondition, Code: "conflict_marker",
+				Message: fmt.Sprintf("%q still has a conflict marker on line %d: settle it, and pull again", r.Path, line)}
 		}
 	}
 	return checkFiles(files)

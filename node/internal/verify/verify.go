@@ -83,6 +83,17 @@ type Report struct {
 	Stands bool `json:"stands,omitempty"`
 }
 
+// Brief returns the steps with no more than the start and end of what those that passed have printed.
+func (r Report) Brief() []Step {
+	steps := slices.Clone(r.Steps)
+	for i, step := range steps {
+		if step.Status == Passed {
+			steps[i].Output = shorten(step.Output, maxMessage)
+		}
+	}
+	return steps
+}
+
 // Steps become replicated evidence, which must fit one log entry.
 const (
 	maxOutput   = 16 << 10

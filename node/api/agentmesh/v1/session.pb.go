@@ -387,6 +387,366 @@ func (x *EditResponse) GetChanges() []*v1.SymbolChange {
 	return nil
 }
 
+type LandRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The commit's message and author. They default to the session's intent and agent.
+	Message     string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	AuthorName  string `protobuf:"bytes,3,opt,name=author_name,json=authorName,proto3" json:"author_name,omitempty"`
+	AuthorEmail string `protobuf:"bytes,4,opt,name=author_email,json=authorEmail,proto3" json:"author_email,omitempty"`
+	// Made first, as by Edit.
+	Edits []*FileEdit `protobuf:"bytes,5,rep,name=edits,proto3" json:"edits,omitempty"`
+	// Made next, as by dkod.v1's Submit.
+	Changes       []*v1.Change `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LandRequest) Reset() {
+	*x = LandRequest{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LandRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LandRequest) ProtoMessage() {}
+
+func (x *LandRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LandRequest.ProtoReflect.Descriptor instead.
+func (*LandRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LandRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *LandRequest) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *LandRequest) GetAuthorName() string {
+	if x != nil {
+		return x.AuthorName
+	}
+	return ""
+}
+
+func (x *LandRequest) GetAuthorEmail() string {
+	if x != nil {
+		return x.AuthorEmail
+	}
+	return ""
+}
+
+func (x *LandRequest) GetEdits() []*FileEdit {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+func (x *LandRequest) GetChanges() []*v1.Change {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+type LandResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Event:
+	//
+	//	*LandResponse_Waiting
+	//	*LandResponse_Result
+	Event         isLandResponse_Event `protobuf_oneof:"event"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LandResponse) Reset() {
+	*x = LandResponse{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LandResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LandResponse) ProtoMessage() {}
+
+func (x *LandResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LandResponse.ProtoReflect.Descriptor instead.
+func (*LandResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LandResponse) GetEvent() isLandResponse_Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *LandResponse) GetWaiting() string {
+	if x != nil {
+		if x, ok := x.Event.(*LandResponse_Waiting); ok {
+			return x.Waiting
+		}
+	}
+	return ""
+}
+
+func (x *LandResponse) GetResult() *LandResult {
+	if x != nil {
+		if x, ok := x.Event.(*LandResponse_Result); ok {
+			return x.Result
+		}
+	}
+	return nil
+}
+
+type isLandResponse_Event interface {
+	isLandResponse_Event()
+}
+
+type LandResponse_Waiting struct {
+	// Where in the queue the change is and why, for people. Sent once it has
+	// waited for a second, and whenever that changes.
+	Waiting string `protobuf:"bytes,1,opt,name=waiting,proto3,oneof"`
+}
+
+type LandResponse_Result struct {
+	Result *LandResult `protobuf:"bytes,2,opt,name=result,proto3,oneof"`
+}
+
+func (*LandResponse_Waiting) isLandResponse_Event() {}
+
+func (*LandResponse_Result) isLandResponse_Event() {}
+
+// If the answer is no, the work stays in the session.
+type LandResult struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*LandResult_Landed
+	//	*LandResult_NotSubmitted
+	//	*LandResult_Conflict
+	//	*LandResult_GatesFailed
+	Outcome isLandResult_Outcome `protobuf_oneof:"outcome"`
+	// The checks and gates that judged the change. They may have covered other changes too.
+	Steps []*v1.VerifyStepResult `protobuf:"bytes,5,rep,name=steps,proto3" json:"steps,omitempty"`
+	// It had landed before this call, and the session has no edits since.
+	LandedEarlier bool `protobuf:"varint,6,opt,name=landed_earlier,json=landedEarlier,proto3" json:"landed_earlier,omitempty"`
+	// As in VersionInfo.
+	WhyUnverified string `protobuf:"bytes,7,opt,name=why_unverified,json=whyUnverified,proto3" json:"why_unverified,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LandResult) Reset() {
+	*x = LandResult{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LandResult) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LandResult) ProtoMessage() {}
+
+func (x *LandResult) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LandResult.ProtoReflect.Descriptor instead.
+func (*LandResult) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *LandResult) GetOutcome() isLandResult_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *LandResult) GetLanded() *v1.MergeSuccess {
+	if x != nil {
+		if x, ok := x.Outcome.(*LandResult_Landed); ok {
+			return x.Landed
+		}
+	}
+	return nil
+}
+
+func (x *LandResult) GetNotSubmitted() *v1.SubmitResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*LandResult_NotSubmitted); ok {
+			return x.NotSubmitted
+		}
+	}
+	return nil
+}
+
+func (x *LandResult) GetConflict() *v1.MergeConflict {
+	if x != nil {
+		if x, ok := x.Outcome.(*LandResult_Conflict); ok {
+			return x.Conflict
+		}
+	}
+	return nil
+}
+
+func (x *LandResult) GetGatesFailed() *GatesFailed {
+	if x != nil {
+		if x, ok := x.Outcome.(*LandResult_GatesFailed); ok {
+			return x.GatesFailed
+		}
+	}
+	return nil
+}
+
+func (x *LandResult) GetSteps() []*v1.VerifyStepResult {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *LandResult) GetLandedEarlier() bool {
+	if x != nil {
+		return x.LandedEarlier
+	}
+	return false
+}
+
+func (x *LandResult) GetWhyUnverified() string {
+	if x != nil {
+		return x.WhyUnverified
+	}
+	return ""
+}
+
+type isLandResult_Outcome interface {
+	isLandResult_Outcome()
+}
+
+type LandResult_Landed struct {
+	Landed *v1.MergeSuccess `protobuf:"bytes,1,opt,name=landed,proto3,oneof"`
+}
+
+type LandResult_NotSubmitted struct {
+	// A rejection or a conflict, found before the change was queued.
+	NotSubmitted *v1.SubmitResponse `protobuf:"bytes,2,opt,name=not_submitted,json=notSubmitted,proto3,oneof"`
+}
+
+type LandResult_Conflict struct {
+	// A conflict with what has landed since.
+	Conflict *v1.MergeConflict `protobuf:"bytes,3,opt,name=conflict,proto3,oneof"`
+}
+
+type LandResult_GatesFailed struct {
+	GatesFailed *GatesFailed `protobuf:"bytes,4,opt,name=gates_failed,json=gatesFailed,proto3,oneof"`
+}
+
+func (*LandResult_Landed) isLandResult_Outcome() {}
+
+func (*LandResult_NotSubmitted) isLandResult_Outcome() {}
+
+func (*LandResult_Conflict) isLandResult_Outcome() {}
+
+func (*LandResult_GatesFailed) isLandResult_Outcome() {}
+
+type GatesFailed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What, of all that has landed meanwhile, the failure may come from. It can be empty.
+	Context       string `protobuf:"bytes,1,opt,name=context,proto3" json:"context,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GatesFailed) Reset() {
+	*x = GatesFailed{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GatesFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GatesFailed) ProtoMessage() {}
+
+func (x *GatesFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GatesFailed.ProtoReflect.Descriptor instead.
+func (*GatesFailed) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GatesFailed) GetContext() string {
+	if x != nil {
+		return x.Context
+	}
+	return ""
+}
+
 type SyncRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -396,7 +756,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +768,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[4]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +781,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{4}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SyncRequest) GetSessionId() string {
@@ -441,7 +801,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +813,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[5]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +826,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{5}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SyncResponse) GetVersion() string {
@@ -494,7 +854,7 @@ type RevertRequest struct {
 
 func (x *RevertRequest) Reset() {
 	*x = RevertRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -506,7 +866,7 @@ func (x *RevertRequest) String() string {
 func (*RevertRequest) ProtoMessage() {}
 
 func (x *RevertRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[6]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -519,7 +879,7 @@ func (x *RevertRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
 func (*RevertRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{6}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RevertRequest) GetSessionId() string {
@@ -545,7 +905,7 @@ type RevertResponse struct {
 
 func (x *RevertResponse) Reset() {
 	*x = RevertResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +917,7 @@ func (x *RevertResponse) String() string {
 func (*RevertResponse) ProtoMessage() {}
 
 func (x *RevertResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[7]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +930,7 @@ func (x *RevertResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertResponse.ProtoReflect.Descriptor instead.
 func (*RevertResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{7}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RevertResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
@@ -593,7 +953,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +965,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +978,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EventsRequest) GetSessionId() string {
@@ -655,7 +1015,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +1027,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +1040,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EventsResponse) GetEvent() *v1.WatchEvent {
@@ -730,7 +1090,32 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x05edits\x18\x02 \x03(\v2\x16.agentmesh.v1.FileEditR\x05edits\"u\n" +
 	"\fEditResponse\x124\n" +
 	"\bwarnings\x18\x01 \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\x12/\n" +
-	"\achanges\x18\x02 \x03(\v2\x15.dkod.v1.SymbolChangeR\achanges\",\n" +
+	"\achanges\x18\x02 \x03(\v2\x15.dkod.v1.SymbolChangeR\achanges\"\xe3\x01\n" +
+	"\vLandRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1f\n" +
+	"\vauthor_name\x18\x03 \x01(\tR\n" +
+	"authorName\x12!\n" +
+	"\fauthor_email\x18\x04 \x01(\tR\vauthorEmail\x12,\n" +
+	"\x05edits\x18\x05 \x03(\v2\x16.agentmesh.v1.FileEditR\x05edits\x12)\n" +
+	"\achanges\x18\x06 \x03(\v2\x0f.dkod.v1.ChangeR\achanges\"g\n" +
+	"\fLandResponse\x12\x1a\n" +
+	"\awaiting\x18\x01 \x01(\tH\x00R\awaiting\x122\n" +
+	"\x06result\x18\x02 \x01(\v2\x18.agentmesh.v1.LandResultH\x00R\x06resultB\a\n" +
+	"\x05event\"\xfd\x02\n" +
+	"\n" +
+	"LandResult\x12/\n" +
+	"\x06landed\x18\x01 \x01(\v2\x15.dkod.v1.MergeSuccessH\x00R\x06landed\x12>\n" +
+	"\rnot_submitted\x18\x02 \x01(\v2\x17.dkod.v1.SubmitResponseH\x00R\fnotSubmitted\x124\n" +
+	"\bconflict\x18\x03 \x01(\v2\x16.dkod.v1.MergeConflictH\x00R\bconflict\x12>\n" +
+	"\fgates_failed\x18\x04 \x01(\v2\x19.agentmesh.v1.GatesFailedH\x00R\vgatesFailed\x12/\n" +
+	"\x05steps\x18\x05 \x03(\v2\x19.dkod.v1.VerifyStepResultR\x05steps\x12%\n" +
+	"\x0elanded_earlier\x18\x06 \x01(\bR\rlandedEarlier\x12%\n" +
+	"\x0ewhy_unverified\x18\a \x01(\tR\rwhyUnverifiedB\t\n" +
+	"\aoutcome\"'\n" +
+	"\vGatesFailed\x12\x18\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\",\n" +
 	"\vSyncRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"k\n" +
@@ -757,9 +1142,10 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x15FILE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_MODE_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_MODE_EXECUTABLE\x10\x02\x12\x15\n" +
-	"\x11FILE_MODE_SYMLINK\x10\x032\x9a\x02\n" +
+	"\x11FILE_MODE_SYMLINK\x10\x032\xdb\x02\n" +
 	"\x0eSessionService\x12=\n" +
-	"\x04Edit\x12\x19.agentmesh.v1.EditRequest\x1a\x1a.agentmesh.v1.EditResponse\x12=\n" +
+	"\x04Edit\x12\x19.agentmesh.v1.EditRequest\x1a\x1a.agentmesh.v1.EditResponse\x12?\n" +
+	"\x04Land\x12\x19.agentmesh.v1.LandRequest\x1a\x1a.agentmesh.v1.LandResponse0\x01\x12=\n" +
 	"\x04Sync\x12\x19.agentmesh.v1.SyncRequest\x1a\x1a.agentmesh.v1.SyncResponse\x12C\n" +
 	"\x06Revert\x12\x1b.agentmesh.v1.RevertRequest\x1a\x1c.agentmesh.v1.RevertResponse\x12E\n" +
 	"\x06Events\x12\x1b.agentmesh.v1.EventsRequest\x1a\x1c.agentmesh.v1.EventsResponse0\x01BFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
@@ -777,48 +1163,66 @@ func file_agentmesh_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_agentmesh_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_agentmesh_v1_session_proto_goTypes = []any{
 	(FileMode)(0),                         // 0: agentmesh.v1.FileMode
 	(*FileEdit)(nil),                      // 1: agentmesh.v1.FileEdit
 	(*TextReplacement)(nil),               // 2: agentmesh.v1.TextReplacement
 	(*EditRequest)(nil),                   // 3: agentmesh.v1.EditRequest
 	(*EditResponse)(nil),                  // 4: agentmesh.v1.EditResponse
-	(*SyncRequest)(nil),                   // 5: agentmesh.v1.SyncRequest
-	(*SyncResponse)(nil),                  // 6: agentmesh.v1.SyncResponse
-	(*RevertRequest)(nil),                 // 7: agentmesh.v1.RevertRequest
-	(*RevertResponse)(nil),                // 8: agentmesh.v1.RevertResponse
-	(*EventsRequest)(nil),                 // 9: agentmesh.v1.EventsRequest
-	(*EventsResponse)(nil),                // 10: agentmesh.v1.EventsResponse
-	(*v1.Change)(nil),                     // 11: dkod.v1.Change
-	(*v1.ConflictWarning)(nil),            // 12: dkod.v1.ConflictWarning
-	(*v1.SymbolChange)(nil),               // 13: dkod.v1.SymbolChange
-	(*v1.SubmitSymbolConflictDetail)(nil), // 14: dkod.v1.SubmitSymbolConflictDetail
-	(*v1.WatchEvent)(nil),                 // 15: dkod.v1.WatchEvent
+	(*LandRequest)(nil),                   // 5: agentmesh.v1.LandRequest
+	(*LandResponse)(nil),                  // 6: agentmesh.v1.LandResponse
+	(*LandResult)(nil),                    // 7: agentmesh.v1.LandResult
+	(*GatesFailed)(nil),                   // 8: agentmesh.v1.GatesFailed
+	(*SyncRequest)(nil),                   // 9: agentmesh.v1.SyncRequest
+	(*SyncResponse)(nil),                  // 10: agentmesh.v1.SyncResponse
+	(*RevertRequest)(nil),                 // 11: agentmesh.v1.RevertRequest
+	(*RevertResponse)(nil),                // 12: agentmesh.v1.RevertResponse
+	(*EventsRequest)(nil),                 // 13: agentmesh.v1.EventsRequest
+	(*EventsResponse)(nil),                // 14: agentmesh.v1.EventsResponse
+	(*v1.Change)(nil),                     // 15: dkod.v1.Change
+	(*v1.ConflictWarning)(nil),            // 16: dkod.v1.ConflictWarning
+	(*v1.SymbolChange)(nil),               // 17: dkod.v1.SymbolChange
+	(*v1.MergeSuccess)(nil),               // 18: dkod.v1.MergeSuccess
+	(*v1.SubmitResponse)(nil),             // 19: dkod.v1.SubmitResponse
+	(*v1.MergeConflict)(nil),              // 20: dkod.v1.MergeConflict
+	(*v1.VerifyStepResult)(nil),           // 21: dkod.v1.VerifyStepResult
+	(*v1.SubmitSymbolConflictDetail)(nil), // 22: dkod.v1.SubmitSymbolConflictDetail
+	(*v1.WatchEvent)(nil),                 // 23: dkod.v1.WatchEvent
 }
 var file_agentmesh_v1_session_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.v1.FileEdit.mode:type_name -> agentmesh.v1.FileMode
 	2,  // 1: agentmesh.v1.FileEdit.replace:type_name -> agentmesh.v1.TextReplacement
-	11, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
+	15, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
 	1,  // 3: agentmesh.v1.EditRequest.edits:type_name -> agentmesh.v1.FileEdit
-	12, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	13, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
-	14, // 6: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	14, // 7: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	15, // 8: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
-	3,  // 9: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
-	5,  // 10: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
-	7,  // 11: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
-	9,  // 12: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
-	4,  // 13: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
-	6,  // 14: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
-	8,  // 15: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
-	10, // 16: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
-	13, // [13:17] is the sub-list for method output_type
-	9,  // [9:13] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	16, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	17, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
+	1,  // 6: agentmesh.v1.LandRequest.edits:type_name -> agentmesh.v1.FileEdit
+	15, // 7: agentmesh.v1.LandRequest.changes:type_name -> dkod.v1.Change
+	7,  // 8: agentmesh.v1.LandResponse.result:type_name -> agentmesh.v1.LandResult
+	18, // 9: agentmesh.v1.LandResult.landed:type_name -> dkod.v1.MergeSuccess
+	19, // 10: agentmesh.v1.LandResult.not_submitted:type_name -> dkod.v1.SubmitResponse
+	20, // 11: agentmesh.v1.LandResult.conflict:type_name -> dkod.v1.MergeConflict
+	8,  // 12: agentmesh.v1.LandResult.gates_failed:type_name -> agentmesh.v1.GatesFailed
+	21, // 13: agentmesh.v1.LandResult.steps:type_name -> dkod.v1.VerifyStepResult
+	22, // 14: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	22, // 15: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	23, // 16: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
+	3,  // 17: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
+	5,  // 18: agentmesh.v1.SessionService.Land:input_type -> agentmesh.v1.LandRequest
+	9,  // 19: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
+	11, // 20: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
+	13, // 21: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
+	4,  // 22: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
+	6,  // 23: agentmesh.v1.SessionService.Land:output_type -> agentmesh.v1.LandResponse
+	10, // 24: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
+	12, // 25: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
+	14, // 26: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
+	22, // [22:27] is the sub-list for method output_type
+	17, // [17:22] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_session_proto_init() }
@@ -831,14 +1235,24 @@ func file_agentmesh_v1_session_proto_init() {
 		(*FileEdit_Symbol)(nil),
 		(*FileEdit_RenameFrom)(nil),
 	}
-	file_agentmesh_v1_session_proto_msgTypes[8].OneofWrappers = []any{}
+	file_agentmesh_v1_session_proto_msgTypes[5].OneofWrappers = []any{
+		(*LandResponse_Waiting)(nil),
+		(*LandResponse_Result)(nil),
+	}
+	file_agentmesh_v1_session_proto_msgTypes[6].OneofWrappers = []any{
+		(*LandResult_Landed)(nil),
+		(*LandResult_NotSubmitted)(nil),
+		(*LandResult_Conflict)(nil),
+		(*LandResult_GatesFailed)(nil),
+	}
+	file_agentmesh_v1_session_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_session_proto_rawDesc), len(file_agentmesh_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

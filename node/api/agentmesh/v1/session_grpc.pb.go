@@ -20,6 +20,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	SessionService_Edit_FullMethodName   = "/agentmesh.v1.SessionService/Edit"
+	SessionService_Land_FullMethodName   = "/agentmesh.v1.SessionService/Land"
 	SessionService_Sync_FullMethodName   = "/agentmesh.v1.SessionService/Sync"
 	SessionService_Revert_FullMethodName = "/agentmesh.v1.SessionService/Revert"
 	SessionService_Events_FullMethodName = "/agentmesh.v1.SessionService/Events"
@@ -34,6 +35,10 @@ const (
 type SessionServiceClient interface {
 	// Writes, edits, renames and deletes files, all or none.
 	Edit(ctx context.Context, in *EditRequest, opts ...grpc.CallOption) (*EditResponse, error)
+	// Submits the session's edits, has the queue run the gates on them, and merges
+	// them. It is safe to call again after any error: a submission lands once. A
+	// caller that goes does not cancel the landing. The last message is the result.
+	Land(ctx context.Context, in *LandRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LandResponse], error)
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
 	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
@@ -63,6 +68,25 @@ func (c *sessionServiceClient) Edit(ctx context.Context, in *EditRequest, opts .
 	return out, nil
 }
 
+func (c *sessionServiceClient) Land(ctx context.Context, in *LandRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LandResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[0], SessionService_Land_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[LandRequest, LandResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SessionService_LandClient = grpc.ServerStreamingClient[LandResponse]
+
 func (c *sessionServiceClient) Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SyncResponse)
@@ -85,7 +109,7 @@ func (c *sessionServiceClient) Revert(ctx context.Context, in *RevertRequest, op
 
 func (c *sessionServiceClient) Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[0], SessionService_Events_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[1], SessionService_Events_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -111,6 +135,10 @@ type SessionService_EventsClient = grpc.ServerStreamingClient[EventsResponse]
 type SessionServiceServer interface {
 	// Writes, edits, renames and deletes files, all or none.
 	Edit(context.Context, *EditRequest) (*EditResponse, error)
+	// Submits the session's edits, has the queue run the gates on them, and merges
+	// them. It is safe to call again after any error: a submission lands once. A
+	// caller that goes does not cancel the landing. The last message is the result.
+	Land(*LandRequest, grpc.ServerStreamingServer[LandResponse]) error
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
@@ -132,6 +160,9 @@ type UnimplementedSessionServiceServer struct{}
 
 func (UnimplementedSessionServiceServer) Edit(context.Context, *EditRequest) (*EditResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Edit not implemented")
+}
+func (UnimplementedSessionServiceServer) Land(*LandRequest, grpc.ServerStreamingServer[LandResponse]) error {
+	return status.Error(codes.Unimplemented, "method Land not implemented")
 }
 func (UnimplementedSessionServiceServer) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Sync not implemented")
@@ -180,6 +211,17 @@ func _SessionService_Edit_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _SessionService_Land_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(LandRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(SessionServiceServer).Land(m, &grpc.GenericServerStream[LandRequest, LandResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type SessionService_LandServer = grpc.ServerStreamingServer[LandResponse]
 
 func _SessionService_Sync_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SyncRequest)
@@ -249,6 +291,11 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Land",
+			Handler:       _SessionService_Land_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "Events",
 			Handler:       _SessionService_Events_Handler,

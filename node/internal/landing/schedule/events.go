@@ -28,6 +28,8 @@ type Joined struct{ Arrivals []Arrival }
 type Arrival struct {
 	Ticket Ticket
 	Reason string
+	// Untested says that its author has not run the gates on it.
+	Untested bool
 }
 
 // Started answers Start. An offered ticket that is in neither list has had its answer:
@@ -44,6 +46,8 @@ type Checked struct {
 	Overdue []RunID
 	// Withdrawn tickets have been closed or replaced by their authors.
 	Withdrawn []Ticket
+	// IdleNode says that some node has a free slot and an idle core. It counts only if WantsIdleNode.
+	IdleNode bool
 }
 
 // Result is how a run ended.
@@ -112,6 +116,10 @@ type Stop struct{ Run RunID }
 // Land lands all the changes of a run that passed, or none. The next event must be Landed.
 type Land struct{ Run RunID }
 
+// Return takes the one change of an early run that passed out of the schedule, with that run
+// as its evidence. It may then land ahead of the batch, or join again.
+type Return struct{ Run RunID }
+
 // Reject records the failure of a run against its one change, and answers that ticket.
 type Reject struct{ Run RunID }
 
@@ -127,6 +135,7 @@ type StopWaiting struct{}
 func (Start) action()       {}
 func (Stop) action()        {}
 func (Land) action()        {}
+func (Return) action()      {}
 func (Reject) action()      {}
 func (GiveUp) action()      {}
 func (AwaitSlot) action()   {}

@@ -39,6 +39,10 @@ func (s *Schedule) passed(r *run, overdue bool) {
 	for _, e := range r.entries {
 		e.slow = e.slow || overdue
 	}
+	if s.batch != nil && r.early && !overdue {
+		s.do(Return{r.id})
+		return
+	}
 	if s.batch != nil {
 		// Landing a solo run now would move the head under the batch, and could void its result.
 		explain(r.entries, "it passes alone, and will be tried with the next batch")

@@ -22,6 +22,8 @@ type fakeLane struct {
 	// interact says whether a pass of one change is void once the other has landed.
 	interact func(a, b string) bool
 	answers  map[string]string
+	verified map[string]bool // by its author, or by an early run
+	returned []string        // by the schedule, and about to join again
 	log      []string
 }
 
@@ -34,7 +36,7 @@ type fakeRun struct {
 func newFakeLane(t *testing.T) *fakeLane {
 	return &fakeLane{
 		t: t, now: Now{Time: time.Unix(0, 0), FreeSlot: true},
-		runs: map[RunID]*fakeRun{}, unmergeable: map[string]string{}, answers: map[string]string{},
+		runs: map[RunID]*fakeRun{}, unmergeable: map[string]string{}, answers: map[string]string{}, verified: map[string]bool{},
 		interact: func(string, string) bool { return true },
 	}
 }
@@ -70,7 +72,7 @@ func (l *fakeLane) answer(answer string, names ...string) {
 func (l *fakeLane) join(names ...string) {
 	var joined Joined
 	for _, ticket := range ticketsOf(names...) {
-		joined.Arrivals = append(joined.Arrivals, Arrival{ticket, "new"})
+		joined.Arrivals = append(joined.Arrivals, Arrival{Ticket: ticket, Reason: "new", Untested: !l.verified[ticket.Changeset]})
 	}
 	l.step(joined)
 }
@@ -92,6 +94,10 @@ func (l *fakeLane) finish(e Finished) {
 	}
 	l.step(e)
 	delete(l.runs, e.Run)
+	if returned := l.returned; len(returned) > 0 {
+		l.returned = nil
+		l.join(returned...)
+	}
 }
 
 func (l *fakeLane) endWait() {
@@ -117,6 +123,11 @@ func (l *fakeLane) perform(action Action) Event {
 		return l.start(a)
 	case Land:
 		return l.land(l.endedRun(a.Run, Passed))
+	case Return:
+		l.returned = l.endedRun(a.Run, Passed).changes
+		l.require(len(l.returned) == 1 && !l.verified[l.returned[0]], "%v have had an early run for nothing", l.returned)
+		l.verified[l.returned[0]] = true
+		l.say("verified: %s", l.returned[0])
 	case Stop:
 		l.require(l.runs[a.Run] != nil, "run %d is stopped, but does not run", a.Run)
 		delete(l.runs, a.Run)

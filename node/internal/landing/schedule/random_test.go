@@ -48,6 +48,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 			name = fmt.Sprint("policy", i)
 		}
 		w.broken[name] = w.oneIn(8)
+		w.verified[name] = w.oneIn(2)
 		w.slow[name] = w.oneIn(10)
 		if i > 0 && w.oneIn(4) {
 			if other := w.names[w.random.IntN(i)]; w.rival[other] == "" {
@@ -108,7 +109,7 @@ func (w *world) isSlow(r *fakeRun) bool {
 }
 
 func (w *world) check(running []RunID) {
-	var checked Checked
+	checked := Checked{IdleNode: w.oneIn(2)}
 	for _, id := range running {
 		if w.isSlow(w.runs[id]) {
 			checked.Overdue = append(checked.Overdue, id)

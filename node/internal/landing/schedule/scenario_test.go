@@ -23,6 +23,7 @@ var update = flag.Bool("update", false, "rewrite the expected lines in testdata"
 //	pass 1 [overdue]           run 1 ends; so too with unavailable 1 and error 1
 //	fail 1 [red|timeout|a+b]   a+b are the changes nearest to one place that failed
 //	overdue 1                  run 1 takes far longer than usual
+//	idle                       some node is idle
 //	busy, free                 this node's slots
 //	after 5s, wait-ends        time passes; the wait for a slot ends
 //	queue                      print the places
@@ -98,6 +99,8 @@ func (l *fakeLane) command(verb string, args []string) {
 		l.finish(Finished{Run: runID(), Result: Errored})
 	case "overdue":
 		l.step(Checked{Overdue: []RunID{runID()}})
+	case "idle":
+		l.step(Checked{IdleNode: true})
 	case "busy", "free":
 		l.now.FreeSlot = verb == "free"
 	case "after":

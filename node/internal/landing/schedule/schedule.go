@@ -6,6 +6,8 @@
 // One batch runs at a time, and lands whole if it passes. If it fails, the changes nearest
 // to the failure are set aside and the others run again; with no such hint, it is bisected.
 // Each change that was set aside then gets a solo run on the new head, beside the next batch.
+//
+// While a batch takes long and a node is idle, a waiting change that is untested gets an early run there.
 package schedule
 
 import (
@@ -21,13 +23,14 @@ const (
 
 // Schedule holds the tickets of one codebase that need a run of the gates. The zero value is empty.
 type Schedule struct {
-	// Each ticket is in one of these six places, unless it is in starting or landing.
+	// Each ticket is in one of these places, unless it is in starting or landing.
 	batch    *run
 	solos    []*run
 	retry    []*entry // left from a batch that failed; newcomers stay out, or they could fail it for ever
 	suspects []*entry // set aside until retry is decided
 	soloLine []*entry // waiting for a solo run
 	waiting  []*entry // waiting for a new batch
+	early    []*entry // taken from waiting for an early run, which starts in the same step
 
 	// failing is how many tickets at the front of retry are known to fail together, or 0.
 	failing int
@@ -48,6 +51,7 @@ type entry struct {
 	Ticket
 	since    time.Time
 	reason   string // why it waits, for people
+	untested bool   // it has been in no run, its author's or the queue's
 	setAside bool   // it has been a suspect, and will not be one again
 	slow     bool   // it has passed in a run that was overdue
 }
@@ -58,6 +62,7 @@ type run struct {
 	started      time.Time
 	changesGates bool
 	overdue      bool
+	early        bool
 }
 
 // Step takes an event and returns what to do, in order. Start and Land come only last.
@@ -66,12 +71,15 @@ func (s *Schedule) Step(now Now, event Event) []Action {
 	switch e := event.(type) {
 	case Joined:
 		for _, arrival := range e.Arrivals {
-			s.waiting = append(s.waiting, &entry{Ticket: arrival.Ticket, since: now.Time, reason: arrival.Reason})
+			s.waiting = append(s.waiting, &entry{Ticket: arrival.Ticket, since: now.Time, reason: arrival.Reason, untested: arrival.Untested})
 		}
 	case Started:
 		s.started(now, e)
 	case Checked:
 		s.checked(e)
+		if e.IdleNode && s.WantsIdleNode(now.Time) {
+			s.pickEarly()
+		}
 	case Finished:
 		s.finished(now, e)
 	case Landed:

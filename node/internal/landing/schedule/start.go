@@ -18,6 +18,10 @@ const (
 
 // startNext asks for at most one run. The answer is an event, which leads to the next.
 func (s *Schedule) startNext(now Now) {
+	if len(s.early) > 0 {
+		s.start(&s.early, 1, 1)
+		return
+	}
 	if s.batch == nil && len(s.retry) > 0 {
 		limit := len(s.retry)
 		if s.failing > 0 {
@@ -81,18 +85,21 @@ func (s *Schedule) started(now Now, e Started) {
 		}
 		return
 	}
-	r := &run{id: s.lastRun, entries: pick(offered, e.Running), started: now.Time, changesGates: e.ChangesGates}
-	if line == &s.soloLine {
+	r := &run{id: s.lastRun, entries: pick(offered, e.Running), started: now.Time, changesGates: e.ChangesGates, early: line == &s.early}
+	for _, started := range r.entries {
+		started.untested = false
+	}
+	if line == &s.soloLine || r.early {
 		s.solos = append(s.solos, r)
 	} else {
 		s.batch = r
 	}
 }
 
-// timelySolos counts the solo runs that are not overdue. Each node limits its overdue runs itself.
+// timelySolos counts the solo runs that are neither early nor overdue. The nodes' slots limit those.
 func (s *Schedule) timelySolos() (count int) {
 	for _, solo := range s.solos {
-		if !solo.overdue {
+		if !solo.overdue && !solo.early {
 			count++
 		}
 	}

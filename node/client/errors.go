@@ -1,0 +1,28 @@
+package client
+
+import (
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
+)
+
+// ErrorCode says why the node refused a call, more exactly than its gRPC code does.
+// A stop of the policy and a refusal of the AGH Network have their protocol's name as their code.
+type ErrorCode string
+
+// The codes that a client meets on the way to a landing.
+const (
+	NotReady         ErrorCode = "not_ready"
+	ValidationFailed ErrorCode = "validation_failed"
+	// ConflictMarker means that a file which was given as resolved is not.
+	ConflictMarker ErrorCode = "conflict_marker"
+)
+
+// CodeOf returns the code of a call's error, or "" if it has none.
+func CodeOf(err error) ErrorCode {
+	for _, detail := range status.Convert(err).Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok {
+			return ErrorCode(info.Reason)
+		}
+	}
+	return ""
+}
