@@ -30,7 +30,7 @@ var importRules = []importRule{
 	{"node/api/agentmesh/v1", "Extends the frozen protocol, never the reverse.",
 		"node/api/dkod/v1"},
 	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
-		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache mesh/agh
+		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
 		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch policy preflight query rebase semantic/review session
 		session/feed state state/record upstream verify workspace`},
 	{"web", "Serves health and read-only git, and so needs no session or queue.",
@@ -47,7 +47,7 @@ var importRules = []importRule{
 	{"delegation", "Joins AGH to sessions, from outside both.",
 		"envelope fault gitobj mesh/agh oversight policy session state"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
-		`disk envelope fault gates gitobj index internal/cache internal/notify landing mesh/agh oversight policy rebase
+		`disk envelope fault gates gitobj index internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
 		semantic/graph semantic/merge semantic/review semantic/search session/feed session/presence state state/record
 		verify workspace`},
 	{"session/feed", "Delivers the stored events. It knows no session.",
@@ -83,8 +83,8 @@ var importRules = []importRule{
 	{"index", "Derived from the state on each node, and never written back.",
 		"gitobj internal/cache semantic/graph semantic/search state"},
 	{"verify", "Judges the trees that it is handed. It knows no cluster, so any node can run it.",
-		`gitobj internal/notify policy policy/strictyaml semantic/graph semantic/syntax verify/internal/checkout
-		verify/internal/checks verify/internal/findings verify/internal/folder verify/internal/pipeline
+		`gitobj internal/cache internal/notify policy policy/strictyaml semantic/graph semantic/syntax state/record
+		verify/internal/checkout verify/internal/checks verify/internal/findings verify/internal/folder verify/internal/pipeline
 		verify/internal/sandbox verify/internal/toolchain`},
 	{"verify/internal/checkout", "Joins a folder, its toolchain and the sandbox. It knows files, not git or policy.",
 		`verify/internal/findings verify/internal/folder verify/internal/repository verify/internal/sandbox
@@ -144,8 +144,8 @@ var importRules = []importRule{
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
 	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch policy/strictyaml
-	semantic/internal/radix semantic/internal/wire state/record verify/internal/findings verify/internal/folder
-	verify/internal/sandbox`
+	semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
+	verify/internal/findings verify/internal/folder verify/internal/sandbox`
 
 type importRule struct{ pkg, reason, imports string }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/client"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -27,6 +29,8 @@ type rig struct {
 	// cluster starts three nodes with the repository, when it is first called.
 	cluster func() cluster
 	table   speedTable
+	// statement is what an edit adds, with a verb for its number.
+	statement string
 	// edits makes every edit differ from all before it.
 	edits atomic.Int64
 
@@ -39,7 +43,7 @@ func newRig(b *testing.B) *rig {
 	work.Git("init", "--quiet", "--initial-branch=main")
 	work.Commit("Import", nil)
 	work.Git("repack", "-adq")
-	r := &rig{origin: gittest.Clone(b, work.Dir, "--bare"), git: gitBaseline{work}, files: editableFiles(b, work.Dir)}
+	r := &rig{origin: gittest.Clone(b, work.Dir, "--bare"), git: gitBaseline{work}, files: editableFiles(b, work.Dir), statement: "\n\t_ = %d\n"}
 	r.cluster = sync.OnceValue(func() cluster {
 		nodes := startCluster(b)
 		nodes[0].run("import", r.origin.Dir).ok(b)
@@ -110,7 +114,7 @@ func (w *writer) remember(function int) {
 
 func (w *writer) nextEdit() (path, content string) {
 	file := w.files[w.turn%len(w.files)]
-	w.lastEdit = fmt.Sprintf("\n\t_ = %d\n", w.rig.edits.Add(1))
+	w.lastEdit = fmt.Sprintf(w.rig.statement, w.rig.edits.Add(1))
 	w.turn++
 	return file.path, file.with(w.lastEdit, w.turn/len(w.files))
 }
@@ -129,6 +133,30 @@ func (w *writer) land(took timings) {
 	})
 }
 
+// landAtOnce makes the next edit and lands it, in one call.
+func (w *writer) landAtOnce() (*dkodv1.MergeSuccess, error) {
+	path, content := w.nextEdit()
+	edit := &agentmeshv1.FileEdit{Path: []byte(path), Content: []byte(content)}
+	result, err := w.LandWith(w.t.Context(), &agentmeshv1.LandRequest{Message: "Change a function", Edits: []*agentmeshv1.FileEdit{edit}}, nil)
+	return result.GetLanded(), err
+}
+
+// landByFourCalls does so with dkod's FileWrite, Submit, Verify and Merge.
+func (w *writer) landByFourCalls() (*dkodv1.MergeSuccess, error) {
+	ctx := w.t.Context()
+	path, content := w.nextEdit()
+	if _, err := w.Write(ctx, path, []byte(content)); err != nil {
+		return nil, err
+	}
+	if submitted, err := w.Submit(ctx, ""); err != nil || submitted.Status != dkodv1.SubmitStatus_ACCEPTED {
+		return nil, cmp.Or[error](err, &client.NotLanded{Submit: submitted})
+	}
+	if steps, err := w.Verify(ctx, nil); err != nil || len(steps.Failed()) > 0 {
+		return nil, cmp.Or[error](err, &client.NotLanded{Failed: steps.Failed()})
+	}
+	return w.LandSubmitted(ctx, "Change a function")
+}
+
 // landingLoad is what several writers landed together.
 type landingLoad struct {
 	count     int
@@ -140,21 +168,16 @@ func (l landingLoad) perSecond() float64     { return float64(l.count) / l.took.
 func (l landingLoad) cpuEach() time.Duration { return l.cpu / time.Duration(l.count) }
 
 // landFor counts distinct commits. Any conflict or error fails the benchmark.
-func (r *rig) landFor(b *testing.B, name string, nodes cluster, writers []*writer, duration time.Duration) landingLoad {
+func (r *rig) landFor(b *testing.B, name string, nodes cluster, writers []*writer, duration time.Duration, land func(*writer) (*dkodv1.MergeSuccess, error)) landingLoad {
 	var commits sync.Map
 	var running sync.WaitGroup
 	before, cpu, written, start := nodes.headVersion(), nodes.cpuTime(), nodes.bytesWritten(), time.Now()
 	for _, w := range writers {
 		running.Go(func() {
 			for time.Since(start) < duration && !b.Failed() {
-				path, content := w.nextEdit()
-				_, err := w.Write(b.Context(), path, []byte(content))
-				var landed *dkodv1.MergeSuccess
-				if err == nil {
-					landed, err = w.Land(b.Context(), "Change a function")
-				}
+				landed, err := land(w)
 				if err != nil {
-					b.Errorf("landing %s: %v", path, err)
+					b.Errorf("a landing failed: %v", err)
 				}
 				commits.Store(landed.GetCommitHash(), true)
 			}

@@ -112,7 +112,7 @@ func (r *rig) measureHistory(b *testing.B) {
 	nodes, writers := r.cluster(), r.spreadWriters(b)
 	r.table.note("Under load, the largest node:", "landings/s; live heap; anonymous memory; with mapped files; goroutines; disk")
 	for spent := time.Duration(0); spent < *soakFor || nodes.headVersion() < versions; spent += step {
-		rate := r.landFor(b, "history", nodes, writers, step).perSecond()
+		rate := r.landFor(b, "history", nodes, writers, step, (*writer).landAtOnce).perSecond()
 		var live, anonymous, resident, disk int64
 		var goroutines float64
 		for _, node := range nodes {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -171,16 +170,22 @@ func (r *rig) reportLatencies(b *testing.B, title string, rounds int) {
 }
 
 func (r *rig) measureLandings(b *testing.B) {
-	r.spreadRate = r.landFor(b, "landings", r.cluster(), r.spreadWriters(b), *loadFor)
-	r.table.rate("Landings a second, 16 agents, against git's best", r.spreadRate.perSecond(), r.git.bestLandingRate(b, r), 50)
-	r.table.note("  CPU of three nodes for each", "%s", brief(r.spreadRate.cpuEach()))
-	r.table.note("  written to their disks for each", "%d KB", r.spreadRate.written/int64(r.spreadRate.count)/1e3)
+	writers := r.spreadWriters(b)
+	r.spreadRate = r.landFor(b, "landings", r.cluster(), writers, *loadFor, (*writer).landAtOnce)
+	git := r.git.bestLandingRate(b, r)
+	byFourCalls := r.landFor(b, "four-calls", r.cluster(), writers, *loadFor, (*writer).landByFourCalls)
+	report := func(name string, load landingLoad, least float64) {
+		r.table.rate(name, load.perSecond(), git, least)
+		r.table.note("  CPU of three nodes for each; written to their disks", "%s; %d KB", brief(load.cpuEach()), load.written/int64(load.count)/1e3)
+	}
+	report("Landings a second by Land, 16 agents, against git's best", r.spreadRate, 50)
+	report("The same by dkod's four calls", byFourCalls, 35)
 }
 
 // measureOneFile has every agent write the whole file from memory, with its own function changed.
 func (r *rig) measureOneFile(b *testing.B) {
 	if r.spreadRate.count == 0 {
-		r.spreadRate = r.landFor(b, "landings", r.cluster(), r.spreadWriters(b), *loadFor)
+		r.spreadRate = r.landFor(b, "landings", r.cluster(), r.spreadWriters(b), *loadFor, (*writer).landAtOnce)
 	}
 	nodes, file := r.cluster(), r.medianFileWith(loadAgents)
 	var writers []*writer
@@ -188,7 +193,7 @@ func (r *rig) measureOneFile(b *testing.B) {
 		writers = append(writers, r.newWriter(b, nodes[i%len(nodes)], []sourceFile{file}))
 		writers[i].remember(i)
 	}
-	load := r.landFor(b, "onefile", nodes, writers, *loadFor)
+	load := r.landFor(b, "onefile", nodes, writers, *loadFor, (*writer).landAtOnce)
 	final := nodes.leader().agentOn(b, "", "reader").read(file.path)
 	for _, w := range writers {
 		wantText(b, final, w.lastEdit)
@@ -229,15 +234,9 @@ func (r *rig) measureLimits(b *testing.B) {
 	}
 }
 
-// measureGates uses a real module with real tests: golang.org/x/mod, from this module's dependencies.
 func (r *rig) measureGates(b *testing.B) {
 	needSandbox(b)
-	project := gittest.New(b)
-	check(b, os.CopyFS(project.Dir, os.DirFS(goOutput(b, "list", "-m", "-f", "{{.Dir}}", "golang.org/x/mod"))))
-	// These tests clone from the network.
-	check(b, os.Remove(filepath.Join(project.Dir, "zip", "zip_test.go")))
-	check(b, os.Remove(filepath.Join(project.Dir, "zip", "vendor_test.go")))
-	project.Commit("Import", nil)
+	project := realModule(b)
 	origin := gittest.Clone(b, project.Dir, "--bare")
 	nodes, files := startCluster(b, origin.Dir), editableFiles(b, project.Dir)
 
@@ -256,10 +255,4 @@ func (r *rig) measureGates(b *testing.B) {
 	}
 	r.table.under(fmt.Sprintf("Connect to Push with go test gates, slowest of %d files", len(files)), warm, time.Minute)
 	r.table.note("  with empty build caches", "%s", brief(cold))
-
-	var writers []*writer
-	for i := range loadAgents {
-		writers = append(writers, r.newWriter(b, nodes[i%len(nodes)], share(files, i, loadAgents)))
-	}
-	r.table.note("Landings a second with go test gates, 16 agents", "%.2f", r.landFor(b, "gates", nodes, writers, 2**loadFor).perSecond())
 }

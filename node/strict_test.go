@@ -25,15 +25,21 @@ func TestUnderStrictAFailureStandsAgainstALuckyRun(t *testing.T) {
 		t.Fatal("the gate passed")
 	}
 
-	// A node that has just started remembers no run, like any other node.
+	// A node that has just started remembers no run of its own, like any other node.
 	nodetest.WriteFiles(t, luck, map[string]string{"lucky": ""})
 	p.restart()
 	author.Session = p.Client.Attach(author.ID)
-	author.WantSubmit(dkodv1.SubmitStatus_ACCEPTED)
-	_, err = author.Verify(t.Context(), nil)
-	wantCode(t, err, codes.FailedPrecondition, "a failure stands")
-	_, err = author.Merge(t.Context(), "")
-	wantCode(t, err, codes.FailedPrecondition, "validation_failed")
+	other := p.Agent("other")
+	other.MustWrite("flaky.txt", "one\n")
+	for _, a := range []agent{author, other} {
+		a.WantSubmit(dkodv1.SubmitStatus_ACCEPTED)
+		steps, err = a.Verify(t.Context(), nil)
+		if check(t, err); len(steps.Failed()) == 0 {
+			t.Fatal("the same tree passed by luck")
+		}
+		_, err = a.Merge(t.Context(), "")
+		wantCode(t, err, codes.FailedPrecondition, "validation_failed")
+	}
 
 	author.MustWrite("flaky.txt", "two\n")
 	author.MustLand()

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"crypto/sha1"
 	"maps"
 	"path"
 	"slices"
@@ -226,7 +227,7 @@ func (g *Graph) Dependents(paths []string) (files []string, certain bool) {
 func (g *Graph) followable(p string) bool {
 	family, f := familyOfPath(p), g.file(p)
 	switch {
-	case !family.resolved() || IsFixture(p) || f != nil && (f.Facts == nil || f.Partial):
+	case !family.resolved() || IsFixture(p) || f != nil && !f.importsKnown():
 		return false
 	case family == java:
 		return f != nil // only its text says which package it was in
@@ -240,3 +241,8 @@ func (g *Graph) followable(p string) bool {
 	}
 	return true
 }
+
+// emptyBlob is git's id of a file with no text, whose facts say that it was read in part.
+var emptyBlob = sha1.Sum([]byte("blob 0\x00"))
+
+func (f *file) importsKnown() bool { return f.Facts != nil && (!f.Partial || f.Blob == emptyBlob) }

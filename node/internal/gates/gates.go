@@ -1,7 +1,7 @@
 // Package gates runs a tree's gates on some node of the cluster, and turns the verdict into evidence.
 //
 // Package verify runs them on one machine. This one picks the machine, moves on to
-// another when that one is at fault, and lets a repair past gates that are broken.
+// another when that one is at fault, replicates what a run has shown, and lets a repair past gates that are broken.
 package gates
 
 import (
@@ -167,6 +167,7 @@ func (p *Pool) BuiltIn(s Subject, rules policy.Policy, parsed bool) (Verdict, er
 
 func (p *Pool) job(s Subject, rules policy.Policy) (verify.Job, error) {
 	job := verify.Job{Codebase: s.Codebase, Changeset: s.Changeset, Base: s.Base, Tree: s.Tree, Policy: rules, Overdue: s.Overdue}
+	job.Shared = sharedVerdicts{p.store, p.cluster.Propose, s.Codebase}
 	var err error
 	if job.BaseGraph, err = p.indexes.Graph(s.Codebase, s.Base); err != nil {
 		return job, err

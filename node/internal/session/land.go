@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -36,32 +37,20 @@ func (m *Manager) Land(ctx context.Context, id string, req LandRequest) (result 
 		return result, err
 	}
 	m.catchUp(ctx)
-	reused := false
-	if len(req.Changes) == 0 {
-		err = m.with(id, writing, func(s *session) (err error) {
-			reused, err = s.reuseSubmission(ctx)
-			result.Earlier = reused && !s.awaitsMerge()
-			return err
-		})
-	}
-	if err != nil {
-		return result, err
-	}
-	changes := req.Changes
+	submission, made := Submission{Changes: req.Changes}, toLand
 	// The policy, or the session, can move on while a submission waits. A new one is then made, but not for ever.
 	const tries = 3
-	for try := range tries {
-		if try > 0 || !reused {
-			submitted, submitErr := m.submit(ctx, id, Submission{Changes: changes}, true)
-			if submitErr != nil || len(submitted.Rejections)+len(submitted.Conflicts) > 0 {
-				return Landed{NotSubmitted: &submitted}, submitErr
-			}
-			changes = nil
+	for range tries {
+		submitted, submitErr := m.submit(ctx, id, submission, made)
+		if submitErr != nil || len(submitted.Rejections)+len(submitted.Conflicts) > 0 {
+			return Landed{NotSubmitted: &submitted}, submitErr
 		}
+		result.Earlier = submitted.landed
 		result.Merged, err = m.mergeUntested(ctx, id, req.MergeRequest)
 		if !needsNewSubmission(result.Merged, err) {
 			break
 		}
+		submission, made = Submission{}, toLandAnew
 	}
 	if failed := failedSteps(result.Steps); len(failed) > 0 {
 		m.publishCall(id, Activity{Kind: ActivityVerify, FailedSteps: failed})
@@ -70,23 +59,38 @@ func (m *Manager) Land(ctx context.Context, id string, req LandRequest) (result 
 	return result, m.reportMerge(ctx, id, result.Merged, err)
 }
 
-// reuseSubmission reports whether the latest submission has all of the session's edits and has not failed.
+// keepSubmission reports whether the latest submission has all of the session's edits and has not failed.
 // If so, it readies that for the queue.
-func (s *session) reuseSubmission(ctx context.Context) (bool, error) {
+func (s *session) keepSubmission(ctx context.Context) (bool, error) {
 	c := s.changeset
 	if c == nil || c.State == state.Rejected || s.work.HasConflicts() {
 		return false, nil
 	}
-	edited, err := s.unsubmitted()
-	switch {
-	case edited || err != nil:
+	if same, err := s.sameAsSubmitted(); !same || err != nil {
 		return false, err
-	case c.State == state.Merged:
-		return s.hasNothingToSubmit(), nil
-	case c.State == state.Submitted && !c.GatesAtMerge:
+	}
+	if s.WrittenFor > c.Submission {
+		// A call that is repeated writes its edits again.
+		if err := s.editHeader(func(h *header) { h.WrittenFor = c.Submission }); err != nil {
+			return false, err
+		}
+	}
+	if c.State == state.Submitted && !c.GatesAtMerge {
 		return true, s.leaveGatesToQueue(ctx)
 	}
 	return true, nil
+}
+
+func (s *session) sameAsSubmitted() (bool, error) {
+	c := s.changeset
+	switch {
+	case c.State == state.Merged:
+		return len(s.work.Modified()) == 0, nil
+	case c.BaseVersion != s.work.Base:
+		return s.WrittenFor <= c.Submission, nil
+	}
+	_, view, err := s.work.Trees()
+	return err == nil && view.Hash() == gitobj.HashFrom(c.Tree), err
 }
 
 // needsNewSubmission recognises a merge that was refused because its submission is out of date.

@@ -36,6 +36,8 @@ type Submitted struct {
 	Conflicts   []workspace.Conflict
 	// Review is the local review of an accepted submission.
 	Review *LocalReview
+
+	landed bool // the submission that was kept has landed already
 }
 
 // Rejection is why a submission was turned down with nothing applied.
@@ -46,11 +48,20 @@ type Rejection struct {
 // Submit replicates the session's edits as its changeset's next submission.
 func (m *Manager) Submit(ctx context.Context, id string, sub Submission) (Submitted, error) {
 	m.catchUp(ctx)
-	return m.submit(ctx, id, sub, false)
+	return m.submit(ctx, id, sub, toVerify)
 }
 
-// submit with toLand leaves the gates to the queue, and makes no review, which nobody would wait to read.
-func (m *Manager) submit(ctx context.Context, id string, sub Submission, toLand bool) (result Submitted, err error) {
+// purpose is what a submission is made for.
+type purpose int
+
+const (
+	toVerify purpose = iota
+	// toLand leaves the gates to the queue, and keeps the latest submission if that has the same edits.
+	toLand
+	toLandAnew
+)
+
+func (m *Manager) submit(ctx context.Context, id string, sub Submission, made purpose) (result Submitted, err error) {
 	defer func() {
 		m.publishCall(id, Activity{Kind: ActivitySubmit, Err: err, Rejected: len(result.Rejections) > 0, Conflicts: result.Conflicts})
 	}()
@@ -68,12 +79,19 @@ func (m *Manager) submit(ctx context.Context, id string, sub Submission, toLand 
 		if result.Rejections, err = s.applyChanges(ctx, sub); err != nil || len(result.Rejections) > 0 {
 			return err
 		}
-		if s.hasNothingToSubmit() {
+		if made == toLand {
+			kept, err := s.keepSubmission(ctx)
+			if kept || err != nil {
+				result.landed = !s.awaitsMerge()
+				return err
+			}
+		}
+		if len(s.work.Modified()) == 0 && !s.awaitsMerge() && (made != toVerify || s.WrittenFor <= s.changeset.GetSubmission()) {
 			result.Rejections = []Rejection{{Message: "No changes to submit"}}
 			return nil
 		}
-		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), toLand)
-		if err == nil && len(result.Conflicts) == 0 && !toLand {
+		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), made != toVerify)
+		if err == nil && len(result.Conflicts) == 0 && made == toVerify {
 			result.Review = s.reviewSubmitted()
 		}
 		return err
@@ -99,10 +117,6 @@ func (s *session) checkChangeset(id string) error {
 }
 
 func (s *session) awaitsMerge() bool { return s.changeset != nil && s.changeset.State != state.Merged }
-
-func (s *session) hasNothingToSubmit() bool {
-	return len(s.work.Modified()) == 0 && s.WrittenFor <= s.changeset.GetSubmission() && !s.awaitsMerge()
-}
 
 // applyChanges applies all of a submission's changes, or says why not.
 func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection, error) {

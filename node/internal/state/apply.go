@@ -160,6 +160,8 @@ func (a *applier) run() error {
 		return a.note(action.Note)
 	case *record.Command_RecordReview:
 		return a.recordReview(action.RecordReview)
+	case *record.Command_RecordVerdicts:
+		return a.recordVerdicts(action.RecordVerdicts)
 	case *record.Command_SetUpstream:
 		return a.setUpstream(action.SetUpstream)
 	}

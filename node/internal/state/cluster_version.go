@@ -39,7 +39,7 @@ var steps = [NewestClusterVersion + 1]step{
 		"reassign", "end_changeset", "expire_changeset", "escalate", "decide", "end_mandate", "create_work",
 		"select_work", "advance_work", "note", "set_upstream", "record_review",
 	}},
-	2: {kinds: []protoreflect.Name{"raise_version"}},
+	2: {kinds: []protoreflect.Name{"raise_version", "record_verdicts"}},
 }
 
 // errUnknownKind stops a node. Skipping the command would leave it with other state than the rest.

@@ -45,6 +45,10 @@ const (
 	endedTag      = 'y'
 	branchTag     = 'b'
 	reviewTag     = 'r'
+
+	verdictTag      = 'd'
+	verdictOrderTag = 'q'
+	lastVerdictTag  = 't'
 )
 
 // space is the prefix of one codebase's keys. Nothing is shared between

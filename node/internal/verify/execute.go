@@ -33,6 +33,9 @@ type execution struct {
 	// inconclusive is set by a failure that a later run need not repeat, such as a timeout.
 	inconclusive    bool
 	partlyInstalled bool // scripts run although a project could not be installed
+
+	treeKeys, headKeys func() *unitKeys
+	units              map[checkout.Unit]unitRuns // those that have run on the job's tree
 }
 
 func (e *execution) emit(steps ...Step) {
@@ -192,7 +195,11 @@ func (e *execution) attempt(ctx context.Context, g gate, timeout time.Duration) 
 	case g.detected != "":
 		selected := e.plan.selected
 		selected.Except = g.passed
-		return e.workspace.Check(ctx, g.detected, selected)
+		outcome := e.workspace.Check(ctx, g.detected, selected, e.recallUnit)
+		if e.workspace.Tree == e.plan.tree {
+			e.noteUnits(outcome.Units)
+		}
+		return outcome
 	case timeout <= 0:
 		message := "the pipeline timed out after " + e.plan.timeout.String()
 		return checkout.Outcome{Ran: true, Failed: true, Stopped: true, Output: message + "\n",

@@ -1,10 +1,13 @@
 package verify
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -22,6 +25,9 @@ type Reach struct {
 	narrows func(string) bool
 	// launchers are the files that start programs or load code by name, and so can reach any file. The set is never changed.
 	launchers map[string]bool
+	// othersDigest hashes all the files that narrows does not match.
+	othersDigest func() string
+	projects     string // tells whether narrows has changed
 
 	scripted bool // the gates are scripts, which may read any file
 	ungated  bool
@@ -40,7 +46,8 @@ func (r *Runner) Reach(codebase string, tree gitobj.Tree, g *graph.Graph) (Reach
 	}
 	reach.tree, reach.launchers = tree, maps.Clone(reach.launchers)
 	for _, change := range changes {
-		if delete(reach.launchers, change.Path); isRegular(change.After) && toolchain.MayLaunch(change.Path) {
+		delete(reach.launchers, change.Path)
+		if isRegular(change.After) && toolchain.MayLaunch(change.Path) {
 			content, err := tree.Blob(change.After.Hash)
 			if err != nil {
 				return Reach{}, err
@@ -50,9 +57,12 @@ func (r *Runner) Reach(codebase string, tree gitobj.Tree, g *graph.Graph) (Reach
 			}
 		}
 	}
+	onlySources := reach.narrows != nil && !slices.ContainsFunc(changes, func(c gitobj.Change) bool {
+		return !reach.narrows(c.Path) || c.Before.Exists() && !isRegular(c.Before) || c.After.Exists() && !isRegular(c.After)
+	})
 	// An edit to a source file leaves the projects as they are.
-	if reach.narrows == nil || slices.ContainsFunc(changes, func(c gitobj.Change) bool { return c.Before.Mode != c.After.Mode || !reach.narrows(c.Path) }) {
-		if err := reach.detect(r); err != nil {
+	if !onlySources || slices.ContainsFunc(changes, func(c gitobj.Change) bool { return c.Before.Mode != c.After.Mode }) {
+		if err := reach.detect(r, codebase, onlySources); err != nil {
 			return Reach{}, err
 		}
 	}
@@ -61,8 +71,8 @@ func (r *Runner) Reach(codebase string, tree gitobj.Tree, g *graph.Graph) (Reach
 	return reach, nil
 }
 
-func (r *Reach) detect(runner *Runner) (err error) {
-	if r.listing, err = runner.list(r.tree); err != nil {
+func (r *Reach) detect(runner *Runner, codebase string, onlySources bool) (err error) {
+	if r.listing, err = runner.listings.of(codebase, r.tree); err != nil {
 		return err
 	}
 	projects := toolchain.Detect(r.listing, r.listing)
@@ -71,7 +81,36 @@ func (r *Reach) detect(runner *Runner) (err error) {
 	r.narrows = toolchain.Narrows(projects)
 	r.scripted = unreadable != nil || broken != nil || rules.Setup != "" || declared != nil && len(declared.stages) > 0
 	r.ungated = !r.scripted && (declared != nil || !hasAny(projects, toolchain.Gates...))
+	var kinds strings.Builder
+	for _, p := range projects {
+		fmt.Fprintf(&kinds, "%q %t %d\n", p.From, p.Narrows != nil, len(p.Gates))
+	}
+	if listing, narrows := r.listing, r.narrows; !onlySources || kinds.String() != r.projects {
+		r.projects = kinds.String()
+		r.othersDigest = sync.OnceValue(func() string {
+			hash := sha256.New()
+			for _, name := range listing.Paths {
+				if file := listing.Files[name]; file.Mode&fs.ModeType != 0 || !narrows(name) {
+					fmt.Fprintf(hash, "%s\x00%o %s", name, file.Mode, file.Blob[:])
+				}
+			}
+			return string(hash.Sum(nil))
+		})
+	}
 	return r.listing.Err
+}
+
+// clashing returns a file that can fail a build by having a name like this one's, or "".
+func (r Reach) clashing(file string) string {
+	if i := slices.IndexFunc(r.listing.Paths, toolchain.ClashesWith(file)); i >= 0 {
+		return r.listing.Paths[i]
+	}
+	return ""
+}
+
+// mayUseAnyFile is true of a launcher, and of a link, whose target the graph does not follow.
+func (r Reach) mayUseAnyFile(file string) bool {
+	return r.launchers[file] || r.listing.Files[file].Mode&fs.ModeType != 0
 }
 
 // of returns, sorted, the paths and every file that they can affect in g, or else why that may be any file.
@@ -83,8 +122,8 @@ func (r Reach) of(g *graph.Graph, paths []string) (files []string, whyAll string
 		if !r.narrows(file) || r.listing.Files[file].Mode&fs.ModeType != 0 {
 			return nil, "any test may depend on " + file
 		}
-		if i := slices.IndexFunc(r.listing.Paths, func(other string) bool { return toolchain.Clash(file, other) }); i >= 0 {
-			return nil, "the names of " + file + " and " + r.listing.Paths[i] + " may clash"
+		if other := r.clashing(file); other != "" {
+			return nil, "the names of " + file + " and " + other + " may clash"
 		}
 	}
 	paths = slices.Clone(paths)

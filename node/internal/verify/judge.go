@@ -117,17 +117,13 @@ type headOutcome struct {
 	expires time.Time // zero if it holds for good
 }
 
-// redTestsHold is how long the changes on a red head share the runs that showed it. Tests can fail by bad luck.
-const redTestsHold = 5 * time.Minute
-
 // rememberGreen notes the tests that the tree has passed whole. Once it is the head, a failing change need not run them there.
 func (e *execution) rememberGreen() {
-	const holds = time.Hour // a head can turn red with the calendar
 	for _, g := range e.plan.gates() {
 		// Findings in a step that passed are failures that were excused.
 		passed := slices.ContainsFunc(e.report.Steps, func(s Step) bool { return s.Name == g.Name && s.Status == Passed && len(s.Findings) == 0 })
 		if passed && (g.detected == toolchain.Tests && e.plan.selected.All && e.workspace != nil && e.workspace.Complete() || g.Run != "" && !g.ChangesetAware) {
-			e.runner.onHead.Add(e.greenKey(e.job.Tree, g), headOutcome{expires: time.Now().Add(holds)})
+			e.runner.onHead.Add(e.greenKey(e.job.Tree, g), headOutcome{expires: time.Now().Add(passHolds)})
 		}
 	}
 }
@@ -162,7 +158,7 @@ func (e *execution) runOnHead(ctx context.Context, g gate, runsTests bool) check
 			return known.Outcome
 		}
 		if known.Failed && runsTests {
-			known.expires = time.Now().Add(redTestsHold)
+			known.expires = time.Now().Add(failureHolds)
 		}
 		if known.expires.IsZero() || known.Stopped || known.Missing {
 			break

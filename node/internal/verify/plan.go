@@ -3,15 +3,12 @@ package verify
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
@@ -88,15 +85,19 @@ func (r *Runner) plan(job Job, changes []gitobj.Change) (*plan, error) {
 	if detect {
 		p = &plan{}
 	}
-	if p.head, err = r.list(job.Base); err != nil {
+	if p.head, err = r.listings.of(job.Codebase, job.Base); err != nil {
 		return nil, err
 	}
 	if p.trusted = p.head; job.Trusted != nil {
-		if p.trusted, err = r.list(*job.Trusted); err != nil {
+		if p.trusted, err = r.listings.of(job.Codebase, *job.Trusted); err != nil {
 			return nil, err
 		}
 	}
-	p.tree = applyChanges(p.head, job.Tree, changes)
+	if p.tree = p.head; len(changes) > 0 {
+		if p.tree, err = r.listings.of(job.Codebase, job.Tree); err != nil {
+			return nil, err
+		}
+	}
 	paths := pathsOf(changes)
 	p.projects = toolchain.MarkBystanders(toolchain.Detect(p.head, p.tree), paths)
 	// The way out of a build that we cannot run is a change to the policy, which it must not hold up.
@@ -159,51 +160,4 @@ func (p *plan) identity(job Job) string {
 		base, selected = job.Base.Hash(), p.selected
 	}
 	return fmt.Sprintf("%q %s %q %#v %d %x %#v", job.Codebase, job.Policy.EvidenceProfile, job.Policy.Setup, p.stages, p.timeout, base[:], selected)
-}
-
-// list returns every file of a head. Many jobs share one head, so recent lists are kept.
-func (r *Runner) list(head gitobj.Tree) (*toolchain.Tree, error) {
-	listed, ok := r.listings.Get(head.Hash())
-	if !ok {
-		listed.Files = map[string]folder.File{}
-		err := head.Walk("", func(path string, e gitobj.Entry) error {
-			if e.Mode != gitobj.ModeDir {
-				listed.Files[path] = fileOf(e)
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-		listed.Paths = slices.Sorted(maps.Keys(listed.Files))
-		r.listings.Add(head.Hash(), listed)
-	}
-	listed.Blob = blobsOf(head)
-	return &listed, nil
-}
-
-func applyChanges(head *toolchain.Tree, tree gitobj.Tree, changes []gitobj.Change) *toolchain.Tree {
-	if len(changes) == 0 {
-		return head
-	}
-	files := maps.Clone(head.Files)
-	for _, change := range changes {
-		if change.After == (gitobj.Entry{}) {
-			delete(files, change.Path)
-		} else {
-			files[change.Path] = fileOf(change.After)
-		}
-	}
-	return &toolchain.Tree{Files: files, Paths: slices.Sorted(maps.Keys(files)), Blob: blobsOf(tree)}
-}
-
-func blobsOf(tree gitobj.Tree) func([20]byte) ([]byte, error) {
-	return func(blob [20]byte) ([]byte, error) { return tree.Blob(blob) }
-}
-
-func fileOf(e gitobj.Entry) folder.File {
-	modes := map[gitobj.Mode]fs.FileMode{
-		gitobj.ModeFile: 0o644, gitobj.ModeExecutable: 0o755, gitobj.ModeSymlink: fs.ModeSymlink, gitobj.ModeSubmodule: fs.ModeDir,
-	}
-	return folder.File{Mode: modes[e.Mode], Blob: e.Hash}
 }

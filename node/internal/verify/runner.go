@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
+	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
@@ -58,10 +58,10 @@ type Runner struct {
 	paces  paces
 	logs   logLedger
 
-	listings *lru.Cache[gitobj.Hash, toolchain.Tree]
-	results  *lru.Cache[resultKey, Report]
-	onHead   *lru.Cache[resultKey, headOutcome]
-	reaches  *lru.Cache[string, Reach] // by codebase
+	listings listings
+	verdicts *cache.Cache[verdictKey, *record.Verdict] // this node's own, which need no quorum
+	onHead   *cache.Cache[resultKey, headOutcome]
+	reaches  *cache.Cache[string, Reach] // by codebase
 
 	closed context.Context
 	close  context.CancelFunc
@@ -105,10 +105,11 @@ func NewRunner(config Config) (*Runner, error) {
 		return nil, fmt.Errorf("create the verify folder: %w", err)
 	}
 	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*checkout.Slot{}}
-	r.listings, _ = lru.New[gitobj.Hash, toolchain.Tree](4) // New fails only for a size below 1
-	r.results, _ = lru.New[resultKey, Report](1024)
-	r.onHead, _ = lru.New[resultKey, headOutcome](256)
-	r.reaches, _ = lru.New[string, Reach](64)
+	r.verdicts = cache.New[verdictKey, *record.Verdict](8 << 20)
+	r.onHead = cache.NewCounted[resultKey, headOutcome](256)
+	r.reaches = cache.NewCounted[string, Reach](64)
+	r.listings.recent = cache.NewCounted[gitobj.Hash, toolchain.Tree](8)
+	r.listings.last = cache.NewCounted[string, gitobj.Tree](64)
 	r.closed, r.close = context.WithCancel(context.Background())
 	r.host = sync.OnceValues(r.findHost)
 	return r, nil
@@ -225,6 +226,9 @@ func (r *Runner) Run(ctx context.Context, job Job, each func(Step)) (Report, err
 		}
 		run.report.Environment = run.host.Environment
 	}
+	run.units = map[checkout.Unit]unitRuns{}
+	run.treeKeys = sync.OnceValue(func() *unitKeys { return run.keysFor(job.Tree, job.Graph) })
+	run.headKeys = sync.OnceValue(func() *unitKeys { return run.keysFor(job.Base, job.BaseGraph) })
 	run.emit(steps...)
 	return r.runGates(ctx, run)
 }

@@ -14,8 +14,7 @@ import (
 
 // runGates reuses an earlier result, or waits for a slot and runs the plan.
 func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
-	key := keyOf(run.job.Tree, run.plan.identity(run.job))
-	if earlier, ok := r.results.Get(key); ok {
+	if earlier, ok := run.recallWhole(); ok {
 		return r.count(run.reuse(earlier), 0), nil
 	}
 	ctx, done, err := r.begin(ctx)
@@ -29,7 +28,7 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 			return Report{}, err
 		}
 		defer leave()
-		if earlier, ok := r.results.Get(key); ok { // its twin was ahead in the line
+		if earlier, ok := run.recallWhole(); ok { // its twin was ahead in the line
 			return r.count(run.reuse(earlier), 0), nil
 		}
 		run.slot = r.slot(run.host, slotKey{codebase: run.job.Codebase, number: turn.slot})
@@ -49,11 +48,9 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 	final := run.job.Policy.EvidenceProfile == policy.Strict && !run.inconclusive
 	// A change to the gates can be judged anew on the same tree, once an operator backs it.
 	report.Stands = final && !report.Passed && !slices.ContainsFunc(pathsOf(run.changes), DefinesGates)
-	if report.Passed || final {
-		kept := report
-		kept.Steps = slices.Clone(report.Steps[builtInSteps:])
-		r.results.Add(key, kept)
-	}
+	gatesOnly := report
+	gatesOnly.Steps = report.Steps[builtInSteps:]
+	run.keepVerdicts(ctx, gatesOnly, final)
 	return report, nil
 }
 

@@ -24,6 +24,8 @@ type Job struct {
 	BaseGraph, Graph *graph.Graph
 	// Parsed means that each changed file has passed the syntax check as it is, on top of the same earlier text.
 	Parsed bool
+	// Shared, if set, has the verdicts of other nodes, and takes those of this run.
+	Shared SharedVerdicts
 	// Overdue, if set, is called from another goroutine once a gate has taken far longer than it usually does. The run goes on.
 	Overdue func()
 }
@@ -76,7 +78,7 @@ type Report struct {
 	TimedOut    bool     `json:"timed_out,omitempty"`   // a required gate was stopped by its time limit
 	// Verified says that the tree passed, and that a gate which runs a command was among those that it passed.
 	Verified bool `json:"verified,omitempty"`
-	Reused   bool `json:"reused,omitempty"` // no command ran: this node had run the same gates on the same tree
+	Reused   bool `json:"reused,omitempty"` // no command ran: some node had run the same gates on the same tree
 	// Unavailable says that the failure is this node's, such as a missing tool: another node may pass the tree.
 	Unavailable bool `json:"unavailable,omitempty"`
 	// Stands says that the tree failed under strict, and that no later run on any node may overrule that.

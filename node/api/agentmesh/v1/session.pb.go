@@ -394,7 +394,8 @@ type LandRequest struct {
 	Message     string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	AuthorName  string `protobuf:"bytes,3,opt,name=author_name,json=authorName,proto3" json:"author_name,omitempty"`
 	AuthorEmail string `protobuf:"bytes,4,opt,name=author_email,json=authorEmail,proto3" json:"author_email,omitempty"`
-	// Made first, as by Edit.
+	// Made first, as by Edit. A repeated call makes them again, so send an edit that
+	// must not be repeated, such as a replacement, by Edit.
 	Edits []*FileEdit `protobuf:"bytes,5,rep,name=edits,proto3" json:"edits,omitempty"`
 	// Made next, as by dkod.v1's Submit.
 	Changes       []*v1.Change `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`

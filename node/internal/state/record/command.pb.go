@@ -134,6 +134,7 @@ type Command struct {
 	//	*Command_Note
 	//	*Command_SetUpstream
 	//	*Command_RecordReview
+	//	*Command_RecordVerdicts
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -451,6 +452,15 @@ func (x *Command) GetRecordReview() *RecordReview {
 	return nil
 }
 
+func (x *Command) GetRecordVerdicts() *RecordVerdicts {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RecordVerdicts); ok {
+			return x.RecordVerdicts
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -571,6 +581,10 @@ type Command_RecordReview struct {
 	RecordReview *RecordReview `protobuf:"bytes,80,opt,name=record_review,json=recordReview,proto3,oneof"`
 }
 
+type Command_RecordVerdicts struct {
+	RecordVerdicts *RecordVerdicts `protobuf:"bytes,81,opt,name=record_verdicts,json=recordVerdicts,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Action() {}
 
 func (*Command_AddInvite) isCommand_Action() {}
@@ -629,6 +643,8 @@ func (*Command_SetUpstream) isCommand_Action() {}
 
 func (*Command_RecordReview) isCommand_Action() {}
 
+func (*Command_RecordVerdicts) isCommand_Action() {}
+
 // Result is what applying a command gave. A refused command changes nothing.
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -686,7 +702,7 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\freview.proto\"\xd7\x0e\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\freview.proto\x1a\rverdict.proto\"\xa4\x0f\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -724,7 +740,8 @@ const file_command_proto_rawDesc = "" +
 	"\fadvance_work\x18- \x01(\v2\x1d.agentmesh.record.AdvanceWorkH\x00R\vadvanceWork\x12,\n" +
 	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x12B\n" +
 	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstream\x12E\n" +
-	"\rrecord_review\x18P \x01(\v2\x1e.agentmesh.record.RecordReviewH\x00R\frecordReviewB\b\n" +
+	"\rrecord_review\x18P \x01(\v2\x1e.agentmesh.record.RecordReviewH\x00R\frecordReview\x12K\n" +
+	"\x0frecord_verdicts\x18Q \x01(\v2 .agentmesh.record.RecordVerdictsH\x00R\x0erecordVerdictsB\b\n" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x19.agentmesh.record.RefusalR\arefusal\x12\x18\n" +
@@ -788,6 +805,7 @@ var file_command_proto_goTypes = []any{
 	(*Note)(nil),            // 29: agentmesh.record.Note
 	(*SetUpstream)(nil),     // 30: agentmesh.record.SetUpstream
 	(*RecordReview)(nil),    // 31: agentmesh.record.RecordReview
+	(*RecordVerdicts)(nil),  // 32: agentmesh.record.RecordVerdicts
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -819,12 +837,13 @@ var file_command_proto_depIdxs = []int32{
 	29, // 26: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
 	30, // 27: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
 	31, // 28: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
-	0,  // 29: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	32, // 29: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
+	0,  // 30: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -837,6 +856,7 @@ func file_command_proto_init() {
 	file_expiry_proto_init()
 	file_oversight_proto_init()
 	file_review_proto_init()
+	file_verdict_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Found)(nil),
 		(*Command_AddInvite)(nil),
@@ -867,6 +887,7 @@ func file_command_proto_init() {
 		(*Command_Note)(nil),
 		(*Command_SetUpstream)(nil),
 		(*Command_RecordReview)(nil),
+		(*Command_RecordVerdicts)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

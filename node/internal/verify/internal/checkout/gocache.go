@@ -2,16 +2,12 @@ package checkout
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,14 +19,14 @@ import (
 // goState decides who may write to a codebase's build cache.
 //
 // Compiling Go runs none of the project's code, and files its results under the
-// hash of their inputs, so the compiler may write there. Everything else gets a
-// view: a folder that mirrors the read-only cache, reset before the next run.
+// hash of their inputs, so the compiler may write there. Everything else reads it
+// through the program in gooverlay, and writes to a folder that no later run sees.
 type goState struct {
 	enabled bool
 	cache   sandbox.Mount
-	mayKeep bool // no project code has run in the workspace, and the hashes cover all that changed
-	viewed  bool
-	listed  map[string][]goPackage // by project
+	mayKeep bool                   // no project code has run in the workspace, and the hashes cover all that changed
+	listed  map[string][]goPackage // by project; a workspace has one selection
+	tests   goTests
 }
 
 func (w *Workspace) enableGo() error {
@@ -40,63 +36,49 @@ func (w *Workspace) enableGo() error {
 	if headers := w.Tree.Under(".", isIncluded); len(headers) > 0 {
 		w.Env = append(slices.Clone(w.Env), "CGO_CPPFLAGS=-DAGENTMESH_HEADERS_"+w.Tree.Digest(headers))
 	}
-	return os.MkdirAll(cache.Source, 0o755)
+	if err := folder.RemoveAll(w.goRun); err != nil {
+		return err
+	}
+	return errors.Join(os.MkdirAll(cache.Source, 0o755), os.MkdirAll(filepath.Join(w.goRun, "cache"), 0o755))
 }
 
 var isIncluded = regexp.MustCompile(`\.(h|hh|hpp|hxx|inc|inl|def|c|cc|cpp|cxx|m|S|a)$`).MatchString
 
-// goCache returns the build cache for the next command.
-func (w *Workspace) goCache(compileOnly bool) ([]string, []sandbox.Mount, error) {
+// cacheUser is what a command may do with the build cache.
+type cacheUser int
+
+const (
+	compiler   cacheUser = iota // it runs none of the project's code
+	anyCommand                  // later commands of the run see what it writes
+	oneTest                     // nothing else sees what it writes
+)
+
+// withGoCache gives a command the build cache.
+func (w *Workspace) withGoCache(c sandbox.Command, user cacheUser) sandbox.Command {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	g := &w.golang
+	g, box := &w.golang, w.host.box
 	if !g.enabled {
-		return nil, nil, nil
+		return c
 	}
-	if g.mayKeep = g.mayKeep && compileOnly; g.mayKeep {
-		return []string{"GOCACHE=" + w.host.box.Path(g.cache)}, []sandbox.Mount{writable(g.cache)}, nil
+	g.mayKeep = g.mayKeep && user == compiler
+	if g.mayKeep {
+		c.Env = append(c.Env, "GOCACHE="+box.Path(g.cache))
+		c.Mounts = append(c.Mounts, writable(g.cache))
+		return c
 	}
-	view := sandbox.Mount{Source: w.goView.Dir, Target: "/go-view", Writable: true}
-	if !g.viewed {
-		if err := resetView(w.goView, g.cache.Source, w.host.box.Path(g.cache)); err != nil {
-			return nil, nil, err
-		}
-		g.viewed = true
+	ofRun := sandbox.Mount{Source: filepath.Join(w.goRun, "cache"), Target: "/go-run", Writable: user != oneTest}
+	if ofRun.Writable {
+		c.Env = append(c.Env, "GOCACHE="+box.Path(ofRun))
 	}
-	return []string{"GOCACHE=" + w.host.box.Path(view)}, []sandbox.Mount{g.cache, view}, nil
-}
-
-// cacheEntries matches a build cache's index entries (-a) and the outputs that they name (-d).
-const cacheEntries = "??/*-[ad]"
-
-// resetView makes view show the entries of cache, and nothing else. Commands see cache at target.
-// Outputs are links. The small index entries are copies, because Go writes them again when it uses them.
-func resetView(view *folder.Folder, cache, target string) error {
-	entries, err := fs.Glob(os.DirFS(cache), cacheEntries)
-	if err != nil {
-		return err
+	c.Mounts = append(c.Mounts, g.cache, ofRun)
+	// With no seed, nothing has been compiled that the overlay could show.
+	programs := sandbox.Mount{Source: filepath.Join(w.host.goSeed(), "bin"), Target: "/go-overlay"}
+	if _, err := os.Stat(programs.Source); err == nil {
+		c.Env = append(c.Env, fmt.Sprintf(`GOCACHEPROG="%s/gooverlay" "%s" "%s"`, box.Path(programs), box.Path(g.cache), box.Path(ofRun)))
+		c.Mounts = append(c.Mounts, programs)
 	}
-	files, names := map[string]folder.File{}, map[[20]byte]string{}
-	for _, name := range entries {
-		sum := sha256.Sum256([]byte(name))
-		file := folder.File{Mode: 0o644, Blob: [20]byte(sum[:20])}
-		if strings.HasSuffix(name, "-d") {
-			file.Mode = fs.ModeSymlink
-		}
-		files[name], names[file.Blob] = file, name
-	}
-	_, err = view.Sync(files, func(blob [20]byte) ([]byte, error) {
-		if strings.HasSuffix(names[blob], "-d") {
-			return []byte(path.Join(target, names[blob])), nil
-		}
-		entry, _ := os.ReadFile(filepath.Join(cache, names[blob])) // one that Go has just evicted becomes a miss
-		return entry, nil
-	})
-	if err != nil {
-		return err
-	}
-	// A recent date spares each run Go's sweep for old entries.
-	return os.WriteFile(filepath.Join(view.Dir, "trim.txt"), strconv.AppendInt(nil, time.Now().Unix(), 10), 0o644)
+	return c
 }
 
 var mayRunGo = regexp.MustCompile(`\b(go|make|just|task|mage|golangci-lint|staticcheck|gotestsum)\b|\.sh\b|(^|\s)\./\w`)
@@ -146,83 +128,3 @@ const (
 	// goTestVet runs the part of vet that go test does, which is cached apart, and runs no test.
 	goTestVet = "go test -c -o /dev/null"
 )
-
-var seedModule = map[string]string{
-	"go.mod":       "module seed\n\ngo 1.21\n",
-	"seed_test.go": "package seed\n\nimport (\n\t_ \"encoding/json\"\n\t_ \"log\"\n\t\"testing\"\n)\n\nfunc TestSeed(*testing.T) {}\n",
-}
-
-// seedGoCache starts a codebase's cache with the compiled packages that every
-// test needs. They hold no project's code, so all of a user's nodes share them.
-func (w *Workspace) seedGoCache(ctx context.Context) error {
-	marker := filepath.Join(w.golang.cache.Source, "seeded-"+w.host.goID)
-	if _, err := os.Stat(marker); err == nil || w.host.goID == "" {
-		return nil
-	}
-	unlock, err := lock(ctx, w.host.shared)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	seed := filepath.Join(w.host.shared, "go-"+w.host.goID)
-	if _, err := os.Stat(seed); err != nil {
-		if err := w.host.buildSeed(ctx, seed); errors.Is(err, errNoSeed) {
-			return nil // the gate meets the same fault, and names it
-		} else if err != nil {
-			return err
-		}
-	}
-	if err := linkEntries(filepath.Join(seed, "cache"), w.golang.cache.Source); err != nil {
-		return fmt.Errorf("seed the Go build cache: %w", err)
-	}
-	return os.WriteFile(marker, nil, 0o644)
-}
-
-var errNoSeed = errors.New("the node is short of disk or memory")
-
-func (h *Host) buildSeed(ctx context.Context, seed string) error {
-	stage := sandbox.Mount{Source: seed + ".partial", Target: "/seed", Writable: true}
-	if err := writeFiles(filepath.Join(stage.Source, "module"), seedModule); err != nil {
-		return err
-	}
-	for _, script := range []string{toolchain.GoCompile, goVet, goTestVet} {
-		result, err := h.box.Run(ctx, sandbox.Command{
-			Args: []string{"sh", "-c", script}, Dir: path.Join(h.box.Path(stage), "module"), Mounts: []sandbox.Mount{stage}, Timeout: Timeout,
-			Env: append(slices.Clone(toolchain.GoEnv), "GOPROXY=off", "PATH="+strings.Join(h.path, ":"), "GOCACHE="+path.Join(h.box.Path(stage), "cache")),
-		})
-		if err != nil {
-			return err
-		}
-		if result.NodeFault {
-			return errNoSeed
-		}
-		if !result.OK() {
-			return fmt.Errorf("this node's Go cannot compile its standard library: %s %s", result.Stopped, result.Output)
-		}
-	}
-	return os.Rename(stage.Source, seed)
-}
-
-func linkEntries(from, to string) error {
-	entries, err := fs.Glob(os.DirFS(from), cacheEntries)
-	if err != nil {
-		return err
-	}
-	for _, name := range entries {
-		source, target := filepath.Join(from, name), filepath.Join(to, name)
-		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-			return err
-		}
-		if err := os.Link(source, target); err == nil || errors.Is(err, fs.ErrExist) {
-			continue
-		}
-		content, err := os.ReadFile(source) // on another file system
-		if err == nil {
-			err = os.WriteFile(target, content, 0o644)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -3,7 +3,6 @@ package checkout
 import (
 	"context"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -11,70 +10,89 @@ import (
 )
 
 type goPackage struct {
-	dir, importPath  string
-	isMain, hasTests bool
+	// dir is a path of the tree, and argument names it from its module's folder.
+	dir, argument, importPath string
+	isMain, hasTests          bool
 }
 
-var goPassed = regexp.MustCompile(`(?m)^ok  \t(\S+)\t`)
+func argumentsOf(packages []goPackage) []string {
+	args := make([]string, len(packages))
+	for i, pkg := range packages {
+		args[i] = pkg.argument
+	}
+	return args
+}
 
 // runGo runs a Go command on the selected packages that it concerns.
-func (w *Workspace) runGo(ctx context.Context, p *toolchain.Project, c toolchain.Command, selected toolchain.Selection) Outcome {
+func (w *Workspace) runGo(ctx context.Context, p *toolchain.Project, c toolchain.Command, selected toolchain.Selection, known Known) Outcome {
 	if err := w.seedGoCache(ctx); err != nil {
 		return Outcome{Err: err}
 	}
-	packages, err := w.goPackages(ctx, p)
+	listed, err := w.goPackages(ctx, p, selected)
 	if err != nil {
 		return Outcome{Err: err}
 	}
-	dirs := map[string]bool{}
-	for _, file := range selected.Files {
-		dirs[w.inside(path.Dir(file))] = true
+	if listed == nil {
+		return w.run(ctx, p, c, nil, Timeout)
 	}
-	var args []string
-	for _, pkg := range packages {
+	packages := slices.DeleteFunc(slices.Clone(listed), func(pkg goPackage) bool {
 		concerned := c.Narrow == toolchain.GoPackages || c.Narrow == toolchain.GoPrograms && pkg.isMain || c.Narrow == toolchain.GoTests && pkg.hasTests
-		if concerned && (selected.All || dirs[pkg.dir]) && !slices.Contains(selected.Except, pkg.importPath) {
-			args = append(args, "."+strings.TrimPrefix(pkg.dir, w.inside(p.Dir)))
-		}
+		return !concerned || slices.Contains(selected.Except, pkg.importPath)
+	})
+	if c.Narrow == toolchain.GoTests {
+		return w.testGo(ctx, p, c, packages, known)
 	}
-	if packages != nil && len(args) == 0 {
-		return Outcome{}
+	fresh := slices.DeleteFunc(slices.Clone(packages), func(pkg goPackage) bool { return known.passed(unitOf(c, pkg.dir)) })
+	skipped := passedBefore(len(packages)-len(fresh), "Packages")
+	if len(fresh) == 0 {
+		return skipped
 	}
-	if len(args) == len(packages) {
+	args := argumentsOf(fresh)
+	if selected.All && len(fresh) == len(listed) {
 		args = nil
 	}
 	outcome := w.run(ctx, p, c, args, Timeout)
-	for _, line := range goPassed.FindAllStringSubmatch(outcome.Output, -1) {
-		// Tests of test runners print such lines too, so a package with both verdicts has failed.
-		if !strings.Contains(outcome.Output, "FAIL\t"+line[1]+"\t") && !strings.Contains(outcome.Output, "FAIL\t"+line[1]+" ") {
-			outcome.Passed = append(outcome.Passed, line[1])
+	if outcome.OK() {
+		for _, pkg := range fresh {
+			outcome.Units = append(outcome.Units, UnitResult{Unit: unitOf(c, pkg.dir), Passed: true, Alone: w.golang.tests.started == 0})
 		}
 	}
-	return outcome
+	return outcome.and(skipped)
 }
 
 const goListFormat = "{{.Dir}}\t{{.ImportPath}}\t{{if .GoFiles}}{{.Name}}{{end}}\t{{if or .TestGoFiles .XTestGoFiles}}tests{{end}}"
 
-// goPackages asks Go which folders are packages. It returns nil if Go cannot say, and the whole run will then say why.
-func (w *Workspace) goPackages(ctx context.Context, p *toolchain.Project) ([]goPackage, error) {
+// goPackages asks Go which of the selected folders are packages. It returns nil if Go cannot say, and the whole run will then say why.
+func (w *Workspace) goPackages(ctx context.Context, p *toolchain.Project, selected toolchain.Selection) ([]goPackage, error) {
 	if packages, ok := w.golang.listed[p.Dir]; ok {
 		return packages, nil
 	}
-	list := toolchain.Command{Dir: p.Dir, Script: p.GoPrefix + "go list -e -f", CompilesGo: true}
-	result, err := w.execute(ctx, p, list, []string{goListFormat, "./..."}, Timeout)
+	packages, patterns := []goPackage{}, p.GoPatterns(w.Tree, selected)
+	if len(patterns) == 0 {
+		return packages, nil
+	}
+	list := toolchain.Command{Dir: p.Dir, Script: p.GoPrefix + "go list -e -find -f", CompilesGo: true}
+	result, err := w.execute(ctx, p, list, append([]string{goListFormat}, patterns...), Timeout)
 	if err != nil || !result.OK() {
 		return nil, err
 	}
-	packages := []goPackage{}
+	dirs := map[string]bool{}
+	for _, file := range selected.Files {
+		dirs[path.Dir(file)] = true
+	}
 	for line := range strings.Lines(result.Output) {
 		if strings.HasPrefix(line, "go: warning") {
 			continue
 		}
 		row := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		if len(row) != 4 || !strings.HasPrefix(row[0], w.inside(p.Dir)) {
+		below, inModule := strings.CutPrefix(row[0], w.inside(p.Dir))
+		if len(row) != 4 || !inModule {
 			return nil, nil
 		}
-		packages = append(packages, goPackage{dir: row[0], importPath: row[1], isMain: row[2] == "main", hasTests: row[3] != ""})
+		pkg := goPackage{dir: path.Join(p.Dir, below), argument: "." + below, importPath: row[1], isMain: row[2] == "main", hasTests: row[3] != ""}
+		if selected.All || dirs[pkg.dir] {
+			packages = append(packages, pkg)
+		}
 	}
 	w.golang.listed[p.Dir] = packages
 	return packages, nil

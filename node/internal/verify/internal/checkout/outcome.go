@@ -26,9 +26,10 @@ type Outcome struct {
 	Blame       toolchain.Blame // the strictest among the commands that failed
 	Output      string
 	Findings    []findings.Finding
-	Passed      []string // the parts of a detected gate that passed, for Selection.Except
-	Failures    []string // the commands of a detected gate that failed
-	Err         error    // the context ended, or the node failed
+	Passed      []string     // the parts of a detected gate that passed, for Selection.Except
+	Failures    []string     // the commands of a detected gate that failed
+	Units       []UnitResult // those that ran, and that no limit or fault of the node ended
+	Err         error        // the context ended, or the node failed
 }
 
 // OK reports whether nothing has gone wrong.
@@ -41,7 +42,8 @@ func (o Outcome) and(next Outcome) Outcome {
 	return Outcome{
 		Ran: o.Ran || next.Ran, Failed: o.Failed || next.Failed, Unavailable: o.Unavailable || next.Unavailable, Missing: o.Missing || next.Missing,
 		Stopped: o.Stopped || next.Stopped, Blame: o.Blame, Output: o.Output + next.Output, Findings: slices.Concat(o.Findings, next.Findings),
-		Passed: slices.Concat(o.Passed, next.Passed), Failures: slices.Concat(o.Failures, next.Failures), Err: cmp.Or(o.Err, next.Err),
+		Passed: slices.Concat(o.Passed, next.Passed), Failures: slices.Concat(o.Failures, next.Failures), Units: slices.Concat(o.Units, next.Units),
+		Err: cmp.Or(o.Err, next.Err),
 	}
 }
 
@@ -68,8 +70,12 @@ var (
 )
 
 func (w *Workspace) outcomeOf(c toolchain.Command, args []string, result sandbox.Result) Outcome {
-	outcome := Outcome{Ran: true, Failed: !result.OK(), Blame: c.Blame, Output: prompt(c, args) + result.Output}
-	if !strings.HasSuffix(outcome.Output, "\n") {
+	return Outcome{Output: prompt(c, args)}.and(w.judge(c, result))
+}
+
+func (w *Workspace) judge(c toolchain.Command, result sandbox.Result) Outcome {
+	outcome := Outcome{Ran: true, Failed: !result.OK(), Blame: c.Blame, Output: result.Output}
+	if outcome.Output != "" && !strings.HasSuffix(outcome.Output, "\n") {
 		outcome.Output += "\n"
 	}
 	if result.OK() {

@@ -14,11 +14,12 @@ import (
 
 // Slot is the folders that one run at a time uses for one codebase.
 type Slot struct {
-	host               *Host
-	store              *store
-	tree, deps, goView *folder.Folder
-	git                *gitIndex
-	holds              *layer // what was last copied in
+	host       *Host
+	store      *store
+	tree, deps *folder.Folder
+	goRun      string // holds what one run adds to the Go cache, and its test programs
+	git        *gitIndex
+	holds      *layer // what was last copied in
 }
 
 // NewSlot returns the codebase's slot of that number, below dir.
@@ -28,12 +29,14 @@ func (h *Host) NewSlot(dir, codebase string, number int) *Slot {
 	own := filepath.Join(dir, fmt.Sprintf("slot-%d", number))
 	return &Slot{
 		host: h, store: shared.(*store), git: &gitIndex{dir: filepath.Join(own, "git")},
-		tree: folder.New(filepath.Join(own, "tree")), deps: folder.New(filepath.Join(own, "deps")), goView: folder.New(filepath.Join(own, "go-view")),
+		tree: folder.New(filepath.Join(own, "tree")), deps: folder.New(filepath.Join(own, "deps")), goRun: filepath.Join(own, "go-run"),
 	}
 }
 
 // Clear removes what commands have written in the slot. No command may be running in it.
-func (s *Slot) Clear() error { return errors.Join(s.tree.Scrub(), s.deps.Scrub(), s.goView.Scrub()) }
+func (s *Slot) Clear() error {
+	return errors.Join(s.tree.Scrub(), s.deps.Scrub(), folder.RemoveAll(s.goRun))
+}
 
 // checkOut makes the slot hold a tree and what was installed for it, and nothing that an earlier run has left.
 func (s *Slot) checkOut(tree *toolchain.Tree, installed *layer) error {

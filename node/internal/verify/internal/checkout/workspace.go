@@ -82,8 +82,8 @@ func (w *Workspace) Distrust() {
 	}
 }
 
-// Check runs a detected gate of every project.
-func (w *Workspace) Check(ctx context.Context, gate toolchain.Gate, selected toolchain.Selection) (outcome Outcome) {
+// Check runs a detected gate of every project, but for the units whose result is known.
+func (w *Workspace) Check(ctx context.Context, gate toolchain.Gate, selected toolchain.Selection, known Known) (outcome Outcome) {
 	for _, p := range w.Projects {
 		if slices.Contains(w.uninstalled, p.From) {
 			continue
@@ -96,7 +96,7 @@ func (w *Workspace) Check(ctx context.Context, gate toolchain.Gate, selected too
 			if slices.Contains(selected.Except, id) {
 				continue
 			}
-			own := w.runNarrowed(ctx, &p, c, selected)
+			own := w.runNarrowed(ctx, &p, c, selected, known)
 			if own.OK() && own.Ran {
 				own.Passed = []string{id}
 			} else if own.Failed {
@@ -115,15 +115,14 @@ func (w *Workspace) Check(ctx context.Context, gate toolchain.Gate, selected too
 	return outcome
 }
 
-func (w *Workspace) runNarrowed(ctx context.Context, p *toolchain.Project, c toolchain.Command, selected toolchain.Selection) Outcome {
-	if p.IsGo() {
-		return w.runGo(ctx, p, c, selected)
+func (w *Workspace) runNarrowed(ctx context.Context, p *toolchain.Project, c toolchain.Command, selected toolchain.Selection, known Known) Outcome {
+	switch {
+	case p.IsGo():
+		return w.runGo(ctx, p, c, selected, known)
+	case c.Narrow != toolchain.Never:
+		return w.runPython(ctx, p, c, selected, known)
 	}
-	args, some := c.PythonArguments(w.Head, w.Tree, selected)
-	if !some {
-		return Outcome{}
-	}
-	return w.run(ctx, p, c, args, Timeout)
+	return w.run(ctx, p, c, nil, Timeout)
 }
 
 // Shell runs a script at the root of the tree.
@@ -144,13 +143,14 @@ func (w *Workspace) run(ctx context.Context, p *toolchain.Project, c toolchain.C
 	return w.outcomeOf(c, args, result)
 }
 
-func (w *Workspace) execute(ctx context.Context, p *toolchain.Project, c toolchain.Command, args []string, timeout time.Duration) (sandbox.Result, error) {
-	goEnv, goMounts, err := w.goCache(c.CompilesGo)
-	if err != nil {
-		return sandbox.Result{}, err
+// execute runs a command that may have further mounts.
+func (w *Workspace) execute(ctx context.Context, p *toolchain.Project, c toolchain.Command, args []string, timeout time.Duration, mounts ...sandbox.Mount) (sandbox.Result, error) {
+	use := anyCommand
+	if c.CompilesGo {
+		use = compiler
 	}
-	command := w.command(p, c, args, timeout)
-	command.Env, command.Mounts = append(command.Env, goEnv...), append(command.Mounts, goMounts...)
+	command := w.withGoCache(w.command(p, c, args, timeout), use)
+	command.Mounts = append(command.Mounts, mounts...)
 	return w.host.box.Run(ctx, command)
 }
 

@@ -118,7 +118,8 @@ func (f *Folder) writeMissing(files map[string]File, read func(blob [20]byte) ([
 	if len(written) == 0 {
 		return nil, nil
 	}
-	return written, f.outwaitClock()
+	_, err = f.Mark() // a later write must not share a stamp with ours
+	return written, err
 }
 
 func write(root *os.Root, name string, file File, read func([20]byte) ([]byte, error)) error {
@@ -249,22 +250,6 @@ func (f *Folder) remember(name string, file File) error {
 		f.known[name] = record{file: file, stamp: now}
 	}
 	return err
-}
-
-// outwaitClock returns once the file system's clock has ticked, so that a later write cannot share a stamp with ours.
-func (f *Folder) outwaitClock() error {
-	var first int64
-	for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if err := os.Chmod(f.Dir, 0o755); err != nil {
-			return err
-		}
-		now, err := stampOf(f.Dir)
-		if err != nil || first != 0 && now.changed != first {
-			return err
-		}
-		first = now.changed
-	}
-	return fmt.Errorf("the file system of %s does not record change times; move the data folder", f.Dir)
 }
 
 func stampOf(path string) (stamp, error) {

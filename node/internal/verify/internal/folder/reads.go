@@ -26,6 +26,7 @@ func (f *Folder) WatchReads() (func() []string, error) {
 	for name, record := range f.known {
 		err = errors.Join(err, markUnread(filepath.Join(f.Dir, name)), f.remember(name, record.file))
 	}
+	_, clockErr := f.Mark()
 	return func() (read []string) {
 		for name := range f.known {
 			// A command that puts an access time back changes the file's stamp.
@@ -34,7 +35,7 @@ func (f *Folder) WatchReads() (func() []string, error) {
 			}
 		}
 		return read
-	}, errors.Join(err, f.outwaitClock())
+	}, errors.Join(err, clockErr)
 }
 
 func markUnread(name string) error {

@@ -1,7 +1,9 @@
 package toolchain
 
 import (
+	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,3 +66,24 @@ func OnlyGoDiffers(a, b *Tree) bool {
 		return a.Files[name] != b.Files[name] && !isGo(name) && !isGoManifest(name)
 	})
 }
+
+// GoPatterns returns patterns that match the module's selected packages, and those below them.
+func (p Project) GoPatterns(t *Tree, selected Selection) (patterns []string) {
+	const most = 1000 // these go on one command line
+	dirs := map[string]bool{}
+	for _, file := range selected.Files {
+		dirs[path.Dir(file)] = true
+	}
+	if selected.All || dirs[p.Dir] || len(dirs) > most {
+		return []string{"./..."}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(dirs)) {
+		if t.HasFolder(dir) && t.nearest(dir, "go.mod") == p.From && !goSkips(relative(dir, p.Dir)) {
+			patterns = append(patterns, argument(dir, p.Dir)+"/...")
+		}
+	}
+	return patterns
+}
+
+// goSkips matches the folders that ./... leaves out, and that a pattern which names them would not.
+var goSkips = regexp.MustCompile(`(^|/)([._]|testdata(/|$))`).MatchString

@@ -44,13 +44,27 @@ func Narrows(projects []Project) func(file string) bool {
 // loadedByName matches code that a tool loads although no import leads to it.
 var loadedByName = named("conftest.py", "setup.py", "sitecustomize.py")
 
-// Clash reports whether two files can fail a build by their names alone, as the Go packages N and n do.
-func Clash(a, b string) bool {
-	if isPython(a) {
-		return a != b && path.Base(a) == path.Base(b) && isPythonTest(a)
+// ClashesWith returns a test for the files that can fail a build with this one by their names alone, as the Go packages N and n do.
+func ClashesWith(file string) func(other string) bool {
+	if isPython(file) {
+		name, isTest := path.Base(file), isPythonTest(file)
+		return func(other string) bool { return isTest && other != file && path.Base(other) == name }
 	}
-	return path.Dir(a) != path.Dir(b) && strings.EqualFold(path.Dir(a), path.Dir(b))
+	dir, _ := path.Split(file)
+	return func(other string) bool {
+		otherDir, _ := path.Split(other)
+		return dir != otherDir && strings.EqualFold(dir, otherDir)
+	}
 }
+
+// Has reports whether a file is selected.
+func (s Selection) Has(file string) bool {
+	_, found := slices.BinarySearch(s.Files, file)
+	return found || s.All
+}
+
+// PythonTests returns the test files that a pytest command may run.
+func (c Command) PythonTests(tree *Tree) []string { return tree.Under(c.Dir, isPythonTest) }
 
 // PythonArguments returns the arguments that narrow a Python command. ok is false if there is nothing to run.
 func (c Command) PythonArguments(head, tree *Tree, selected Selection) (args []string, ok bool) {
@@ -61,8 +75,8 @@ func (c Command) PythonArguments(head, tree *Tree, selected Selection) (args []s
 		return args, len(args) > 0
 	}
 	if c.Narrow == PytestFiles && !selected.All {
-		for _, file := range tree.Under(c.Dir, isPythonTest) {
-			if _, affected := slices.BinarySearch(selected.Files, file); !affected {
+		for _, file := range c.PythonTests(tree) {
+			if !selected.Has(file) {
 				args = append(args, "--deselect="+relative(file, c.Dir)+"::")
 			}
 		}
