@@ -30,7 +30,9 @@ func plainNATSClient(broker *testBroker) outsider {
 // exampleGuest runs the example peer, which gets its invite from the node.
 func exampleGuest(t *testing.T, inviter *process) outsider {
 	program := filepath.Join(t.TempDir(), "guest")
-	if out, err := exec.Command("go", "build", "-o", program, "-ldflags=-w", "../docs/examples/guest").CombinedOutput(); err != nil {
+	// Built as the binary was, it finds libp2p compiled.
+	build := slices.Concat([]string{"build", "-o", program}, buildFlags, []string{"../docs/examples/guest"})
+	if out, err := exec.Command("go", build...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	return func(t *testing.T, text string) func() aghMessage {
@@ -56,6 +58,7 @@ func exampleGuest(t *testing.T, inviter *process) outsider {
 }
 
 func TestOutsidersDelegateAChange(t *testing.T) {
+	t.Parallel()
 	broker := startBroker(t)
 	edge := startNode(t, writeProject(t, map[string]string{policyPath: structural}), "--nats", broker.ClientURL())
 	home := startNode(t, "--join", edge.invite(), "--role", "replica")
