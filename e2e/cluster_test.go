@@ -89,6 +89,7 @@ func TestAgentsOnThreeNodesLandAcrossALeadersDeath(t *testing.T) {
 }
 
 func TestMembersThatAllMoveFindEachOtherThroughPeer(t *testing.T) {
+	t.Parallel()
 	nodes := startCluster(t, writeProject(t, map[string]string{policyPath: structural}))
 	nodes.agreeOn("v1")
 	for _, node := range nodes {

@@ -94,6 +94,7 @@ func withInput(text string) func(*exec.Cmd) {
 }
 
 func TestEnvelopeCheck(t *testing.T) {
+	t.Parallel()
 	const say = `{"protocol":"agh-network/%s","id":"m","kind":"say","channel":"c","from":"a","ts":1800000000,"body":{"text":"password := read()"}%s}`
 	for _, test := range []struct {
 		version, members, flags string
@@ -113,6 +114,7 @@ func TestEnvelopeCheck(t *testing.T) {
 }
 
 func TestPeersTalk(t *testing.T) {
+	t.Parallel()
 	n := startNode(t, writeProject(t, map[string]string{policyPath: structural, "notes.txt": "notes\n"}), "--refuse-credentials")
 
 	t.Run("by command", func(t *testing.T) {
@@ -183,6 +185,7 @@ func TestPeersTalk(t *testing.T) {
 }
 
 func TestDelegatedWorkIsReported(t *testing.T) {
+	t.Parallel()
 	n := startNode(t)
 	// delegate returns who asked, and a session that has taken the work, in a new codebase.
 	delegate := func(t *testing.T, mode, workItem string) (*client.Peer, agent, string) {

@@ -50,6 +50,7 @@ func wantOutput(t *testing.T, r result, want string) {
 }
 
 func TestQueries(t *testing.T) {
+	t.Parallel()
 	p := startNode(t, writeProject(t, queriedShop))
 	t.Run("commands", func(t *testing.T) { testQueryCommands(t, p) })
 	t.Run("refusals", func(t *testing.T) { testQueryRefusals(t, p) })

@@ -13,6 +13,7 @@ import (
 )
 
 func TestReview(t *testing.T) {
+	t.Parallel()
 	node := startNode(t, writeProject(t, map[string]string{
 		policyPath:     structural,
 		"go.mod":       "module example.com/sums\n",

@@ -24,13 +24,16 @@ func Check(t testing.TB, err error) {
 	}
 }
 
-// Eventually polls until something holds.
+// Eventually polls until something holds. It asks less often as the wait grows,
+// since asking takes the processor from the nodes that it waits for.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !holds(); {
+		waited := time.Since(start)
+		if waited > Patience {
 			t.Fatalf("timed out waiting until %s", what)
 		}
+		time.Sleep(min(max(waited/20, 10*time.Millisecond), 100*time.Millisecond))
 	}
 }
 
