@@ -53,6 +53,7 @@ func BenchmarkBesideGit(b *testing.B) {
 		{"onefile", (*rig).measureOneFile},
 		{"push", (*rig).measurePush},
 		{"sessions", (*rig).measureSessions},
+		{"watchers", (*rig).measureWatchers},
 		{"history", (*rig).measureHistory},
 		{"limits", (*rig).measureLimits},
 		{"gates", (*rig).measureGates},

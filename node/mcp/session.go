@@ -136,12 +136,11 @@ func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
 	}
 	b.forget(in.Resume)
 	s := &session{Session: opened, codebase: in.Repo, reading: map[string]*pages{}}
-	s.events.filter, s.dependencies.filter = "*", dependenciesFilter
 	s.life, s.end = context.WithCancel(context.Background())
 	b.mu.Lock()
 	b.sessions[s.ID] = s
 	b.mu.Unlock()
-	_ = s.events.listen(s) // dk_watch tries again, and says why it cannot
+	_ = s.events.listen(s, outcomesFilter) // dk_watch tries again, and says why it cannot
 
 	var r report
 	info := opened.Info

@@ -21,46 +21,83 @@ const (
 	longestWatch = 120 * time.Second
 	// dependenciesFilter takes the session's graph, so only the node can apply it.
 	dependenciesFilter = "dependencies"
+	// outcomesFilter is what a session hears from its start: what an agent may have to act on, and must not miss.
+	outcomesFilter = "changeset.merged,changeset.review.completed,escalation.*"
+	// maxFilters is how many watches a buffer opens before one for every event.
+	maxFilters = 8
 )
 
-// eventBuffer holds what one watch has delivered since the agent last asked.
+// eventBuffer holds what a session's watches have delivered since the agent last asked.
 type eventBuffer struct {
-	filter string
-
-	mu        sync.Mutex
-	listening bool
-	events    []*dkodv1.WatchEvent
-	// missed means that events were dropped, or that the stream was broken.
+	mu sync.Mutex
+	// watches are in the order in which the agent first asked for them.
+	watches []*filteredWatch
+	events  []*dkodv1.WatchEvent
+	// missed means that events were dropped, or that a stream was broken.
 	missed bool
 	grown  notify.Signal
 }
 
-// listen starts collecting a session's events, unless that is under way.
-func (b *eventBuffer) listen(s *session) error {
+type filteredWatch struct {
+	filter string
+	// earlier are the filters of the watches before this one, which collect their own events.
+	earlier   []string
+	listening bool
+}
+
+// listen collects what the filters select from now on, and opens again any watch that has ended.
+func (b *eventBuffer) listen(s *session, filters ...string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.listening {
-		return nil
+	for _, filter := range filters {
+		b.widen(filter)
 	}
-	events, err := s.Watch(s.life, b.filter)
-	if err != nil {
-		return err
-	}
-	b.listening = true
-	go func() {
-		for event := range events {
-			b.collect(event)
+	for _, w := range b.watches {
+		if w.listening {
+			continue
 		}
-	}()
+		events, err := s.Watch(s.life, w.filter)
+		if err != nil {
+			return err
+		}
+		w.listening = true
+		go func() {
+			for event := range events {
+				b.collect(w, event)
+			}
+		}()
+	}
 	return nil
 }
 
+// widen adds a watch, unless the filter is among those that are watched.
+func (b *eventBuffer) widen(filter string) {
+	var earlier []string
+	for _, w := range b.watches {
+		if w.filter == filter || w.filter == "*" || slices.Contains(strings.Split(w.filter, ","), filter) {
+			return
+		}
+		earlier = append(earlier, w.filter)
+	}
+	if len(earlier) == maxFilters {
+		filter = "*"
+	}
+	b.watches = append(b.watches, &filteredWatch{filter: filter, earlier: earlier})
+}
+
+func selects(filter string, event *dkodv1.WatchEvent) bool {
+	return filter == dependenciesFilter || eventfilter.Selects(filter, event.EventType, len(event.SymbolChanges) > 0)
+}
+
 // collect takes nil for the error that ends the stream.
-func (b *eventBuffer) collect(event *dkodv1.WatchEvent) {
+func (b *eventBuffer) collect(from *filteredWatch, event *dkodv1.WatchEvent) {
+	if event != nil && slices.ContainsFunc(from.earlier, func(filter string) bool { return selects(filter, event) }) {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if event == nil {
-		b.listening, b.missed = false, true
+		from.listening, b.missed = false, true
 	} else if b.events = append(b.events, event); len(b.events) > keptEvents {
 		b.events, b.missed = b.events[1:], true
 	}
@@ -72,7 +109,7 @@ func (b *eventBuffer) take(filter string) (taken []*dkodv1.WatchEvent, missed bo
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.events = slices.DeleteFunc(b.events, func(event *dkodv1.WatchEvent) bool {
-		wanted := filter == b.filter || eventfilter.Selects(filter, event.EventType, len(event.SymbolChanges) > 0)
+		wanted := selects(filter, event)
 		if wanted {
 			taken = append(taken, event)
 		}
@@ -84,7 +121,7 @@ func (b *eventBuffer) take(filter string) (taken []*dkodv1.WatchEvent, missed bo
 
 type watchInput struct {
 	inSession
-	Filter    string `json:"filter,omitempty" jsonschema:"an event type or a pattern, such as changeset.merged or escalation.*; or dependencies, for changes from now on to what your edits use"`
+	Filter    string `json:"filter,omitempty" jsonschema:"an event type or a pattern, such as changeset.merged or escalation.*; or dependencies, for changes to what your edits use. Merges, reviews and escalations are kept from dk_connect on, and others from the first call that asks for them"`
 	Wait      bool   `json:"wait,omitempty" jsonschema:"wait for an event if there is none"`
 	TimeoutMS int    `json:"timeout_ms,omitempty" jsonschema:"how long to wait: 30000 by default, at most 120000"`
 }
@@ -92,12 +129,13 @@ type watchInput struct {
 func watch(ctx context.Context, s *session, in watchInput) (string, error) {
 	asked := time.Duration(min(max(in.TimeoutMS, 0), int(longestWatch.Milliseconds()))) * time.Millisecond
 	timeout, buffer := time.After(cmp.Or(asked, defaultWatch)), &s.events
+	filters := []string{outcomesFilter, cmp.Or(in.Filter, outcomesFilter)}
 	if in.Filter == dependenciesFilter {
-		buffer = &s.dependencies
+		buffer, filters = &s.dependencies, []string{dependenciesFilter}
 	}
 	var r report
 	for noted := false; ; {
-		if err := buffer.listen(s); err != nil {
+		if err := buffer.listen(s, filters...); err != nil {
 			return "", err
 		}
 		events, missed, grown := buffer.take(in.Filter)

@@ -4,11 +4,20 @@ package eventfilter
 
 import "strings"
 
-// Selects applies a watch's filter to an event. A filter is "prefix.*",
-// "*.suffix", a type, or one of the words "*", "all", "files" and "symbols".
+// Selects applies a watch's filter to an event. A filter is one term, or several with commas between.
 func Selects(filter, eventType string, hasSymbols bool) bool {
+	for term := range strings.SplitSeq(filter, ",") {
+		if termSelects(strings.TrimSpace(term), eventType, hasSymbols) {
+			return true
+		}
+	}
+	return filter == ""
+}
+
+// A term is "prefix.*", "*.suffix", a type, or one of the words "*", "all", "files" and "symbols".
+func termSelects(filter, eventType string, hasSymbols bool) bool {
 	switch {
-	case filter == "" || filter == "*" || filter == "all":
+	case filter == "*" || filter == "all":
 		return true
 	case filter == "files":
 		return strings.HasPrefix(eventType, "file.")

@@ -66,12 +66,13 @@ type Config struct {
 // Server is a node's gRPC server.
 type Server struct {
 	Config
-	grpc    *grpc.Server
-	health  *health.Server
-	events  *cache.Cache[string, *dkodv1.WatchEvent] // by id
-	calls   callMetrics
-	rates   callRates
-	streams openStreams
+	grpc         *grpc.Server
+	health       *health.Server
+	events       *cache.Cache[string, *dkodv1.WatchEvent] // by id
+	framedEvents *cache.Cache[string, *grpc.PreparedMsg]  // by id
+	calls        callMetrics
+	rates        callRates
+	streams      openStreams
 	// stopping ends the streams that would otherwise never end.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -80,6 +81,7 @@ type Server struct {
 // New makes a server with every service registered.
 func New(cfg Config) *Server {
 	s := &Server{Config: cfg, health: health.NewServer(), events: cache.New[string, *dkodv1.WatchEvent](2 << 20), calls: newCallMetrics(cfg.Metrics), rates: newCallRates(cfg.CallRate)}
+	s.framedEvents = cache.New[string, *grpc.PreparedMsg](2 << 20)
 	s.streams.byToken = map[tokenLife]*streamGroup{}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.grpc = grpc.NewServer(

@@ -15,7 +15,13 @@ func (s agentService) Watch(req *dkodv1.WatchRequest, stream grpc.ServerStreamin
 	return s.Sessions.Watch(stream.Context(), req.SessionId, req.RepoId, feed.Watch{
 		Started: func(uint64) error { return stream.SendHeader(nil) },
 		Wants:   s.eventFilter(req.SessionId, req.Filter),
-		Deliver: func(event feed.Event, _ uint64) error { return stream.Send(s.encodedEvent(event)) },
+		Deliver: func(event feed.Event, _ uint64) error {
+			message, err := s.preparedEvent(stream, event)
+			if err != nil {
+				return err
+			}
+			return stream.SendMsg(message)
+		},
 	})
 }
 
@@ -32,6 +38,19 @@ func (s sessionService) Events(req *agentmeshv1.EventsRequest, stream grpc.Serve
 			return stream.Send(reply)
 		},
 	})
+}
+
+// preparedEvent is an event as gRPC frames it. Every stream of Watch sends the same bytes, since the server compresses nothing.
+func (s *Server) preparedEvent(stream grpc.ServerStream, event feed.Event) (*grpc.PreparedMsg, error) {
+	if known, ok := s.framedEvents.Get(event.ID); ok {
+		return known, nil
+	}
+	message, encoded := &grpc.PreparedMsg{}, s.encodedEvent(event)
+	if err := message.Encode(stream, encoded); err != nil {
+		return nil, err
+	}
+	s.framedEvents.Set(event.ID, message, proto.Size(encoded))
+	return message, nil
 }
 
 // encodedEvent is watchEvent for sending only. It is encoded once for all watchers, and holds
