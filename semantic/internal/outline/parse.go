@@ -3,7 +3,6 @@ package outline
 import (
 	"bytes"
 	"strconv"
-	"time"
 
 	sitter "github.com/smacker/go-tree-sitter"
 )
@@ -17,8 +16,9 @@ const (
 	maxNesting = 1000
 	// maxChildren is the longest list in a tree-sitter tree.
 	maxChildren = 20_000
-	// maxParseTime ends error recovery that has run away. No ordinary file comes near it.
-	maxParseTime = 5 * time.Second
+	// A tree-sitter parse may allocate and read so many bytes for each of the file's, and some more
+	// to recover from errors. Ordinary code takes 10 to 60, and a parse that has run away thousands.
+	parseCostPerByte, spareParseCost = 192, 16 << 20
 	// maxDepth is the depth below which containers are leaves.
 	maxDepth = 24
 )

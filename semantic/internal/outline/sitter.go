@@ -3,12 +3,13 @@ package outline
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	sitter "github.com/smacker/go-tree-sitter"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/metered"
 )
 
 // readTree outlines any language that has a tree-sitter grammar and a query.
@@ -16,13 +17,8 @@ func readTree(o *Outline, trees Trees) bool {
 	if nestsTooDeep(o.Source) {
 		return false
 	}
-	// A parser that hit its limit would resume that parse, so none is reused.
-	parser := sitter.NewParser()
-	defer parser.Close()
-	parser.SetLanguage(o.Language.grammar())
-	parser.SetOperationLimit(int(maxParseTime.Microseconds()))
-	tree, err := parser.ParseCtx(context.Background(), nil, o.Source)
-	if err != nil {
+	tree, _ := metered.Parse(o.Language.grammar(), o.Source, parseBudget(o.Source))
+	if tree == nil {
 		return false
 	}
 	defer tree.Close()
@@ -44,6 +40,8 @@ func readTree(o *Outline, trees Trees) bool {
 	}
 	return true
 }
+
+func parseBudget(src []byte) uint64 { return parseCostPerByte*uint64(len(src)) + spareParseCost }
 
 // exceedsLimits guards the queries, whose time grows with the square of a tree's
 // depth and width. It does not look into nodes that are too short for either.
