@@ -211,6 +211,7 @@ func (p *parts) startWork(context.Context) error {
 	p.upstream = upstream.New(upstream.Config{
 		Store: p.store, Log: p.log, Indexes: p.indexes, Queue: p.queue, Dir: p.dir.path(gitDir), DataDir: p.dir.root, Logger: logger,
 	})
+	p.loop(p.upstream.Follow)
 
 	feeds := feed.New(p.store)
 	p.loop(func(ctx context.Context) { feeds.Run(ctx, logger) })

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/e2e/gittest"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // BenchmarkGoSource times each operation once on the Go toolchain's src, on a
@@ -53,7 +54,31 @@ func BenchmarkGoSource(b *testing.B) {
 		check(b, err)
 		equal(b, "returned", result.Returned, 11)
 	})
+	const versions = 5000
+	landAllOver(b, m, versions)
+	report("fill of 5,000 versions", func() {
+		_, err := m.mirror(b.Context(), m.head())
+		check(b, err)
+	})
+	report("push of those", func() {
+		_, err := m.Push(b.Context(), PushRequest{Branch: "many"})
+		check(b, err)
+	})
 	b.ReportMetric(0, "ns/op")
+}
+
+// landAllOver adds a line to one Go file after another.
+func landAllOver(b *testing.B, m *team, versions int) {
+	head := m.store.Head(m.head())
+	check(b, head.Walk("", func(path string, e gitobj.Entry) error {
+		if versions == 0 || !strings.HasSuffix(path, ".go") || strings.Contains(path, "testdata/") {
+			return nil
+		}
+		versions--
+		content, err := head.Blob(e.Hash)
+		m.land("edit", files{path: string(content) + "\n// Edited.\n"})
+		return err
+	}))
 }
 
 // cpuTime counts this process and the gits that it has run.

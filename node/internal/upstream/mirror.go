@@ -27,7 +27,7 @@ const (
 )
 
 // mirror is a codebase as a bare git repository. It is derived from the
-// replicated state on demand, and rebuilt if it is lost or damaged.
+// replicated state, and rebuilt if it is lost or damaged.
 type mirror struct {
 	store    *state.Store
 	codebase string

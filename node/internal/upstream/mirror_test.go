@@ -1,8 +1,10 @@
 package upstream
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -30,6 +32,44 @@ func TestMirrorFollowsTheHeadInFewPacks(t *testing.T) {
 		t.Errorf("the mirror has %d packs", len(packs))
 	}
 	check(t, os.RemoveAll(mirror.Dir))
+	m.soundMirror()
+}
+
+func TestAFillStoresLittleMoreThanWhatChanged(t *testing.T) {
+	const versions = 8
+	noise := make([]byte, 200_000) // does not compress
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	m := newTeam(t, files{"a/data": string(noise)})
+	for i := range versions {
+		at := i * len(noise) / (versions - 1)
+		noise = slices.Insert(noise, at, byte(i))
+		m.land("edit", files{"a/data": string(noise)})
+	}
+	packs, err := filepath.Glob(m.soundMirror().Dir + "/objects/pack/*.pack")
+	check(t, err)
+	equal(t, "packs", len(packs), 1)
+	info, err := os.Stat(packs[0])
+	check(t, err)
+	if info.Size() > int64(len(noise))*11/10 {
+		t.Errorf("%d small edits of %d bytes take %d", versions, len(noise), info.Size())
+	}
+}
+
+func TestAMirrorIsFilledUnaskedOnceItLags(t *testing.T) {
+	m := newTeam(t, files{"a": "1"})
+	followed := map[string]uint64{}
+	tipAfterARound := func() string {
+		check(t, m.fillLagging(t.Context(), followed))
+		return m.mirrors[name].tip.String()
+	}
+	first := tipAfterARound()
+	equal(t, "tip", first, hex(m.head().Commit))
+	m.land("edit", files{"a": "2"})
+	equal(t, "tip one version later", tipAfterARound(), first)
+	for i := range maxLag - 1 {
+		m.land("edit", files{"b": strconv.Itoa(i)})
+	}
+	equal(t, "tip after many", tipAfterARound(), hex(m.head().Commit))
 	m.soundMirror()
 }
 

@@ -168,8 +168,10 @@ func (l *link) send(ctx context.Context, version *record.Version, branch string)
 		return nil
 	}
 	var statuses strings.Builder
-	_, err := l.repo.Reaching(l.remote).Stream(ctx, nil, &statuses,
-		"push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no", "--", l.remote.URL, fmt.Sprintf("%s:refs/heads/%s", commit, branch))
+	// Objects go as the mirror holds them. A search for more deltas, and the
+	// upstream's work to complete a thin pack, take longer than all the rest.
+	_, err := l.repo.Reaching(l.remote).With("-c", "pack.window=0").Stream(ctx, nil, &statuses,
+		"push", "--porcelain", "--no-thin", "--no-follow-tags", "--recurse-submodules=no", "--", l.remote.URL, fmt.Sprintf("%s:refs/heads/%s", commit, branch))
 	if err == nil {
 		return nil
 	}

@@ -21,7 +21,8 @@ const (
 	maxProposalText = 20_000
 	maxSectionBytes = 10_000
 	maxQuotedRunes  = 200
-	maxTraced       = 40 // symbols whose users are looked up
+	maxTraced       = 40  // symbols whose users are looked up
+	maxCompared     = 500 // files whose symbols are compared: more than a section can show
 	maxUsers        = 50
 	maxNamed        = 5
 )
@@ -31,7 +32,7 @@ type work struct {
 	head     *record.Version
 	landings []*record.Version
 	changes  []gitobj.Change
-	// symbols has an entry for each change.
+	// symbols has an entry for each of the first changes.
 	symbols [][]syntax.SymbolChange
 	graph   *graph.Graph
 }
@@ -54,7 +55,7 @@ func (l *link) gather(ctx context.Context, head *record.Version, div divergence)
 	if w.changes, err = base.Diff(tree); err != nil {
 		return nil, err
 	}
-	for _, change := range w.changes {
+	for _, change := range w.changes[:min(len(w.changes), maxCompared)] {
 		symbols, err := symbolChanges(base, tree, change)
 		if err != nil {
 			return nil, err
@@ -72,6 +73,13 @@ func symbolChanges(from, to gitobj.Tree, change gitobj.Change) ([]syntax.SymbolC
 	}
 	after, err := state.Facts(to, change.Path, change.After)
 	return syntax.Diff(before, after), err
+}
+
+func (w *work) symbolsOf(change int) []syntax.SymbolChange {
+	if change >= len(w.symbols) {
+		return nil
+	}
+	return w.symbols[change]
 }
 
 func (w *work) title() string {
@@ -122,7 +130,7 @@ func (w *work) files() (items []string) {
 			item += " (deleted)"
 		}
 		byChange := map[syntax.Change][]string{}
-		for _, symbol := range w.symbols[i] {
+		for _, symbol := range w.symbolsOf(i) {
 			byChange[symbol.Change] = append(byChange[symbol.Change], symbol.QualifiedName)
 		}
 		separator := ": "
@@ -138,7 +146,7 @@ func (w *work) files() (items []string) {
 // impact names, for each modified symbol, the code that uses it and the tests that reach it.
 func (w *work) impact() (items []string) {
 	for i, change := range w.changes {
-		for _, changed := range w.symbols[i] {
+		for _, changed := range w.symbolsOf(i) {
 			symbol, found := w.graph.Symbol(graph.SymbolID(change.Path, changed.QualifiedName))
 			if changed.Change != syntax.Modified || !found || w.graph.InTestCode(symbol) {
 				continue
@@ -148,6 +156,9 @@ func (w *work) impact() (items []string) {
 			}
 			items = append(items, fmt.Sprintf("%s in %s: %s", code(symbol.QualifiedName), code(symbol.Path), w.reach(symbol)))
 		}
+	}
+	if len(w.symbols) < len(w.changes) {
+		return append(items, "the symbols of further files were not traced")
 	}
 	if len(items) == 0 && len(w.changes) > 0 {
 		return []string{"no symbol that existed before was modified, outside tests"}

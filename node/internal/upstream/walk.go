@@ -15,7 +15,7 @@ type objectWalk struct {
 	cuts     map[gitobj.Hash]bool
 	seen     map[gitobj.Hash]bool
 
-	found   []gitobj.Hash
+	found   []git.PackEntry
 	cutsMet []gitobj.Hash
 }
 
@@ -27,35 +27,37 @@ func newObjectWalk(store *state.Store, codebase *record.Codebase) *objectWalk {
 	return w
 }
 
-// commits visits head and its ancestors, down to those that are held already.
+// commits visits head and its ancestors, down to those that are held already. Parents come first.
 func (w *objectWalk) commits(head gitobj.Hash, held func(commit gitobj.Hash, mainLine bool) (bool, error)) error {
 	type step struct {
 		commit   gitobj.Hash
 		mainLine bool
+		// opened means that the commit's parents have been put above it.
+		opened bool
 	}
-	var order []gitobj.Hash
 	visited := map[gitobj.Hash]bool{}
-	for stack := []step{{head, true}}; len(stack) > 0; {
+	for stack := []step{{commit: head, mainLine: true}}; len(stack) > 0; {
 		at := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
+		if at.opened {
+			if err := w.commit(at.commit); err != nil {
+				return err
+			}
+			continue
+		}
 		if stop, err := held(at.commit, at.mainLine); err != nil {
 			return err
 		} else if stop || visited[at.commit] {
 			continue
 		}
 		visited[at.commit] = true
-		order = append(order, at.commit)
 		_, parents, err := w.links(at.commit)
 		if err != nil {
 			return err
 		}
+		stack = append(stack, step{commit: at.commit, opened: true})
 		for i := len(parents) - 1; i >= 0; i-- {
-			stack = append(stack, step{parents[i], at.mainLine && i == 0})
-		}
-	}
-	for _, commit := range order {
-		if err := w.commit(commit); err != nil {
-			return err
+			stack = append(stack, step{commit: parents[i], mainLine: at.mainLine && i == 0})
 		}
 	}
 	return nil
@@ -75,7 +77,7 @@ func (w *objectWalk) links(commit gitobj.Hash) (gitobj.Hash, []gitobj.Hash, erro
 }
 
 func (w *objectWalk) commit(commit gitobj.Hash) error {
-	w.add(commit)
+	w.add(git.PackEntry{Hash: commit})
 	if w.cuts[commit] {
 		w.cutsMet = append(w.cutsMet, commit)
 	}
@@ -93,41 +95,45 @@ func (w *objectWalk) commit(commit gitobj.Hash) error {
 	return w.entry(before, gitobj.Entry{Mode: gitobj.ModeDir, Hash: tree})
 }
 
-// entry adds what is new in after. A folder that was met before is opened again:
-// what it shared with its parent's then may be found only by this visit.
+// entry adds what is new in after.
 func (w *objectWalk) entry(before, after gitobj.Entry) error {
-	if before == after || after.Mode == gitobj.ModeSubmodule {
+	if before == after || after.Mode == gitobj.ModeSubmodule || w.seen[after.Hash] {
 		return nil
 	}
-	w.add(after.Hash)
+	w.add(git.PackEntry{Hash: after.Hash, Replaces: before.Hash})
 	if after.Mode != gitobj.ModeDir {
 		return nil
-	}
-	old := map[string]gitobj.Entry{}
-	if before.Mode == gitobj.ModeDir {
-		entries, err := w.store.Tree(w.codebase, before.Hash).List("")
-		if err != nil {
-			return err
-		}
-		for _, e := range entries {
-			old[e.Name] = e.Entry
-		}
 	}
 	entries, err := w.store.Tree(w.codebase, after.Hash).List("")
 	if err != nil {
 		return err
 	}
+	var old []gitobj.DirEntry
+	if before.Mode == gitobj.ModeDir {
+		if old, err = w.store.Tree(w.codebase, before.Hash).List(""); err != nil {
+			return err
+		}
+	}
+	// Most of a folder stays as it was, at both its ends.
+	for len(old) > 0 && len(entries) > 0 && old[0] == entries[0] {
+		old, entries = old[1:], entries[1:]
+	}
+	for len(old) > 0 && len(entries) > 0 && old[len(old)-1] == entries[len(entries)-1] {
+		old, entries = old[:len(old)-1], entries[:len(entries)-1]
+	}
+	byName := map[string]gitobj.Entry{}
+	for _, e := range old {
+		byName[e.Name] = e.Entry
+	}
 	for _, e := range entries {
-		if err := w.entry(old[e.Name], e.Entry); err != nil {
+		if err := w.entry(byName[e.Name], e.Entry); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *objectWalk) add(h gitobj.Hash) {
-	if !w.seen[h] {
-		w.seen[h] = true
-		w.found = append(w.found, h)
-	}
+func (w *objectWalk) add(e git.PackEntry) {
+	w.seen[e.Hash] = true
+	w.found = append(w.found, e)
 }

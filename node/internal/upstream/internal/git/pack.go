@@ -13,12 +13,19 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
-// AddPack stores objects as one pack, with one object in memory at a time.
-func (r Repo) AddPack(ctx context.Context, hashes []gitobj.Hash, load func(gitobj.Hash) (gitobj.Object, error)) error {
+// PackEntry is an object to store.
+type PackEntry struct {
+	Hash gitobj.Hash
+	// Replaces may name what stood in its place before. If that is earlier in the same pack, it can serve as a base.
+	Replaces gitobj.Hash
+}
+
+// AddPack stores objects as one pack, with two objects in memory at a time.
+func (r Repo) AddPack(ctx context.Context, entries []PackEntry, load func(gitobj.Hash) (gitobj.Object, error)) error {
 	reader, writer := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := writePack(writer, hashes, load)
+		err := writePack(writer, entries, load)
 		writer.CloseWithError(err)
 		written <- err
 	}()
@@ -30,27 +37,27 @@ func (r Repo) AddPack(ctx context.Context, hashes []gitobj.Hash, load func(gitob
 	return err
 }
 
-// writePack makes no deltas: git finds those when it repacks or serves.
-func writePack(to io.Writer, hashes []gitobj.Hash, load func(gitobj.Hash) (gitobj.Object, error)) error {
+func writePack(to io.Writer, entries []PackEntry, load func(gitobj.Hash) (gitobj.Object, error)) error {
 	const packVersion = 2
 	checksum := sha1.New()
 	// A buffered writer keeps its first error for Flush to return.
 	out := bufio.NewWriterSize(io.MultiWriter(to, checksum), 256<<10)
 	header := binary.BigEndian.AppendUint32([]byte("PACK"), packVersion)
-	_, _ = out.Write(binary.BigEndian.AppendUint32(header, uint32(len(hashes))))
+	_, _ = out.Write(binary.BigEndian.AppendUint32(header, uint32(len(entries))))
 
 	compressor, err := zlib.NewWriterLevel(out, 3)
 	if err != nil {
 		return err
 	}
-	for _, h := range hashes {
-		o, err := load(h)
+	packed := packer{load: load, depths: make(map[gitobj.Hash]int, len(entries))}
+	for _, e := range entries {
+		header, data, err := packed.next(e)
 		if err != nil {
 			return err
 		}
-		_, _ = out.Write(entryHeader(o))
+		_, _ = out.Write(header)
 		compressor.Reset(out)
-		_, err = compressor.Write(o.Data)
+		_, err = compressor.Write(data)
 		if err = errors.Join(err, compressor.Close()); err != nil {
 			return err
 		}
