@@ -264,7 +264,7 @@ func TestGit(t *testing.T) {
 		for _, c := range []struct{ command, address, want string }{
 			{"ls-remote", "http://agent:wrong@" + first.info.HTTP + "/git/repo.git", "agent.token"},
 			{"ls-remote", first.gitURL("unknown"), "there is no codebase"},
-			{"push", first.gitURL("repo"), "read-only"},
+			{"push", first.gitURL("repo"), "refs/for/main"},
 		} {
 			if output, err := person.Try(c.command, c.address, "main"); err == nil || !strings.Contains(output, c.want) {
 				t.Errorf("git %s gave %v, want a refusal with %q:\n%s", c.command, err, c.want, output)

@@ -18,7 +18,7 @@ var importRules = []importRule{
 	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
 		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
-		`admin auth consensus delegation disk doctor envelope fault gates index internal/atomicfile landing mesh
+		`admin auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp policy policy/strictyaml preflight
 		rpc session session/feed session/presence state upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
@@ -33,8 +33,10 @@ var importRules = []importRule{
 		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
 		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch policy preflight query rebase semantic/review session
 		session/feed state state/record upstream verify workspace`},
-	{"web", "Serves health and read-only git, and so needs no session or queue.",
-		"auth fault upstream"},
+	{"web", "Serves health and speaks git's protocol. What a push lands is for gitpush to decide.",
+		"auth excerpt fault gitobj gitpush upstream"},
+	{"gitpush", "Joins a quarantine to a session, from outside both. It never calls the queue itself.",
+		"auth excerpt fault gitobj landing landing/schedule oversight rebase session state upstream verify workspace"},
 	{"web/dashboard", "Calls the API with the viewer's token, so it can show no more than that allows.",
 		"node/api/agentmesh/v1 node/client"},
 	{"monitor", "Reads the parts' counters, so that they need not know of it.",

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitpush"
 	"github.com/agentmesh/agentmesh/node/internal/monitor"
 	"github.com/agentmesh/agentmesh/node/internal/rpc"
 	"github.com/agentmesh/agentmesh/node/internal/web"
@@ -69,7 +70,10 @@ func (p *parts) serve(accept func() error) {
 }
 
 func (p *parts) routes(board *dashboard.Dashboard) *http.ServeMux {
-	mux := web.New(web.Config{Authority: p.authority, Upstream: p.upstream, Stages: p.readiness(), Logger: p.cfg.Logger})
+	pushes := &gitpush.Lander{Sessions: p.sessions, Logger: p.cfg.Logger}
+	git := web.NewGit(web.GitConfig{Authority: p.authority, Upstream: p.upstream, Pushes: pushes, Logger: p.cfg.Logger})
+	p.onClose(git.Close)
+	mux := web.New(web.Config{Git: git, Stages: p.readiness()})
 	tools := mcp.NewHandler(p.dialSelf)
 	p.onClose(tools.Close)
 	mux.Handle("/mcp", tools)

@@ -102,6 +102,9 @@ func (c *chain) changesGates() bool {
 }
 
 func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error) {
+	if err := c.refuseRepeat(t.Pushed); err != nil {
+		return nil, err
+	}
 	rules, err := oversight.RulesOf(c.tip.tree)
 	if err != nil {
 		return nil, err

@@ -46,6 +46,8 @@ type Request struct {
 	Message     string `json:"message,omitempty"`
 	AuthorName  string `json:"author_name,omitempty"`
 	AuthorEmail string `json:"author_email,omitempty"`
+	// Pushed is set for a submission that came by git push.
+	Pushed Pushed `json:"pushed,omitzero"`
 }
 
 // Outcome is the leader's answer.

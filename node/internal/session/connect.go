@@ -53,10 +53,7 @@ type Other struct {
 
 // Connect opens a session, which copies nothing, or resumes one.
 func (m *Manager) Connect(ctx context.Context, c Connection) (Connected, error) {
-	if err := errors.Join(checkText("agent's name", cmp.Or(c.Agent, c.AgentID), maxAgentName), checkText("intent", c.Intent, maxIntent)); err != nil {
-		return Connected{}, err
-	}
-	if err := m.screen("agent's name or intent", c.Agent, c.Intent); err != nil {
+	if err := m.checkConnection(c); err != nil {
 		return Connected{}, err
 	}
 	m.catchUp(ctx)
@@ -87,6 +84,13 @@ func (m *Manager) Connect(ctx context.Context, c Connection) (Connected, error) 
 		return nil
 	})
 	return result, err
+}
+
+func (m *Manager) checkConnection(c Connection) error {
+	if err := errors.Join(checkText("agent's name", cmp.Or(c.Agent, c.AgentID), maxAgentName), checkText("intent", c.Intent, maxIntent)); err != nil {
+		return err
+	}
+	return m.screen("agent's name or intent", c.Agent, c.Intent)
 }
 
 func (m *Manager) open(c Connection, codebase *record.Codebase, id string) error {

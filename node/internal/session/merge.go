@@ -17,6 +17,8 @@ import (
 // MergeRequest is a call of Merge. Every field is optional.
 type MergeRequest struct {
 	Changeset, Message, AuthorName, AuthorEmail string
+	// Pushed is set for edits that came by git push.
+	Pushed landing.Pushed
 }
 
 // Merged is the outcome of Merge: a version, or conflicts.
@@ -34,7 +36,7 @@ type Merged struct {
 
 func (m *Manager) checkMergeRequest(req MergeRequest) error {
 	return errors.Join(
-		checkText("commit message", req.Message, maxMessage),
+		checkText("commit message", req.Message, MaxMessage),
 		checkText("author's name", req.AuthorName, maxAgentName),
 		checkText("author's email", req.AuthorEmail, maxAgentName),
 		m.screen("commit message or author", req.Message, req.AuthorName, req.AuthorEmail))
@@ -118,6 +120,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		Message:     req.Message,
 		AuthorName:  req.AuthorName,
 		AuthorEmail: req.AuthorEmail,
+		Pushed:      req.Pushed,
 	}, nil
 }
 

@@ -15,7 +15,8 @@ import (
 const (
 	maxAgentName = 200
 	maxIntent    = 8 << 10
-	maxMessage   = 64 << 10
+	// MaxMessage is for a commit's message.
+	MaxMessage = 64 << 10
 )
 
 // Submission is a call of Submit.

@@ -1,24 +1,18 @@
-// Package web is a node's HTTP side: liveness, readiness and read-only git.
+// Package web is a node's HTTP side: liveness, readiness and git.
 package web
 
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strings"
-
-	"github.com/agentmesh/agentmesh/node/internal/auth"
-	"github.com/agentmesh/agentmesh/node/internal/upstream"
 )
 
 // Config holds the parts that the handlers call.
 type Config struct {
-	Authority *auth.Authority
-	Upstream  *upstream.Service
+	Git *Git
 	// Stages are what must hold, in order, for the node to be ready.
 	Stages []Stage
-	Logger *slog.Logger
 }
 
 // Stage is one condition of readiness.
@@ -33,7 +27,7 @@ func New(cfg Config) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { writeText(w, http.StatusOK, "ok\n") })
 	mux.HandleFunc("GET /readyz", cfg.readiness)
-	mux.Handle("/git/", newGitHandler(cfg))
+	mux.Handle("/git/", cfg.Git)
 	return mux
 }
 
