@@ -18,7 +18,7 @@ var importRules = []importRule{
 	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
 		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
-		`admin auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile landing mesh
+		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp policy policy/strictyaml preflight
 		rpc session session/feed session/presence state upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
@@ -49,7 +49,7 @@ var importRules = []importRule{
 	{"delegation", "Joins AGH to sessions, from outside both.",
 		"envelope fault gitobj mesh/agh oversight policy session state"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
-		`disk envelope fault gates gitobj index internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
+		`attributes disk envelope fault gates gitobj index internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
 		semantic/graph semantic/merge semantic/review semantic/search session/feed session/presence state state/record
 		verify workspace`},
 	{"session/feed", "Delivers the stored events. It knows no session.",
@@ -68,7 +68,7 @@ var importRules = []importRule{
 	{"preflight", "Tries the gates on a head. It lands nothing.",
 		"excerpt fault gates gitobj internal/atomicfile internal/notify oversight policy state state/record verify"},
 	{"landing", "Runs on the leader, from replicated state alone: the session may be on another node.",
-		`consensus excerpt fault gates gitobj index landing/schedule oversight policy rebase semantic/merge state
+		`attributes consensus excerpt fault gates gitobj index landing/schedule oversight policy rebase semantic/merge state
 		state/record verify`},
 	{"gates", "Picks a node and makes evidence, for sessions and the queue alike, so it knows neither.",
 		"consensus excerpt fault gitobj index oversight policy state state/record verify"},
@@ -104,6 +104,8 @@ var importRules = []importRule{
 		semantic/syntax state/record`},
 	{"state/statetest", "Stands in for a cluster of one.",
 		"consensus gitobj semantic/syntax state state/record"},
+	{"attributes", "Asks git about the files that it is handed. It knows no codebase.",
+		"fault gitobj internal/cache"},
 	{"gitobj", "Git's objects as values, over any store.",
 		"fault internal/cache"},
 	{"disk", "Stores bytes, whatever they mean.",

@@ -16,6 +16,7 @@ import (
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
@@ -201,7 +202,8 @@ func (p *parts) startWork(context.Context) error {
 	}
 	p.onClose(p.runner.Close)
 	pool := gates.New(gates.Config{NodeID: p.host.ID(), Runner: p.runner, Indexes: p.indexes, Cluster: p.raft, Store: p.store})
-	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Gates: pool, Logger: logger})
+	rules := attributes.NewReader()
+	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Attributes: rules, Gates: pool, Logger: logger})
 	p.onClose(p.queue.Close)
 	p.preflight = preflight.Open(preflight.Config{
 		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, Run: pool.Run, Logger: logger,
@@ -225,6 +227,7 @@ func (p *parts) startWork(context.Context) error {
 		Local:       local,
 		Floor:       p.floor(),
 		Indexes:     p.indexes,
+		Attributes:  rules,
 		Queue:       p.queue,
 		Gates:       pool,
 		Presence:    present,

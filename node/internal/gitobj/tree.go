@@ -128,11 +128,7 @@ func (t Tree) Entry(path string) (Entry, error) {
 		if err != nil {
 			return Entry{}, err
 		}
-		i := slices.IndexFunc(entries, func(e DirEntry) bool { return e.Name == name })
-		if i < 0 {
-			return Entry{}, nil
-		}
-		at = entries[i].Entry
+		at = named(entries, name)
 	}
 	return at, nil
 }

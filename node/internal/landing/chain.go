@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
@@ -30,13 +31,14 @@ const (
 
 // chain is a run of commits on top of the head that is not yet proposed.
 type chain struct {
-	store     *state.Store
-	indexes   *index.Indexes
-	codebase  string
-	authority uint64
-	head, tip point
-	commits   []pending
-	bytes     int
+	store      *state.Store
+	indexes    *index.Indexes
+	attributes *attributes.Reader
+	codebase   string
+	authority  uint64
+	head, tip  point
+	commits    []pending
+	bytes      int
 }
 
 // point is a version, landed or pending.
@@ -74,7 +76,10 @@ func (l *lane) newChain() (*chain, error) {
 		return nil, err
 	}
 	head := point{codebase.Version, gitobj.HashFrom(codebase.Commit), l.Store.Head(codebase)}
-	return &chain{store: l.Store, indexes: l.Indexes, codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head}, nil
+	return &chain{
+		store: l.Store, indexes: l.Indexes, attributes: l.Attributes,
+		codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head,
+	}, nil
 }
 
 func (c *chain) full() bool { return len(c.commits) >= maxChainCommits || c.bytes >= maxChainBytes }
@@ -118,6 +123,12 @@ func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error
 	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, plan: plan}
 	if err != nil || !plan.Clean() {
 		return cand, err
+	}
+	// What a pull brings is stored upstream already.
+	if changeset.Pull == nil {
+		if err := c.attributes.AdmitMerged(ours, plan.Tree, plan.Changes); err != nil {
+			return cand, err
+		}
 	}
 	return cand, c.oversee(cand, rules)
 }

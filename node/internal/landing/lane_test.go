@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/mesh"
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -61,7 +62,7 @@ func newTestQueue(t *testing.T, rules string) testQueue {
 	closeLater(runner, err)
 	indexes := index.New(store)
 	pool := gates.New(gates.Config{NodeID: "leader", Runner: runner, Indexes: indexes, Cluster: cluster, Store: store})
-	queue := New(Config{Store: store, Cluster: cluster, Indexes: indexes, Gates: pool, Logger: logger})
+	queue := New(Config{Store: store, Cluster: cluster, Indexes: indexes, Attributes: attributes.NewReader(), Gates: pool, Logger: logger})
 	closeLater(queue, nil)
 	statetest.Import(t, store, cluster.Propose, shop, map[string]string{policy.Path: rules})
 	return testQueue{queue, host.ID(), runner}

@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/index"
@@ -28,11 +29,12 @@ const mergeMethod = "landing.merge"
 
 // Config holds a queue's parts.
 type Config struct {
-	Store   *state.Store
-	Cluster *consensus.Node
-	Indexes *index.Indexes
-	Gates   *gates.Pool
-	Logger  *slog.Logger
+	Store      *state.Store
+	Cluster    *consensus.Node
+	Indexes    *index.Indexes
+	Attributes *attributes.Reader
+	Gates      *gates.Pool
+	Logger     *slog.Logger
 }
 
 // Request asks for one submission to land. It crosses the wire as JSON.

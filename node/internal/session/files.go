@@ -40,6 +40,9 @@ func (m *Manager) Write(id string, writes []workspace.Write) (results []Written,
 		var events []feed.Event
 		var stops []Warning
 		err := s.edit(func(e *workspace.Edit) (err error) {
+			if err := s.lookAhead(e, writes); err != nil {
+				return err
+			}
 			for _, w := range writes {
 				effect, err := s.write(e, w)
 				if err != nil {
@@ -47,6 +50,9 @@ func (m *Manager) Write(id string, writes []workspace.Write) (results []Written,
 				}
 				results = append(results, Written{Path: effect.Path, Symbols: effect.Symbols})
 				events = append(events, s.fileEvent(effect))
+			}
+			if err := s.admitEdit(e, e.Paths()); err != nil {
+				return err
 			}
 			stops, err = s.overseeWrite(e)
 			return err

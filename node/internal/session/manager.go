@@ -15,6 +15,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/mesh/agh"
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
@@ -39,6 +40,7 @@ type Config struct {
 	Local            *disk.DB
 	Floor            disk.Floor
 	Indexes          *index.Indexes
+	Attributes       *attributes.Reader
 	Queue            *landing.Queue
 	Gates            *gates.Pool
 	Presence         *presence.Table

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
@@ -85,7 +86,11 @@ func (s *session) overseeWrite(e *workspace.Edit) (warnings []Warning, err error
 // overseeChanges judges a Submit's own changes before they are applied, since a
 // rejected Submit applies none.
 func (s *session) overseeChanges(ctx context.Context, e *workspace.Edit) error {
-	a, err := s.attemptAfter(e, append(e.Paths(), s.work.Modified()...))
+	paths := append(e.Paths(), s.work.Modified()...)
+	if err := s.admitEdit(e, paths); err != nil {
+		return err
+	}
+	a, err := s.attemptAfter(e, paths)
 	if err != nil {
 		return err
 	}
@@ -109,6 +114,9 @@ func (s *session) overseeSubmit(ctx context.Context, h workspace.Head, plan reba
 	if a.Changes, err = base.Diff(view); err != nil {
 		return err
 	}
+	if err := s.admitPlan(base, view, a.Changes, plan); err != nil {
+		return err
+	}
 	if err := oversight.Screen(a, s.m.isSession); err != nil {
 		return err
 	}
@@ -127,8 +135,11 @@ func (s *session) judgeSubmit(ctx context.Context, a oversight.Attempt) error {
 	return s.stop(ctx, a, "Submit", ruling.Stops)
 }
 
-// rejectionsOf gives a stop the form of Submit's answer.
+// rejectionsOf gives a stop, or the refusal of a file, the form of Submit's answer.
 func rejectionsOf(err error) []Rejection {
+	if refusal, ok := errors.AsType[*attributes.Refusal](err); ok {
+		return []Rejection{{Message: refusal.Error(), Path: refusal.Path}}
+	}
 	stopped, ok := errors.AsType[*oversight.Stopped](err)
 	if !ok {
 		return nil

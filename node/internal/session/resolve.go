@@ -38,6 +38,9 @@ func (m *Manager) Resolve(ctx context.Context, id string, r Resolution) (result 
 					return err
 				}
 			}
+			if err := s.admitEdit(e, e.Paths()); err != nil {
+				return err
+			}
 			return s.noteResolved(ctx, chosen, r.Side)
 		})
 		if err != nil {

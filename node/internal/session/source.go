@@ -24,6 +24,10 @@ func (src source) Blob(hash gitobj.Hash) ([]byte, error) {
 
 func (source) MergeOptions(tree gitobj.Tree) merge.Options { return mergeOptions(tree) }
 
+func (src source) Normalize(rules gitobj.Files, path string, content []byte, stored gitobj.Entry) ([]byte, error) {
+	return src.s.m.Attributes.Normalize(rules, path, content, stored)
+}
+
 func (src source) LastAuthor(after, upTo uint64, path, symbol string) (*workspace.Author, error) {
 	s := src.s
 	version, err := s.m.Store.LastChange(s.Codebase, after, upTo, path, symbol)

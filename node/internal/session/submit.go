@@ -129,6 +129,13 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 	if err != nil {
 		return nil, err
 	}
+	writes := make([]workspace.Write, len(sub.Changes))
+	for i, c := range sub.Changes {
+		writes[i] = workspace.Write{Path: c.Path, Content: []byte(c.Source)}
+	}
+	if err := s.lookAhead(e, writes); err != nil {
+		return nil, err
+	}
 	var rejections []Rejection
 	reject := func(c workspace.Change, err error) error {
 		if err == nil || fault.KindOf(err) == fault.Internal {
@@ -174,6 +181,13 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) 
 		if !plan.Clean() {
 			conflicts, err := s.follow(h, plan)
 			return h.Version, conflicts, err
+		}
+		converted, err := s.normalizeAgain(plan)
+		if err != nil {
+			return 0, nil, err
+		}
+		if converted {
+			continue
 		}
 		if err := s.overseeSubmit(ctx, h, plan); err != nil {
 			return 0, nil, err

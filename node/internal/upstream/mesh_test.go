@@ -9,6 +9,7 @@ import (
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/mesh"
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
@@ -67,7 +68,7 @@ func newCluster(t testing.TB) *fixture {
 	closeLater(runner, err)
 	indexes := index.New(store)
 	pool := gates.New(gates.Config{NodeID: host.ID(), Runner: runner, Indexes: indexes, Cluster: raft, Store: store})
-	queue := landing.New(landing.Config{Store: store, Cluster: raft, Indexes: indexes, Gates: pool, Logger: logger})
+	queue := landing.New(landing.Config{Store: store, Cluster: raft, Indexes: indexes, Attributes: attributes.NewReader(), Gates: pool, Logger: logger})
 	closeLater(queue, nil)
 	service := New(Config{Store: store, Log: raft.Propose, Dir: filepath.Join(dir, "git"), Logger: logger, Indexes: indexes, Queue: queue})
 	service.getenv = func(string) string { return "" }

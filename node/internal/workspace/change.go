@@ -65,7 +65,7 @@ func (e *Edit) Change(c Change) error {
 	case c.Operation == AddDependency && parsed && !graph.IsManifest(path) && !syntax.IsWholeFile(path, current.Content, "", source):
 		err = e.editText(path, "", func(old []byte) ([]byte, error) { return syntax.AddImport(path, old, c.Source) })
 	case c.Operation == AddDependency || !named || !parsed:
-		err = e.writeContent(path, 0, source)
+		err = e.writeTyped(path, 0, source)
 	default:
 		symbol, err = e.changeSymbol(path, current, c)
 	}
@@ -94,7 +94,7 @@ func (e *Edit) changeSymbol(path string, current rebase.File, c Change) (string,
 	name, missing := findSymbol(path, facts, c)
 	switch {
 	case c.Operation != Delete && syntax.IsWholeFile(path, current.Content, name, source):
-		return name, e.writeContent(path, 0, source)
+		return name, e.writeTyped(path, 0, source)
 	case c.Operation != Delete && len(bytes.TrimSpace(source)) == 0:
 		return "", fault.New(fault.Invalid, "the new source of %q is empty: give its text, or ask to delete it", name)
 	case c.Operation == Add:
@@ -130,10 +130,15 @@ func findSymbol(path string, facts *syntax.Facts, c Change) (string, error) {
 // textEdit changes part of a file's text.
 type textEdit func(old []byte) ([]byte, error)
 
-func (f textEdit) on(file rebase.File) (rebase.File, error) {
-	content, err := f(file.Content)
+// changed is a version of the file at a path, after a textEdit.
+func (e *Edit) changed(path string, file rebase.File, change textEdit) (rebase.File, error) {
+	content, err := change(file.Content)
 	if err != nil {
 		return rebase.File{}, fault.New(fault.Invalid, "%v", err)
+	}
+	content, err = e.typed(path, content)
+	if err != nil {
+		return rebase.File{}, err
 	}
 	if !file.Exists() {
 		file.Mode = gitobj.ModeFile
@@ -155,14 +160,14 @@ func (e *Edit) editText(path, symbol string, change textEdit) error {
 	if symbol != "" {
 		e.dropQuote(path, symbol)
 	}
-	remembered, rememberErr := change.on(seen)
+	remembered, rememberErr := e.changed(path, seen, change)
 	open := e.draft(path).Conflict
 	switch {
 	case open != nil:
 		err = e.editOurs(path, symbol, *open, current, informed, change)
 	case informed:
 		var edited rebase.File
-		edited, err = change.on(current)
+		edited, err = e.changed(path, current, change)
 		if err == nil {
 			e.noteWrite(edited.Entry != current.Entry)
 			err = e.put(path, edited)
@@ -196,7 +201,7 @@ func (e *Edit) editOurs(path, symbol string, open FileConflict, current rebase.F
 			return errUnseen(path, symbol)
 		}
 	}
-	ours, err = change.on(ours)
+	ours, err = e.changed(path, ours, change)
 	if err != nil {
 		return fault.New(fault.Precondition, "%q has a conflict: settle it with Resolve, or read and rewrite the file (%v)", path, err)
 	}

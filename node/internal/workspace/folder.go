@@ -34,7 +34,7 @@ func (e *Edit) Reset(h Header) error {
 	return nil
 }
 
-// WriteBased applies a write of a whole file as an edit of its Base.
+// WriteBased applies a write of a whole file as an edit of its Base. The content is as git stores it.
 func (e *Edit) WriteBased(w BasedWrite) error {
 	path, err := gitobj.CleanPath(w.Path)
 	if err != nil {
@@ -45,7 +45,7 @@ func (e *Edit) WriteBased(w BasedWrite) error {
 			return fault.New(fault.NotFound, "the codebase has no file %s for %q to be an edit of: is the folder from another codebase?", w.Base.Hash, path)
 		}
 	}
-	e.update(path, func(d *Draft) { d.Seen = &w.Base })
+	e.update(path, func(d *Draft) { d.Seen, d.FromGit = &w.Base, true })
 	if w.Delete {
 		return e.write(path, rebase.File{})
 	}

@@ -79,7 +79,15 @@ func (e *Edit) Revert(number uint64) error {
 	if !slices.Contains(e.header.Reverts, number) {
 		e.header.Reverts = append(slices.Clone(e.header.Reverts), number)
 	}
-	return e.moveTo(h, result)
+	if err := e.moveTo(h, result); err != nil {
+		return err
+	}
+	for path, d := range e.drafts {
+		if d.Modified() && !e.w.drafts[path].Modified() {
+			e.update(path, func(d *Draft) { d.FromGit = true }) // it is all from what was stored
+		}
+	}
+	return nil
 }
 
 // moveTo puts the workspace on a head, with its edits as a rebase left them.
@@ -109,7 +117,7 @@ func (e *Edit) moveTo(h Head, result rebase.Result) error {
 	}
 	for path, d := range e.drafts {
 		if !d.Modified() {
-			e.update(path, func(d *Draft) { d.Rationale = nil })
+			e.update(path, func(d *Draft) { d.Rationale, d.FromGit = nil, false })
 		}
 	}
 	return nil

@@ -20,15 +20,21 @@ type Replacement struct {
 
 // replace needs no check of what the agent has seen: it has quoted all that it
 // overwrites.
-func (e *Edit) replace(path string, current rebase.File, r Replacement) error {
+func (e *Edit) replace(path string, current rebase.File, r Replacement) (err error) {
+	if !bytes.Contains(current.Content, []byte("\r\n")) {
+		// The agent may quote what it wrote, with the line ends that this had then.
+		r.Old, err = e.typed(path, r.Old)
+	}
 	switch {
+	case err != nil:
+		return err
 	case !current.Mode.IsRegular():
 		return errNoFile(path)
 	case len(r.Old) == 0:
 		return fault.New(fault.Invalid, "the text to replace is empty: quote what is in the file, or write the whole file")
 	case e.draft(path).Conflict != nil && e.draft(path).Conflict.Read:
 		// The agent quotes from what it has read, so this is a rewrite of that.
-		edited, err := textEdit(r.apply).on(current)
+		edited, err := e.changed(path, current, r.apply)
 		if err != nil {
 			return err
 		}
@@ -78,5 +84,10 @@ func (e *Edit) rename(from, to string, occupant rebase.File) error {
 	if err := e.put(from, rebase.File{}); err != nil {
 		return err
 	}
-	return e.put(to, file)
+	if err := e.put(to, file); err != nil {
+		return err
+	}
+	e.update(to, func(d *Draft) { d.FromGit = false })
+	_, err = e.normalize(editedFiles{e}, to, from)
+	return err
 }

@@ -40,6 +40,8 @@ type Draft struct {
 	// Rationale is by symbol; "" is the whole file.
 	Rationale map[string]string `json:"rationale,omitempty"`
 	Conflict  *FileConflict     `json:"clash,omitempty"`
+	// FromGit means that git made the content, and so has converted and filtered it.
+	FromGit bool `json:"from_git,omitempty"`
 }
 
 // SymbolChange is one symbol that differs between two versions of a file.

@@ -52,6 +52,12 @@ func (e *Edit) Resolve(c Conflict, choice rebase.Choice) error {
 	if choice.Side == rebase.Manual && c.Symbol != merge.EntireFile {
 		choice.Text = fitText(c, choice.Text)
 	}
+	if choice.Side == rebase.Manual {
+		choice.Text, err = e.typed(c.Path, choice.Text)
+		if err != nil {
+			return err
+		}
+	}
 	choices := map[string]rebase.Choice{c.Symbol: choice}
 	maps.Copy(choices, open.Settled)
 	return e.putMerge(c.Path, merged, open.options(), choices)
@@ -101,7 +107,7 @@ func (e *Edit) resolveCrossFile(c Conflict, choice rebase.Choice) error {
 	}
 	switch {
 	case choice.Side == rebase.Manual && c.Symbol == merge.EntireFile:
-		return e.writeContent(c.Path, 0, choice.Text)
+		return e.writeTyped(c.Path, 0, choice.Text)
 	case choice.Side == rebase.Theirs && (c.Symbol == merge.EntireFile || !current.Exists()):
 		return e.put(c.Path, landed)
 	}
@@ -115,7 +121,7 @@ func (e *Edit) resolveCrossFile(c Conflict, choice rebase.Choice) error {
 	if err != nil {
 		return err
 	}
-	edited, err := textEdit(func(old []byte) ([]byte, error) {
+	edited, err := e.changed(c.Path, current, func(old []byte) ([]byte, error) {
 		switch {
 		case len(text) == 0:
 			return syntax.RemoveSymbol(c.Path, old, c.Symbol)
@@ -123,7 +129,7 @@ func (e *Edit) resolveCrossFile(c Conflict, choice rebase.Choice) error {
 			return syntax.AddSymbol(c.Path, old, c.Symbol, text)
 		}
 		return syntax.ReplaceSymbol(c.Path, old, c.Symbol, text)
-	}).on(current)
+	})
 	if err != nil {
 		return err
 	}

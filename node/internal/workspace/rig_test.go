@@ -59,6 +59,10 @@ func (s source) Version(number uint64) (gitobj.Tree, error) { return s.r.version
 func (s source) Blob(hash gitobj.Hash) ([]byte, error)      { return s.r.blobs[hash], nil }
 func (source) MergeOptions(gitobj.Tree) merge.Options       { return merge.Options{} }
 
+func (source) Normalize(_ gitobj.Files, _ string, content []byte, _ gitobj.Entry) ([]byte, error) {
+	return content, nil
+}
+
 func (source) LastAuthor(_, _ uint64, _, _ string) (*workspace.Author, error) {
 	return &workspace.Author{Agent: "other"}, nil
 }

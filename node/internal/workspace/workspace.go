@@ -24,6 +24,8 @@ type Source interface {
 	Blob(hash gitobj.Hash) ([]byte, error)
 	// MergeOptions says how the policy in a tree wants files merged.
 	MergeOptions(tree gitobj.Tree) merge.Options
+	// Normalize gives content the line ends that git would store at a path, where stored has landed.
+	Normalize(rules gitobj.Files, path string, content []byte, stored gitobj.Entry) ([]byte, error)
 	// LastAuthor finds who last changed a symbol in the versions (after, upTo], or gives nil.
 	LastAuthor(after, upTo uint64, path, symbol string) (*Author, error)
 }

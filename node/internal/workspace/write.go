@@ -72,7 +72,7 @@ func (e *Edit) dispatch(path string, current rebase.File, w Write) error {
 	case w.From != "":
 		return e.rename(w.From, path, current)
 	case !w.Delete:
-		return e.writeContent(path, w.Mode, w.Content)
+		return e.writeTyped(path, w.Mode, w.Content)
 	case current.Exists() || e.draft(path).Conflict != nil:
 		return e.write(path, rebase.File{})
 	}
