@@ -141,14 +141,14 @@ var importRules = []importRule{
 	{"semantic/internal/refs", "The record of one file, the same for every language.",
 		"semantic/internal/wire"},
 	{"semantic/internal/outline", "Parses, and remembers recent results.",
-		"internal/cache"},
+		"internal/cache semantic/internal/metered"},
 }
 
 // leaves import nothing from this module, so that any package can use them without taking on more.
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
 	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch policy/strictyaml
-	semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
+	semantic/internal/metered semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
 	verify/internal/findings verify/internal/folder verify/internal/sandbox`
 
 type importRule struct{ pkg, reason, imports string }

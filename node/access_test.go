@@ -67,7 +67,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.OversightService":   {anAgent: "GetOrientation", aReviewer: "ListEscalations GetEscalation Decide GetSubmission ApproveSubmission Audit"},
 	"agentmesh.v1.QueryService":       {anAgent: "FindContext SearchText Outline ReadLines SymbolHistory Impact CodeMap", aSession: "WatchDependencies"},
 	"agentmesh.v1.QueueService":       {anAgent: "GetQueue"},
-	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Events"},
+	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Events"},
 	"agentmesh.v1.TokenService":       {anOperator: "CreateToken ListTokens RevokeToken"},
 	"agentmesh.v1.WorkService":        {anAgent: "CreateWork ListWork", aReviewer: "AuthorizeWork AcceptWork CloseWork"},
 }
