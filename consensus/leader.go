@@ -105,6 +105,7 @@ type Term struct {
 	ready chan struct{} // the machine includes every entry of earlier terms
 	// appending is shared by appends until their entries are applied, and held alone by AppendIf.
 	appending sync.RWMutex
+	proposals chan *proposal
 }
 
 func (n *Node) switchTerm(leads bool) {
@@ -115,7 +116,7 @@ func (n *Node) switchTerm(leads bool) {
 		n.term = nil
 	}
 	if leads {
-		n.term = &Term{node: n, ready: make(chan struct{})}
+		n.term = &Term{node: n, ready: make(chan struct{}), proposals: make(chan *proposal)}
 		n.term.pilot = &pilot{term: n.term}
 		n.term.ctx, n.term.end = context.WithCancel(n.ctx)
 		go n.term.lead()
@@ -129,6 +130,7 @@ func (t *Term) lead() {
 		}
 	}
 	close(t.ready)
+	go t.runRounds()
 	go t.announceCommits()
 	go t.compareRegularly()
 	t.manageMembers()

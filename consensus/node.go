@@ -163,6 +163,7 @@ func (n *Node) raftConfig(leading chan<- bool) *raft.Config {
 	config.ElectionTimeout = 3 * n.config.Timeout
 	config.LeaderLeaseTimeout = n.config.Timeout
 	config.BatchApplyCh = true
+	config.MaxAppendEntries = maxRound
 	config.ShutdownOnRemove = false
 	config.NoLegacyTelemetry = true
 	// The machine is durable, and takeSnapshots decides by size when one is due.

@@ -85,16 +85,13 @@ func (t *Term) commit(ctx context.Context, data []byte) ([]byte, error) {
 		return nil, err
 	}
 	for {
-		future := t.node.raft.Apply(data, 0)
-		err := future.Error()
+		response, err := t.appendInRound(data)
 		// A transfer refuses entries before it has succeeded, and the term goes on if it fails.
 		if errors.Is(err, raft.ErrLeadershipTransferInProgress) && pause(ctx, retryPause, nil) {
 			continue
 		}
-		if err == nil {
-			if result, ok := future.Response().([]byte); ok {
-				return result, nil
-			}
+		if result, ok := response.([]byte); ok {
+			return result, nil
 		}
 		// Whatever went wrong ends the term. Waiting for that lets callers rely on Done.
 		pause(ctx, t.node.config.Timeout, t.Done())
