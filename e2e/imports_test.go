@@ -50,7 +50,7 @@ var importRules = []importRule{
 		"envelope fault gitobj mesh/agh oversight policy session state"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
 		`attributes disk envelope fault gates gitobj index internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
-		semantic/graph semantic/merge semantic/review semantic/search session/feed session/presence state state/record
+		semantic/graph semantic/merge semantic/review semantic/search semantic/syntax session/feed session/presence state state/record
 		verify workspace`},
 	{"session/feed", "Delivers the stored events. It knows no session.",
 		"eventfilter fault gitobj internal/notify state state/record"},

@@ -1,7 +1,6 @@
 package gitobj
 
 import (
-	"slices"
 	"strings"
 )
 
@@ -19,22 +18,15 @@ func (t Tree) Above(path, name string) (map[string]Hash, error) {
 		if at.Mode != ModeDir {
 			break
 		}
-		entries, err := t.folder(at.Hash)
+		f, err := t.folder(at.Hash)
 		if err != nil {
 			return nil, err
 		}
-		if file := named(entries, name); file.Mode.IsRegular() {
+		if file := f.find(name); file.Mode.IsRegular() {
 			found[path[:start]+name] = file.Hash
 		}
-		at = named(entries, segment)
+		at = f.find(segment)
 		start += len(segment) + 1
 	}
 	return found, nil
-}
-
-func named(entries []DirEntry, name string) Entry {
-	if i := slices.IndexFunc(entries, func(e DirEntry) bool { return e.Name == name }); i >= 0 {
-		return entries[i].Entry
-	}
-	return Entry{}
 }

@@ -1,6 +1,7 @@
 package gitobj
 
 import (
+	"bytes"
 	"strings"
 )
 
@@ -55,18 +56,17 @@ func (d *differ) folders(dir string, from, to Hash) error {
 	if err != nil {
 		return err
 	}
-	for len(before) > 0 || len(after) > 0 {
-		if len(before) > 0 && len(after) > 0 && before[0] == after[0] {
-			before, after = before[1:], after[1:]
+	for i, j := 0, 0; i < before.len() || j < after.len(); {
+		if i < before.len() && j < after.len() && bytes.Equal(before.encoded(i), after.encoded(j)) {
+			i, j = i+1, j+1
 			continue
 		}
-		var old, current DirEntry
-		order := firstOf(before, after)
-		if order <= 0 {
-			old, before = before[0], before[1:]
+		old, current := firstOf(before, i, after, j)
+		if old.Exists() {
+			i++
 		}
-		if order >= 0 {
-			current, after = after[0], after[1:]
+		if current.Exists() {
+			j++
 		}
 		if err := d.entries(dir, old, current); err != nil {
 			return err
@@ -75,17 +75,22 @@ func (d *differ) folders(dir string, from, to Hash) error {
 	return nil
 }
 
-// firstOf compares the heads of two folders, one of which may have run out.
-func firstOf(a, b []DirEntry) int {
+// firstOf returns whichever of two folders' entries sorts first, or both if they sort alike. One folder may have run out.
+func firstOf(before folder, i int, after folder, j int) (old, current DirEntry) {
 	switch {
-	case len(a) == 0:
-		return 1
-	case len(b) == 0:
-		return -1
-	case a[0].Name == b[0].Name && a[0].Mode == b[0].Mode:
-		return 0
+	case i == before.len():
+		return DirEntry{}, after.entry(j)
+	case j == after.len():
+		return before.entry(i), DirEntry{}
 	}
-	return strings.Compare(a[0].sortName(), b[0].sortName())
+	old, current = before.entry(i), after.entry(j)
+	switch strings.Compare(old.sortName(), current.sortName()) {
+	case -1:
+		return old, DirEntry{}
+	case +1:
+		return DirEntry{}, current
+	}
+	return old, current
 }
 
 // entries takes two differing entries of one sort name. Either may be missing, and a

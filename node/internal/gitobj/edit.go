@@ -1,6 +1,7 @@
 package gitobj
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,57 +64,63 @@ func (t Tree) rebuild(dir string, h Hash, puts []Put) (Hash, error) {
 		}
 	}
 
-	entries := slices.Clone(old)
+	changed := map[string]DirEntry{}
 	// In order, so that of several such names the same one is always reported.
-	for _, name := range slices.Sorted(maps.Keys(folders)) {
-		child := DirEntry{name, Entry{ModeDir, EmptyTreeHash}}
-		if i, found := search(entries, child.sortName()); found {
-			child = entries[i]
+	folderNames := slices.Sorted(maps.Keys(folders))
+	for _, name := range folderNames {
+		child := EmptyTreeHash
+		if i, found := old.search(name + "/"); found {
+			child = old.entry(i).Hash
 		}
-		if child.Hash, err = t.rebuild(dir+name+"/", child.Hash, folders[name]); err != nil {
+		child, err = t.rebuild(dir+name+"/", child, folders[name])
+		if err != nil {
 			return Hash{}, err
 		}
-		entries = place(entries, child, child.Hash != EmptyTreeHash)
+		changed[name+"/"] = DirEntry{}
+		if child != EmptyTreeHash {
+			changed[name+"/"] = DirEntry{name, Entry{ModeDir, child}}
+		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		entries = place(entries, DirEntry{name, files[name]}, files[name].Exists())
+	for name, entry := range files {
+		file := DirEntry{name, entry}
+		changed[file.sortName()] = file
 	}
-	for _, name := range slices.Concat(slices.Sorted(maps.Keys(folders)), slices.Sorted(maps.Keys(files))) {
-		_, isFile := search(entries, name)
-		if _, isFolder := search(entries, name+"/"); isFile && isFolder {
+	edited := old.with(changed)
+	for _, name := range slices.Concat(folderNames, slices.Sorted(maps.Keys(files))) {
+		_, isFile := edited.search(name)
+		if _, isFolder := edited.search(name + "/"); isFile && isFolder {
 			return Hash{}, &FileAndFolderError{dir + name}
 		}
 	}
-	if slices.Equal(entries, old) {
+	if bytes.Equal(edited.data, old.data) {
 		return h, nil
 	}
-	return t.stageFolder(entries), nil
+	return t.stageFolder(edited), nil
 }
 
-func (t Tree) stageFolder(entries []DirEntry) Hash {
-	o := encodeTree(entries)
+func (t Tree) stageFolder(f folder) Hash {
+	o := Object{TreeObject, slices.Clip(f.data)}
 	h := o.Hash()
 	t.staged.objects[h] = o
-	t.rememberFolder(h, o, entries)
+	t.rememberFolder(h, f)
 	return h
 }
 
-func search(entries []DirEntry, sortName string) (int, bool) {
-	return slices.BinarySearchFunc(entries, sortName, func(e DirEntry, name string) int {
-		return strings.Compare(e.sortName(), name)
-	})
-}
-
-// place sets an entry in a sorted folder, or removes it unless keep.
-func place(entries []DirEntry, e DirEntry, keep bool) []DirEntry {
-	i, found := search(entries, e.sortName())
-	switch {
-	case keep && found:
-		entries[i] = e
-	case keep:
-		entries = slices.Insert(entries, i, e)
-	case found:
-		entries = slices.Delete(entries, i, i+1)
+// with returns the folder with entries set by their sort names. One that does not exist removes.
+func (f folder) with(changed map[string]DirEntry) folder {
+	edited := folder{data: make([]byte, 0, len(f.data)), ends: make([]uint32, 0, f.len())}
+	next := 0
+	for _, sortName := range slices.Sorted(maps.Keys(changed)) {
+		i, found := f.search(sortName)
+		edited.addRun(f, next, max(i, next))
+		if found {
+			i++
+		}
+		next = max(i, next)
+		if e := changed[sortName]; e.Exists() {
+			edited.add(e)
+		}
 	}
-	return entries
+	edited.addRun(f, next, f.len())
+	return edited
 }

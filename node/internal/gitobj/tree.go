@@ -3,9 +3,7 @@ package gitobj
 import (
 	"fmt"
 	"io/fs"
-	"slices"
 	"strings"
-	"unsafe"
 
 	"github.com/agentmesh/agentmesh/internal/cache"
 )
@@ -21,8 +19,11 @@ type Reader interface {
 	Folders() *Folders
 }
 
-// Folders caches the entries of tree objects.
-type Folders = cache.Cache[Hash, []DirEntry]
+// Folders caches tree objects that have been opened.
+type Folders = cache.Cache[Hash, folder]
+
+// NewFolders returns a cache of about so many bytes.
+func NewFolders(budget int) *Folders { return cache.New[Hash, folder](budget) }
 
 // Tree is a git tree, stored or with unsaved edits on top. It is an immutable
 // value, and reads only what it is asked for.
@@ -58,7 +59,7 @@ func MemoryTree(files map[string]string) Tree {
 	for path, content := range files {
 		puts = append(puts, PutFile(path, ModeFile, []byte(content)))
 	}
-	tree, err := NewTree(nothingStored{cache.New[Hash, []DirEntry](16 << 20)}, EmptyTreeHash).With(puts)
+	tree, err := NewTree(nothingStored{NewFolders(16 << 20)}, EmptyTreeHash).With(puts)
 	if err != nil {
 		panic(err)
 	}
@@ -124,11 +125,11 @@ func (t Tree) Entry(path string) (Entry, error) {
 		if at.Mode != ModeDir {
 			return Entry{}, nil
 		}
-		entries, err := t.folder(at.Hash)
+		f, err := t.folder(at.Hash)
 		if err != nil {
 			return Entry{}, err
 		}
-		at = named(entries, name)
+		at = f.find(name)
 	}
 	return at, nil
 }
@@ -162,8 +163,8 @@ func (t Tree) List(dir string) ([]DirEntry, error) {
 	if err != nil || entry.Mode != ModeDir {
 		return nil, err
 	}
-	entries, err := t.folder(entry.Hash)
-	return slices.Clone(entries), err
+	f, err := t.folder(entry.Hash)
+	return f.entries(), err
 }
 
 // Walk visits, in byte order of their paths, the files, symlinks and
@@ -173,11 +174,12 @@ func (t Tree) Walk(prefix string, visit func(path string, e Entry) error) error 
 }
 
 func (t Tree) walk(dir string, h Hash, prefix string, visit func(string, Entry) error) error {
-	entries, err := t.folder(h)
+	f, err := t.folder(h)
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
+	for i := range f.len() {
+		e := f.entry(i)
 		path := dir + e.sortName()
 		inside := strings.HasPrefix(path, prefix)
 		switch {
@@ -193,26 +195,25 @@ func (t Tree) walk(dir string, h Hash, prefix string, visit func(string, Entry) 
 	return nil
 }
 
-// folder returns a tree object's entries, shared with the cache.
-func (t Tree) folder(h Hash) ([]DirEntry, error) {
+// folder opens a tree object. The result is shared with the cache.
+func (t Tree) folder(h Hash) (folder, error) {
 	if h == EmptyTreeHash {
-		return nil, nil
+		return folder{}, nil
 	}
-	if entries, ok := t.reader.Folders().Get(h); ok {
-		return entries, nil
+	if f, ok := t.reader.Folders().Get(h); ok {
+		return f, nil
 	}
 	o, err := t.Object(h)
 	if err != nil {
-		return nil, err
+		return folder{}, err
 	}
-	entries, err := decodeTree(o)
-	if err != nil {
-		return nil, err
+	f, err := readFolder(o)
+	if err == nil {
+		t.rememberFolder(h, f)
 	}
-	t.rememberFolder(h, o, entries)
-	return entries, nil
+	return f, err
 }
 
-func (t Tree) rememberFolder(h Hash, o Object, entries []DirEntry) {
-	t.reader.Folders().Set(h, entries, len(o.Data)+cap(entries)*int(unsafe.Sizeof(DirEntry{})))
+func (t Tree) rememberFolder(h Hash, f folder) {
+	t.reader.Folders().Set(h, f, cap(f.data)+4*cap(f.ends))
 }

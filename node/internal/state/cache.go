@@ -12,7 +12,7 @@ import (
 // and says nothing about whether it is stored.
 type caches struct {
 	objects  *cache.Cache[string, unpacked]
-	trees    *cache.Cache[gitobj.Hash, []gitobj.DirEntry]
+	trees    *gitobj.Folders
 	facts    *cache.Cache[partKey, *syntax.Facts]
 	settings *cache.Cache[settingsKey, any]
 	spans    *cache.Cache[spanKey, *span]
@@ -26,7 +26,7 @@ type settingsKey struct {
 func newCaches() *caches {
 	return &caches{
 		objects:  cache.New[string, unpacked](8 << 20),
-		trees:    cache.New[gitobj.Hash, []gitobj.DirEntry](16 << 20),
+		trees:    gitobj.NewFolders(16 << 20),
 		facts:    cache.New[partKey, *syntax.Facts](16 << 20),
 		settings: cache.New[settingsKey, any](4 << 20),
 		spans:    cache.New[spanKey, *span](4 << 20),

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/klauspost/compress/s2"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -39,12 +38,12 @@ func packDelta(stored partReader, key, base partKey, o gitobj.Object) *record.Pa
 	if base[0] == objectTag && objectKey(source.Hash()) != base {
 		return nil
 	}
-	delta := packfile.DiffDelta(source.Data, o.Data)
+	delta := gitobj.Delta(source.Data, o.Data)
 	if len(delta) > min(len(o.Data)/2, chunkSize) {
 		return nil
 	}
 	// This may be the only copy, so it is read back before it is trusted.
-	if again, err := packfile.PatchDelta(source.Data, delta); err != nil || !bytes.Equal(again, o.Data) {
+	if again, err := gitobj.ApplyDelta(source.Data, delta, maxDeltaSource); err != nil || !bytes.Equal(again, o.Data) {
 		return nil
 	}
 	head := binary.AppendUvarint([]byte{byte(o.Type), storedDelta}, uint64(len(base)))
@@ -79,7 +78,7 @@ func (r partReader) applyDelta(value []byte, above int) (data []byte, depth int,
 	}
 	delta, err := s2.Decode(nil, compressed)
 	if err == nil {
-		data, err = packfile.PatchDelta(source.Data, delta)
+		data, err = gitobj.ApplyDelta(source.Data, delta, maxDeltaSource)
 	}
 	if err != nil {
 		return nil, 0, fmt.Errorf("%w: %w", errDamagedDelta, err)

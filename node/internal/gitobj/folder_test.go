@@ -23,21 +23,22 @@ func FuzzTreesAreReadAndWrittenAsByGoGit(f *testing.F) {
 		_, _ = encoded.Write(data)
 		var theirs object.Tree
 		theirErr := theirs.Decode(&encoded)
-		ours, err := decodeTree(Object{TreeObject, data})
+		read, err := readFolder(Object{TreeObject, data})
 		if (err == nil) != (theirErr == nil) {
 			t.Fatalf("we say %v, and go-git %v", err, theirErr)
 		}
 		if err != nil {
 			return
 		}
+		ours := read.entries()
 		if !slices.EqualFunc(ours, theirs.Entries, func(a DirEntry, b object.TreeEntry) bool {
 			return a == DirEntry{b.Name, Entry{Mode(b.Mode), Hash(b.Hash)}}
 		}) {
 			t.Fatalf("we read %v, and go-git %v", ours, theirs.Entries)
 		}
 		// go-git writes only trees that are in order.
-		if want, err := encodeWith(theirs.Encode); err == nil && !bytes.Equal(encodeTree(ours).Data, want.Data) {
-			t.Fatalf("we write %q, and go-git %q", encodeTree(ours).Data, want.Data)
+		if want, err := encodeWith(theirs.Encode); err == nil && !bytes.Equal(read.data, want.Data) {
+			t.Fatalf("we write %q, and go-git %q", read.data, want.Data)
 		}
 	})
 }
