@@ -47,7 +47,8 @@ func (l *lane) route(ctx context.Context, c *chain, cand *candidate) (arrival *s
 
 func (l *lane) checkBuiltIn(cand *candidate) (gates.Verdict, error) {
 	subject := gates.Subject{Codebase: l.codebase, Changeset: cand.changeset.Id, BaseVersion: cand.onto.number, Base: cand.onto.tree, Tree: cand.plan.Tree}
-	return l.Gates.BuiltIn(subject, cand.policy, cand.filesAsVerified(l.Store, l.codebase))
+	parsed := cand.filesAsVerified(l.Store, l.codebase) || cand.filesKnownToParse(l.Store, l.codebase)
+	return l.Gates.BuiltIn(subject, cand.policy, parsed)
 }
 
 // verifiedAsIs reports that the gates passed on the very tree that would land,
@@ -70,6 +71,15 @@ func (cand *candidate) filesAsVerified(store *state.Store, codebase string) bool
 	return err == nil && !slices.ContainsFunc(cand.plan.Changes, func(c gitobj.Change) bool {
 		then, err := verifiedOn.File(c.Path)
 		return err != nil || then != c.Before
+	})
+}
+
+// filesKnownToParse reports that each file would land as the very text in which the asking node found no error.
+func (cand *candidate) filesKnownToParse(store *state.Store, codebase string) bool {
+	submitted := store.Tree(codebase, gitobj.HashFrom(cand.changeset.Tree))
+	return cand.ticket.Parses && len(cand.plan.Both) == 0 && !slices.ContainsFunc(cand.plan.Changes, func(c gitobj.Change) bool {
+		file, err := submitted.File(c.Path)
+		return err != nil || file != c.After
 	})
 }
 

@@ -50,6 +50,9 @@ type Request struct {
 	AuthorEmail string `json:"author_email,omitempty"`
 	// Pushed is set for a submission that came by git push.
 	Pushed Pushed `json:"pushed,omitzero"`
+	// Parses says that the asking node found no syntax error in the submission's files. That node has just
+	// parsed them, which spares the lane from doing so again.
+	Parses bool `json:"parses,omitempty"`
 }
 
 // Outcome is the leader's answer.

@@ -3,8 +3,10 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -12,6 +14,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // MergeRequest is a call of Merge. Every field is optional.
@@ -121,7 +124,25 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		AuthorName:  req.AuthorName,
 		AuthorEmail: req.AuthorEmail,
 		Pushed:      req.Pushed,
+		Parses:      !c.Evidence.GetPassed() && s.submissionParses(),
 	}, nil
+}
+
+// submissionParses reports that no file of the submission has a syntax error. In doubt, the leader looks for itself.
+func (s *session) submissionParses() bool {
+	base, err := s.m.Store.VersionTree(s.Codebase, s.changeset.BaseVersion)
+	if err != nil {
+		return false
+	}
+	submitted := s.work.WithBlobs(s.m.Store.Tree(s.Codebase, gitobj.HashFrom(s.changeset.Tree)))
+	changes, err := base.Diff(submitted)
+	return err == nil && !slices.ContainsFunc(changes, func(c gitobj.Change) bool {
+		if !c.After.Mode.IsRegular() {
+			return false
+		}
+		content, err := submitted.Blob(c.After.Hash)
+		return err != nil || syntax.Check(c.Path, content) != nil
+	})
 }
 
 func (m *Manager) concludeMerge(id string, request landing.Request, outcome landing.Outcome, mergeErr error, result *Merged) (err error) {
