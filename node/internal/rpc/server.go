@@ -36,6 +36,8 @@ const (
 	// maxRequest leaves room above the largest file, so that one which is too
 	// large gets our explanation and not gRPC's.
 	maxRequest = 64 << 20
+	// flowWindow is how much a client may send ahead of the node: 40 MB a second at a round trip of 100 ms.
+	flowWindow = 4 << 20
 	// stopGrace is how long calls in progress may take at shutdown.
 	stopGrace = 3 * time.Second
 )
@@ -89,6 +91,9 @@ func New(cfg Config) *Server {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		// A watch whose agent has vanished must end, or its session never lapses.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute}),
+		// A fixed window turns off gRPC's estimate of the link, which costs a ping and its answer for each call.
+		grpc.StaticStreamWindowSize(flowWindow),
+		grpc.StaticConnWindowSize(flowWindow),
 		grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
 		grpc.WaitForHandlers(true),
 		grpc.UnaryInterceptor(s.interceptUnary),
