@@ -164,6 +164,10 @@ type landingLoad struct {
 	written   int64
 }
 
+func (l *landingLoad) add(more landingLoad) {
+	*l = landingLoad{l.count + more.count, l.took + more.took, l.cpu + more.cpu, l.written + more.written}
+}
+
 func (l landingLoad) perSecond() float64     { return float64(l.count) / l.took.Seconds() }
 func (l landingLoad) cpuEach() time.Duration { return l.cpu / time.Duration(l.count) }
 

@@ -172,9 +172,14 @@ func (r *rig) reportLatencies(b *testing.B, title string, rounds int) {
 
 func (r *rig) measureLandings(b *testing.B) {
 	writers := r.spreadWriters(b)
-	r.spreadRate = r.landFor(b, "landings", r.cluster(), writers, *loadFor, (*writer).landAtOnce)
+	// The two take turns, since a compaction or a snapshot slows whichever load it falls into.
+	const turns = 3
+	var byFourCalls landingLoad
+	for range turns {
+		r.spreadRate.add(r.landFor(b, "landings", r.cluster(), writers, *loadFor/turns, (*writer).landAtOnce))
+		byFourCalls.add(r.landFor(b, "four-calls", r.cluster(), writers, *loadFor/turns, (*writer).landByFourCalls))
+	}
 	git := r.git.bestLandingRate(b, r)
-	byFourCalls := r.landFor(b, "four-calls", r.cluster(), writers, *loadFor, (*writer).landByFourCalls)
 	report := func(name string, load landingLoad, least float64) {
 		r.table.rate(name, load.perSecond(), git, least)
 		r.table.note("  CPU of three nodes for each; written to their disks", "%s; %d KB", brief(load.cpuEach()), load.written/int64(load.count)/1e3)
@@ -217,6 +222,10 @@ func (r *rig) measurePush(b *testing.B) {
 	node := r.cluster().followers()[0]
 	w, took := r.newWriter(b, node, r.files), timings{}
 	push := func() { node.run("push", "--branch", "measured").ok(b) }
+	const versions = 5000
+	for r.cluster().headVersion() < versions {
+		r.landFor(b, "before-push", r.cluster(), r.spreadWriters(b), 5*time.Second, (*writer).landAtOnce)
+	}
 	w.land(timings{})
 	first := timed(push)
 	for range 10 {
@@ -225,7 +234,7 @@ func (r *rig) measurePush(b *testing.B) {
 	}
 	wantSame(b, "the pushed commit", r.origin.Git("rev-parse", "measured"), node.status().Codebases[0].Commit)
 	r.table.under("Push to a local upstream, slowest of 10", took.percentile("push", 100), 2*time.Second)
-	r.table.note("  the first, which fills the node's mirror", "%s for %s", brief(first), node.status().Codebases[0].Version)
+	r.table.under("  the node's first, near "+node.status().Codebases[0].Version, first, 2*time.Second)
 }
 
 func (r *rig) measureLimits(b *testing.B) {
