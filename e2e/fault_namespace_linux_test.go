@@ -18,12 +18,7 @@ func TestFaultsAcrossNamespaces(t *testing.T) {
 		runFaults(t, newNamespaces(t), []string{"partition", "one-way partition"}, 2)
 		return
 	}
-	inside := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
-	if os.Geteuid() != 0 {
-		inside.Cloneflags |= syscall.CLONE_NEWUSER
-		inside.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
-		inside.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
-	}
+	inside := newNetwork()
 	probe := exec.Command("sh", "-c", "ip link add hub type bridge && ip link add near type veth peer name far && nsenter --version")
 	probe.SysProcAttr = inside
 	if output, err := probe.CombinedOutput(); err != nil {
@@ -34,6 +29,17 @@ func TestFaultsAcrossNamespaces(t *testing.T) {
 	output, err := again.CombinedOutput()
 	t.Logf("inside a network namespace:\n%s", output)
 	check(t, err)
+}
+
+// newNetwork starts a process in a network namespace that has only a loopback, which is down.
+func newNetwork() *syscall.SysProcAttr {
+	inside := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	if os.Geteuid() != 0 {
+		inside.Cloneflags |= syscall.CLONE_NEWUSER
+		inside.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		inside.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
+	return inside
 }
 
 // namespaces is a wiring in which each node has a network namespace, joined by a veth pair to a bridge

@@ -33,7 +33,9 @@ func stdioAgent(t *testing.T, node *process) nodetest.MCPAgent {
 		t.Fatalf("the settings are %s, %v", text, err)
 	}
 	args := append(settings.MCPServers["agentmesh"].Args, "--patience", "20ms")
-	return nodetest.ConnectMCP(t, &sdk.CommandTransport{Command: command(t.Context(), args...)}, secret)
+	cmd := command(t.Context(), args...)
+	cmd.Dir = project
+	return nodetest.ConnectMCP(t, &sdk.CommandTransport{Command: cmd}, secret)
 }
 
 func TestMCPAgentsOnTwoNodes(t *testing.T) {
@@ -91,9 +93,9 @@ func conflictAndRecover(t *testing.T, codebase string, raiser, cutter nodetest.M
 	raiser.OK("dk_context", mcpArgs{"query": "a fifth of the price", "depth": "full"}, "price.go:8 Tax", "cents / 5")
 	raiser.OK("mesh_search", mcpArgs{"pattern": "/ 10"}, "price.go:15")
 	raiser.OK("mesh_map", nil, "price.go")
-	raiser.OK("dk_file_read", mcpArgs{"path": "notes/long.txt"}, "1-2986 of 5000. This is not the whole file", "first_line 2987")
+	raiser.OK("dk_file_read", mcpArgs{"path": "notes/long.txt"}, "1-2756 of 5000. This is not the whole file", "first_line 2757")
 	raiser.Refused("dk_file_write", mcpArgs{"path": "notes/long.txt", "content": "short\n"}, "unread")
-	raiser.OK("dk_file_read", mcpArgs{"path": "notes/long.txt", "first_line": 2987}, "now read the whole file")
+	raiser.OK("dk_file_read", mcpArgs{"path": "notes/long.txt", "first_line": 2757}, "now read the whole file")
 	raiser.OK("dk_file_write", mcpArgs{"path": "notes/long.txt", "content": "short\n"})
 	raiser.Refused("mesh_edit", mcpArgs{"path": "price.go", "old_text": "cents", "new_text": "x"}, "times")
 	raiser.OK("mesh_edit", mcpArgs{"path": "price.go", "old_text": "cents / 5", "new_text": "cents / 4"}, "modified Tax")
@@ -158,6 +160,7 @@ func conflictAndRecover(t *testing.T, codebase string, raiser, cutter nodetest.M
 	cutter.OK("mesh_edit_symbol", tax)
 	cutter.Refused("dk_file_write", mcpArgs{"path": "price.go", "content": remembered}, "unread", "dk_file_read")
 	cutter.Refused("mesh_edit_symbol", mcpArgs{"path": "price.go", "symbol": "Tax", "source": remembered}, "unread")
+	cutter.OK("mesh_sync", nil, "is at v4")
 	cutter.OK("dk_file_list", mcpArgs{"prefix": "notes/"}, "notes/moved.txt")
 	cutter.Refused("dk_abandon", mcpArgs{"session_id": id}, "stranded")
 	cutter.OK("dk_close", nil)

@@ -32,7 +32,6 @@ const (
 	fixtureBackup = "cluster.backup"
 	fixtureFacts  = "facts.json"
 
-	workState = ".agentmesh-work/state.json"
 	// dataPlaceholder stands for the data folder's path in the work folder's state.
 	dataPlaceholder = "@DATA@"
 )
@@ -180,7 +179,7 @@ func (f facts) openFolders(t *testing.T, root string) {
 	wantText(t, fmt.Sprint(conflict), "cents / 6", "cents / 4")
 	agent{p.client.Attach(f.SubmittedSession), t}.merge()
 	agent{p.client.Attach(f.DraftSession), t}.land()
-	replaceInFile(t, filepath.Join(work, workState), dataPlaceholder, p.dir)
+	replaceInFile(t, workState(work), dataPlaceholder, p.dir)
 	run(t, inDir(work), "land").ok(t)
 	head := p.agent("reader")
 	if head.read("draft.txt") != draftText || head.read("notes.txt") != folderText {
@@ -189,6 +188,14 @@ func (f facts) openFolders(t *testing.T, root string) {
 	till, err := os.ReadFile(filepath.Join(work, "till.go"))
 	check(t, err)
 	wantText(t, string(till), "cents / 4", "Tax(cents) + 1")
+}
+
+// workState is where a folder of any format keeps its state.
+func workState(work string) string {
+	if _, err := os.Stat(filepath.Join(work, ".git")); err != nil {
+		return filepath.Join(work, ".agentmesh-work/state.json")
+	}
+	return filepath.Join(work, ".git/agentmesh/state.json")
 }
 
 func replaceInFile(t *testing.T, file, old, replacement string) {
@@ -244,9 +251,11 @@ func writeFixture(t *testing.T, file string) {
 	text, err := json.MarshalIndent(f, "", "  ")
 	check(t, err)
 	writeFiles(t, root, map[string]string{fixtureFacts: string(text) + "\n"})
-	replaceInFile(t, filepath.Join(work, workState), data, dataPlaceholder)
-	replaceInFile(t, filepath.Join(work, workState), work, "/elsewhere")
-	for _, derived := range []string{data + ".log", filepath.Join(data, "git"), filepath.Join(data, "verify"), filepath.Join(data, "p2p.port")} {
+	replaceInFile(t, workState(work), data, dataPlaceholder)
+	replaceInFile(t, workState(work), work, "/elsewhere")
+	for _, derived := range []string{data + ".log", filepath.Join(data, "git"), filepath.Join(data, "verify"), filepath.Join(data, "p2p.port"),
+		// Git's samples are not ours, and its logs name the user.
+		filepath.Join(work, ".git/hooks"), filepath.Join(work, ".git/info"), filepath.Join(work, ".git/description"), filepath.Join(work, ".git/logs")} {
 		check(t, os.RemoveAll(derived))
 	}
 	wantNothingOfThisMachine(t, root)

@@ -44,6 +44,7 @@ func BenchmarkBesideGit(b *testing.B) {
 		measure func(*rig, *testing.B)
 	}{
 		{"node", (*rig).measureOneNode},
+		{"folders", (*rig).measureFolders},
 		{"size", (*rig).measureSize},
 		{"connect", (*rig).measureConnect},
 		{"context", (*rig).measureContext},

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -13,8 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
+	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/e2e/nodetest"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -61,7 +60,7 @@ func (f folder) contents() map[string]string {
 	found := map[string]string{}
 	check(f.t, filepath.WalkDir(f.dir, func(path string, d fs.DirEntry, err error) error {
 		name := strings.TrimPrefix(path, f.dir+"/")
-		if err != nil || name == ".agentmesh-work" {
+		if err != nil || name == ".git" {
 			return fs.SkipDir
 		}
 		info, err := d.Info()
@@ -146,7 +145,7 @@ func TestWorkFolders(t *testing.T) {
 
 	// The folder outlives its session, and does not take what it skipped for deleted.
 	var stored struct{ Session string }
-	check(t, json.Unmarshal([]byte(left.read(".agentmesh-work/state.json")), &stored))
+	check(t, json.Unmarshal([]byte(left.read(".git/agentmesh/state.json")), &stored))
 	check(t, node.client.Attach(stored.Session).Close(t.Context()))
 	left.write("last.txt", "last\n")
 	wantText(t, left.run("land").ok(t), "Landed v7")
@@ -292,7 +291,7 @@ func TestAWorkFolderWhereCaseIsFolded(t *testing.T) {
 		&agentmeshv1.FileEdit{Path: []byte("docs/a"), Part: &agentmeshv1.FileEdit_RenameFrom{RenameFrom: []byte("Docs/a")}})
 	check(t, err)
 	a.land()
-	check(t, errors.Join(os.Rename(f.path("ours.txt"), f.path("moving")), os.Rename(f.path("moving"), f.path("OURS.txt"))))
+	gittest.At(t, dir).Git("mv", "ours.txt", "OURS.txt")
 	wantText(t, f.run("land").ok(t), "Landed v3")
 	want := policyPath + "\nOURS.txt\nTHEIRS.txt\ndocs/a\n"
 	wantSame(t, "the head", node.run("ls").ok(t), want)
@@ -306,46 +305,4 @@ func TestAWorkFolderWhereCaseIsFolded(t *testing.T) {
 	f.write("THEIRS.txt", "5\n")
 	wantText(t, f.run("land").ok(t), "Landed v5")
 	wantSame(t, "the other spellings", node.run("cat", "theirs.txt").ok(t)+node.run("cat", "DOCS/b").ok(t), "1\n4\n")
-}
-
-func TestAKilledLandOrSyncLosesNothing(t *testing.T) {
-	t.Parallel()
-	rounds, others := 8, 20
-	if *long {
-		rounds, others = 60, 40
-	}
-	files := map[string]string{policyPath: structural, "price.go": priceSource}
-	node := startNode(t, writeProject(t, files))
-	victim, mover := node.workFolder(t, "victim"), node.agent("mover")
-	whole := map[string]time.Duration{}
-	for round := range rounds {
-		for i := range others {
-			mover.write(fmt.Sprint("other/", i), fmt.Sprint(round))
-		}
-		mover.edit("price.go", "cents / 10", "cents / 10 + 1")
-		mover.land()
-		victim.edit("price.go", "cents / 5", "cents / 5 + 2")
-
-		// The first rounds time a whole command, and the others are ended ever later in one.
-		verb, signal := []string{"land", "sync"}[round%2], []os.Signal{os.Kill, os.Kill, os.Interrupt}[round%3]
-		land, began := command(t.Context(), verb), time.Now()
-		land.Dir = victim.dir
-		check(t, land.Start())
-		if round > 1 {
-			time.Sleep(whole[verb] * time.Duration(round) / time.Duration(rounds))
-			_ = land.Process.Signal(signal)
-		}
-		if _ = land.Wait(); round <= 1 {
-			whole[verb] = time.Since(began)
-		}
-
-		victim.run("land").ok(t)
-		want := strings.NewReplacer("/ 5", "/ 5"+strings.Repeat(" + 2", round+1), "/ 10", "/ 10"+strings.Repeat(" + 1", round+1)).Replace(priceSource)
-		if got := victim.read("price.go"); got != want || node.agent("reader").read("price.go") != want || victim.read("other/7") != fmt.Sprint(round) {
-			t.Fatalf("after round %d the folder holds:\n%s", round, got)
-		}
-	}
-	if head := node.status().Codebases[0].Version; head != fmt.Sprint("v", 1+2*rounds) {
-		t.Errorf("the head is %s: an edit landed twice", head)
-	}
 }

@@ -59,7 +59,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.ActivityService":    {anyToken: "WatchActivity CreateDashboardLink", anAgent: "ListVersions GetVersion ListSessions"},
 	"agentmesh.v1.ClusterService":     {anOperator: "RemoveMember Leave TransferLeader Backup Check Diagnose"},
 	"agentmesh.v1.CodebaseService":    {anAgent: "Export GetUpstream", anOperator: "Import SetUpstream Push Pull"},
-	"agentmesh.v1.FolderService":      {aSession: "ReplaceEdits ListTree ReadBlobs"},
+	"agentmesh.v1.FolderService":      {aSession: "ReplaceEdits GetEdits GetHistory GetMirror GetSetup"},
 	"agentmesh.v1.GatesService":       {anAgent: "GetGates RunGates GetGateLog"},
 	"agentmesh.v1.NetworkService":     {anyToken: "ListPeers", anAgent: "JoinChannel LeaveChannel Whois SendEnvelope ReadInbox AcknowledgeInbox ListInteractions TakeDelegation"},
 	"agentmesh.v1.NodeService":        {anyToken: "Status", anOperator: "Invite"},
@@ -67,7 +67,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.OversightService":   {anAgent: "GetOrientation", aReviewer: "ListEscalations GetEscalation Decide GetSubmission ApproveSubmission Audit"},
 	"agentmesh.v1.QueryService":       {anAgent: "FindContext SearchText Outline ReadLines SymbolHistory Impact CodeMap", aSession: "WatchDependencies"},
 	"agentmesh.v1.QueueService":       {anAgent: "GetQueue"},
-	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Events"},
+	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Offer Events"},
 	"agentmesh.v1.TokenService":       {anOperator: "CreateToken ListTokens RevokeToken"},
 	"agentmesh.v1.WorkService":        {anAgent: "CreateWork ListWork", aReviewer: "AuthorizeWork AcceptWork CloseWork"},
 }

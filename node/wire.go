@@ -206,7 +206,7 @@ func (p *parts) startWork(context.Context) error {
 	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Attributes: rules, Gates: pool, Logger: logger})
 	p.onClose(p.queue.Close)
 	p.preflight = preflight.Open(preflight.Config{
-		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, Run: pool.Run, Logger: logger,
+		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, SetupByHand: p.runner.SetupByHand, Run: pool.Run, Logger: logger,
 		File: filepath.Join(p.dir.path(verifyDir), "heads.json"), Setting: Version() + " " + string(p.cfg.Sandbox),
 	})
 	p.onClose(p.preflight.Close)

@@ -17,8 +17,13 @@ func dataDir(cmd *cobra.Command) string {
 
 // clientConfig finds the node that the flags name. The token file is used
 // unless the environment has a token.
-func clientConfig(cmd *cobra.Command, token client.TokenFile) (cfg client.Config, err error) {
-	cfg = client.Config{Addr: cmd.Flag("addr").Value.String(), Token: strings.TrimSpace(os.Getenv("AGENTMESH_TOKEN"))}
+func clientConfig(cmd *cobra.Command, token client.TokenFile) (client.Config, error) {
+	return configWith(cmd, strings.TrimSpace(os.Getenv("AGENTMESH_TOKEN")), token)
+}
+
+// configWith reads the token file if there is no secret.
+func configWith(cmd *cobra.Command, secret string, token client.TokenFile) (cfg client.Config, err error) {
+	cfg = client.Config{Addr: cmd.Flag("addr").Value.String(), Token: secret}
 	cfg.TLSFingerprint = os.Getenv("AGENTMESH_TLS_FINGERPRINT")
 	if cfg.Addr == "" {
 		info, err := client.ReadNodeInfo(dataDir(cmd))

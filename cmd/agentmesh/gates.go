@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agentmesh/agentmesh/node/client"
-	"github.com/agentmesh/agentmesh/node/workdir"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
@@ -33,9 +32,11 @@ func newGatesCommand() *cobra.Command {
 		Example: "  agentmesh gates\n  agentmesh gates --run\n  agentmesh gates --init\n  agentmesh gates --log 3fa9c2e1b07d | less",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := opt.adoptFolder(cmd); err != nil {
+			place, err := adoptPlace(cmd)
+			if err != nil {
 				return err
 			}
+			opt.codebase = cmp.Or(opt.codebase, place.Codebase)
 			return withClient(client.AgentToken, opt.do)(cmd, args)
 		},
 	}
@@ -48,20 +49,6 @@ func newGatesCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("run", "init", "log")
 	cmd.MarkFlagsMutuallyExclusive("json", "init", "log")
 	return cmd
-}
-
-// adoptFolder takes the node and the codebase of the work folder around the current one, unless the flags name a node.
-func (opt *gatesOptions) adoptFolder(cmd *cobra.Command) error {
-	flags := cmd.Flags()
-	if flags.Changed("data") || flags.Changed("addr") {
-		return nil
-	}
-	node, codebase, err := workdir.Origin(".")
-	if err != nil {
-		return err
-	}
-	opt.codebase = cmp.Or(opt.codebase, codebase)
-	return errors.Join(flags.Set("data", node.DataDir), flags.Set("addr", node.Addr))
 }
 
 func (opt *gatesOptions) do(cmd *cobra.Command, _ []string, c *client.Client) error {

@@ -118,6 +118,7 @@ func newRootCommand() *cobra.Command {
 		newSyncCommand(),
 		newLandCommand(),
 		newResolveCommand(),
+		newFolderCommand(),
 		newRevertCommand(),
 		newGatesCommand(),
 		newQueueCommand(),

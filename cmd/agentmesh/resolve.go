@@ -31,11 +31,9 @@ func newResolveCommand() *cobra.Command {
 			if err := needs("the files whose conflicts are settled", 0)(cmd, args); err != nil {
 				return err
 			}
-			folder, err := workdir.Find(".")
-			if err != nil {
-				return err
-			}
-			return errors.Join(folder.Resolve(args...), folder.Close())
+			return inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
+				return folder.Resolve(cmd.Context(), c, args...)
+			})(cmd, args)
 		},
 	}
 	addSessionFlag(cmd)

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -63,21 +61,14 @@ func newRevertCommand() *cobra.Command {
 // closes, so a decision can only be waited for here.
 func landPastStops(cmd *cobra.Command, s *client.Session, message string, wait bool) (*agentmeshv1.LandResult, error) {
 	ctx := cmd.Context()
-	undecided := func() bool {
-		o, _ := s.Orient(ctx, "") // with no answer, the landing's own error is reported
-		return slices.ContainsFunc(o.GetEscalations(), func(e *agentmeshv1.Escalation) bool { return e.State == "open" })
-	}
 	for {
 		landed, err := s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message}, printWaiting(cmd))
-		if err == nil || !undecided() {
+		if err == nil || !isUndecided(ctx, s) {
 			return landed, err
 		}
 		if !wait {
 			return nil, refusal{fmt.Errorf("%s\nThat escalation ends with this command: run it with --await-decision", harmless(explain(err)))}
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "%s\nWaiting for the decision.\n", harmless(explain(err)))
-		for undecided() {
-			time.Sleep(200 * time.Millisecond)
-		}
+		awaitDecision(cmd, s, err)
 	}
 }

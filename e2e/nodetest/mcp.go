@@ -36,7 +36,10 @@ func (a MCPAgent) call(wantError bool, tool string, args map[string]any, phrases
 		var err error
 		result, err = a.CallTool(a.t.Context(), &sdk.CallToolParams{Name: tool, Arguments: args})
 		Check(a.t, err)
-		text = result.Content[0].(*sdk.TextContent).Text
+		text = ""
+		for _, part := range result.Content {
+			text += part.(*sdk.TextContent).Text
+		}
 		waiting := strings.HasPrefix(text, "Not finished yet")
 		a.Met["patience"] = a.Met["patience"] || waiting
 		return !waiting
@@ -75,6 +78,11 @@ func (token Bearer) RoundTrip(r *http.Request) (*http.Response, error) {
 func (n Node) MCP(t testing.TB) MCPAgent {
 	token, err := client.ReadToken(n.Dir, client.AgentToken)
 	Check(t, err)
+	return n.MCPWith(t, token)
+}
+
+// MCPWith is MCP with another token than the node's own.
+func (n Node) MCPWith(t testing.TB, token string) MCPAgent {
 	transport := &sdk.StreamableClientTransport{Endpoint: "http://" + n.Info.HTTP + "/mcp", HTTPClient: &http.Client{Transport: Bearer(token)}}
 	return ConnectMCP(t, transport, token)
 }

@@ -13,6 +13,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"google.golang.org/grpc"
 
@@ -35,11 +36,24 @@ type Config struct {
 
 // Client is a connection to one node. It is safe for concurrent use.
 type Client struct {
-	conn *grpc.ClientConn
+	conn connection
+}
+
+type connection interface {
+	grpc.ClientConnInterface
+	io.Closer
 }
 
 // Dial returns a client that connects at its first call.
 func Dial(cfg Config) (*Client, error) {
+	conn, err := dial(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{conn}, nil
+}
+
+func dial(cfg Config) (*grpc.ClientConn, error) {
 	addr, transport := cfg.transport()
 	conn, err := grpc.NewClient("passthrough:///"+addr,
 		grpc.WithTransportCredentials(transport),
@@ -50,7 +64,7 @@ func Dial(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%q is not an address to dial: give HOST:PORT: %w", cfg.Addr, err)
 	}
-	return &Client{conn}, nil
+	return conn, nil
 }
 
 // Close ends the connection. Sessions live on, on the node.

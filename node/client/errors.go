@@ -13,6 +13,10 @@ type ErrorCode string
 const (
 	NotReady         ErrorCode = "not_ready"
 	ValidationFailed ErrorCode = "validation_failed"
+	// OtherTree means that the session no longer holds the tree that Land was asked for.
+	OtherTree ErrorCode = "other_tree"
+	// Unread means that a write would replace text which the session has not read.
+	Unread ErrorCode = "unread"
 	// ConflictMarker means that a file which was given as resolved is not.
 	ConflictMarker ErrorCode = "conflict_marker"
 )

@@ -113,7 +113,7 @@ func (s *Session) Land(ctx context.Context, message string, changes ...*dkodv1.C
 // waiting, unless nil, hears where in the queue the change is, if it has to wait.
 func (s *Session) LandWith(ctx context.Context, req *agentmeshv1.LandRequest, waiting func(string)) (*agentmeshv1.LandResult, error) {
 	stream, err := s.extras.Land(ctx, &agentmeshv1.LandRequest{
-		SessionId: s.ID, Message: req.Message, AuthorName: req.AuthorName, AuthorEmail: req.AuthorEmail, Edits: req.Edits, Changes: req.Changes,
+		SessionId: s.ID, Message: req.Message, AuthorName: req.AuthorName, AuthorEmail: req.AuthorEmail, Edits: req.Edits, Changes: req.Changes, Tree: req.Tree,
 	})
 	if err != nil {
 		return nil, err

@@ -117,6 +117,13 @@ func (s *Session) Revert(ctx context.Context, version string) ([]*dkodv1.SubmitS
 	return reply.GetConflicts(), err
 }
 
+// Offer lets the session's identity take its work over by the changeset's id, once no Watch of it is open.
+// It returns the work that this identity has left on the node in that way. Options.Resume takes one over.
+func (s *Session) Offer(ctx context.Context) ([]*agentmeshv1.LeftWork, error) {
+	reply, err := s.extras.Offer(ctx, &agentmeshv1.OfferRequest{SessionId: s.ID})
+	return reply.GetLeft(), err
+}
+
 // Watch returns other sessions' events that match a filter, such as
 // "changeset.merged" or "file.*". None that follows its return is missed. The
 // sequence ends with an error, at the latest when ctx does.

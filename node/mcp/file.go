@@ -23,7 +23,8 @@ type readInput struct {
 }
 
 // readFile has the node count a file as read only once the agent has had all of it.
-func readFile(ctx context.Context, s *session, in readInput) (string, error) {
+func (b *bridge) readFile(ctx context.Context, s *session, in readInput) (string, error) {
+	in.Path = b.folder.relative(in.Path)
 	lines, err := s.Code().Lines(ctx, in.Path, in.FirstLine, in.LastLine)
 	if status.Code(err) == codes.NotFound {
 		_, _ = s.Read(ctx, in.Path) // learning that a file is gone counts as reading it
@@ -32,8 +33,8 @@ func readFile(ctx context.Context, s *session, in readInput) (string, error) {
 		return "", err
 	}
 	content, first, last := lines.Content, lines.FirstLine, lines.LastLine
-	if len(content) > mostFileBytes {
-		content = content[:bytes.LastIndexByte(content[:mostFileBytes], '\n')+1]
+	if fits := fit(string(content[:min(len(content), maxResult)]), mostFileBytes); fits < len(content) {
+		content = content[:bytes.LastIndexByte(content[:fits], '\n')+1]
 		last = first + uint32(bytes.Count(content, []byte("\n"))) - 1
 	}
 	switch {

@@ -95,7 +95,7 @@ func (h *Handler) newServer(r *http.Request) *sdk.Server {
 	if c == nil {
 		return nil
 	}
-	b := newBridge(Config{Client: c})
+	b := newBridge(r.Context(), Config{Client: c})
 	var first sync.Once
 	b.server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {

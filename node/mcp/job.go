@@ -32,6 +32,12 @@ func (s *session) dropLanding() {
 	s.landing, s.landed = nil, false
 }
 
+func (s *session) isLanding() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.landing != nil
+}
+
 // awaitLanding runs a step of the landing as a job, or rejoins it.
 func (b *bridge) awaitLanding(ctx context.Context, s *session, tool string, work func(context.Context) (string, error)) (string, error) {
 	j, err := b.await(ctx, s, &s.landing, tool, work)
@@ -98,7 +104,7 @@ func (b *bridge) place(ctx context.Context, s *session) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	queue, _ := b.Client.Queue(ctx, s.codebase) // with no answer, the last line holds
-	changeset := s.Info.ChangesetId
+	changeset := s.changeset
 	if i := slices.IndexFunc(queue.GetMerges(), func(m *agentmeshv1.QueuedMerge) bool { return m.ChangesetId == changeset }); i >= 0 {
 		return fmt.Sprintf("it is number %d of %d in the landing queue, %s (%s)", i+1, len(queue.Merges), queue.Merges[i].Stage, queue.Merges[i].Reason)
 	}

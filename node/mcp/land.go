@@ -35,14 +35,14 @@ type approveInput struct {
 }
 
 type mergeInput struct {
-	inSession
-	Message string `json:"message,omitempty" jsonschema:"the commit message; the intent by default"`
-	Force   bool   `json:"force,omitempty" jsonschema:"has no effect: nothing overrides a conflict or a gate"`
+	landInput
+	Force bool `json:"force,omitempty" jsonschema:"has no effect: nothing overrides a conflict or a gate"`
 }
 
 type landInput struct {
 	inSession
-	Message string `json:"message,omitempty" jsonschema:"the commit message; the intent by default"`
+	Message     string `json:"message,omitempty" jsonschema:"the commit message; the intent by default"`
+	WithoutDisk bool   `json:"without_disk_edits,omitempty" jsonschema:"outside a work folder: land although files on disk have changed, and without them"`
 }
 
 type resolveInput struct {
@@ -61,12 +61,13 @@ type pushInput struct {
 }
 
 func (b *bridge) addLandTools() {
-	addInSession(b, "mesh_land", writes, "Submit, verify and merge the session's edits in one call.", func(ctx context.Context, s *session, in landInput) (string, error) {
-		return b.awaitLanding(ctx, s, "mesh_land", func(ctx context.Context) (string, error) {
-			return describeLanding(s.LandWith(ctx, &agentmeshv1.LandRequest{Message: in.Message}, nil))
+	addInSession(b, "mesh_land", writes, "Test your edits and merge them into the shared codebase.", func(ctx context.Context, s *session, in landInput) (string, error) {
+		return b.land(ctx, s, "mesh_land", in, func(ctx context.Context) (*agentmeshv1.LandResult, error) {
+			return s.LandWith(ctx, &agentmeshv1.LandRequest{Message: in.Message}, nil)
 		})
 	})
-	addInSession(b, "dk_submit", writes, "Submit the session's edits as its changeset.", submit)
+	addInSession(b, "mesh_sync", writes, "Bring in what others have landed, and keep your edits.", b.sync)
+	addInSession(b, "dk_submit", writes, "Submit the session's edits as its changeset.", b.submit)
 	addInSession(b, "dk_verify", writes, "Run the checks and tests on the submission.", func(ctx context.Context, s *session, _ inSession) (string, error) {
 		return b.awaitLanding(ctx, s, "dk_verify", s.verify)
 	})
@@ -74,18 +75,31 @@ func (b *bridge) addLandTools() {
 	addInSession(b, "dk_review", reads, "Show the review findings on the submission.", review)
 	addInSession(b, "dk_approve", writes, "Mark the submission as ready to merge. Not needed after a passing dk_verify.", approve)
 	addInSession(b, "dk_merge", writes, "Land the verified submission. Safe to call again.", func(ctx context.Context, s *session, in mergeInput) (string, error) {
-		return b.awaitLanding(ctx, s, "dk_merge", func(ctx context.Context) (string, error) {
+		return b.land(ctx, s, "dk_merge", in.landInput, func(ctx context.Context) (*agentmeshv1.LandResult, error) {
 			landed, err := s.LandSubmitted(ctx, in.Message)
 			result := &agentmeshv1.LandResult{Outcome: &agentmeshv1.LandResult_Landed{Landed: landed}}
 			if err == nil {
 				// It has landed, so a failure to learn more must not read as a refusal.
 				result.WhyUnverified, _ = b.Client.WhyUnverified(ctx, s.codebase, landed.MergedVersion)
 			}
-			return describeLanding(result, err)
+			return result, err
 		})
 	})
-	addInSession(b, "dk_resolve", writes, "Settle a conflict by choosing a side or giving the text.", resolve)
-	addInSession(b, "dk_push", writes, "Push the codebase's merged work upstream, as a branch or a pull request.", b.push)
+	addInSession(b, "dk_resolve", writes, "Settle a conflict by choosing a side or giving the text.", b.resolve)
+	addInSession(b, "dk_push", leavesTheCluster, "Push the codebase's merged work upstream, as a branch or a pull request.", b.push)
+}
+
+// land runs or rejoins a landing. A work folder lands in its own way, whichever tool asks.
+func (b *bridge) land(ctx context.Context, s *session, tool string, in landInput, inSession func(context.Context) (*agentmeshv1.LandResult, error)) (string, error) {
+	return b.awaitLanding(ctx, s, tool, func(ctx context.Context) (string, error) {
+		if b.folder != nil {
+			return b.folder.land(ctx, in.Message)
+		}
+		if err := b.outside.requireNoEdits(ctx, s, in.WithoutDisk); err != nil {
+			return "", err
+		}
+		return describeLanding(inSession(ctx))
+	})
 }
 
 func describeLanding(result *agentmeshv1.LandResult, err error) (string, error) {
@@ -96,6 +110,12 @@ func describeLanding(result *agentmeshv1.LandResult, err error) (string, error) 
 		return "", err
 	}
 	var r report
+	r.addLanded(result)
+	r.add("The session is on the head. Go on editing, or dk_close.")
+	return r.String(), nil
+}
+
+func (r *report) addLanded(result *agentmeshv1.LandResult) {
 	landed := result.GetLanded()
 	if result.LandedEarlier {
 		r.add("The session has no new edits. Its last ones had landed before this call.")
@@ -104,8 +124,31 @@ func describeLanding(result *agentmeshv1.LandResult, err error) (string, error) 
 	if result.WhyUnverified != "" {
 		r.add("It is unverified: %s.", result.WhyUnverified)
 	}
-	list(&r, landed.AutoRebasedFiles, 10, func(path string) string { return "Merged with other agents' changes: " + path })
-	r.add("The session is on the head. Go on editing, or dk_close.")
+	list(r, landed.AutoRebasedFiles, 10, func(path string) string { return "Merged with other agents' changes: " + path })
+}
+
+func (r *report) addConflicts(conflicts []*dkodv1.SubmitSymbolConflictDetail) {
+	list(r, conflicts, 10, func(c *dkodv1.SubmitSymbolConflictDetail) string {
+		return fmt.Sprintf("%s\n--- base ---\n%s\n--- theirs ---\n%s",
+			clip(conflictInToolWords(c.YourChange.Description), mostQuoted), clip(c.BaseVersion.Body, mostQuoted/2), clip(c.TheirChange.Body, mostQuoted/2))
+	})
+	r.add(afterConflict)
+}
+
+func (b *bridge) sync(ctx context.Context, s *session, _ inSession) (string, error) {
+	if b.folder != nil {
+		return b.folder.sync(ctx)
+	}
+	synced, err := s.Sync(ctx)
+	if err != nil {
+		return "", err
+	}
+	var r report
+	r.add("The session is at %s, with your edits.", synced.Version)
+	if len(synced.Conflicts) > 0 {
+		r.addConflicts(synced.Conflicts)
+		return r.refusal()
+	}
 	return r.String(), nil
 }
 
@@ -113,16 +156,12 @@ func describeRefusal(refusal *client.NotLanded) (string, error) {
 	var r report
 	switch block := refusal.Submit.GetConflictBlock(); {
 	case block != nil:
-		list(&r, block.ConflictingSymbols, 10, func(c *dkodv1.SubmitSymbolConflictDetail) string {
-			return fmt.Sprintf("%s\n--- base ---\n%s\n--- theirs ---\n%s",
-				clip(c.YourChange.Description, mostQuoted), clip(c.BaseVersion.Body, mostQuoted/2), clip(c.TheirChange.Body, mostQuoted/2))
-		})
-		r.add(afterConflict)
+		r.addConflicts(block.ConflictingSymbols)
 	case refusal.Conflict != nil:
-		list(&r, refusal.Conflict.Conflicts, 10, func(c *dkodv1.ConflictDetail) string { return clip(c.Description, 2*mostQuoted) })
+		list(&r, refusal.Conflict.Conflicts, 10, func(c *dkodv1.ConflictDetail) string { return clip(conflictInToolWords(c.Description), 2*mostQuoted) })
 		r.add(afterConflict)
 	case refusal.Submit != nil:
-		list(&r, refusal.Submit.Errors, 10, func(e *dkodv1.SubmitError) string { return "Rejected: " + e.Message })
+		list(&r, refusal.Submit.Errors, 10, func(e *dkodv1.SubmitError) string { return "Rejected: " + inToolWords(e.Message) })
 	default:
 		r.add("%s", refusal)
 		r.add("Once that is mended, call mesh_land.")
@@ -130,7 +169,13 @@ func describeRefusal(refusal *client.NotLanded) (string, error) {
 	return r.refusal()
 }
 
-func submit(ctx context.Context, s *session, in submitInput) (string, error) {
+func (b *bridge) submit(ctx context.Context, s *session, in submitInput) (string, error) {
+	// A folder's conflicts belong in its files, so it meets the head first.
+	if b.folder != nil {
+		if _, err := b.folder.sync(ctx); err != nil {
+			return "", err
+		}
+	}
 	s.dropLanding()
 	reply, err := s.Submit(ctx, in.Intent)
 	if err != nil {
@@ -187,7 +232,10 @@ func approve(ctx context.Context, s *session, in approveInput) (string, error) {
 	return "Approved. Next: dk_merge.", err
 }
 
-func resolve(ctx context.Context, s *session, in resolveInput) (string, error) {
+func (b *bridge) resolve(ctx context.Context, s *session, in resolveInput) (string, error) {
+	if b.folder != nil {
+		return b.folder.resolve(ctx, in)
+	}
 	mode, known := dkodv1.ResolutionMode_value["RESOLUTION_MODE_"+strings.ToUpper(in.Resolution)]
 	if !known {
 		return "", fmt.Errorf("%q is not a resolution: use proceed, keep_yours, keep_theirs or manual", in.Resolution)
@@ -198,7 +246,7 @@ func resolve(ctx context.Context, s *session, in resolveInput) (string, error) {
 	}
 	s.dropLanding()
 	if !reply.Success {
-		return fmt.Sprintf("Settled %d. %s", reply.ConflictsResolved, reply.Message), nil
+		return fmt.Sprintf("Settled %d. %s", reply.ConflictsResolved, inToolWords(conflictInToolWords(reply.Message))), nil
 	}
 	return "No conflict is left. Next: dk_merge, which runs the gates.", nil
 }

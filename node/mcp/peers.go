@@ -87,7 +87,7 @@ func (b *bridge) inbox(ctx context.Context, s *session, in inboxInput) (string, 
 	var shown string
 	for _, entry := range inbox.Entries {
 		text := describeEntry(entry)
-		if shown != "" && r.Len()+len(text) > room {
+		if all := r.String() + text; shown != "" && fit(all, room) < len(all) {
 			r.add("Call mesh_inbox again for the rest.")
 			break
 		}

@@ -53,9 +53,9 @@ func orient(ctx context.Context, s *session, in orientInput) (_ string, err erro
 			r.add("%s: %s", row.title, strings.Join(row.items, ", "))
 		}
 	}
-	list(&r, o.StopConditions, 20, func(c *agentmeshv1.StopCondition) string { return fmt.Sprintf("%s: %s", c.Code, c.When) })
-	list(&r, o.Stops, 10, func(stop string) string { return "STOPPED: " + stop })
-	r.add("%s", o.HowToEscalate)
+	list(&r, o.StopConditions, 20, func(c *agentmeshv1.StopCondition) string { return fmt.Sprintf("%s: %s", c.Code, inToolWords(c.When)) })
+	list(&r, o.Stops, 10, func(stop string) string { return "STOPPED: " + inToolWords(stop) })
+	r.add("%s", inToolWords(o.HowToEscalate))
 	return r.String(), nil
 }
 
@@ -68,7 +68,7 @@ func escalate(ctx context.Context, s *session, in escalateInput) (string, error)
 	o, err := s.Orient(ctx, "")
 	var r report
 	list(&r, o.GetEscalations(), 20, func(e *agentmeshv1.Escalation) string {
-		return fmt.Sprintf("%s is %s: %s. Needs: %s %s", e.Id, e.State, e.Code, e.Needed, clip(e.Note, 600))
+		return fmt.Sprintf("%s is %s: %s. Needs: %s %s", e.Id, e.State, e.Code, inToolWords(e.Needed), clip(e.Note, 600))
 	})
 	if r.Len() > 0 {
 		r.add("To wait for a decision: dk_watch with filter escalation.* and wait. Then repeat the call that was stopped.")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/client"
 
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
@@ -24,7 +25,7 @@ const maxSessions = 64
 // session is a node's session with what the bridge runs for it in the background.
 type session struct {
 	*client.Session
-	codebase string
+	codebase, changeset string
 	// life ends when the bridge lets go of the session.
 	life context.Context
 	end  context.CancelFunc
@@ -38,9 +39,14 @@ type session struct {
 	landed  bool
 	calls   int // under way
 	reading map[string]*pages
+	// offered are the changesets of earlier runs that the agent was told of when it opened this session.
+	offered []string
 }
 
-func (b *bridge) session(id string) (*session, error) {
+func (b *bridge) session(ctx context.Context, id string) (*session, error) {
+	if b.folder != nil {
+		return b.folder.session(ctx)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch {
@@ -54,6 +60,17 @@ func (b *bridge) session(id string) (*session, error) {
 		return nil, errors.New("several sessions are open: pass the session_id that dk_connect gave you")
 	}
 	return slices.Collect(maps.Values(b.sessions))[0], nil
+}
+
+// keep takes a session on.
+func (b *bridge) keep(opened *client.Session, codebase, changeset string) *session {
+	s := &session{Session: opened, codebase: codebase, changeset: changeset, reading: map[string]*pages{}}
+	s.life, s.end = context.WithCancel(context.Background())
+	b.mu.Lock()
+	b.sessions[s.ID] = s
+	b.mu.Unlock()
+	_ = s.events.listen(s, outcomesFilter) // dk_watch tries again, and says why it cannot
+	return s
 }
 
 func (b *bridge) forget(id string) {
@@ -77,7 +94,7 @@ func (b *bridge) release() {
 	defer cancel()
 	for _, s := range b.open() {
 		b.forget(s.ID)
-		if status, err := s.Status(ctx); err == nil && len(status.FilesModified) == 0 {
+		if b.folder == nil && s.isEmpty(ctx) {
 			_ = s.Close(ctx) // if this fails, it lapses by itself
 		}
 	}
@@ -87,7 +104,7 @@ type connectInput struct {
 	Repo   string `json:"repo,omitempty" jsonschema:"the codebase, as owner/repo or repo; may be left out if there is only one"`
 	Intent string `json:"intent" jsonschema:"what you set out to do, in a sentence; other agents see it"`
 	Agent  string `json:"agent_name,omitempty" jsonschema:"the name that commits and conflicts show"`
-	Resume string `json:"resume_session_id,omitempty" jsonschema:"takes over an earlier session with its edits"`
+	Resume string `json:"resume_session_id,omitempty" jsonschema:"takes over an earlier session, or work that this tool has offered"`
 }
 
 type abandonInput struct {
@@ -95,10 +112,13 @@ type abandonInput struct {
 }
 
 func (b *bridge) addSessionTools() {
-	add(b, "dk_connect", writes, "Open a private session on a codebase. Call this first.", b.connect)
-	addInSession(b, "dk_status", reads, "Show what this session has changed, and its conflicts with the head.", sessionStatus)
+	add(b, "dk_connect", writes, "Open a private session on a codebase. Call this first, unless you are in a work folder.", b.connect)
+	addInSession(b, "dk_status", reads, "Show what this session has changed, and its conflicts with the head.", b.sessionStatus)
 	addInSession(b, "dk_watch", reads, "Show what other agents have done since the last call.", watch)
-	addInSession(b, "dk_close", writes, "End the session. Work that has not been merged is discarded.", func(ctx context.Context, s *session, _ inSession) (string, error) {
+	addInSession(b, "dk_close", discards, "End the session. Work that has not been merged is discarded.", func(ctx context.Context, s *session, _ inSession) (string, error) {
+		if b.folder != nil {
+			return "A work folder keeps its session and its files, so there is nothing to close.", nil
+		}
 		switch err := s.Close(ctx); status.Code(err) {
 		case codes.OK:
 			b.forget(s.ID)
@@ -110,7 +130,7 @@ func (b *bridge) addSessionTools() {
 			return "", err
 		}
 	})
-	add(b, "dk_abandon", writes, "Discard a session that has lapsed, with its work.", func(ctx context.Context, in abandonInput) (string, error) {
+	add(b, "dk_abandon", discards, "Discard a session that has lapsed, with its work.", func(ctx context.Context, in abandonInput) (string, error) {
 		if err := b.Client.Attach(in.SessionID).Abandon(ctx); err != nil {
 			return "", err
 		}
@@ -120,9 +140,15 @@ func (b *bridge) addSessionTools() {
 }
 
 func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
+	if b.folder != nil {
+		return b.folder.connect(ctx, in)
+	}
+	if b.outside != nil {
+		<-b.outside.noted
+	}
 	// dkod's agents connect anew after each merge, and never close.
 	for _, earlier := range b.open() {
-		if earlier.ID != in.Resume && earlier.isDone(ctx) {
+		if earlier.ID != in.Resume && earlier.isDone(ctx, in.Resume) {
 			b.forget(earlier.ID)
 			_ = earlier.Close(ctx) // if this fails, it lapses by itself
 		}
@@ -135,19 +161,33 @@ func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
 		return "", err
 	}
 	b.forget(in.Resume)
-	s := &session{Session: opened, codebase: in.Repo, reading: map[string]*pages{}}
-	s.life, s.end = context.WithCancel(context.Background())
-	b.mu.Lock()
-	b.sessions[s.ID] = s
-	b.mu.Unlock()
-	_ = s.events.listen(s, outcomesFilter) // dk_watch tries again, and says why it cannot
+	s := b.keep(opened, in.Repo, opened.Info.ChangesetId)
+	left, _ := s.Offer(ctx) // the session works without it
+	s.mu.Lock()
+	for _, work := range left {
+		s.offered = append(s.offered, work.ChangesetId)
+	}
+	s.mu.Unlock()
 
 	var r report
 	info := opened.Info
 	r.add("session_id: %s\nchangeset_id: %s", s.ID, info.ChangesetId)
 	r.add("The codebase is at %s: %d files, %d symbols (%s).", info.CodebaseVersion, info.Summary.GetTotalFiles(), info.Summary.GetTotalSymbols(), strings.Join(info.Summary.GetLanguages(), ", "))
-	list(&r, info.Concurrency.GetOtherSessions(), 10, func(o *dkodv1.ActiveSessionSummary) string {
+	others := slices.DeleteFunc(info.Concurrency.GetOtherSessions(), func(o *dkodv1.ActiveSessionSummary) bool {
+		return slices.ContainsFunc(left, func(work *agentmeshv1.LeftWork) bool {
+			return o.Intent == work.Intent && (o.AgentId == work.Agent || strings.HasPrefix(o.AgentId, work.Agent+"."))
+		})
+	})
+	list(&r, others, 10, func(o *dkodv1.ActiveSessionSummary) string {
 		return fmt.Sprintf("Also at work: %s, %.120q %s", o.AgentId, o.Intent, strings.Join(o.ActiveFiles[:min(len(o.ActiveFiles), 5)], " "))
+	})
+	if in.Resume != "" {
+		status, _ := s.Status(ctx) // dk_status says why it cannot
+		list(&r, status.GetFilesModified(), 20, func(path string) string { return "Edited and not landed: " + path })
+	}
+	list(&r, left, 5, func(work *agentmeshv1.LeftWork) string {
+		return fmt.Sprintf("Your token has unlanded work from an earlier run of %s, %.120q, in %s. To go on with it, call dk_connect with the resume_session_id %s.",
+			work.Agent, work.Intent, strings.Join(work.Files[:min(len(work.Files), 5)], " "), work.ChangesetId)
 	})
 	r.add("Next: dk_context to find code, or mesh_orient for the rules here.")
 	return r.String(), nil
@@ -164,19 +204,20 @@ func (s *session) use() (end func()) {
 	return func() { count(-1) }
 }
 
-// isDone reports that the session's last change was a merge, and that it holds nothing and is not in use.
-func (s *session) isDone(ctx context.Context) bool {
+// isDone reports that the session holds nothing and is not in use, and that the agent has merged, or now takes up work that it offered.
+func (s *session) isDone(ctx context.Context, resumed string) bool {
 	s.mu.Lock()
-	idle := s.landed && s.calls == 0 && s.pushing == nil
+	idle := (s.landed || slices.Contains(s.offered, resumed)) && s.calls == 0 && s.pushing == nil
 	s.mu.Unlock()
-	if !idle {
-		return false
-	}
+	return idle && s.isEmpty(ctx)
+}
+
+func (s *session) isEmpty(ctx context.Context) bool {
 	status, err := s.Status(ctx)
 	return err == nil && len(status.FilesModified) == 0
 }
 
-func sessionStatus(ctx context.Context, s *session, _ inSession) (string, error) {
+func (b *bridge) sessionStatus(ctx context.Context, s *session, _ inSession) (string, error) {
 	status, err := s.Status(ctx)
 	if err != nil {
 		return "", err
@@ -186,8 +227,12 @@ func sessionStatus(ctx context.Context, s *session, _ inSession) (string, error)
 		return "", err
 	}
 	var r report
-	r.add("Based on commit %.10s, with %d files changed. %d other sessions are at work.", status.BaseCommit, len(status.FilesModified), status.ActiveOtherSessions)
-	list(&r, status.FilesModified, 50, func(path string) string { return "file: " + path })
+	if b.folder != nil {
+		r.WriteString(b.folder.describe())
+	} else {
+		r.add("Based on commit %.10s, with %d files changed. %d other sessions are at work.", status.BaseCommit, len(status.FilesModified), status.ActiveOtherSessions)
+		list(&r, status.FilesModified, 50, func(path string) string { return "file: " + path })
+	}
 	list(&r, status.SymbolsModified, 50, func(name string) string { return "symbol: " + name })
 	list(&r, preview.PotentialConflicts, 20, func(c *dkodv1.SemanticConflict) string {
 		return fmt.Sprintf("conflict %s::%s: you %s it, and they %s it", c.FilePath, c.SymbolName, c.OurChange, c.TheirChange)

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/eventfilter"
 
@@ -65,9 +68,24 @@ func (b *eventBuffer) listen(s *session, filters ...string) error {
 			for event := range events {
 				b.collect(w, event)
 			}
+			b.listenAgain(s)
 		}()
 	}
 	return nil
+}
+
+// listenAgain outlasts a restart of the node, which takes a session that nothing watches for one whose agent has gone.
+func (b *eventBuffer) listenAgain(s *session) {
+	for {
+		select {
+		case <-s.life.Done():
+			return
+		case <-time.After(time.Second):
+		}
+		if status.Code(b.listen(s)) != codes.Unavailable {
+			return
+		}
+	}
 }
 
 // widen adds a watch, unless the filter is among those that are watched.

@@ -1,19 +1,38 @@
 package workdir
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
+
+	"github.com/agentmesh/agentmesh/node/client"
 )
 
-var (
-	anyMarker = regexp.MustCompile(`(?m)^(<{7}|>{7}|\|{7}) `)
-	// ourMarker is refused in any file, since a conflicted one may have been moved.
-	ourMarker = regexp.MustCompile(`(?m)^<{7} this folder\r?$`)
+// ourLabel marks our side of a conflict in a file. The node writes the same.
+const ourLabel = "this folder"
+
+// conflict keeps a folder from landing until it is settled.
+type conflict struct {
+	Reasons []string     `json:"reasons"`
+	Kind    conflictKind `json:"kind"`
+	// IDs are the node's, for a conflict across files.
+	IDs [][]byte `json:"ids,omitempty"`
+	// Displaced holds the landed files above or below the path, where it is a file
+	// on one side and a folder on the other. Keeping ours deletes them.
+	Displaced byName[entry] `json:"displaced,omitempty"`
+}
+
+type conflictKind string
+
+const (
+	// inText is settled by removing the markers.
+	inText conflictKind = "text"
+	// acrossFiles is put to the node again each time.
+	acrossFiles conflictKind = "across_files"
+	// wholeFile has no markers to show it, so only Resolve settles it.
+	wholeFile conflictKind = "whole_file"
 )
 
 // Unsettled is the error for a folder that has conflicts.
@@ -27,84 +46,146 @@ func (e *Unsettled) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// requireSettled forgets the conflicts that the edits have settled, and refuses
-// to go on past any other.
-func (f *Folder) requireSettled(edits changes) error {
-	for n, c := range f.state.Conflicts {
-		if c.Kind == inText && !anyMarker.Match(edits[n].content) || c.Kind == acrossFiles && c.Edits != edits.id() {
-			delete(f.state.Conflicts, n)
+const openingMarker = "<<<<<<< " + ourLabel
+
+// markerLines returns our opening marker, and the closing markers that follow it. A file may quote others.
+func markerLines(text []byte) (lines []string) {
+	open := false
+	for line := range bytes.Lines(text) {
+		marker := string(bytes.TrimRight(line, "\r\n"))
+		open = open || marker == openingMarker
+		if open && (marker == openingMarker || strings.HasPrefix(marker, ">>>>>>> ")) {
+			lines = append(lines, marker)
 		}
 	}
-	notes := f.conflictNotes()
-	for _, n := range edits.names() {
-		if _, known := f.state.Conflicts[n]; !known && ourMarker.Match(edits[n].content) {
-			notes = append(notes, Note{string(n), "it still has conflict markers: edit it to remove them"})
-		}
-	}
-	if len(notes) > 0 {
-		return &Unsettled{notes}
-	}
-	return nil
+	return lines
 }
 
-func (f *Folder) conflictNotes() []Note {
+// countMarkers counts, in each file, the lines that the folder has written as markers.
+func (f *Folder) countMarkers(ctx context.Context, files byName[entry]) (byName[int], error) {
+	isMarker := map[string]bool{}
+	for _, line := range f.state.Markers {
+		isMarker[line] = true
+	}
+	counts := byName[int]{}
+	return counts, f.git.eachBlob(ctx, files, func(n name, content []byte) error {
+		for line := range bytes.Lines(content) {
+			if isMarker[string(bytes.TrimRight(line, "\r\n"))] {
+				counts[n]++
+			}
+		}
+		return nil
+	})
+}
+
+// marked returns the edited files that have more markers than they had. It looks at all, since one with a conflict may have been moved.
+func (f *Folder) marked(ctx context.Context, snap *snapshot) (byName[int], error) {
+	if len(f.state.Markers) == 0 {
+		return nil, nil
+	}
+	counts, err := f.countMarkers(ctx, after(snap.edits))
+	if err != nil {
+		return nil, err
+	}
+	earlier := byName[entry]{}
+	for n := range counts {
+		earlier[n] = snap.edits[n].from
+	}
+	quoted, err := f.countMarkers(ctx, earlier)
+	for n, count := range counts {
+		if count <= quoted[n] {
+			delete(counts, n)
+		}
+	}
+	return counts, err
+}
+
+// openConflicts forgets those that the edits have settled, and returns those that the node need not be asked about.
+func (f *Folder) openConflicts(ctx context.Context, snap *snapshot) (notes []Note, err error) {
+	marked, err := f.marked(ctx, snap)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range f.state.Conflicts.names() {
+		switch c := f.state.Conflicts[n]; {
+		case c.Kind == inText && marked[n] == 0:
+			delete(f.state.Conflicts, n)
+		case c.Kind != acrossFiles:
+			notes = append(notes, c.note(n))
+			delete(marked, n)
+		}
+	}
+	for _, n := range marked.names() {
+		notes = append(notes, Note{string(n), "it still has conflict markers: edit it to remove them"})
+	}
+	return notes, nil
+}
+
+// settledSnapshot is snapshot, for a command that must not go on past a conflict.
+func (f *Folder) settledSnapshot(ctx context.Context, s *client.Session) (*snapshot, error) {
+	snap, err := f.snapshot(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	notes, err := f.openConflicts(ctx, snap)
+	if err == nil && len(notes) > 0 {
+		err = &Unsettled{notes}
+	}
+	return snap, err
+}
+
+func (c conflict) note(n name) Note {
 	next := map[conflictKind]string{
 		inText:      "Edit the file to remove the conflict markers",
 		acrossFiles: "Adapt your change, or keep it with `agentmesh resolve PATH`",
-		wholeFile:   "`agentmesh cat PATH` shows theirs. Leave the file as it should be, then run `agentmesh resolve PATH`",
+		wholeFile:   "`git show HEAD:PATH` shows theirs. Leave the file as it should be, then run `agentmesh resolve PATH`",
 	}
-	var notes []Note
-	for _, n := range slices.Sorted(maps.Keys(f.state.Conflicts)) {
-		c := f.state.Conflicts[n]
-		notes = append(notes, Note{string(n), strings.Join(c.Reasons, "; ") + ". " + next[c.Kind]})
+	return Note{string(n), strings.Join(c.Reasons, "; ") + ". " + next[c.Kind]}
+}
+
+func (f *Folder) conflictNotes() (notes []Note) {
+	for _, n := range f.state.Conflicts.names() {
+		notes = append(notes, f.state.Conflicts[n].note(n))
 	}
 	return notes
 }
 
-// markEdits notes the folder's edits on each new conflict across files.
-func (f *Folder) markEdits(ctx context.Context) error {
-	id := ""
-	for n, c := range f.state.Conflicts {
-		if c.Kind != acrossFiles || c.Edits != "" {
-			continue
-		}
-		if id == "" {
-			edits, err := f.scan(ctx)
-			if err != nil {
-				return err
-			}
-			id = edits.id()
-		}
-		c.Edits = id
-		f.state.Conflicts[n] = c
-	}
-	return nil
-}
-
-// Resolve settles the conflicts at some paths with the files as they are on
+// Resolve settles the conflicts at and below some paths with the files as they are on
 // disk. A path is absolute, or from the current folder.
-func (f *Folder) Resolve(paths ...string) error {
+func (f *Folder) Resolve(ctx context.Context, c *client.Client, paths ...string) error {
+	if _, err := f.begin(ctx, c); err != nil {
+		return err
+	}
 	for _, given := range paths {
 		absolute, err := filepath.Abs(given)
 		if err != nil {
 			return err
 		}
-		n := name(strings.TrimPrefix(absolute, f.dir+"/"))
-		c, open := f.state.Conflicts[n]
-		if !open {
-			return fmt.Errorf("%q has no conflict: `agentmesh land` lists those that are open", given)
-		}
-		ours, _, err := f.read(n)
-		if err != nil {
-			return err
-		}
-		for displaced, theirs := range c.Displaced {
-			if ours.exists() {
-				f.state.record(displaced, step{Base: theirs})
+		// The folder's root is above every path.
+		top, settled := name(strings.TrimPrefix(absolute, f.git.dir+"/")), 0
+		for _, n := range f.state.Conflicts.names() {
+			if n == top || n.isBelow(top) || absolute == f.git.dir {
+				if err := f.settle(ctx, n); err != nil {
+					return err
+				}
+				settled++
 			}
 		}
-		f.state.Kept = append(f.state.Kept, c.IDs...)
-		delete(f.state.Conflicts, n)
+		if settled == 0 {
+			return fmt.Errorf("%q has no conflict: `agentmesh folder` lists those that are open", given)
+		}
 	}
 	return f.save()
+}
+
+func (f *Folder) settle(ctx context.Context, n name) error {
+	open := f.state.Conflicts[n]
+	if len(open.Displaced) > 0 && !exists(f.path(n)) {
+		if _, err := f.git.feed(ctx, listed(open.Displaced.names()), "checkout", "--quiet", f.state.Commit, "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
+			return err
+		}
+	}
+	f.state.Kept = append(f.state.Kept, open.IDs...)
+	delete(f.state.Conflicts, n)
+	return nil
 }

@@ -1,30 +1,25 @@
-// Package workdir keeps a plain folder in step with a session, so that any
+// Package workdir keeps a git checkout in step with a session, so that any
 // editor, agent or test runner can work on a codebase.
 //
-// The folder holds the work, and remembers for each file the landed content that
-// it was made from. Every command tells the session afresh what the folder holds,
+// The folder holds the work, and git says what that is: how its files differ from the version
+// that HEAD descends from. Every command tells the session afresh what the folder holds,
 // so losing the session, or a command halfway, loses nothing.
 package workdir
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
-	"strings"
-	"syscall"
 
 	"github.com/agentmesh/agentmesh/node/client"
 )
 
-// metaDir holds the folder's own files. It is never part of the codebase.
-const metaDir = ".agentmesh-work"
+// metaName is the folder's own place, inside .git, where `git clean` does not reach.
+const metaName = "agentmesh"
 
-var errNoFolder = errors.New("this is not a work folder: make one with `agentmesh work DIR --intent TEXT`, and run the command inside it")
+// ErrNoFolder is the error for a place that no work folder holds.
+var ErrNoFolder = errors.New("this is not a work folder: make one with `agentmesh work DIR --intent TEXT`, and run the command inside it")
 
 // Node says how a folder's node was named when the folder was made. It holds no token.
 type Node struct {
@@ -34,142 +29,156 @@ type Node struct {
 
 // Folder is an open work folder. Only one process has it open at a time.
 type Folder struct {
-	dir   string
-	root  *os.Root
-	lock  *os.File
+	git   repo
+	meta  string
+	lock  *lock
 	state state
-	// keepsModes is false on a file system that calls every file executable, such as exFAT.
-	keepsModes bool
-	// spelled is nil unless the file system folds case. It holds the paths that
-	// are known to be on disk in just that spelling.
-	spelled map[name]bool
+	// first is set until a folder of the first format has been converted.
+	first *firstFormat
+	// fetched is the newest commit that this command has brought from the node.
+	fetched string
+	// scratch is this command's folder for temporary files, once it has needed one.
+	scratch string
 }
 
-// Create opens a session and writes its files into a folder that is new or empty.
-func Create(ctx context.Context, c *client.Client, dir string, node Node, opt client.Options) (*Folder, Report, error) {
-	if err := checkPlace(dir); err != nil {
-		return nil, Report{}, err
-	}
-	session, err := c.Connect(ctx, opt)
-	if err != nil {
-		return nil, Report{}, err
-	}
-	err = os.MkdirAll(filepath.Join(dir, metaDir), 0o777)
-	var f *Folder
-	if err == nil {
-		f, err = open(dir)
-	}
-	if err != nil {
-		return nil, Report{}, errors.Join(err, session.Close(ctx))
-	}
-	f.state = newState(f.dir, node, opt, session)
-	var report Report
-	// The .gitignore keeps the session's id out of any repository around or in the folder.
-	if err = errors.Join(f.root.WriteFile(path.Join(metaDir, ".gitignore"), []byte("*\n"), 0o666), f.save()); err == nil {
-		report, err = f.update(ctx, session, nil)
-	}
-	if err != nil {
-		return nil, report, errors.Join(fmt.Errorf("%w (`agentmesh sync` in the folder finishes it)", err), f.Close())
-	}
-	return f, report, nil
+// Place is where a work folder is, and what it belongs to.
+type Place struct {
+	Dir      string `json:"-"`
+	Node     Node   `json:"node"`
+	Codebase string `json:"codebase"`
+	// Session is the one that the folder used last.
+	Session string `json:"session"`
+	// Token is set once the folder acts as an agent with a token of its own in the node's data folder.
+	Token client.TokenFile `json:"token"`
 }
 
-// checkPlace refuses a folder that cannot become a work folder.
-func checkPlace(dir string) error {
-	switch entries, err := os.ReadDir(dir); {
-	case len(entries) > 0 || errors.Is(err, syscall.ENOTDIR):
-		return fmt.Errorf("%s exists and is not an empty folder: name a new one", dir)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return err
-	}
-	if outer, err := enclosing(dir); err == nil {
-		return fmt.Errorf("%s is inside the work folder %s, which would land all of it as new files: name one outside", dir, outer)
-	}
-	return nil
-}
-
-// enclosing finds the work folder that holds a path.
-func enclosing(inside string) (string, error) {
-	dir, err := filepath.Abs(inside)
+// locate finds the work folder that holds a path, and its own place in it.
+// A repository inside a work folder is no part of it.
+func locate(inside string) (dir, meta string, err error) {
+	dir, err = filepath.Abs(inside)
 	for ; err == nil; dir = filepath.Dir(dir) {
-		if info, err := os.Lstat(filepath.Join(dir, metaDir)); err == nil && info.IsDir() {
-			return dir, nil
+		for _, meta := range []string{filepath.Join(dir, ".git", metaName), filepath.Join(dir, firstMeta)} {
+			if exists(filepath.Join(meta, stateName)) {
+				return dir, meta, nil
+			}
 		}
-		if dir == filepath.Dir(dir) {
-			err = errNoFolder
+		if dir == filepath.Dir(dir) || exists(filepath.Join(dir, ".git")) {
+			err = ErrNoFolder
 		}
 	}
-	return "", err
+	return "", "", err
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}
+
+// Locate describes the work folder that holds a path. It takes no lock, so it works while another command runs there.
+func Locate(inside string) (place Place, err error) {
+	dir, meta, err := locate(inside)
+	if err != nil {
+		return place, err
+	}
+	place.Dir = dir
+	return place, readJSON(filepath.Join(meta, stateName), &place)
+}
+
+// Tracks reports whether the folder's git tracks a file, whose edits would then land.
+func (p Place) Tracks(ctx context.Context, file string) bool {
+	absolute, err := filepath.Abs(file)
+	if err == nil {
+		_, err = repoAt(p.Dir).run(ctx, "ls-files", "--error-unmatch", "--", absolute)
+	}
+	return err == nil
 }
 
 // Find opens the work folder that holds a path.
-func Find(inside string) (*Folder, error) {
-	dir, err := enclosing(inside)
+func Find(inside string) (*Folder, error) { return find(inside, forCommand) }
+
+// Glance is Find for a use that ends soon by itself. A command waits for that, and is not turned away.
+func Glance(inside string) (*Folder, error) { return find(inside, forGlance) }
+
+func find(inside string, use use) (*Folder, error) {
+	dir, meta, err := locate(inside)
 	if err != nil {
 		return nil, err
 	}
-	f, err := open(dir)
+	f, err := open(dir, meta, use)
 	if err != nil {
 		return nil, err
 	}
 	if err := f.load(); err != nil {
-		return nil, errors.Join(err, f.Close())
+		f.lock.release()
+		return nil, err
 	}
 	return f, nil
 }
 
-// Origin returns the node and the codebase of the work folder that holds a path, or
-// zero values outside one. It takes no lock, so it works while another command runs there.
-func Origin(inside string) (node Node, codebase string, err error) {
-	dir, err := enclosing(inside)
-	if errors.Is(err, errNoFolder) {
-		return Node{}, "", nil
-	} else if err != nil {
-		return Node{}, "", err
-	}
-	var origin struct {
-		Node     Node   `json:"node"`
-		Codebase string `json:"codebase"`
-	}
-	text, err := os.ReadFile(filepath.Join(dir, stateFile))
-	if err == nil {
-		err = json.Unmarshal(text, &origin)
-	}
+func open(dir, meta string, use use) (*Folder, error) {
+	lock, err := lockFolder(meta, use)
 	if err != nil {
-		return Node{}, "", errDamaged(dir, err)
-	}
-	return origin.Node, origin.Codebase, nil
-}
-
-func open(dir string) (f *Folder, err error) {
-	f = &Folder{}
-	if f.dir, err = filepath.Abs(dir); err != nil {
 		return nil, err
 	}
-	if f.root, err = os.OpenRoot(f.dir); err != nil {
-		return nil, err
-	}
-	if f.lock, err = f.root.OpenFile(path.Join(metaDir, "lock"), os.O_CREATE|os.O_RDWR, 0o600); err != nil {
-		return nil, errors.Join(err, f.root.Close())
-	}
-	if err := syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, errors.Join(fmt.Errorf("another agentmesh command is at work in %s: wait for it to end", f.dir), f.Close())
-	} else if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot lock %s: put the work folder on a file system with locks: %w", f.dir, err), f.Close())
-	}
-	info, err := f.lock.Stat()
-	f.keepsModes = err == nil && info.Mode()&0o100 == 0
-	if _, err := f.root.Lstat(strings.ToUpper(metaDir)); err == nil {
-		f.spelled = map[name]bool{}
-	}
-	return f, nil
+	return &Folder{git: repoAt(dir), meta: meta, lock: lock}, nil
 }
 
 // Close lets other commands use the folder. The session stays open.
-func (f *Folder) Close() error { return errors.Join(f.lock.Close(), f.root.Close()) }
+func (f *Folder) Close() error {
+	defer f.lock.release()
+	return f.sweep()
+}
+
+// Dir is the folder's absolute path.
+func (f *Folder) Dir() string { return f.git.dir }
 
 // Node is how the folder's node was named.
 func (f *Folder) Node() Node { return f.state.Node }
 
 // Codebase is the name of the codebase that the folder holds.
 func (f *Folder) Codebase() string { return f.state.Codebase }
+
+func (f *Folder) path(n name) string { return filepath.Join(f.git.dir, string(n)) }
+
+const scratchPrefix = "scratch-"
+
+// newScratch returns an empty folder on the same file system. Its name is new, since a killed command's git may still write to an old one.
+func (f *Folder) newScratch() (dir string, err error) {
+	if f.scratch == "" {
+		if f.scratch, err = os.MkdirTemp(f.meta, scratchPrefix); err != nil {
+			return "", err
+		}
+	}
+	return os.MkdirTemp(f.scratch, "")
+}
+
+// sweep removes the temporary files of all commands, unless an update has yet to be finished from them.
+func (f *Folder) sweep() (err error) {
+	if f.state.Updating != nil {
+		return nil
+	}
+	f.scratch = ""
+	entries, _ := os.ReadDir(f.meta) // it is gone once the folder has been ended
+	for _, entry := range entries {
+		if isScratch, _ := filepath.Match(scratchPrefix+"*", entry.Name()); isScratch {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(f.meta, entry.Name())))
+		}
+	}
+	return err
+}
+
+// begin finishes whatever an earlier command or build has left undone, and returns the folder's session.
+func (f *Folder) begin(ctx context.Context, c *client.Client) (*client.Session, error) {
+	if err := f.finishUpdate(ctx, nil); err != nil {
+		return nil, err
+	}
+	s, err := f.Session(ctx, c)
+	switch {
+	case err != nil:
+	case f.first != nil:
+		err = f.convert(ctx, s)
+	case f.state.Commit == "":
+		_, err = f.fill(ctx, s)
+	}
+	return s, err
+}

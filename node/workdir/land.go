@@ -1,144 +1,141 @@
 package workdir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/client"
-	"github.com/agentmesh/agentmesh/node/internal/patch"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
-// begin finds the folder's edits and its session.
-func (f *Folder) begin(ctx context.Context, c *client.Client) (*client.Session, changes, error) {
-	edits, err := f.scan(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := f.requireSettled(edits); err != nil {
-		return nil, nil, err
-	}
-	s, err := f.Session(ctx, c)
-	if err == nil && f.state.Submitted != "" {
-		err = f.requireHeld(ctx, s)
-	}
-	return s, edits, err
-}
-
 // Sync brings in the head and keeps the folder's edits. Conflicts that it finds
 // are in the report; earlier ones that are still open are an *Unsettled.
 func (f *Folder) Sync(ctx context.Context, c *client.Client) (Report, error) {
-	s, edits, err := f.begin(ctx, c)
+	s, err := f.begin(ctx, c)
 	if err != nil {
 		return Report{}, err
 	}
-	if f.state.Submitted == edits.id() {
-		_, err = s.Sync(ctx)
-	} else {
-		_, err = f.sendAndSync(ctx, s, edits)
-	}
+	snap, err := f.settledSnapshot(ctx, s)
 	if err != nil {
 		return Report{}, err
 	}
-	return f.update(ctx, s, edits)
+	overlaps, err := f.sendAndSync(ctx, s, snap)
+	if err != nil {
+		return Report{}, err
+	}
+	report, err := f.update(ctx, s, snap)
+	report.Overlaps = overlaps
+	return report, err
 }
 
-// sendAndSync reports whether the session is then on the head with no conflict.
-func (f *Folder) sendAndSync(ctx context.Context, s *client.Session, edits changes) (clean bool, err error) {
-	if f.state.Submitted != "" {
-		f.state.Submitted = ""
-		if err := f.save(); err != nil {
-			return false, err
-		}
-	}
-	if err := f.send(ctx, s, edits); err != nil {
-		return false, err
-	}
-	synced, err := s.Sync(ctx)
-	return err == nil && len(synced.Conflicts) == 0, err
+// Landing is a call of Land. Every field is optional.
+type Landing struct {
+	// Message is kept until the edits have landed.
+	Message string
+	// Sending hears of the files, just before they go. Waiting hears where in the queue they are.
+	Sending func(Edits)
+	Waiting func(string)
 }
 
 // Landed is the outcome of Land.
 type Landed struct {
 	// Result is nil if there was nothing to land, or if the node gave no answer.
 	Result *agentmeshv1.LandResult
+	// Earlier is what an interrupted Land turns out to have landed.
+	Earlier *agentmeshv1.LandedTree
+	// LeftOut lists the new files that stay out, with why.
+	LeftOut []Note
 	Report
 }
 
-// Land lands what has changed, through the gates, and brings the folder to the new head.
-// waiting, unless nil, hears where in the queue the change is. If the answer
-// is no, the error is an *Unsettled or a *client.NotLanded, and the edits stay.
-func (f *Folder) Land(ctx context.Context, c *client.Client, message string, waiting func(string)) (landed Landed, err error) {
-	s, edits, err := f.begin(ctx, c)
+// Land lands the folder's edits through the gates, and brings it to the new head. What is edited meanwhile stays
+// for the next time. If the answer is no, the error is an *Unsettled, a *Refused or a *client.NotLanded, and the edits stay.
+func (f *Folder) Land(ctx context.Context, c *client.Client, l Landing) (landed Landed, err error) {
+	s, err := f.begin(ctx, c)
 	if err != nil {
 		return landed, err
 	}
-	// Sending the same edits again would make a new submission, without the approval that the last one may have.
-	if f.state.Submitted != edits.id() {
-		if err := f.sendToLand(ctx, s, edits); err != nil {
+	// Each further round follows a landing that an earlier call had left in the queue.
+	for range 5 {
+		again, err := f.landOnce(ctx, s, l, &landed)
+		if err == nil && len(landed.Conflicts) > 0 {
+			return landed, &Unsettled{landed.Conflicts}
+		}
+		if err != nil || !again {
 			return landed, err
 		}
 	}
-	if f.state.Submitted != "" {
-		landed.Result, err = s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message}, waiting)
+	return landed, errors.New("the folder's session keeps changing: is another program using it? Your edits are kept")
+}
+
+func (f *Folder) landOnce(ctx context.Context, s *client.Session, l Landing, landed *Landed) (again bool, err error) {
+	if l.Message != "" && l.Message != f.state.Message {
+		f.state.Message = l.Message
+		if err := f.save(); err != nil {
+			return false, err
+		}
 	}
-	if err != nil && (landed.Result == nil || landed.Result.GetNotSubmitted().GetStatus() == dkodv1.SubmitStatus_REJECTED) {
-		return landed, err
+	snap, err := f.settledSnapshot(ctx, s)
+	if err != nil {
+		return false, err
 	}
-	var updateErr error
-	if landed.Report, updateErr = f.update(ctx, s, edits); updateErr != nil {
-		return landed, errors.Join(err, fmt.Errorf("the folder was not brought to the head: run `agentmesh sync`: %w", updateErr))
+	landed.LeftOut = snap.leftOut
+	if _, err := f.sendAndSync(ctx, s, snap); err != nil {
+		return false, err
+	}
+	at, err := f.readStanding(ctx, s, plain)
+	if err != nil {
+		return false, err
+	}
+	// The folder takes in one landing before it asks for the next, since the node remembers only a changeset's last.
+	if at.landed != nil || at.hasConflicts() || len(at.edited) == 0 {
+		landed.Report, err = f.update(ctx, s, snap)
+		landed.Earlier = cmp.Or(landed.Landed, landed.Earlier)
+		return at.landed != nil && len(at.edited) > 0, err
+	}
+	request, err := f.prepareLanding(ctx, snap, at)
+	if err != nil {
+		return false, err
+	}
+	if l.Sending != nil {
+		l.Sending(describe(snap))
+	}
+	result, refusal := s.LandWith(ctx, request, l.Waiting)
+	if client.CodeOf(refusal) == client.OtherTree {
+		return true, nil
+	}
+	landed.Result = result
+	if result == nil || result.GetNotSubmitted().GetStatus() == dkodv1.SubmitStatus_REJECTED {
+		return false, refusal
+	}
+	if landed.Report, err = f.update(ctx, s, snap); err != nil {
+		return false, errors.Join(refusal, fmt.Errorf("the folder was not brought to the head: run `agentmesh sync`: %w", err))
 	}
 	if len(landed.Conflicts) > 0 {
-		return landed, &Unsettled{landed.Conflicts}
+		return false, nil
 	}
-	return landed, err
+	return false, refusal
 }
 
-// sendToLand brings the edits into the session, on the head. If there is then something to land, it notes them as submitted.
-func (f *Folder) sendToLand(ctx context.Context, s *client.Session, edits changes) error {
-	if clean, err := f.sendAndSync(ctx, s, edits); !clean {
-		return err
-	}
-	held, err := heldEdits(ctx, s)
-	if err != nil || len(held) == 0 {
-		return err
-	}
-	f.state.Submitted, f.state.Held = edits.id(), held.id()
-	return f.save()
-}
-
-// Diff prints the folder's edits as a git patch.
-func (f *Folder) Diff(ctx context.Context, c *client.Client, out io.Writer) error {
-	edits, err := f.scan(ctx)
+// prepareLanding notes what is about to be sent, so that any later command can ask what has become of it.
+func (f *Folder) prepareLanding(ctx context.Context, snap *snapshot, at *standing) (*agentmeshv1.LandRequest, error) {
+	commits, err := f.commitMessages(ctx, snap, at)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s, err := f.Session(ctx, c)
-	if err != nil {
-		return err
-	}
-	var before, after []patch.File
-	var bases []entry
-	for _, n := range edits.names() {
-		edit := edits[n]
-		if edit.base.exists() {
-			before, bases = append(before, patch.File{Path: string(n), Mode: edit.base.Mode}), append(bases, edit.base)
-		}
-		if edit.disk.exists() {
-			after = append(after, patch.File{Path: string(n), Mode: edit.disk.Mode, Content: edit.content})
-		}
-	}
-	err = readBlobs(ctx, s, bases, func(i int, content []byte) error {
-		before[i].Content = content
-		return nil
+	// Of one changeset, only the latest submission can land: the earlier one, until this call replaces it or if it goes on with it.
+	f.state.Sent = slices.DeleteFunc(f.state.Sent, func(old sent) bool {
+		return old.Changeset == at.changeset && (old.Tree != at.submitted || at.sameAsSubmitted)
 	})
-	if err != nil {
-		return err
+	if at.sameAsSubmitted && at.submitted != at.tree {
+		f.state.Sent = append(f.state.Sent, sent{Changeset: at.changeset, Tree: at.submitted, Head: snap.head})
 	}
-	return patch.Write(ctx, out, before, after)
+	f.state.Sent = append(f.state.Sent, sent{Changeset: at.changeset, Tree: at.tree, Head: snap.head})
+	message := composeMessage(f.state.Message, f.state.Intent, slices.Concat(f.state.Folded, commits))
+	return &agentmeshv1.LandRequest{Message: message, Tree: at.tree}, f.save()
 }

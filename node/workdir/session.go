@@ -2,7 +2,6 @@ package workdir
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,8 +10,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/agentmesh/agentmesh/node/client"
-
-	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
 
 // Session returns the folder's session, resuming or replacing one that is gone.
@@ -42,13 +39,25 @@ func (f *Folder) Session(ctx context.Context, c *client.Client) (*client.Session
 		return nil, err
 	}
 	f.state.Session = session.ID
-	// After a restore from a backup, what was resumed is an older submission.
-	if f.state.Submitted != "" {
-		if held, err := heldEdits(ctx, session); err != nil || held.id() != f.state.Held {
-			f.state.Submitted = ""
-		}
-	}
 	return session, f.save()
+}
+
+// ActAs gives the folder to the agent whose token c has, from a file in the node's data folder.
+// It does nothing if the folder is that agent's already.
+func (f *Folder) ActAs(ctx context.Context, c *client.Client, token client.TokenFile) error {
+	if f.state.Token == token {
+		return nil
+	}
+	earlier, copied := c.Attach(f.state.Session), f.isCopy()
+	// Only the session says who the folder is, so a folder that is interrupted here tries again.
+	if _, err := f.newSession(ctx, c); err != nil {
+		return err
+	}
+	if !copied {
+		_ = earlier.Close(ctx) // if this fails, it lapses by itself
+	}
+	f.state.Token = token
+	return f.save()
 }
 
 func (f *Folder) options() client.Options {
@@ -59,52 +68,35 @@ func (f *Folder) newSession(ctx context.Context, c *client.Client) (*client.Sess
 	opt := f.options()
 	// Starting from the folder's commit proves that this is still its codebase.
 	opt.Base = f.state.Commit
+	// A copy's edits are its own, whatever becomes of the original's.
+	if f.isCopy() {
+		f.state.Sent = nil
+	}
 	session, err := c.Connect(ctx, opt)
 	if err != nil {
 		return nil, err
 	}
-	f.state.Session, f.state.Submitted, f.state.Home = session.ID, "", f.dir
+	f.state.Session, f.state.Home = session.ID, f.git.dir
 	return session, f.save()
 }
 
 // isCopy reports that the folder which this one was copied from still has its session.
 // In one session, each would take the other's edits for what has landed.
 func (f *Folder) isCopy() bool {
-	original := filepath.Join(f.state.Home, stateFile)
-	theirs, theirsErr := os.Stat(original)
-	ours, oursErr := f.root.Stat(stateFile)
-	if f.state.Home != "" && theirsErr == nil && oursErr == nil && !os.SameFile(theirs, ours) {
+	ours := filepath.Join(f.meta, stateName)
+	if _, meta, err := locate(f.state.Home); f.state.Home != "" && err == nil {
+		theirs := filepath.Join(meta, stateName)
 		var other struct{ Session string }
-		if text, err := os.ReadFile(original); err != nil || json.Unmarshal(text, &other) != nil || other.Session == f.state.Session {
+		if !isSameFile(ours, theirs) && (readJSON(theirs, &other) != nil || other.Session == f.state.Session) {
 			return true
 		}
 	}
-	f.state.Home = f.dir
+	f.state.Home = f.git.dir
 	return false
 }
 
-// requireHeld forgets the submission unless the session still has its edits. With none,
-// something has landed, but in a folder that came back from a backup that may be later work.
-func (f *Folder) requireHeld(ctx context.Context, s *client.Session) error {
-	held, err := heldEdits(ctx, s)
-	if err == nil && held.id() != f.state.Held {
-		f.state.Submitted = ""
-	}
-	return err
-}
-
-func heldEdits(ctx context.Context, s *client.Session) (changes, error) {
-	_, listed, err := listTree(ctx, s)
-	return editsIn(listed), err
-}
-
-// editsIn lists, without content, the files in which a session differs from its version.
-func editsIn(listed map[name]*agentmeshv1.TreePath) changes {
-	edits := changes{}
-	for n, p := range listed {
-		if base, current := fileOnly(p.Base), fileOnly(p.Current); base != current {
-			edits[n] = change{base: base, disk: current}
-		}
-	}
-	return edits
+func isSameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }

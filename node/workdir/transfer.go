@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 var fileModes = map[uint32]agentmeshv1.FileMode{
@@ -20,66 +22,115 @@ func folderService(s *client.Session) agentmeshv1.FolderServiceClient {
 	return agentmeshv1.NewFolderServiceClient(s.Client().Conn())
 }
 
-// send makes the session hold exactly the folder's version and edits.
-func (f *Folder) send(ctx context.Context, s *client.Session, edits changes) error {
-	stream, err := folderService(s).ReplaceEdits(ctx)
-	if err != nil {
-		return err
+func (f *Folder) sentTrees() (trees []*agentmeshv1.SentTree) {
+	for _, one := range f.state.Sent {
+		trees = append(trees, &agentmeshv1.SentTree{ChangesetId: one.Changeset, Tree: one.Tree})
 	}
-	// A failed Send only says that the call is over; CloseAndRecv says why.
-	err = stream.Send(&agentmeshv1.ReplaceEditsRequest{SessionId: s.ID, Version: f.state.Version, Origin: f.state.Origin, KeptConflicts: f.state.Kept})
-	for _, n := range edits.names() {
-		c := edits[n]
-		if err == nil {
-			err = stream.Send(&agentmeshv1.ReplaceEditsRequest{Edits: []*agentmeshv1.BasedEdit{{
-				Edit: &agentmeshv1.FileEdit{Path: []byte(n), Content: c.content, Mode: fileModes[c.disk.Mode], Delete: !c.disk.exists()},
-				Base: &agentmeshv1.TreeEntry{Mode: c.base.Mode, Hash: c.base.rawHash()},
-			}}})
-		}
-	}
-	_, err = stream.CloseAndRecv()
-	return err
+	return trees
 }
 
-func listTree(ctx context.Context, s *client.Session) (version string, paths map[name]*agentmeshv1.TreePath, err error) {
-	stream, err := folderService(s).ListTree(ctx, &agentmeshv1.ListTreeRequest{SessionId: s.ID})
-	if err != nil {
-		return "", nil, err
+// send makes the session hold exactly the snapshot's version and edits, less any that have landed. It returns where others work on the same.
+func (f *Folder) send(ctx context.Context, s *client.Session, snap *snapshot) ([]*dkodv1.ConflictWarning, error) {
+	if err := f.requireFilters(ctx, snap); err != nil {
+		return nil, err
 	}
-	paths = map[name]*agentmeshv1.TreePath{}
-	for {
-		message, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return version, paths, nil
-		}
-		if err != nil {
-			return "", nil, err
-		}
-		version = message.Version
-		for _, p := range message.Paths {
-			paths[name(p.Path)] = p
-		}
-	}
-}
-
-// readBlobs gives each entry's content in turn, with its index.
-func readBlobs(ctx context.Context, s *client.Session, entries []entry, each func(i int, content []byte) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	request := &agentmeshv1.ReadBlobsRequest{SessionId: s.ID}
-	for _, e := range entries {
-		request.Hashes = append(request.Hashes, e.rawHash())
+	stream, err := folderService(s).ReplaceEdits(ctx)
+	if err != nil {
+		return nil, err
 	}
-	stream, err := folderService(s).ReadBlobs(ctx, request)
-	for i := 0; err == nil && i < len(entries); {
-		var message *agentmeshv1.ReadBlobsResponse
-		message, err = stream.Recv()
-		for _, content := range message.GetContents() {
-			if err := each(i, content); err != nil {
-				return err
-			}
-			i++
+	sendEdit := func(n name, content []byte) error {
+		edit := snap.edits[n]
+		return stream.Send(&agentmeshv1.ReplaceEditsRequest{Edits: []*agentmeshv1.BasedEdit{{
+			Edit: &agentmeshv1.FileEdit{Path: []byte(n), Content: content, Mode: fileModes[edit.to.Mode], Delete: !edit.to.exists()},
+			Base: edit.from.message(),
+		}}})
+	}
+	err = stream.Send(&agentmeshv1.ReplaceEditsRequest{SessionId: s.ID, Version: snap.base, Origin: f.state.Origin, KeptConflicts: f.state.Kept, Sent: f.sentTrees()})
+	for _, n := range snap.edits.names() {
+		if err == nil && !snap.edits[n].to.exists() {
+			err = sendEdit(n, nil)
 		}
 	}
-	return err
+	if err == nil {
+		err = f.git.eachBlob(ctx, after(snap.edits), sendEdit)
+	}
+	// A Send that fails with io.EOF only says that the call is over. CloseAndRecv says why.
+	if err != nil && err != io.EOF { //nolint:errorlint // one that is wrapped is git's
+		return nil, err
+	}
+	reply, err := stream.CloseAndRecv()
+	return reply.GetWarnings(), err
+}
+
+// share is send, unless the session holds the snapshot already. Sending it again would outdate a submission.
+func (f *Folder) share(ctx context.Context, s *client.Session, snap *snapshot) (*standing, error) {
+	at, err := f.readStanding(ctx, s, withOverlaps)
+	if err != nil || at.commit == snap.base && at.tree == snap.tree && !at.hasConflicts() {
+		return at, err
+	}
+	if _, err := f.send(ctx, s, snap); err != nil {
+		return nil, err
+	}
+	return f.readStanding(ctx, s, withOverlaps)
+}
+
+// sendAndSync then brings the session to the head.
+func (f *Folder) sendAndSync(ctx context.Context, s *client.Session, snap *snapshot) ([]*dkodv1.ConflictWarning, error) {
+	warnings, err := f.send(ctx, s, snap)
+	if err == nil {
+		_, err = s.Sync(ctx)
+	}
+	return warnings, err
+}
+
+// standing is what a session holds: a version, with edits and conflicts on top.
+type standing struct {
+	version, commit string
+	changeset       string
+	// tree is the version's with the edits, and submitted that of the latest submission.
+	tree, submitted string
+	sameAsSubmitted bool
+	edited          []*agentmeshv1.EditedPath
+	// landed is set if one of the folder's sent trees has become a version, up to this one.
+	landed   *agentmeshv1.LandedTree
+	overlaps []*dkodv1.ConflictWarning
+}
+
+func (at *standing) hasConflicts() bool {
+	return slices.ContainsFunc(at.edited, func(p *agentmeshv1.EditedPath) bool { return p.Conflict != nil })
+}
+
+// detail is what a standing has beyond the usual.
+type detail int
+
+const (
+	plain detail = iota
+	withContent
+	withOverlaps
+)
+
+func (f *Folder) readStanding(ctx context.Context, s *client.Session, with detail) (*standing, error) {
+	stream, err := folderService(s).GetEdits(ctx, &agentmeshv1.GetEditsRequest{
+		SessionId: s.ID, WithContent: with == withContent, WithWarnings: with == withOverlaps, Sent: f.sentTrees(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	message, err := stream.Recv()
+	if err != nil {
+		return nil, err
+	}
+	at := &standing{
+		version: message.Version, commit: message.Commit, changeset: message.ChangesetId, tree: message.Tree, submitted: message.SubmittedTree,
+		sameAsSubmitted: message.Submitted, landed: message.Landed, overlaps: message.Warnings,
+	}
+	for ; err == nil; message, err = stream.Recv() {
+		at.edited = append(at.edited, message.Paths...)
+	}
+	if !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	return at, nil
 }

@@ -6,13 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
 // Report says what bringing a folder up to date did.
@@ -20,272 +22,210 @@ type Report struct {
 	Version string
 	// Updated counts the files that were written or removed.
 	Updated int
-	// Skipped lists the files that were left as they are, with why. A later Sync
-	// tries them again.
+	// Skipped lists the files that were left as they are, with why. A later Sync tries them again.
 	Skipped []Note
 	// Conflicts lists those that now keep the folder from landing.
 	Conflicts []Note
+	// Overlaps are the symbols that other agents are changing too.
+	Overlaps []*dkodv1.ConflictWarning
+	// Folded counts the local commits that have become plain edits. Their messages go into the next landing.
+	Folded int
+	// Landed is set if the folder has taken in a landing of its own.
+	Landed *agentmeshv1.LandedTree
 }
 
 // Note is something to know about one path.
-type Note struct{ Path, Text string }
-
-// updater brings a folder to what its session holds. It replaces a file only if
-// that still is what the session was told.
-type updater struct {
-	*Folder
-	sent   changes
-	listed map[name]*agentmeshv1.TreePath
-	report Report
-	// unsynced holds the files and folders whose changes may not be on the disk yet.
-	unsynced map[name]bool
+type Note struct {
+	Path string `json:"path"`
+	Text string `json:"text"`
 }
 
-func (f *Folder) update(ctx context.Context, s *client.Session, sent changes) (Report, error) {
-	status, err := s.Status(ctx)
+var errEditedMeanwhile = errors.New("files keep changing while the folder is brought up to date: stop what writes to them, and run `agentmesh sync`")
+
+// update brings the folder to what its session holds, which was made from the snapshot.
+// If the folder has changed since, in a way that matters, the session merges that in first.
+func (f *Folder) update(ctx context.Context, s *client.Session, snap *snapshot) (Report, error) {
+	const tries = 10
+	for try := 1; ; try++ {
+		at, err := f.readStanding(ctx, s, withContent)
+		if err != nil {
+			return Report{}, err
+		}
+		if _, err := f.catchUp(ctx, s, at.commit); err != nil {
+			return Report{}, err
+		}
+		report, err := f.apply(ctx, snap, at)
+		if !errors.Is(err, errEditedMeanwhile) || try == tries {
+			return report, err
+		}
+		if snap, err = f.snapshot(ctx, s); err != nil {
+			return Report{}, err
+		}
+		if _, err := f.sendAndSync(ctx, s, snap); err != nil {
+			return Report{}, err
+		}
+	}
+}
+
+// apply prepares all that will change, beside the folder. From the moment that it saves the state, the update is certain to be finished.
+func (f *Folder) apply(ctx context.Context, snap *snapshot, at *standing) (Report, error) {
+	p, err := f.plan(ctx, snap, at)
 	if err != nil {
 		return Report{}, err
 	}
-	u := updater{Folder: f, sent: sent, unsynced: map[name]bool{}}
-	if u.report.Version, u.listed, err = listTree(ctx, s); err != nil {
+	if err := f.skipBlocked(ctx, snap, p); err != nil {
 		return Report{}, err
 	}
-	// Each file has its own base, so the new version holds however far this gets.
-	u.moveTo(status.BaseCommit)
-	f.state.Updating = u.plan()
-	if err := f.save(); err != nil {
+	report := Report{Version: at.version, Landed: at.landed}
+	next := f.state
+	var unchanged byName[stamp]
+	// While the version stays and no file changes, local commits and the index stay too.
+	if at.commit != snap.base || len(p.steps) > 0 {
+		if next.Updating, err = f.prepare(ctx, snap, at, p); err != nil {
+			return Report{}, err
+		}
+		messages, err := f.commitMessages(ctx, snap, at)
+		if err != nil {
+			return Report{}, err
+		}
+		if at.landed != nil {
+			next.Folded = nil
+		}
+		next.Folded, report.Folded = slices.Concat(next.Folded, messages), len(messages)
+		if unchanged, err = f.requireAsSnapshot(ctx, snap, next.Updating); err != nil {
+			return Report{}, err
+		}
+	}
+	next.moveTo(snap, at, p)
+	if err := next.saveIn(f.meta); err != nil {
 		return Report{}, err
 	}
-	err = u.apply(ctx, s)
-	err = errors.Join(err, f.flush(slices.Collect(maps.Keys(u.unsynced))))
-	unshown := u.unshownConflicts()
-	f.state.Updating = nil
-	if err == nil {
-		err = f.markEdits(ctx)
-	}
-	u.report.Conflicts = append(f.conflictNotes(), unshown...)
-	return u.report, errors.Join(err, f.save())
+	f.state = next
+	err = f.finishUpdate(ctx, unchanged)
+	report.Updated, report.Skipped, report.Conflicts = len(p.steps), p.skipped, f.conflictNotes()
+	return report, err
 }
 
-// unshownConflicts lists those in files that were left as they are. They keep the folder from landing all the same.
-func (u *updater) unshownConflicts() (notes []Note) {
-	for _, skipped := range u.report.Skipped {
-		if c := u.state.Updating[name(skipped.Path)].Conflict; c != nil {
-			notes = append(notes, Note{skipped.Path, strings.Join(c.Reasons, "; ") + " (`agentmesh sync` shows it)"})
+// moveTo takes on the session's version, and carries over what the folder knows of the edits that are left.
+func (s *state) moveTo(snap *snapshot, at *standing, p *plan) {
+	if at.landed != nil {
+		s.Sent, s.Message, s.Markers, s.Kept = nil, "", nil, nil
+	}
+	s.Origin = cmp.Or(s.Origin, snap.base)
+	if len(at.edited) == 0 {
+		s.Origin, s.Kept, s.Message, s.Folded = "", nil, "", nil
+	}
+	s.Markers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Markers, p.markers))))
+	s.Version, s.Commit, s.Behind, s.Conflicts = at.version, at.commit, p.behind, p.conflicts
+}
+
+// prepare has git write the new files and the new index into a scratch folder.
+func (f *Folder) prepare(ctx context.Context, snap *snapshot, at *standing, p *plan) (*updating, error) {
+	dir, err := f.newScratch()
+	if err != nil {
+		return nil, err
+	}
+	u := &updating{Dir: dir[len(f.meta)+1:], Head: snap.head}
+	git := f.git.withIndex(filepath.Join(dir, newIndex))
+	if exists(snap.index) {
+		if err := errors.Join(copyIndex(snap.index, git.index), copyIndex(snap.index, filepath.Join(dir, oldIndex))); err != nil {
+			return nil, err
 		}
 	}
-	return notes
-}
-
-// moveTo takes on the session's version, and carries over what the folder knows
-// of the edits that are left.
-func (u *updater) moveTo(commit string) {
-	s, left, conflicted := &u.state, editsIn(u.listed), false
-	for _, p := range u.listed {
-		conflicted = conflicted || p.Conflict != nil
+	if _, err := git.run(ctx, "read-tree", "--reset", "-i", at.commit); err != nil {
+		return nil, err
 	}
-	if s.Origin = cmp.Or(s.Origin, s.Version); len(left) == 0 && !conflicted {
-		s.Origin, s.Kept = "", nil
+	if err := git.setEntries(ctx, after(p.edits)); err != nil {
+		return nil, err
 	}
-	if len(left) == 0 || conflicted {
-		s.Submitted = ""
-	} else if s.Submitted != "" {
-		s.Submitted, s.Held = left.id(), left.id()
+	written, err := stageFiles(ctx, git, filepath.Join(dir, newFiles), p)
+	if err != nil {
+		return nil, err
 	}
-	s.Version, s.Commit = u.report.Version, commit
-}
-
-// told is what the session believes to be on disk.
-func (u *updater) told(n name) entry {
-	if c, edited := u.sent[n]; edited {
-		return c.disk
-	}
-	return u.state.Files[n].entry
-}
-
-// plan records the files that are as they should be, and returns the rest.
-func (u *updater) plan() map[name]step {
-	names := slices.Concat(slices.Collect(maps.Keys(u.listed)), slices.Collect(maps.Keys(u.state.Files)), u.sent.names())
-	slices.Sort(names)
-	steps := map[name]step{}
-	for _, n := range slices.Compact(names) {
-		switch next := u.target(n); {
-		case n.isMeta():
-			u.skip(n, "the name is the work folder's own")
-		case next.Disk == u.told(n):
-			u.state.record(n, next)
-		default:
-			steps[n] = next
+	newRules := snap.head != "" && changesIgnoreRules(p.steps)
+	if newRules {
+		if u.Ignored, err = ignoredNow(ctx, f.git.withIndex(snap.index)); err != nil {
+			return nil, err
 		}
 	}
-	return steps
-}
-
-func (u *updater) target(n name) step {
-	p, ours := u.listed[n], u.told(n)
-	next := step{Disk: fileOnly(p.GetCurrent()), Base: fileOnly(p.GetBase())}
-	c := p.GetConflict()
-	switch {
-	case c == nil:
-	case c.AcrossFiles:
-		next.Conflict = &conflict{Reasons: c.Reasons, Kind: acrossFiles, IDs: c.Ids}
-	case c.Markers != nil:
-		next.Disk, next.Conflict = entryFor(next.Disk.Mode, c.Markers), &conflict{Reasons: c.Reasons, Kind: inText}
-	default:
-		// Ours may be the only copy, and theirs has landed, so ours stays on disk.
-		if next.Conflict = (&conflict{Reasons: c.Reasons, Kind: wholeFile}); ours.exists() {
-			next.Disk, next.Conflict.Displaced = ours, u.displacedBy(n)
+	if err := git.setEntries(ctx, unstaged(snap, p, newRules)); err != nil {
+		return nil, err
+	}
+	for n, step := range p.steps {
+		if step.from.exists() && step.to.isFile() {
+			put(&u.Replaced, n, step.from)
+		} else if step.from.isFile() || !step.to.exists() {
+			put(&u.Removed, n, step.from)
 		}
 	}
-	return next
+	// A new folder holds no work yet, and is not synced by git's own checkout either.
+	if snap.head == "" {
+		return u, nil
+	}
+	// A file that a power cut left empty would look like the user's edit.
+	return u, flush(append(written, git.index, dir, filepath.Dir(dir)))
 }
 
-func (u *updater) displacedBy(n name) byName[entry] {
-	displaced := byName[entry]{}
-	for other, p := range u.listed {
-		if theirs := fileOnly(p.Base); theirs.exists() && (other.isBelow(n) || n.isBelow(other)) {
-			displaced[other] = theirs
-		}
+// stageFiles has git convert and write the files of the steps below dir, and returns them with their folders.
+func stageFiles(ctx context.Context, git repo, dir string, p *plan) (written []string, err error) {
+	names := slices.DeleteFunc(p.steps.names(), func(n name) bool { return !p.steps[n].to.exists() })
+	if err := os.Mkdir(dir, 0o777); err != nil || len(names) == 0 {
+		return nil, err
 	}
-	return displaced
-}
-
-// fileOnly drops a submodule, which a folder neither holds nor changes.
-func fileOnly(e *agentmeshv1.TreeEntry) entry {
-	if e.GetMode() == modeSubmodule {
-		return entry{}
+	git.dir = dir
+	_, failure := git.feed(ctx, listed(names), "-c", "checkout.workers=0", "checkout-index", "--index", "--force", "-z", "--stdin")
+	if failure != nil && (exitCode(failure) != 1 || strings.Contains(failure.Error(), "No space left") || strings.Contains(failure.Error(), "unable to write")) {
+		return nil, failure
 	}
-	return entryOf(e)
-}
-
-func (u *updater) skip(n name, why string) {
-	u.report.Skipped = append(u.report.Skipped, Note{string(n), why})
-}
-
-// apply writes before it removes, where it can, so that an edit which follows a
-// rename is on disk at its new path before its old one goes.
-func (u *updater) apply(ctx context.Context, s *client.Session) error {
-	var removals, early, late []name
-	steps := u.state.Updating
-	for _, n := range slices.Sorted(maps.Keys(steps)) {
-		if !steps[n].Disk.exists() {
-			removals = append(removals, n)
-		} else if blocked, err := u.isBlocked(n); err != nil {
-			return err
-		} else if blocked {
-			late = append(late, n)
-		} else {
-			early = append(early, n)
-		}
-	}
-	if err := u.writeAll(ctx, s, early); err != nil {
-		return err
-	}
-	// An edited file may have moved to a path that has not been written.
-	holdsEdit := func(n name) bool { return steps[n].Disk != steps[n].Base }
-	keepEdited := slices.ContainsFunc(late, holdsEdit) || slices.ContainsFunc(u.report.Skipped, func(note Note) bool { return holdsEdit(name(note.Path)) })
-	for _, n := range removals {
-		if _, edited := u.sent[n]; edited && keepEdited {
-			u.skip(n, "it was renamed, and a file that your edit may belong in could not be written")
-		} else if err := u.replace(n, nil); err != nil {
-			return err
-		}
-	}
-	return u.writeAll(ctx, s, late)
-}
-
-func (u *updater) writeAll(ctx context.Context, s *client.Session, names []name) error {
-	var fetched []name
-	var entries []entry
+	folders := map[string]bool{dir: true}
 	for _, n := range names {
-		if markers := u.listed[n].GetConflict().GetMarkers(); markers == nil {
-			fetched, entries = append(fetched, n), append(entries, u.state.Updating[n].Disk)
-		} else if err := u.replace(n, markers); err != nil {
-			return err
+		file := filepath.Join(dir, string(n))
+		if failure != nil && !exists(file) {
+			if err := p.skip(n, fmt.Sprintf("git cannot write it: %.300v", failure)); err != nil {
+				return nil, err
+			}
+		}
+		if p.steps[n].to.isRegular() {
+			written = append(written, file)
+		}
+		for above := filepath.Dir(file); !folders[above]; above = filepath.Dir(above) {
+			folders[above] = true
 		}
 	}
-	return readBlobs(ctx, s, entries, func(i int, content []byte) error { return u.replace(fetched[i], content) })
+	return slices.AppendSeq(written, maps.Keys(folders)), nil
 }
 
-// isBlocked reports a folder at a path, anything but folders above it, or another
-// spelling of one of these.
-func (f *Folder) isBlocked(n name) (bool, error) {
-	if f.foldsInto(n) != "" {
-		return true, nil
-	}
-	for at := string(n); at != "."; at = path.Dir(at) {
-		info, err := f.lstat(name(at), realFolders{})
-		if err != nil || info != nil {
-			return err == nil && info.IsDir() == (at == string(n)), err
+// unstaged returns the index's entries that must differ from the files, so that `git diff` shows the agent's edits.
+// Deletions and new files stay in the index, since that is how git knows that they are meant. A file that
+// the user has not added goes in only if new ignore rules might hide it.
+func unstaged(snap *snapshot, p *plan, newRules bool) byName[entry] {
+	entries := byName[entry]{}
+	maps.Copy(entries, p.behind)
+	for n, edit := range p.edits {
+		switch {
+		case edit.from.isRegular() && edit.to.isRegular():
+			entries[n] = entry{edit.to.Mode, edit.from.Hash}
+		case !edit.from.exists() && snap.untracked[n] && !newRules && p.conflicts[n].Kind == "":
+			entries[n] = entry{}
 		}
 	}
-	return false, nil
+	return entries
 }
 
-// replace carries out one step, unless that would overwrite what the session was
-// not told of.
-func (u *updater) replace(n name, content []byte) error {
-	next := u.state.Updating[n]
-	onDisk, _, err := u.read(n)
+// requireAsSnapshot checks that the update overwrites nothing which the session was not told of, and returns how those files look.
+func (f *Folder) requireAsSnapshot(ctx context.Context, snap *snapshot, u *updating) (byName[stamp], error) {
+	unchanged, err := f.unchangedFiles(ctx, u)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	blocked, err := u.isBlocked(n)
-	switch {
-	case err != nil:
-		return err
-	case onDisk == next.Disk:
-	case onDisk != u.told(n) && u.told(n).exists():
-		err = errEditedMeanwhile
-	case onDisk != u.told(n):
-		u.skip(n, "a new or ignored file of yours has that name: move it")
-		return nil
-	case !next.Disk.exists():
-		err = u.remove(n)
-	case blocked && u.foldsInto(n) != "":
-		u.skip(n, fmt.Sprintf("%q is in its way, since this file system ignores case: rename one of them", u.foldsInto(n)))
-		return nil
-	case blocked:
-		u.skip(n, "a file, folder or link of yours is in its way: move that")
-		return nil
-	default:
-		err = u.overwrite(n, content)
+	if len(unchanged) < len(u.Replaced)+len(u.Removed) || snap.head != "" && (stampOf(f.git.ownIndex()) != snap.usersIndex || f.head(ctx) != snap.head) {
+		return nil, errEditedMeanwhile
 	}
-	if errors.Is(err, errEditedMeanwhile) {
-		u.skip(n, err.Error())
-		return nil
-	}
-	if refusesFile(err) {
-		u.skip(n, "the file system refuses it: "+err.Error())
-		return nil
-	}
-	if err == nil {
-		u.state.record(n, next)
-		u.report.Updated++
-		for dir := string(n); dir != "."; u.unsynced[name(dir)] = true {
-			dir = path.Dir(dir)
-		}
-	}
-	return err
+	return unchanged, nil
 }
 
-var errEditedMeanwhile = errors.New("it was edited while the command ran")
-
-// overwrite replaces a file atomically. One that holds the user's edits is synced
-// first; any other waits for flush.
-func (u *updater) overwrite(n name, content []byte) error {
-	next := u.state.Updating[n]
-	_, edited := u.sent[n]
-	precious := edited || next.Disk != next.Base
-	if err := u.stage(next.Disk.Mode, content, precious); err != nil {
-		return err
-	}
-	// A sync takes long enough for an editor to save.
-	if onDisk, _, err := u.read(n); err != nil || onDisk != u.told(n) {
-		return cmp.Or(err, errEditedMeanwhile)
-	}
-	if !precious && next.Disk.Mode != modeSymlink {
-		u.unsynced[n] = true
-	}
-	return u.place(n)
+// head is "" before the first checkout.
+func (f *Folder) head(ctx context.Context) string {
+	head, _ := f.git.run(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	return head
 }

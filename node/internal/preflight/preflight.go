@@ -26,6 +26,8 @@ type Config struct {
 	// List says what would run, and Run runs it, here or on another node.
 	List func(verify.Job) (verify.Listing, error)
 	Run  func(context.Context, gates.Subject, func(verify.Step)) (*record.Evidence, error)
+	// SetupByHand is the install for a checkout outside the sandbox.
+	SetupByHand func(verify.Job) ([]string, error)
 	// File keeps the last results across a restart.
 	File string
 	// Setting names what else a result depends on, such as the node's build. Under another, the head is tried again.
@@ -118,6 +120,20 @@ func (s *Service) Head(name string) (Head, error) {
 		h.Last = &last
 	}
 	return h, nil
+}
+
+// SetupByHand returns the lines for sh that install a version's dependencies in a checkout of one's own.
+func (s *Service) SetupByHand(codebase, version string) ([]string, error) {
+	found, err := s.config.Store.FindVersion(codebase, version)
+	if err != nil {
+		return nil, err
+	}
+	tree := s.config.Store.Tree(codebase, gitobj.HashFrom(found.Tree))
+	rules, err := oversight.RulesOf(tree)
+	if err != nil {
+		return nil, err
+	}
+	return s.config.SetupByHand(verify.Job{Codebase: codebase, Tree: tree, Policy: rules.Policy})
 }
 
 // Outdated reports that the last result may no longer hold: the gates have

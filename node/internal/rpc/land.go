@@ -16,6 +16,10 @@ import (
 type landStream = grpc.ServerStreamingServer[agentmeshv1.LandResponse]
 
 func (s sessionService) Land(req *agentmeshv1.LandRequest, stream landStream) error {
+	tree, err := hashOf(req.Tree)
+	if err != nil {
+		return err
+	}
 	changes, err := changesOf(req.Changes)
 	if err == nil && len(req.Edits) > 0 {
 		_, err = s.write(req.SessionId, req.Edits)
@@ -27,6 +31,7 @@ func (s sessionService) Land(req *agentmeshv1.LandRequest, stream landStream) er
 	landed, err := s.Sessions.Land(stream.Context(), req.SessionId, session.LandRequest{
 		MergeRequest: session.MergeRequest{Message: req.Message, AuthorName: req.AuthorName, AuthorEmail: req.AuthorEmail},
 		Changes:      changes,
+		Tree:         tree,
 	})
 	stopTelling()
 	if err != nil {

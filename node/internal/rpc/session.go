@@ -58,6 +58,17 @@ func (s sessionService) Revert(ctx context.Context, req *agentmeshv1.RevertReque
 	return &agentmeshv1.RevertResponse{Conflicts: symbolConflicts(conflicts)}, nil
 }
 
+func (s sessionService) Offer(_ context.Context, req *agentmeshv1.OfferRequest) (*agentmeshv1.OfferResponse, error) {
+	const most = 100
+	left, err := s.Sessions.Offer(req.SessionId)
+	reply := &agentmeshv1.OfferResponse{}
+	for _, work := range left[:min(len(left), most)] {
+		files := cleanAll(work.Files[:min(len(work.Files), most)])
+		reply.Left = append(reply.Left, &agentmeshv1.LeftWork{ChangesetId: work.Changeset, Agent: work.Agent, Intent: work.Intent, Files: files})
+	}
+	return reply, err
+}
+
 func writeOf(edit *agentmeshv1.FileEdit) (workspace.Write, error) {
 	mode, known := fileModes[edit.GetMode()]
 	if !known {

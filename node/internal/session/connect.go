@@ -24,12 +24,12 @@ type Connection struct {
 	Caller   Caller
 	Codebase string
 	// Agent is the agent's name. Without one, the session gets a name of its own
-	// from AgentID, which many agents share.
+	// from AgentID or from its token's identity, which many agents may share.
 	Agent, AgentID string
 	Intent         string
 	// Base, if set, is the version or commit to start from instead of the head.
 	Base string
-	// Resume, if set, is the id of the session whose work to take over.
+	// Resume, if set, is the id of the session whose work to take over, or a changeset that Offer has listed.
 	Resume string
 }
 
@@ -105,7 +105,7 @@ func (m *Manager) open(c Connection, codebase *record.Codebase, id string) error
 	alias := randomHex(6)
 	h := newHeader(c, codebase.Name, id)
 	h.Changeset, h.Alias = uuid.NewString(), alias
-	h.Agent = cmp.Or(strings.Join(strings.Fields(c.Agent), " "), cmp.Or(strings.Join(strings.Fields(c.AgentID), "-"), "agent")+"-"+alias)
+	h.Agent = cmp.Or(strings.Join(strings.Fields(c.Agent), " "), strings.Join(strings.Fields(cmp.Or(strings.TrimSpace(c.AgentID), c.Caller.Identity, "agent")), "-")+"-"+alias)
 	return m.create(h, workspace.Header{Origin: version, Base: version}, func(*workspace.Edit) error { return nil })
 }
 

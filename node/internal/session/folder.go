@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -16,9 +17,17 @@ type Folder struct {
 	Writes          []workspace.BasedWrite
 	// Kept lists the conflicts between files that its user has waived.
 	Kept []string
+	Sent []SentTree
 }
 
-// Replace puts the session on a folder's version with exactly its edits.
+// SentTree is what a folder has asked to land, and does not know the outcome of.
+type SentTree struct {
+	Changeset string
+	Tree      gitobj.Hash
+}
+
+// Replace puts the session on a folder's version with exactly its edits. If some of those have
+// landed since, it goes on to the head with the rest.
 func (m *Manager) Replace(ctx context.Context, id string, folder Folder) error {
 	m.catchUp(ctx)
 	return m.with(id, writing, func(s *session) error {
@@ -30,34 +39,97 @@ func (m *Manager) Replace(ctx context.Context, id string, folder Folder) error {
 		if err != nil {
 			return err
 		}
-		return s.edit(func(e *workspace.Edit) error {
-			err := e.Reset(workspace.Header{
-				Origin: min(origin.Number, found.Number),
-				Base:   found.Number,
-				Landed: s.changeset.GetLandedVersion(),
-				Waived: folder.Kept,
-			})
-			if err != nil {
-				return err
-			}
-			for _, w := range folder.Writes {
-				if err := e.WriteBased(w); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		h := workspace.Header{Origin: min(origin.Number, found.Number), Base: found.Number, Landed: s.changeset.GetLandedVersion(), Waived: folder.Kept}
+		err = s.edit(func(e *workspace.Edit) error { return e.Replace(h, folder.Writes) })
+		if err != nil {
+			return err
+		}
+		landed, _, err := s.landedOf(folder.Sent)
+		if err != nil || landed.GetLandedVersion() <= found.Number || s.work.HasConflicts() {
+			return err
+		}
+		return s.takeLanding(landed)
 	})
 }
 
-// Tree lists the session's paths, and returns the version that it is on.
-func (m *Manager) Tree(id string) (version uint64, paths []workspace.TreePath, err error) {
+// landedOf returns the changeset whose latest submission is one of the trees and has landed, with that version, or nil.
+// A folder may have outlived its session, so the changeset need not be this one's.
+func (s *session) landedOf(sent []SentTree) (*record.Changeset, *record.Version, error) {
+	for _, one := range sent {
+		c := s.changeset
+		if one.Changeset != s.Changeset {
+			var err error
+			if c, err = s.m.Store.Changeset(s.Codebase, one.Changeset); err != nil {
+				return nil, nil, err
+			}
+		}
+		if c.GetLandedVersion() == 0 || gitobj.HashFrom(c.Tree) != one.Tree {
+			continue
+		}
+		version, err := s.m.Store.Version(s.Codebase, c.LandedVersion)
+		if err != nil || version.Submission == c.Submission {
+			return c, version, err
+		}
+	}
+	return nil, nil, nil
+}
+
+// Overlaps returns, for the session's changed files, where other sessions are at work too.
+func (m *Manager) Overlaps(id string) (files []Written, err error) {
 	err = m.with(id, reading, func(s *session) error {
-		version = s.work.Base
-		paths, err = s.work.Listing()
+		for _, path := range s.work.Modified() {
+			warnings, err := s.warnings(path)
+			if err != nil {
+				return err
+			}
+			files = append(files, Written{Path: path, Warnings: warnings})
+		}
+		return nil
+	})
+	return files, err
+}
+
+// Edits is how a session stands, as a folder needs it.
+type Edits struct {
+	Codebase, Changeset string
+	Version             *record.Version
+	// Tree is the version's with the edits. Submitted is zero before the first Submit.
+	Tree, Submitted gitobj.Hash
+	// SameAsSubmitted says that the latest submission has not landed, and holds these same edits.
+	SameAsSubmitted bool
+	Paths           []workspace.EditedPath
+	// Landed is what one of the sent trees has become, up to Version. LandedTree is that one.
+	Landed     *record.Version
+	LandedTree gitobj.Hash
+}
+
+// Edits returns them for a folder that has sent some trees.
+func (m *Manager) Edits(id string, sent []SentTree) (edits Edits, err error) {
+	err = m.with(id, reading, func(s *session) error {
+		_, view, err := s.work.Trees()
+		if err != nil {
+			return err
+		}
+		edits = Edits{Codebase: s.Codebase, Changeset: s.Changeset, Tree: view.Hash(), Submitted: gitobj.HashFrom(s.changeset.GetTree())}
+		c, landed, err := s.landedOf(sent)
+		if err != nil {
+			return err
+		}
+		if landed != nil && landed.Number <= s.work.Base {
+			edits.Landed, edits.LandedTree = landed, gitobj.HashFrom(c.Tree)
+		}
+		if edits.Version, err = m.Store.Version(s.Codebase, s.work.Base); err != nil {
+			return err
+		}
+		if s.awaitsMerge() {
+			if edits.SameAsSubmitted, err = s.sameAsSubmitted(); err != nil {
+				return err
+			}
+		}
+		edits.Paths, err = s.work.EditedPaths()
 		return err
 	})
-	return version, paths, err
+	return edits, err
 }
 
 // Blob returns a file's content by its hash.
@@ -67,11 +139,20 @@ func (m *Manager) Blob(id string, hash gitobj.Hash) (content []byte, err error) 
 		if err != nil {
 			return err
 		}
-		o, err := view.Object(hash)
-		if content = o.Data; err != nil || o.Type != gitobj.BlobObject {
+		content, err = view.Blob(hash)
+		if err != nil {
 			return fault.New(fault.NotFound, "the session has no file with the hash %s", hash)
 		}
 		return nil
 	})
 	return content, err
+}
+
+// CodebaseOf returns the name of a session's codebase.
+func (m *Manager) CodebaseOf(id string) (codebase string, err error) {
+	err = m.with(id, reading, func(s *session) error {
+		codebase = s.Codebase
+		return nil
+	})
+	return codebase, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -19,7 +20,9 @@ import (
 // LandRequest is a call of Land. Every field is optional.
 type LandRequest struct {
 	MergeRequest
+	// These two are as in a Submission.
 	Changes []workspace.Change
+	Tree    gitobj.Hash
 }
 
 // Landed is the outcome of Land: a version, conflicts, a failed step, or a submission that was not accepted.
@@ -37,7 +40,7 @@ func (m *Manager) Land(ctx context.Context, id string, req LandRequest) (result 
 		return result, err
 	}
 	m.catchUp(ctx)
-	submission, made := Submission{Changes: req.Changes}, toLand
+	submission, made := Submission{Changes: req.Changes, Tree: req.Tree}, toLand
 	// The policy, or the session, can move on while a submission waits. A new one is then made, but not for ever.
 	const tries = 3
 	for range tries {
@@ -50,7 +53,7 @@ func (m *Manager) Land(ctx context.Context, id string, req LandRequest) (result 
 		if !needsNewSubmission(result.Merged, err) {
 			break
 		}
-		submission, made = Submission{}, toLandAnew
+		submission, made = Submission{Tree: req.Tree}, toLandAnew
 	}
 	if failed := failedSteps(result.Steps); len(failed) > 0 {
 		m.publishCall(id, Activity{Kind: ActivityVerify, FailedSteps: failed})
@@ -83,14 +86,20 @@ func (s *session) keepSubmission(ctx context.Context) (bool, error) {
 
 func (s *session) sameAsSubmitted() (bool, error) {
 	c := s.changeset
-	switch {
-	case c.State == state.Merged:
+	if c.State == state.Merged {
 		return len(s.work.Modified()) == 0, nil
-	case c.BaseVersion != s.work.Base:
-		return s.WrittenFor <= c.Submission, nil
 	}
-	_, view, err := s.work.Trees()
-	return err == nil && view.Hash() == gitobj.HashFrom(c.Tree), err
+	base, view, err := s.work.Trees()
+	if err != nil || c.BaseVersion == s.work.Base {
+		return err == nil && view.Hash() == gitobj.HashFrom(c.Tree), err
+	}
+	// The session has moved since, so the submission moves along.
+	submittedOn, err := s.work.Version(c.BaseVersion)
+	if err != nil {
+		return false, err
+	}
+	moved, err := rebase.Trees(submittedOn, s.m.Store.Tree(s.Codebase, gitobj.HashFrom(c.Tree)), base, mergeOptions(base))
+	return err == nil && len(moved.Conflicted) == 0 && moved.Tree.Hash() == view.Hash(), err
 }
 
 // needsNewSubmission recognises a merge that was refused because its submission is out of date.

@@ -31,6 +31,8 @@ type header struct {
 	Reason       string    `json:"reason,omitempty"`
 	Since        time.Time `json:"since"`
 	Resumed      []resumed `json:"resumed,omitempty"`
+	// Offered lets another session of the same identity take the work over, once nothing watches this one.
+	Offered bool `json:"offered,omitempty"`
 	// Delegation is package delegation's record of whom the session reports to, if anyone.
 	Delegation json.RawMessage `json:"delegation,omitempty"`
 }

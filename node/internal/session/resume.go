@@ -21,10 +21,19 @@ import (
 
 // resumed is an id that a session once had. Next is the id that replaced it,
 // sealed with the old one, so that an agent which lost the reply can get it
-// again although no id is stored.
+// again although no id is stored. It is empty if the work was taken over without the old id.
 type resumed struct {
 	Owner []byte `json:"owner"`
 	Next  []byte `json:"next"`
+}
+
+// successor returns the id that replaced oldID, or "".
+func (r resumed) successor(oldID string) string {
+	next, err := uuid.FromBytes(seal(oldID, r.Next))
+	if err != nil {
+		return ""
+	}
+	return next.String()
 }
 
 func seal(oldID string, next []byte) []byte {
@@ -69,10 +78,13 @@ var errNotYours = fault.New(fault.Denied, "that session was opened with another 
 func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID string) error {
 	s, err := m.lock(c.Resume)
 	if err != nil {
+		if taken, err := m.takeOffered(ctx, c, codebase, newID); taken || err != nil {
+			return err
+		}
 		return m.resumeSubmission(ctx, c, codebase, newID)
 	}
 	defer s.mu.Unlock()
-	old, owner := hashOf(c.Resume), hashOf(newID)
+	old := hashOf(c.Resume)
 	earlier := slices.IndexFunc(s.Resumed, func(r resumed) bool { return bytes.Equal(r.Owner, old[:]) })
 	switch {
 	case s.Codebase != codebase:
@@ -80,7 +92,7 @@ func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID stri
 	case s.Caller.Identity != c.Caller.Identity:
 		return errNotYours
 	case earlier >= 0:
-		return errAlreadyResumed(uuid.UUID(seal(c.Resume, s.Resumed[earlier].Next)).String())
+		return errAlreadyResumed(s.Resumed[earlier].successor(c.Resume))
 	case s.Status == abandoned:
 		return s.errAbandoned(false)
 	}
@@ -90,8 +102,14 @@ func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID stri
 		return err
 	}
 	next := uuid.MustParse(newID)
-	err = s.editHeader(func(h *header) {
-		h.Resumed = append(slices.Clone(h.Resumed), resumed{old[:], seal(c.Resume, next[:])})
+	return s.handOver(ctx, c, newID, resumed{old[:], seal(c.Resume, next[:])})
+}
+
+// handOver makes newID the session's id.
+func (s *session) handOver(ctx context.Context, c Connection, newID string, former resumed) error {
+	owner := hashOf(newID)
+	err := s.editHeader(func(h *header) {
+		h.Resumed = append(slices.Clone(h.Resumed), former)
 		h.Owner, h.Caller, h.Intent = owner[:], c.Caller, cmp.Or(c.Intent, h.Intent)
 		h.Status, h.Reason, h.Since = active, "", time.Now()
 	})
@@ -99,12 +117,12 @@ func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID stri
 		return err
 	}
 	s.deactivate(errReplaced)
-	m.register(s)
+	s.m.register(s)
 	// Without a quorum the session still resumes, and claims at its next Submit.
 	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
 	if err := s.claimChangeset(ctx); err != nil {
-		m.Logger.Debug("a resumed session has not claimed its changeset yet", "error", err)
+		s.m.Logger.Debug("a resumed session has not claimed its changeset yet", "error", err)
 	}
 	return nil
 }

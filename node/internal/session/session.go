@@ -135,12 +135,17 @@ func (s *session) reconcile() (err error) {
 	if c.LandedVersion <= s.work.Landed || s.work.HasConflicts() {
 		return nil
 	}
+	return s.takeLanding(c)
+}
+
+// takeLanding moves to the head, past a changeset's latest submission.
+func (s *session) takeLanding(c *record.Changeset) error {
 	h, err := s.head()
 	if err != nil {
 		return err
 	}
 	landed := workspace.Landing{
-		Version: c.LandedVersion,
+		Version: s.changeset.GetLandedVersion(),
 		Base:    c.BaseVersion,
 		Tree:    s.m.Store.Tree(s.Codebase, gitobj.HashFrom(c.Tree)),
 		Reverts: c.Reverts,

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -26,6 +27,8 @@ type Submission struct {
 	Intent    string
 	// Changes are applied first, on top of what was written.
 	Changes []workspace.Change
+	// Tree, unless zero, is the only one that may be submitted.
+	Tree gitobj.Hash
 }
 
 // Submitted is the outcome of Submit: accepted, unless it holds rejections or
@@ -89,9 +92,9 @@ func (m *Manager) submit(ctx context.Context, id string, sub Submission, made pu
 		}
 		if len(s.work.Modified()) == 0 && !s.awaitsMerge() && (made != toVerify || s.WrittenFor <= s.changeset.GetSubmission()) {
 			result.Rejections = []Rejection{{Message: "No changes to submit"}}
-			return nil
+			return s.requireTree(sub.Tree)
 		}
-		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), made != toVerify)
+		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), made != toVerify, sub.Tree)
 		if err == nil && len(result.Conflicts) == 0 && made == toVerify {
 			result.Review = s.reviewSubmitted()
 		}
@@ -163,7 +166,7 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 
 // submit replicates the session's edits, unless they conflict with the head. It
 // returns the head's version.
-func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) (uint64, []workspace.Conflict, error) {
+func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, only gitobj.Hash) (uint64, []workspace.Conflict, error) {
 	for {
 		// A landing of ours may have been waiting for conflicts to be settled.
 		if err := s.reconcile(); err != nil {
@@ -189,6 +192,9 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) 
 		if converted {
 			continue
 		}
+		if err := s.requireTree(only); err != nil {
+			return 0, nil, err
+		}
 		if err := s.overseeSubmit(ctx, h, plan); err != nil {
 			return 0, nil, err
 		}
@@ -197,6 +203,14 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool) 
 			return h.Version, nil, err
 		}
 	}
+}
+
+func (s *session) requireTree(only gitobj.Hash) error {
+	_, view, err := s.work.Trees()
+	if err != nil || only == (gitobj.Hash{}) || view.Hash() == only {
+		return err
+	}
+	return fault.Coded(fault.Precondition, "other_tree", "the session has moved on from the tree %s: look at its edits again", only)
 }
 
 func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge bool) error {

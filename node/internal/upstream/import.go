@@ -81,6 +81,9 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 	if err != nil {
 		return nil, err
 	}
+	if err := s.rememberSource(request); err != nil {
+		im.report.warn("work folders will not find the files that .worktreeinclude names: %v", err)
+	}
 	if _, err := policy.Load(s.config.Store.Head(codebase).Read); err != nil {
 		im.report.warn("agents cannot work until an operator lands or pulls a mended policy: %v", err)
 	}

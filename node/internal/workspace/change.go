@@ -56,6 +56,9 @@ func (e *Edit) Change(c Change) error {
 	}
 	source, symbol := []byte(c.Source), ""
 	named := c.Symbol != "" || c.SymbolID != ""
+	if err := requireSameEncoding(path, current, source); err != nil && named {
+		return err
+	}
 	parsed := syntax.LanguageOf(path) != "" && (current.Mode.IsRegular() || !current.Exists())
 	switch {
 	case c.Operation == Delete && !named:

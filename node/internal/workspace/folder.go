@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,9 +20,48 @@ type BasedWrite struct {
 	Base gitobj.Entry
 }
 
-// Reset drops every draft and puts the workspace on a header's base, for a
-// folder on disk to write its own edits again.
-func (e *Edit) Reset(h Header) error {
+// Replace puts the workspace on a header's base, with exactly the edits of a folder on disk.
+// What the agent has read of a file still counts, unless the file is now another.
+func (e *Edit) Replace(h Header, writes []BasedWrite) error {
+	type knowledge struct{ shown, seen gitobj.Entry }
+	known := map[string]knowledge{}
+	for path := range e.w.read {
+		shown, shownErr := e.entry(path)
+		seen, seenErr := e.w.seenEntry(path, e.draft(path))
+		if err := errors.Join(shownErr, seenErr); err != nil {
+			return err
+		}
+		known[path] = knowledge{shown, seen}
+	}
+	if err := e.reset(h); err != nil {
+		return err
+	}
+	for _, w := range writes {
+		if err := e.writeBased(w); err != nil {
+			return err
+		}
+	}
+	for path, before := range known {
+		shown, err := e.entry(path)
+		if err != nil {
+			return err
+		}
+		if shown == before.shown {
+			e.update(path, func(d *Draft) { d.Seen = &before.seen })
+		} else {
+			delete(e.w.read, path)
+			e.dropQuote(path, "")
+		}
+	}
+	for _, path := range e.w.modified {
+		if e.draft(path).Modified() {
+			e.update(path, func(d *Draft) { d.Rationale = e.w.drafts[path].Rationale })
+		}
+	}
+	return nil
+}
+
+func (e *Edit) reset(h Header) error {
 	base, err := e.w.Version(h.Base)
 	if err != nil {
 		return err
@@ -34,8 +74,8 @@ func (e *Edit) Reset(h Header) error {
 	return nil
 }
 
-// WriteBased applies a write of a whole file as an edit of its Base. The content is as git stores it.
-func (e *Edit) WriteBased(w BasedWrite) error {
+// writeBased applies a write of a whole file as an edit of its Base. The content is as git stores it.
+func (e *Edit) writeBased(w BasedWrite) error {
 	path, err := gitobj.CleanPath(w.Path)
 	if err != nil {
 		return err
@@ -52,8 +92,8 @@ func (e *Edit) WriteBased(w BasedWrite) error {
 	return e.writeContent(path, w.Mode, w.Content)
 }
 
-// TreePath is one path of a workspace, as a folder needs it.
-type TreePath struct {
+// EditedPath is a path that is changed or has a conflict, as a folder needs it.
+type EditedPath struct {
 	Path          string
 	Base, Current gitobj.Entry
 	// Reasons and IDs have an entry for each open conflict at the path.
@@ -63,29 +103,25 @@ type TreePath struct {
 	AcrossFiles bool
 }
 
-// Listing returns every path of the base and the drafts, in order.
-func (w *Workspace) Listing() ([]TreePath, error) {
+// EditedPaths returns them in order.
+func (w *Workspace) EditedPaths() ([]EditedPath, error) {
 	base, err := w.baseTree()
 	if err != nil {
 		return nil, err
 	}
-	all := map[string]*TreePath{}
-	at := func(path string) *TreePath {
+	all := map[string]*EditedPath{}
+	var unread error
+	at := func(path string) *EditedPath {
 		if all[path] == nil {
-			all[path] = &TreePath{Path: path}
+			entry, err := base.File(path)
+			unread = errors.Join(unread, err)
+			all[path] = &EditedPath{Path: path, Base: entry, Current: entry}
 		}
 		return all[path]
 	}
-	err = base.Walk("", func(path string, e gitobj.Entry) error {
-		all[path] = &TreePath{Path: path, Base: e, Current: e}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	for path, d := range w.drafts {
-		if d.Edited != nil {
-			at(path).Current = *d.Edited
+	for _, path := range w.modified {
+		if edited := w.drafts[path].Edited; edited != nil {
+			at(path).Current = *edited
 		}
 	}
 	conflicts, err := w.Conflicts()
@@ -105,11 +141,11 @@ func (w *Workspace) Listing() ([]TreePath, error) {
 			return nil, err
 		}
 	}
-	var paths []TreePath
+	var paths []EditedPath
 	for _, path := range slices.Sorted(maps.Keys(all)) {
 		paths = append(paths, *all[path])
 	}
-	return paths, nil
+	return paths, unread
 }
 
 func (w *Workspace) markers(path, theirAgent string) ([]byte, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -21,6 +22,9 @@ type Replacement struct {
 // replace needs no check of what the agent has seen: it has quoted all that it
 // overwrites.
 func (e *Edit) replace(path string, current rebase.File, r Replacement) (err error) {
+	if err := requireSameEncoding(path, current, r.New); err != nil {
+		return err
+	}
 	if !bytes.Contains(current.Content, []byte("\r\n")) {
 		// The agent may quote what it wrote, with the line ends that this had then.
 		r.Old, err = e.typed(path, r.Old)
@@ -41,6 +45,16 @@ func (e *Edit) replace(path string, current rebase.File, r Replacement) (err err
 		return e.write(path, edited)
 	}
 	return e.editText(path, "", r.apply)
+}
+
+// requireSameEncoding keeps UTF-8 out of a file in another encoding. An agent is shown U+FFFD for
+// such a file's letters, and would write that back in their place.
+func requireSameEncoding(path string, file rebase.File, part []byte) error {
+	if utf8.RuneCount(part) == len(part) || !utf8.Valid(part) || utf8.Valid(file.Content) {
+		return nil
+	}
+	return fault.New(fault.Invalid, "%q is not UTF-8, and the new text has characters beyond ASCII, which would damage it: "+
+		"replace only pieces that have none, or edit the file's bytes in a work folder", path)
 }
 
 func (r Replacement) apply(text []byte) ([]byte, error) {

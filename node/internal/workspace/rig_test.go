@@ -150,10 +150,11 @@ func (r *rig) sync() error {
 func (r *rig) outward() string {
 	_, view := r.trees()
 	text := fmt.Sprintln("on", r.Base, "modified", r.Modified(), "has conflicts:", r.HasConflicts())
-	for _, p := range must(r.Listing()) {
-		content, _ := view.Read(p.Path) // a deleted file has none
-		text += fmt.Sprintf("%s: %q %v\n", p.Path, content, r.Draft(p.Path).Symbols)
-	}
+	err := view.Walk("", func(path string, _ gitobj.Entry) error {
+		text += fmt.Sprintf("%s: %q %v\n", path, must(view.Read(path)), r.Draft(path).Symbols)
+		return nil
+	})
+	text += fmt.Sprintln(must(r.EditedPaths()), err)
 	for _, c := range must(r.Conflicts()) {
 		text += fmt.Sprintf("%s: ours %q, theirs %q\n", c.ID(), c.Ours.Body, c.Theirs.Body)
 	}

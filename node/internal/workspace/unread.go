@@ -60,5 +60,5 @@ func (e *Edit) requireRead(path string, current rebase.File, w Write) error {
 }
 
 func errUnread(what, path string) error {
-	return fault.New(fault.Precondition, "unread: this session has not read %s %q, and others may have changed it since you last saw it: read it, then write it again", what, path)
+	return fault.Coded(fault.Precondition, "unread", "this session has not read %s %q, and others may have changed it since you last saw it: read it, then write it again", what, path)
 }

@@ -36,13 +36,16 @@ type Agent struct {
 	File string
 	// Add returns that file's text with the server added or replaced.
 	Add func(settings []byte, server Server) ([]byte, error)
+	// Headless, unless nil, is a line for sh that runs the agent with the server and no file. Consent says why the file is not enough.
+	Headless func(Server) string
+	Consent  string
 }
 
 // Agents holds the agents by the names that the command line takes.
 var Agents = map[string]Agent{
-	"claude": {".mcp.json", addToJSON},
-	"cursor": {".cursor/mcp.json", addToJSON},
-	"codex":  {".codex/config.toml", addToTOML},
+	"claude": {".mcp.json", addToJSON, headlessClaude, "Claude Code asks before it uses a server or a tool."},
+	"cursor": {File: ".cursor/mcp.json", Add: addToJSON},
+	"codex":  {".codex/config.toml", addToTOML, headlessCodex, "Codex reads that file only in a project that you have trusted."},
 }
 
 func addToJSON(settings []byte, server Server) ([]byte, error) {

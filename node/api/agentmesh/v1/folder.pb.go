@@ -7,11 +7,13 @@
 package agentmeshv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	v1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -85,6 +87,9 @@ type ReplaceEditsRequest struct {
 	Origin string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The ids of such conflicts that the user has settled by keeping the edits.
 	KeptConflicts [][]byte `protobuf:"bytes,5,rep,name=kept_conflicts,json=keptConflicts,proto3" json:"kept_conflicts,omitempty"`
+	// If one of these has landed after the version, the session moves to the head,
+	// and keeps only what has been edited since.
+	Sent          []*SentTree `protobuf:"bytes,6,rep,name=sent,proto3" json:"sent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +159,126 @@ func (x *ReplaceEditsRequest) GetKeptConflicts() [][]byte {
 	return nil
 }
 
+func (x *ReplaceEditsRequest) GetSent() []*SentTree {
+	if x != nil {
+		return x.Sent
+	}
+	return nil
+}
+
+// SentTree is what a folder has asked to land, and does not know the outcome of.
+type SentTree struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangesetId   string                 `protobuf:"bytes,1,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	Tree          string                 `protobuf:"bytes,2,opt,name=tree,proto3" json:"tree,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SentTree) Reset() {
+	*x = SentTree{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SentTree) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SentTree) ProtoMessage() {}
+
+func (x *SentTree) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SentTree.ProtoReflect.Descriptor instead.
+func (*SentTree) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SentTree) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *SentTree) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+type LandedTree struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tree          string                 `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
+	Version       string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Commit        string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LandedTree) Reset() {
+	*x = LandedTree{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LandedTree) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LandedTree) ProtoMessage() {}
+
+func (x *LandedTree) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LandedTree.ProtoReflect.Descriptor instead.
+func (*LandedTree) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *LandedTree) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+func (x *LandedTree) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *LandedTree) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
 type BasedEdit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Edit  *FileEdit              `protobuf:"bytes,1,opt,name=edit,proto3" json:"edit,omitempty"`
@@ -166,7 +291,7 @@ type BasedEdit struct {
 
 func (x *BasedEdit) Reset() {
 	*x = BasedEdit{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[2]
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -178,7 +303,7 @@ func (x *BasedEdit) String() string {
 func (*BasedEdit) ProtoMessage() {}
 
 func (x *BasedEdit) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[2]
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -191,7 +316,7 @@ func (x *BasedEdit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BasedEdit.ProtoReflect.Descriptor instead.
 func (*BasedEdit) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{2}
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BasedEdit) GetEdit() *FileEdit {
@@ -209,14 +334,16 @@ func (x *BasedEdit) GetBase() *TreeEntry {
 }
 
 type ReplaceEditsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The symbols that other agents are changing too.
+	Warnings      []*v1.ConflictWarning `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplaceEditsResponse) Reset() {
 	*x = ReplaceEditsResponse{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[3]
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -228,7 +355,7 @@ func (x *ReplaceEditsResponse) String() string {
 func (*ReplaceEditsResponse) ProtoMessage() {}
 
 func (x *ReplaceEditsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[3]
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -241,31 +368,41 @@ func (x *ReplaceEditsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceEditsResponse.ProtoReflect.Descriptor instead.
 func (*ReplaceEditsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{3}
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{5}
 }
 
-type ListTreeRequest struct {
+func (x *ReplaceEditsResponse) GetWarnings() []*v1.ConflictWarning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type GetEditsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	WithContent   bool                   `protobuf:"varint,2,opt,name=with_content,json=withContent,proto3" json:"with_content,omitempty"`
+	Sent          []*SentTree            `protobuf:"bytes,3,rep,name=sent,proto3" json:"sent,omitempty"`
+	WithWarnings  bool                   `protobuf:"varint,4,opt,name=with_warnings,json=withWarnings,proto3" json:"with_warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ListTreeRequest) Reset() {
-	*x = ListTreeRequest{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[4]
+func (x *GetEditsRequest) Reset() {
+	*x = GetEditsRequest{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ListTreeRequest) String() string {
+func (x *GetEditsRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ListTreeRequest) ProtoMessage() {}
+func (*GetEditsRequest) ProtoMessage() {}
 
-func (x *ListTreeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[4]
+func (x *GetEditsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,41 +413,74 @@ func (x *ListTreeRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ListTreeRequest.ProtoReflect.Descriptor instead.
-func (*ListTreeRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{4}
+// Deprecated: Use GetEditsRequest.ProtoReflect.Descriptor instead.
+func (*GetEditsRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *ListTreeRequest) GetSessionId() string {
+func (x *GetEditsRequest) GetSessionId() string {
 	if x != nil {
 		return x.SessionId
 	}
 	return ""
 }
 
-type ListTreeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Version       string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
-	Paths         []*TreePath            `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+func (x *GetEditsRequest) GetWithContent() bool {
+	if x != nil {
+		return x.WithContent
+	}
+	return false
+}
+
+func (x *GetEditsRequest) GetSent() []*SentTree {
+	if x != nil {
+		return x.Sent
+	}
+	return nil
+}
+
+func (x *GetEditsRequest) GetWithWarnings() bool {
+	if x != nil {
+		return x.WithWarnings
+	}
+	return false
+}
+
+type GetEditsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All but paths are in the first message.
+	Version     string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Commit      string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	ChangesetId string `protobuf:"bytes,3,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	// The version's tree with the edits, and the tree of the latest submission.
+	Tree          string `protobuf:"bytes,4,opt,name=tree,proto3" json:"tree,omitempty"`
+	SubmittedTree string `protobuf:"bytes,5,opt,name=submitted_tree,json=submittedTree,proto3" json:"submitted_tree,omitempty"`
+	// The one of the sent trees that has landed, up to this version.
+	Landed *LandedTree   `protobuf:"bytes,6,opt,name=landed,proto3" json:"landed,omitempty"`
+	Paths  []*EditedPath `protobuf:"bytes,7,rep,name=paths,proto3" json:"paths,omitempty"`
+	// The latest submission has not landed, and holds these same edits, so Land would go on with it.
+	Submitted bool `protobuf:"varint,8,opt,name=submitted,proto3" json:"submitted,omitempty"`
+	// As in ReplaceEditsResponse, if they were asked for.
+	Warnings      []*v1.ConflictWarning `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ListTreeResponse) Reset() {
-	*x = ListTreeResponse{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[5]
+func (x *GetEditsResponse) Reset() {
+	*x = GetEditsResponse{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ListTreeResponse) String() string {
+func (x *GetEditsResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ListTreeResponse) ProtoMessage() {}
+func (*GetEditsResponse) ProtoMessage() {}
 
-func (x *ListTreeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[5]
+func (x *GetEditsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,51 +491,102 @@ func (x *ListTreeResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ListTreeResponse.ProtoReflect.Descriptor instead.
-func (*ListTreeResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{5}
+// Deprecated: Use GetEditsResponse.ProtoReflect.Descriptor instead.
+func (*GetEditsResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *ListTreeResponse) GetVersion() string {
+func (x *GetEditsResponse) GetVersion() string {
 	if x != nil {
 		return x.Version
 	}
 	return ""
 }
 
-func (x *ListTreeResponse) GetPaths() []*TreePath {
+func (x *GetEditsResponse) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *GetEditsResponse) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *GetEditsResponse) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
+}
+
+func (x *GetEditsResponse) GetSubmittedTree() string {
+	if x != nil {
+		return x.SubmittedTree
+	}
+	return ""
+}
+
+func (x *GetEditsResponse) GetLanded() *LandedTree {
+	if x != nil {
+		return x.Landed
+	}
+	return nil
+}
+
+func (x *GetEditsResponse) GetPaths() []*EditedPath {
 	if x != nil {
 		return x.Paths
 	}
 	return nil
 }
 
-type TreePath struct {
+func (x *GetEditsResponse) GetSubmitted() bool {
+	if x != nil {
+		return x.Submitted
+	}
+	return false
+}
+
+func (x *GetEditsResponse) GetWarnings() []*v1.ConflictWarning {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type EditedPath struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// In the session's version, and with the session's edits.
-	Base          *TreeEntry    `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
-	Current       *TreeEntry    `protobuf:"bytes,3,opt,name=current,proto3" json:"current,omitempty"`
-	Conflict      *PathConflict `protobuf:"bytes,4,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	Base     *TreeEntry    `protobuf:"bytes,2,opt,name=base,proto3" json:"base,omitempty"`
+	Current  *TreeEntry    `protobuf:"bytes,3,opt,name=current,proto3" json:"current,omitempty"`
+	Conflict *PathConflict `protobuf:"bytes,4,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// Of current, if that is not base's and content was asked for.
+	Content       []byte `protobuf:"bytes,5,opt,name=content,proto3" json:"content,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *TreePath) Reset() {
-	*x = TreePath{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[6]
+func (x *EditedPath) Reset() {
+	*x = EditedPath{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *TreePath) String() string {
+func (x *EditedPath) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*TreePath) ProtoMessage() {}
+func (*EditedPath) ProtoMessage() {}
 
-func (x *TreePath) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[6]
+func (x *EditedPath) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -376,35 +597,42 @@ func (x *TreePath) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use TreePath.ProtoReflect.Descriptor instead.
-func (*TreePath) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{6}
+// Deprecated: Use EditedPath.ProtoReflect.Descriptor instead.
+func (*EditedPath) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{8}
 }
 
-func (x *TreePath) GetPath() []byte {
+func (x *EditedPath) GetPath() []byte {
 	if x != nil {
 		return x.Path
 	}
 	return nil
 }
 
-func (x *TreePath) GetBase() *TreeEntry {
+func (x *EditedPath) GetBase() *TreeEntry {
 	if x != nil {
 		return x.Base
 	}
 	return nil
 }
 
-func (x *TreePath) GetCurrent() *TreeEntry {
+func (x *EditedPath) GetCurrent() *TreeEntry {
 	if x != nil {
 		return x.Current
 	}
 	return nil
 }
 
-func (x *TreePath) GetConflict() *PathConflict {
+func (x *EditedPath) GetConflict() *PathConflict {
 	if x != nil {
 		return x.Conflict
+	}
+	return nil
+}
+
+func (x *EditedPath) GetContent() []byte {
+	if x != nil {
+		return x.Content
 	}
 	return nil
 }
@@ -425,7 +653,7 @@ type PathConflict struct {
 
 func (x *PathConflict) Reset() {
 	*x = PathConflict{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[7]
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +665,7 @@ func (x *PathConflict) String() string {
 func (*PathConflict) ProtoMessage() {}
 
 func (x *PathConflict) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[7]
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +678,7 @@ func (x *PathConflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PathConflict.ProtoReflect.Descriptor instead.
 func (*PathConflict) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{7}
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PathConflict) GetReasons() []string {
@@ -481,29 +709,31 @@ func (x *PathConflict) GetIds() [][]byte {
 	return nil
 }
 
-type ReadBlobsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Hashes        [][]byte               `protobuf:"bytes,2,rep,name=hashes,proto3" json:"hashes,omitempty"`
+type GetHistoryRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Versions or their commits. With no have, the history starts at its beginning. With no want, it ends at the head.
+	Have          string `protobuf:"bytes,2,opt,name=have,proto3" json:"have,omitempty"`
+	Want          string `protobuf:"bytes,3,opt,name=want,proto3" json:"want,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReadBlobsRequest) Reset() {
-	*x = ReadBlobsRequest{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[8]
+func (x *GetHistoryRequest) Reset() {
+	*x = GetHistoryRequest{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReadBlobsRequest) String() string {
+func (x *GetHistoryRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReadBlobsRequest) ProtoMessage() {}
+func (*GetHistoryRequest) ProtoMessage() {}
 
-func (x *ReadBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[8]
+func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -514,47 +744,58 @@ func (x *ReadBlobsRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReadBlobsRequest.ProtoReflect.Descriptor instead.
-func (*ReadBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{8}
+// Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
+func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{10}
 }
 
-func (x *ReadBlobsRequest) GetSessionId() string {
+func (x *GetHistoryRequest) GetSessionId() string {
 	if x != nil {
 		return x.SessionId
 	}
 	return ""
 }
 
-func (x *ReadBlobsRequest) GetHashes() [][]byte {
+func (x *GetHistoryRequest) GetHave() string {
 	if x != nil {
-		return x.Hashes
+		return x.Have
 	}
-	return nil
+	return ""
 }
 
-type ReadBlobsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Contents      [][]byte               `protobuf:"bytes,1,rep,name=contents,proto3" json:"contents,omitempty"`
+func (x *GetHistoryRequest) GetWant() string {
+	if x != nil {
+		return x.Want
+	}
+	return ""
+}
+
+type GetHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These two are in the first message: want's commit, and the commits whose parents the codebase does not have.
+	Commit string   `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
+	Cuts   []string `protobuf:"bytes,2,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	// The next part of a thin pack. There is none if nothing is missing.
+	Pack          []byte `protobuf:"bytes,3,opt,name=pack,proto3" json:"pack,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ReadBlobsResponse) Reset() {
-	*x = ReadBlobsResponse{}
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[9]
+func (x *GetHistoryResponse) Reset() {
+	*x = GetHistoryResponse{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ReadBlobsResponse) String() string {
+func (x *GetHistoryResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ReadBlobsResponse) ProtoMessage() {}
+func (*GetHistoryResponse) ProtoMessage() {}
 
-func (x *ReadBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_folder_proto_msgTypes[9]
+func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -565,14 +806,239 @@ func (x *ReadBlobsResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ReadBlobsResponse.ProtoReflect.Descriptor instead.
-func (*ReadBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{9}
+// Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
+func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *ReadBlobsResponse) GetContents() [][]byte {
+func (x *GetHistoryResponse) GetCommit() string {
 	if x != nil {
-		return x.Contents
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *GetHistoryResponse) GetCuts() []string {
+	if x != nil {
+		return x.Cuts
+	}
+	return nil
+}
+
+func (x *GetHistoryResponse) GetPack() []byte {
+	if x != nil {
+		return x.Pack
+	}
+	return nil
+}
+
+type GetMirrorRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMirrorRequest) Reset() {
+	*x = GetMirrorRequest{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMirrorRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMirrorRequest) ProtoMessage() {}
+
+func (x *GetMirrorRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMirrorRequest.ProtoReflect.Descriptor instead.
+func (*GetMirrorRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetMirrorRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type GetMirrorResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The folder of the mirror's packs, and a commit whose history they hold.
+	Packs  []byte   `protobuf:"bytes,1,opt,name=packs,proto3" json:"packs,omitempty"`
+	Commit string   `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	Cuts   []string `protobuf:"bytes,3,rep,name=cuts,proto3" json:"cuts,omitempty"`
+	// The folder that this node imported the codebase from, if it did.
+	Source        []byte `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetMirrorResponse) Reset() {
+	*x = GetMirrorResponse{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetMirrorResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetMirrorResponse) ProtoMessage() {}
+
+func (x *GetMirrorResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetMirrorResponse.ProtoReflect.Descriptor instead.
+func (*GetMirrorResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetMirrorResponse) GetPacks() []byte {
+	if x != nil {
+		return x.Packs
+	}
+	return nil
+}
+
+func (x *GetMirrorResponse) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *GetMirrorResponse) GetCuts() []string {
+	if x != nil {
+		return x.Cuts
+	}
+	return nil
+}
+
+func (x *GetMirrorResponse) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+type GetSetupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Version       string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSetupRequest) Reset() {
+	*x = GetSetupRequest{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSetupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSetupRequest) ProtoMessage() {}
+
+func (x *GetSetupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSetupRequest.ProtoReflect.Descriptor instead.
+func (*GetSetupRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *GetSetupRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *GetSetupRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+type GetSetupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For sh, in order, each at the folder's root.
+	Lines         []string `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSetupResponse) Reset() {
+	*x = GetSetupResponse{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSetupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSetupResponse) ProtoMessage() {}
+
+func (x *GetSetupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSetupResponse.ProtoReflect.Descriptor instead.
+func (*GetSetupResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetSetupResponse) GetLines() []string {
+	if x != nil {
+		return x.Lines
 	}
 	return nil
 }
@@ -581,47 +1047,89 @@ var File_agentmesh_v1_folder_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"\n" +
-	"\x19agentmesh/v1/folder.proto\x12\fagentmesh.v1\x1a\x1aagentmesh/v1/session.proto\"3\n" +
+	"\x19agentmesh/v1/folder.proto\x12\fagentmesh.v1\x1a\x1aagentmesh/v1/session.proto\x1a\x13dkod/v1/agent.proto\"3\n" +
 	"\tTreeEntry\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\rR\x04mode\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash\"\xbc\x01\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash\"\xe8\x01\n" +
 	"\x13ReplaceEditsRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12-\n" +
 	"\x05edits\x18\x03 \x03(\v2\x17.agentmesh.v1.BasedEditR\x05edits\x12\x16\n" +
 	"\x06origin\x18\x04 \x01(\tR\x06origin\x12%\n" +
-	"\x0ekept_conflicts\x18\x05 \x03(\fR\rkeptConflicts\"d\n" +
+	"\x0ekept_conflicts\x18\x05 \x03(\fR\rkeptConflicts\x12*\n" +
+	"\x04sent\x18\x06 \x03(\v2\x16.agentmesh.v1.SentTreeR\x04sent\"A\n" +
+	"\bSentTree\x12!\n" +
+	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x12\n" +
+	"\x04tree\x18\x02 \x01(\tR\x04tree\"R\n" +
+	"\n" +
+	"LandedTree\x12\x12\n" +
+	"\x04tree\x18\x01 \x01(\tR\x04tree\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
+	"\x06commit\x18\x03 \x01(\tR\x06commit\"d\n" +
 	"\tBasedEdit\x12*\n" +
 	"\x04edit\x18\x01 \x01(\v2\x16.agentmesh.v1.FileEditR\x04edit\x12+\n" +
-	"\x04base\x18\x02 \x01(\v2\x17.agentmesh.v1.TreeEntryR\x04base\"\x16\n" +
-	"\x14ReplaceEditsResponse\"0\n" +
-	"\x0fListTreeRequest\x12\x1d\n" +
+	"\x04base\x18\x02 \x01(\v2\x17.agentmesh.v1.TreeEntryR\x04base\"L\n" +
+	"\x14ReplaceEditsResponse\x124\n" +
+	"\bwarnings\x18\x01 \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\"\xa4\x01\n" +
+	"\x0fGetEditsRequest\x12\x1d\n" +
 	"\n" +
-	"session_id\x18\x01 \x01(\tR\tsessionId\"Z\n" +
-	"\x10ListTreeResponse\x12\x18\n" +
-	"\aversion\x18\x01 \x01(\tR\aversion\x12,\n" +
-	"\x05paths\x18\x02 \x03(\v2\x16.agentmesh.v1.TreePathR\x05paths\"\xb6\x01\n" +
-	"\bTreePath\x12\x12\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12!\n" +
+	"\fwith_content\x18\x02 \x01(\bR\vwithContent\x12*\n" +
+	"\x04sent\x18\x03 \x03(\v2\x16.agentmesh.v1.SentTreeR\x04sent\x12#\n" +
+	"\rwith_warnings\x18\x04 \x01(\bR\fwithWarnings\"\xd8\x02\n" +
+	"\x10GetEditsResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\x12!\n" +
+	"\fchangeset_id\x18\x03 \x01(\tR\vchangesetId\x12\x12\n" +
+	"\x04tree\x18\x04 \x01(\tR\x04tree\x12%\n" +
+	"\x0esubmitted_tree\x18\x05 \x01(\tR\rsubmittedTree\x120\n" +
+	"\x06landed\x18\x06 \x01(\v2\x18.agentmesh.v1.LandedTreeR\x06landed\x12.\n" +
+	"\x05paths\x18\a \x03(\v2\x18.agentmesh.v1.EditedPathR\x05paths\x12\x1c\n" +
+	"\tsubmitted\x18\b \x01(\bR\tsubmitted\x124\n" +
+	"\bwarnings\x18\t \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\"\xd2\x01\n" +
+	"\n" +
+	"EditedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12+\n" +
 	"\x04base\x18\x02 \x01(\v2\x17.agentmesh.v1.TreeEntryR\x04base\x121\n" +
 	"\acurrent\x18\x03 \x01(\v2\x17.agentmesh.v1.TreeEntryR\acurrent\x126\n" +
-	"\bconflict\x18\x04 \x01(\v2\x1a.agentmesh.v1.PathConflictR\bconflict\"w\n" +
+	"\bconflict\x18\x04 \x01(\v2\x1a.agentmesh.v1.PathConflictR\bconflict\x12\x18\n" +
+	"\acontent\x18\x05 \x01(\fR\acontent\"w\n" +
 	"\fPathConflict\x12\x18\n" +
 	"\areasons\x18\x01 \x03(\tR\areasons\x12\x18\n" +
 	"\amarkers\x18\x02 \x01(\fR\amarkers\x12!\n" +
 	"\facross_files\x18\x03 \x01(\bR\vacrossFiles\x12\x10\n" +
-	"\x03ids\x18\x04 \x03(\fR\x03ids\"I\n" +
-	"\x10ReadBlobsRequest\x12\x1d\n" +
+	"\x03ids\x18\x04 \x03(\fR\x03ids\"Z\n" +
+	"\x11GetHistoryRequest\x12\x1d\n" +
 	"\n" +
-	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
-	"\x06hashes\x18\x02 \x03(\fR\x06hashes\"/\n" +
-	"\x11ReadBlobsResponse\x12\x1a\n" +
-	"\bcontents\x18\x01 \x03(\fR\bcontents2\x85\x02\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x12\n" +
+	"\x04have\x18\x02 \x01(\tR\x04have\x12\x12\n" +
+	"\x04want\x18\x03 \x01(\tR\x04want\"T\n" +
+	"\x12GetHistoryResponse\x12\x16\n" +
+	"\x06commit\x18\x01 \x01(\tR\x06commit\x12\x12\n" +
+	"\x04cuts\x18\x02 \x03(\tR\x04cuts\x12\x12\n" +
+	"\x04pack\x18\x03 \x01(\fR\x04pack\"1\n" +
+	"\x10GetMirrorRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\"m\n" +
+	"\x11GetMirrorResponse\x12\x14\n" +
+	"\x05packs\x18\x01 \x01(\fR\x05packs\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x12\n" +
+	"\x04cuts\x18\x03 \x03(\tR\x04cuts\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\fR\x06source\"J\n" +
+	"\x0fGetSetupRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\"(\n" +
+	"\x10GetSetupResponse\x12\x14\n" +
+	"\x05lines\x18\x01 \x03(\tR\x05lines2\xa1\x03\n" +
 	"\rFolderService\x12W\n" +
 	"\fReplaceEdits\x12!.agentmesh.v1.ReplaceEditsRequest\x1a\".agentmesh.v1.ReplaceEditsResponse(\x01\x12K\n" +
-	"\bListTree\x12\x1d.agentmesh.v1.ListTreeRequest\x1a\x1e.agentmesh.v1.ListTreeResponse0\x01\x12N\n" +
-	"\tReadBlobs\x12\x1e.agentmesh.v1.ReadBlobsRequest\x1a\x1f.agentmesh.v1.ReadBlobsResponse0\x01BFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
+	"\bGetEdits\x12\x1d.agentmesh.v1.GetEditsRequest\x1a\x1e.agentmesh.v1.GetEditsResponse0\x01\x12Q\n" +
+	"\n" +
+	"GetHistory\x12\x1f.agentmesh.v1.GetHistoryRequest\x1a .agentmesh.v1.GetHistoryResponse0\x01\x12L\n" +
+	"\tGetMirror\x12\x1e.agentmesh.v1.GetMirrorRequest\x1a\x1f.agentmesh.v1.GetMirrorResponse\x12I\n" +
+	"\bGetSetup\x12\x1d.agentmesh.v1.GetSetupRequest\x1a\x1e.agentmesh.v1.GetSetupResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
 var (
 	file_agentmesh_v1_folder_proto_rawDescOnce sync.Once
@@ -635,39 +1143,55 @@ func file_agentmesh_v1_folder_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_folder_proto_rawDescData
 }
 
-var file_agentmesh_v1_folder_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_agentmesh_v1_folder_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_agentmesh_v1_folder_proto_goTypes = []any{
 	(*TreeEntry)(nil),            // 0: agentmesh.v1.TreeEntry
 	(*ReplaceEditsRequest)(nil),  // 1: agentmesh.v1.ReplaceEditsRequest
-	(*BasedEdit)(nil),            // 2: agentmesh.v1.BasedEdit
-	(*ReplaceEditsResponse)(nil), // 3: agentmesh.v1.ReplaceEditsResponse
-	(*ListTreeRequest)(nil),      // 4: agentmesh.v1.ListTreeRequest
-	(*ListTreeResponse)(nil),     // 5: agentmesh.v1.ListTreeResponse
-	(*TreePath)(nil),             // 6: agentmesh.v1.TreePath
-	(*PathConflict)(nil),         // 7: agentmesh.v1.PathConflict
-	(*ReadBlobsRequest)(nil),     // 8: agentmesh.v1.ReadBlobsRequest
-	(*ReadBlobsResponse)(nil),    // 9: agentmesh.v1.ReadBlobsResponse
-	(*FileEdit)(nil),             // 10: agentmesh.v1.FileEdit
+	(*SentTree)(nil),             // 2: agentmesh.v1.SentTree
+	(*LandedTree)(nil),           // 3: agentmesh.v1.LandedTree
+	(*BasedEdit)(nil),            // 4: agentmesh.v1.BasedEdit
+	(*ReplaceEditsResponse)(nil), // 5: agentmesh.v1.ReplaceEditsResponse
+	(*GetEditsRequest)(nil),      // 6: agentmesh.v1.GetEditsRequest
+	(*GetEditsResponse)(nil),     // 7: agentmesh.v1.GetEditsResponse
+	(*EditedPath)(nil),           // 8: agentmesh.v1.EditedPath
+	(*PathConflict)(nil),         // 9: agentmesh.v1.PathConflict
+	(*GetHistoryRequest)(nil),    // 10: agentmesh.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),   // 11: agentmesh.v1.GetHistoryResponse
+	(*GetMirrorRequest)(nil),     // 12: agentmesh.v1.GetMirrorRequest
+	(*GetMirrorResponse)(nil),    // 13: agentmesh.v1.GetMirrorResponse
+	(*GetSetupRequest)(nil),      // 14: agentmesh.v1.GetSetupRequest
+	(*GetSetupResponse)(nil),     // 15: agentmesh.v1.GetSetupResponse
+	(*FileEdit)(nil),             // 16: agentmesh.v1.FileEdit
+	(*v1.ConflictWarning)(nil),   // 17: dkod.v1.ConflictWarning
 }
 var file_agentmesh_v1_folder_proto_depIdxs = []int32{
-	2,  // 0: agentmesh.v1.ReplaceEditsRequest.edits:type_name -> agentmesh.v1.BasedEdit
-	10, // 1: agentmesh.v1.BasedEdit.edit:type_name -> agentmesh.v1.FileEdit
-	0,  // 2: agentmesh.v1.BasedEdit.base:type_name -> agentmesh.v1.TreeEntry
-	6,  // 3: agentmesh.v1.ListTreeResponse.paths:type_name -> agentmesh.v1.TreePath
-	0,  // 4: agentmesh.v1.TreePath.base:type_name -> agentmesh.v1.TreeEntry
-	0,  // 5: agentmesh.v1.TreePath.current:type_name -> agentmesh.v1.TreeEntry
-	7,  // 6: agentmesh.v1.TreePath.conflict:type_name -> agentmesh.v1.PathConflict
-	1,  // 7: agentmesh.v1.FolderService.ReplaceEdits:input_type -> agentmesh.v1.ReplaceEditsRequest
-	4,  // 8: agentmesh.v1.FolderService.ListTree:input_type -> agentmesh.v1.ListTreeRequest
-	8,  // 9: agentmesh.v1.FolderService.ReadBlobs:input_type -> agentmesh.v1.ReadBlobsRequest
-	3,  // 10: agentmesh.v1.FolderService.ReplaceEdits:output_type -> agentmesh.v1.ReplaceEditsResponse
-	5,  // 11: agentmesh.v1.FolderService.ListTree:output_type -> agentmesh.v1.ListTreeResponse
-	9,  // 12: agentmesh.v1.FolderService.ReadBlobs:output_type -> agentmesh.v1.ReadBlobsResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	4,  // 0: agentmesh.v1.ReplaceEditsRequest.edits:type_name -> agentmesh.v1.BasedEdit
+	2,  // 1: agentmesh.v1.ReplaceEditsRequest.sent:type_name -> agentmesh.v1.SentTree
+	16, // 2: agentmesh.v1.BasedEdit.edit:type_name -> agentmesh.v1.FileEdit
+	0,  // 3: agentmesh.v1.BasedEdit.base:type_name -> agentmesh.v1.TreeEntry
+	17, // 4: agentmesh.v1.ReplaceEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	2,  // 5: agentmesh.v1.GetEditsRequest.sent:type_name -> agentmesh.v1.SentTree
+	3,  // 6: agentmesh.v1.GetEditsResponse.landed:type_name -> agentmesh.v1.LandedTree
+	8,  // 7: agentmesh.v1.GetEditsResponse.paths:type_name -> agentmesh.v1.EditedPath
+	17, // 8: agentmesh.v1.GetEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	0,  // 9: agentmesh.v1.EditedPath.base:type_name -> agentmesh.v1.TreeEntry
+	0,  // 10: agentmesh.v1.EditedPath.current:type_name -> agentmesh.v1.TreeEntry
+	9,  // 11: agentmesh.v1.EditedPath.conflict:type_name -> agentmesh.v1.PathConflict
+	1,  // 12: agentmesh.v1.FolderService.ReplaceEdits:input_type -> agentmesh.v1.ReplaceEditsRequest
+	6,  // 13: agentmesh.v1.FolderService.GetEdits:input_type -> agentmesh.v1.GetEditsRequest
+	10, // 14: agentmesh.v1.FolderService.GetHistory:input_type -> agentmesh.v1.GetHistoryRequest
+	12, // 15: agentmesh.v1.FolderService.GetMirror:input_type -> agentmesh.v1.GetMirrorRequest
+	14, // 16: agentmesh.v1.FolderService.GetSetup:input_type -> agentmesh.v1.GetSetupRequest
+	5,  // 17: agentmesh.v1.FolderService.ReplaceEdits:output_type -> agentmesh.v1.ReplaceEditsResponse
+	7,  // 18: agentmesh.v1.FolderService.GetEdits:output_type -> agentmesh.v1.GetEditsResponse
+	11, // 19: agentmesh.v1.FolderService.GetHistory:output_type -> agentmesh.v1.GetHistoryResponse
+	13, // 20: agentmesh.v1.FolderService.GetMirror:output_type -> agentmesh.v1.GetMirrorResponse
+	15, // 21: agentmesh.v1.FolderService.GetSetup:output_type -> agentmesh.v1.GetSetupResponse
+	17, // [17:22] is the sub-list for method output_type
+	12, // [12:17] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_folder_proto_init() }
@@ -682,7 +1206,7 @@ func file_agentmesh_v1_folder_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_folder_proto_rawDesc), len(file_agentmesh_v1_folder_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

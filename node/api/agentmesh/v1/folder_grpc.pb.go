@@ -8,6 +8,7 @@ package agentmeshv1
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -20,8 +21,10 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	FolderService_ReplaceEdits_FullMethodName = "/agentmesh.v1.FolderService/ReplaceEdits"
-	FolderService_ListTree_FullMethodName     = "/agentmesh.v1.FolderService/ListTree"
-	FolderService_ReadBlobs_FullMethodName    = "/agentmesh.v1.FolderService/ReadBlobs"
+	FolderService_GetEdits_FullMethodName     = "/agentmesh.v1.FolderService/GetEdits"
+	FolderService_GetHistory_FullMethodName   = "/agentmesh.v1.FolderService/GetHistory"
+	FolderService_GetMirror_FullMethodName    = "/agentmesh.v1.FolderService/GetMirror"
+	FolderService_GetSetup_FullMethodName     = "/agentmesh.v1.FolderService/GetSetup"
 )
 
 // FolderServiceClient is the client API for FolderService service.
@@ -35,10 +38,15 @@ type FolderServiceClient interface {
 	// Puts the session on a version, with exactly these edits and no conflicts
 	// left from before. All or none.
 	ReplaceEdits(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[ReplaceEditsRequest, ReplaceEditsResponse], error)
-	// Lists every path of the session. It does not count as reading them.
-	ListTree(ctx context.Context, in *ListTreeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTreeResponse], error)
-	// Gives file contents by hash, in the order asked for.
-	ReadBlobs(ctx context.Context, in *ReadBlobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadBlobsResponse], error)
+	// Gives the session's version, and the paths that differ from it or have a
+	// conflict. It does not count as reading them.
+	GetEdits(ctx context.Context, in *GetEditsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetEditsResponse], error)
+	// Gives the git objects that lead from one version to a later one.
+	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetHistoryResponse], error)
+	// Says where the node's mirror is, for a folder on the same machine to share its objects.
+	GetMirror(ctx context.Context, in *GetMirrorRequest, opts ...grpc.CallOption) (*GetMirrorResponse, error)
+	// Says how to install a version's dependencies in a folder.
+	GetSetup(ctx context.Context, in *GetSetupRequest, opts ...grpc.CallOption) (*GetSetupResponse, error)
 }
 
 type folderServiceClient struct {
@@ -62,13 +70,13 @@ func (c *folderServiceClient) ReplaceEdits(ctx context.Context, opts ...grpc.Cal
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FolderService_ReplaceEditsClient = grpc.ClientStreamingClient[ReplaceEditsRequest, ReplaceEditsResponse]
 
-func (c *folderServiceClient) ListTree(ctx context.Context, in *ListTreeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListTreeResponse], error) {
+func (c *folderServiceClient) GetEdits(ctx context.Context, in *GetEditsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetEditsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &FolderService_ServiceDesc.Streams[1], FolderService_ListTree_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &FolderService_ServiceDesc.Streams[1], FolderService_GetEdits_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ListTreeRequest, ListTreeResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[GetEditsRequest, GetEditsResponse]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -79,15 +87,15 @@ func (c *folderServiceClient) ListTree(ctx context.Context, in *ListTreeRequest,
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type FolderService_ListTreeClient = grpc.ServerStreamingClient[ListTreeResponse]
+type FolderService_GetEditsClient = grpc.ServerStreamingClient[GetEditsResponse]
 
-func (c *folderServiceClient) ReadBlobs(ctx context.Context, in *ReadBlobsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadBlobsResponse], error) {
+func (c *folderServiceClient) GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetHistoryResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &FolderService_ServiceDesc.Streams[2], FolderService_ReadBlobs_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &FolderService_ServiceDesc.Streams[2], FolderService_GetHistory_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	x := &grpc.GenericClientStream[ReadBlobsRequest, ReadBlobsResponse]{ClientStream: stream}
+	x := &grpc.GenericClientStream[GetHistoryRequest, GetHistoryResponse]{ClientStream: stream}
 	if err := x.ClientStream.SendMsg(in); err != nil {
 		return nil, err
 	}
@@ -98,7 +106,27 @@ func (c *folderServiceClient) ReadBlobs(ctx context.Context, in *ReadBlobsReques
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type FolderService_ReadBlobsClient = grpc.ServerStreamingClient[ReadBlobsResponse]
+type FolderService_GetHistoryClient = grpc.ServerStreamingClient[GetHistoryResponse]
+
+func (c *folderServiceClient) GetMirror(ctx context.Context, in *GetMirrorRequest, opts ...grpc.CallOption) (*GetMirrorResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetMirrorResponse)
+	err := c.cc.Invoke(ctx, FolderService_GetMirror_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *folderServiceClient) GetSetup(ctx context.Context, in *GetSetupRequest, opts ...grpc.CallOption) (*GetSetupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetSetupResponse)
+	err := c.cc.Invoke(ctx, FolderService_GetSetup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 // FolderServiceServer is the server API for FolderService service.
 // All implementations must embed UnimplementedFolderServiceServer
@@ -111,10 +139,15 @@ type FolderServiceServer interface {
 	// Puts the session on a version, with exactly these edits and no conflicts
 	// left from before. All or none.
 	ReplaceEdits(grpc.ClientStreamingServer[ReplaceEditsRequest, ReplaceEditsResponse]) error
-	// Lists every path of the session. It does not count as reading them.
-	ListTree(*ListTreeRequest, grpc.ServerStreamingServer[ListTreeResponse]) error
-	// Gives file contents by hash, in the order asked for.
-	ReadBlobs(*ReadBlobsRequest, grpc.ServerStreamingServer[ReadBlobsResponse]) error
+	// Gives the session's version, and the paths that differ from it or have a
+	// conflict. It does not count as reading them.
+	GetEdits(*GetEditsRequest, grpc.ServerStreamingServer[GetEditsResponse]) error
+	// Gives the git objects that lead from one version to a later one.
+	GetHistory(*GetHistoryRequest, grpc.ServerStreamingServer[GetHistoryResponse]) error
+	// Says where the node's mirror is, for a folder on the same machine to share its objects.
+	GetMirror(context.Context, *GetMirrorRequest) (*GetMirrorResponse, error)
+	// Says how to install a version's dependencies in a folder.
+	GetSetup(context.Context, *GetSetupRequest) (*GetSetupResponse, error)
 	mustEmbedUnimplementedFolderServiceServer()
 }
 
@@ -128,11 +161,17 @@ type UnimplementedFolderServiceServer struct{}
 func (UnimplementedFolderServiceServer) ReplaceEdits(grpc.ClientStreamingServer[ReplaceEditsRequest, ReplaceEditsResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReplaceEdits not implemented")
 }
-func (UnimplementedFolderServiceServer) ListTree(*ListTreeRequest, grpc.ServerStreamingServer[ListTreeResponse]) error {
-	return status.Error(codes.Unimplemented, "method ListTree not implemented")
+func (UnimplementedFolderServiceServer) GetEdits(*GetEditsRequest, grpc.ServerStreamingServer[GetEditsResponse]) error {
+	return status.Error(codes.Unimplemented, "method GetEdits not implemented")
 }
-func (UnimplementedFolderServiceServer) ReadBlobs(*ReadBlobsRequest, grpc.ServerStreamingServer[ReadBlobsResponse]) error {
-	return status.Error(codes.Unimplemented, "method ReadBlobs not implemented")
+func (UnimplementedFolderServiceServer) GetHistory(*GetHistoryRequest, grpc.ServerStreamingServer[GetHistoryResponse]) error {
+	return status.Error(codes.Unimplemented, "method GetHistory not implemented")
+}
+func (UnimplementedFolderServiceServer) GetMirror(context.Context, *GetMirrorRequest) (*GetMirrorResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetMirror not implemented")
+}
+func (UnimplementedFolderServiceServer) GetSetup(context.Context, *GetSetupRequest) (*GetSetupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSetup not implemented")
 }
 func (UnimplementedFolderServiceServer) mustEmbedUnimplementedFolderServiceServer() {}
 func (UnimplementedFolderServiceServer) testEmbeddedByValue()                       {}
@@ -162,27 +201,63 @@ func _FolderService_ReplaceEdits_Handler(srv interface{}, stream grpc.ServerStre
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type FolderService_ReplaceEditsServer = grpc.ClientStreamingServer[ReplaceEditsRequest, ReplaceEditsResponse]
 
-func _FolderService_ListTree_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(ListTreeRequest)
+func _FolderService_GetEdits_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(GetEditsRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(FolderServiceServer).ListTree(m, &grpc.GenericServerStream[ListTreeRequest, ListTreeResponse]{ServerStream: stream})
+	return srv.(FolderServiceServer).GetEdits(m, &grpc.GenericServerStream[GetEditsRequest, GetEditsResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type FolderService_ListTreeServer = grpc.ServerStreamingServer[ListTreeResponse]
+type FolderService_GetEditsServer = grpc.ServerStreamingServer[GetEditsResponse]
 
-func _FolderService_ReadBlobs_Handler(srv interface{}, stream grpc.ServerStream) error {
-	m := new(ReadBlobsRequest)
+func _FolderService_GetHistory_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(GetHistoryRequest)
 	if err := stream.RecvMsg(m); err != nil {
 		return err
 	}
-	return srv.(FolderServiceServer).ReadBlobs(m, &grpc.GenericServerStream[ReadBlobsRequest, ReadBlobsResponse]{ServerStream: stream})
+	return srv.(FolderServiceServer).GetHistory(m, &grpc.GenericServerStream[GetHistoryRequest, GetHistoryResponse]{ServerStream: stream})
 }
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
-type FolderService_ReadBlobsServer = grpc.ServerStreamingServer[ReadBlobsResponse]
+type FolderService_GetHistoryServer = grpc.ServerStreamingServer[GetHistoryResponse]
+
+func _FolderService_GetMirror_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetMirrorRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FolderServiceServer).GetMirror(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FolderService_GetMirror_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FolderServiceServer).GetMirror(ctx, req.(*GetMirrorRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _FolderService_GetSetup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetSetupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FolderServiceServer).GetSetup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FolderService_GetSetup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FolderServiceServer).GetSetup(ctx, req.(*GetSetupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 // FolderService_ServiceDesc is the grpc.ServiceDesc for FolderService service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -190,7 +265,16 @@ type FolderService_ReadBlobsServer = grpc.ServerStreamingServer[ReadBlobsRespons
 var FolderService_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "agentmesh.v1.FolderService",
 	HandlerType: (*FolderServiceServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "GetMirror",
+			Handler:    _FolderService_GetMirror_Handler,
+		},
+		{
+			MethodName: "GetSetup",
+			Handler:    _FolderService_GetSetup_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "ReplaceEdits",
@@ -198,13 +282,13 @@ var FolderService_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 		{
-			StreamName:    "ListTree",
-			Handler:       _FolderService_ListTree_Handler,
+			StreamName:    "GetEdits",
+			Handler:       _FolderService_GetEdits_Handler,
 			ServerStreams: true,
 		},
 		{
-			StreamName:    "ReadBlobs",
-			Handler:       _FolderService_ReadBlobs_Handler,
+			StreamName:    "GetHistory",
+			Handler:       _FolderService_GetHistory_Handler,
 			ServerStreams: true,
 		},
 	},

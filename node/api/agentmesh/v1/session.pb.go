@@ -7,12 +7,13 @@
 package agentmeshv1
 
 import (
-	v1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	v1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -398,7 +399,9 @@ type LandRequest struct {
 	// must not be repeated, such as a replacement, by Edit.
 	Edits []*FileEdit `protobuf:"bytes,5,rep,name=edits,proto3" json:"edits,omitempty"`
 	// Made next, as by dkod.v1's Submit.
-	Changes       []*v1.Change `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
+	Changes []*v1.Change `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
+	// If set, no submission is made of another tree: the call is refused with the code other_tree.
+	Tree          string `protobuf:"bytes,7,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -473,6 +476,13 @@ func (x *LandRequest) GetChanges() []*v1.Change {
 		return x.Changes
 	}
 	return nil
+}
+
+func (x *LandRequest) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
 }
 
 type LandResponse struct {
@@ -941,6 +951,164 @@ func (x *RevertResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
 	return nil
 }
 
+type OfferRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OfferRequest) Reset() {
+	*x = OfferRequest{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OfferRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OfferRequest) ProtoMessage() {}
+
+func (x *OfferRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OfferRequest.ProtoReflect.Descriptor instead.
+func (*OfferRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *OfferRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type OfferResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first.
+	Left          []*LeftWork `protobuf:"bytes,1,rep,name=left,proto3" json:"left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OfferResponse) Reset() {
+	*x = OfferResponse{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OfferResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OfferResponse) ProtoMessage() {}
+
+func (x *OfferResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OfferResponse.ProtoReflect.Descriptor instead.
+func (*OfferResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *OfferResponse) GetLeft() []*LeftWork {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+type LeftWork struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	ChangesetId string                 `protobuf:"bytes,1,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	Agent       string                 `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
+	Intent      string                 `protobuf:"bytes,3,opt,name=intent,proto3" json:"intent,omitempty"`
+	// The first hundred.
+	Files         []string `protobuf:"bytes,4,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeftWork) Reset() {
+	*x = LeftWork{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeftWork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeftWork) ProtoMessage() {}
+
+func (x *LeftWork) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeftWork.ProtoReflect.Descriptor instead.
+func (*LeftWork) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *LeftWork) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *LeftWork) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *LeftWork) GetIntent() string {
+	if x != nil {
+		return x.Intent
+	}
+	return ""
+}
+
+func (x *LeftWork) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
 type EventsRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -954,7 +1122,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1134,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1147,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EventsRequest) GetSessionId() string {
@@ -1016,7 +1184,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +1196,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +1209,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EventsResponse) GetEvent() *v1.WatchEvent {
@@ -1091,7 +1259,7 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x05edits\x18\x02 \x03(\v2\x16.agentmesh.v1.FileEditR\x05edits\"u\n" +
 	"\fEditResponse\x124\n" +
 	"\bwarnings\x18\x01 \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\x12/\n" +
-	"\achanges\x18\x02 \x03(\v2\x15.dkod.v1.SymbolChangeR\achanges\"\xe3\x01\n" +
+	"\achanges\x18\x02 \x03(\v2\x15.dkod.v1.SymbolChangeR\achanges\"\xf7\x01\n" +
 	"\vLandRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
@@ -1100,7 +1268,8 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"authorName\x12!\n" +
 	"\fauthor_email\x18\x04 \x01(\tR\vauthorEmail\x12,\n" +
 	"\x05edits\x18\x05 \x03(\v2\x16.agentmesh.v1.FileEditR\x05edits\x12)\n" +
-	"\achanges\x18\x06 \x03(\v2\x0f.dkod.v1.ChangeR\achanges\"g\n" +
+	"\achanges\x18\x06 \x03(\v2\x0f.dkod.v1.ChangeR\achanges\x12\x12\n" +
+	"\x04tree\x18\a \x01(\tR\x04tree\"g\n" +
 	"\fLandResponse\x12\x1a\n" +
 	"\awaiting\x18\x01 \x01(\tH\x00R\awaiting\x122\n" +
 	"\x06result\x18\x02 \x01(\v2\x18.agentmesh.v1.LandResultH\x00R\x06resultB\a\n" +
@@ -1128,7 +1297,17 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\"S\n" +
 	"\x0eRevertResponse\x12A\n" +
-	"\tconflicts\x18\x01 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"k\n" +
+	"\tconflicts\x18\x01 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"-\n" +
+	"\fOfferRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\";\n" +
+	"\rOfferResponse\x12*\n" +
+	"\x04left\x18\x01 \x03(\v2\x16.agentmesh.v1.LeftWorkR\x04left\"q\n" +
+	"\bLeftWork\x12!\n" +
+	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x14\n" +
+	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x16\n" +
+	"\x06intent\x18\x03 \x01(\tR\x06intent\x12\x14\n" +
+	"\x05files\x18\x04 \x03(\tR\x05files\"k\n" +
 	"\rEventsRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
@@ -1143,12 +1322,13 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x15FILE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_MODE_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_MODE_EXECUTABLE\x10\x02\x12\x15\n" +
-	"\x11FILE_MODE_SYMLINK\x10\x032\xdb\x02\n" +
+	"\x11FILE_MODE_SYMLINK\x10\x032\x9d\x03\n" +
 	"\x0eSessionService\x12=\n" +
 	"\x04Edit\x12\x19.agentmesh.v1.EditRequest\x1a\x1a.agentmesh.v1.EditResponse\x12?\n" +
 	"\x04Land\x12\x19.agentmesh.v1.LandRequest\x1a\x1a.agentmesh.v1.LandResponse0\x01\x12=\n" +
 	"\x04Sync\x12\x19.agentmesh.v1.SyncRequest\x1a\x1a.agentmesh.v1.SyncResponse\x12C\n" +
-	"\x06Revert\x12\x1b.agentmesh.v1.RevertRequest\x1a\x1c.agentmesh.v1.RevertResponse\x12E\n" +
+	"\x06Revert\x12\x1b.agentmesh.v1.RevertRequest\x1a\x1c.agentmesh.v1.RevertResponse\x12@\n" +
+	"\x05Offer\x12\x1a.agentmesh.v1.OfferRequest\x1a\x1b.agentmesh.v1.OfferResponse\x12E\n" +
 	"\x06Events\x12\x1b.agentmesh.v1.EventsRequest\x1a\x1c.agentmesh.v1.EventsResponse0\x01BFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
 var (
@@ -1164,7 +1344,7 @@ func file_agentmesh_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_agentmesh_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_agentmesh_v1_session_proto_goTypes = []any{
 	(FileMode)(0),                         // 0: agentmesh.v1.FileMode
 	(*FileEdit)(nil),                      // 1: agentmesh.v1.FileEdit
@@ -1179,51 +1359,57 @@ var file_agentmesh_v1_session_proto_goTypes = []any{
 	(*SyncResponse)(nil),                  // 10: agentmesh.v1.SyncResponse
 	(*RevertRequest)(nil),                 // 11: agentmesh.v1.RevertRequest
 	(*RevertResponse)(nil),                // 12: agentmesh.v1.RevertResponse
-	(*EventsRequest)(nil),                 // 13: agentmesh.v1.EventsRequest
-	(*EventsResponse)(nil),                // 14: agentmesh.v1.EventsResponse
-	(*v1.Change)(nil),                     // 15: dkod.v1.Change
-	(*v1.ConflictWarning)(nil),            // 16: dkod.v1.ConflictWarning
-	(*v1.SymbolChange)(nil),               // 17: dkod.v1.SymbolChange
-	(*v1.MergeSuccess)(nil),               // 18: dkod.v1.MergeSuccess
-	(*v1.SubmitResponse)(nil),             // 19: dkod.v1.SubmitResponse
-	(*v1.MergeConflict)(nil),              // 20: dkod.v1.MergeConflict
-	(*v1.VerifyStepResult)(nil),           // 21: dkod.v1.VerifyStepResult
-	(*v1.SubmitSymbolConflictDetail)(nil), // 22: dkod.v1.SubmitSymbolConflictDetail
-	(*v1.WatchEvent)(nil),                 // 23: dkod.v1.WatchEvent
+	(*OfferRequest)(nil),                  // 13: agentmesh.v1.OfferRequest
+	(*OfferResponse)(nil),                 // 14: agentmesh.v1.OfferResponse
+	(*LeftWork)(nil),                      // 15: agentmesh.v1.LeftWork
+	(*EventsRequest)(nil),                 // 16: agentmesh.v1.EventsRequest
+	(*EventsResponse)(nil),                // 17: agentmesh.v1.EventsResponse
+	(*v1.Change)(nil),                     // 18: dkod.v1.Change
+	(*v1.ConflictWarning)(nil),            // 19: dkod.v1.ConflictWarning
+	(*v1.SymbolChange)(nil),               // 20: dkod.v1.SymbolChange
+	(*v1.MergeSuccess)(nil),               // 21: dkod.v1.MergeSuccess
+	(*v1.SubmitResponse)(nil),             // 22: dkod.v1.SubmitResponse
+	(*v1.MergeConflict)(nil),              // 23: dkod.v1.MergeConflict
+	(*v1.VerifyStepResult)(nil),           // 24: dkod.v1.VerifyStepResult
+	(*v1.SubmitSymbolConflictDetail)(nil), // 25: dkod.v1.SubmitSymbolConflictDetail
+	(*v1.WatchEvent)(nil),                 // 26: dkod.v1.WatchEvent
 }
 var file_agentmesh_v1_session_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.v1.FileEdit.mode:type_name -> agentmesh.v1.FileMode
 	2,  // 1: agentmesh.v1.FileEdit.replace:type_name -> agentmesh.v1.TextReplacement
-	15, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
+	18, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
 	1,  // 3: agentmesh.v1.EditRequest.edits:type_name -> agentmesh.v1.FileEdit
-	16, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	17, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
+	19, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	20, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
 	1,  // 6: agentmesh.v1.LandRequest.edits:type_name -> agentmesh.v1.FileEdit
-	15, // 7: agentmesh.v1.LandRequest.changes:type_name -> dkod.v1.Change
+	18, // 7: agentmesh.v1.LandRequest.changes:type_name -> dkod.v1.Change
 	7,  // 8: agentmesh.v1.LandResponse.result:type_name -> agentmesh.v1.LandResult
-	18, // 9: agentmesh.v1.LandResult.landed:type_name -> dkod.v1.MergeSuccess
-	19, // 10: agentmesh.v1.LandResult.not_submitted:type_name -> dkod.v1.SubmitResponse
-	20, // 11: agentmesh.v1.LandResult.conflict:type_name -> dkod.v1.MergeConflict
+	21, // 9: agentmesh.v1.LandResult.landed:type_name -> dkod.v1.MergeSuccess
+	22, // 10: agentmesh.v1.LandResult.not_submitted:type_name -> dkod.v1.SubmitResponse
+	23, // 11: agentmesh.v1.LandResult.conflict:type_name -> dkod.v1.MergeConflict
 	8,  // 12: agentmesh.v1.LandResult.gates_failed:type_name -> agentmesh.v1.GatesFailed
-	21, // 13: agentmesh.v1.LandResult.steps:type_name -> dkod.v1.VerifyStepResult
-	22, // 14: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	22, // 15: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	23, // 16: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
-	3,  // 17: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
-	5,  // 18: agentmesh.v1.SessionService.Land:input_type -> agentmesh.v1.LandRequest
-	9,  // 19: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
-	11, // 20: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
-	13, // 21: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
-	4,  // 22: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
-	6,  // 23: agentmesh.v1.SessionService.Land:output_type -> agentmesh.v1.LandResponse
-	10, // 24: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
-	12, // 25: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
-	14, // 26: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
-	22, // [22:27] is the sub-list for method output_type
-	17, // [17:22] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	24, // 13: agentmesh.v1.LandResult.steps:type_name -> dkod.v1.VerifyStepResult
+	25, // 14: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	25, // 15: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	15, // 16: agentmesh.v1.OfferResponse.left:type_name -> agentmesh.v1.LeftWork
+	26, // 17: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
+	3,  // 18: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
+	5,  // 19: agentmesh.v1.SessionService.Land:input_type -> agentmesh.v1.LandRequest
+	9,  // 20: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
+	11, // 21: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
+	13, // 22: agentmesh.v1.SessionService.Offer:input_type -> agentmesh.v1.OfferRequest
+	16, // 23: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
+	4,  // 24: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
+	6,  // 25: agentmesh.v1.SessionService.Land:output_type -> agentmesh.v1.LandResponse
+	10, // 26: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
+	12, // 27: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
+	14, // 28: agentmesh.v1.SessionService.Offer:output_type -> agentmesh.v1.OfferResponse
+	17, // 29: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
+	24, // [24:30] is the sub-list for method output_type
+	18, // [18:24] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_session_proto_init() }
@@ -1246,14 +1432,14 @@ func file_agentmesh_v1_session_proto_init() {
 		(*LandResult_Conflict)(nil),
 		(*LandResult_GatesFailed)(nil),
 	}
-	file_agentmesh_v1_session_proto_msgTypes[12].OneofWrappers = []any{}
+	file_agentmesh_v1_session_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_session_proto_rawDesc), len(file_agentmesh_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,6 +8,7 @@ package agentmeshv1
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -23,6 +24,7 @@ const (
 	SessionService_Land_FullMethodName   = "/agentmesh.v1.SessionService/Land"
 	SessionService_Sync_FullMethodName   = "/agentmesh.v1.SessionService/Sync"
 	SessionService_Revert_FullMethodName = "/agentmesh.v1.SessionService/Revert"
+	SessionService_Offer_FullMethodName  = "/agentmesh.v1.SessionService/Offer"
 	SessionService_Events_FullMethodName = "/agentmesh.v1.SessionService/Events"
 )
 
@@ -45,6 +47,10 @@ type SessionServiceClient interface {
 	// Writes the inverse of a landed version into the session, to be landed like
 	// any other edit. What has changed since is a conflict.
 	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error)
+	// For a client that keeps a Watch open for as long as it lives. Once that has
+	// ended, this session's identity may resume it by its changeset's id. Gives the
+	// work that the identity has left on this node in that way.
+	Offer(ctx context.Context, in *OfferRequest, opts ...grpc.CallOption) (*OfferResponse, error)
 	// Watch, with a cursor that resumes on any node. The first message has no
 	// event, and gives the cursor that the stream starts after.
 	Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventsResponse], error)
@@ -107,6 +113,16 @@ func (c *sessionServiceClient) Revert(ctx context.Context, in *RevertRequest, op
 	return out, nil
 }
 
+func (c *sessionServiceClient) Offer(ctx context.Context, in *OfferRequest, opts ...grpc.CallOption) (*OfferResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(OfferResponse)
+	err := c.cc.Invoke(ctx, SessionService_Offer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) Events(ctx context.Context, in *EventsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[EventsResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &SessionService_ServiceDesc.Streams[1], SessionService_Events_FullMethodName, cOpts...)
@@ -145,6 +161,10 @@ type SessionServiceServer interface {
 	// Writes the inverse of a landed version into the session, to be landed like
 	// any other edit. What has changed since is a conflict.
 	Revert(context.Context, *RevertRequest) (*RevertResponse, error)
+	// For a client that keeps a Watch open for as long as it lives. Once that has
+	// ended, this session's identity may resume it by its changeset's id. Gives the
+	// work that the identity has left on this node in that way.
+	Offer(context.Context, *OfferRequest) (*OfferResponse, error)
 	// Watch, with a cursor that resumes on any node. The first message has no
 	// event, and gives the cursor that the stream starts after.
 	Events(*EventsRequest, grpc.ServerStreamingServer[EventsResponse]) error
@@ -169,6 +189,9 @@ func (UnimplementedSessionServiceServer) Sync(context.Context, *SyncRequest) (*S
 }
 func (UnimplementedSessionServiceServer) Revert(context.Context, *RevertRequest) (*RevertResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Revert not implemented")
+}
+func (UnimplementedSessionServiceServer) Offer(context.Context, *OfferRequest) (*OfferResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Offer not implemented")
 }
 func (UnimplementedSessionServiceServer) Events(*EventsRequest, grpc.ServerStreamingServer[EventsResponse]) error {
 	return status.Error(codes.Unimplemented, "method Events not implemented")
@@ -259,6 +282,24 @@ func _SessionService_Revert_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_Offer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(OfferRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).Offer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_Offer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).Offer(ctx, req.(*OfferRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_Events_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(EventsRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -288,6 +329,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Revert",
 			Handler:    _SessionService_Revert_Handler,
+		},
+		{
+			MethodName: "Offer",
+			Handler:    _SessionService_Offer_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -25,7 +25,7 @@ func (r Repo) AddPack(ctx context.Context, entries []PackEntry, load func(gitobj
 	reader, writer := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := writePack(writer, entries, load)
+		err := WritePack(writer, entries, load)
 		writer.CloseWithError(err)
 		written <- err
 	}()
@@ -37,7 +37,8 @@ func (r Repo) AddPack(ctx context.Context, entries []PackEntry, load func(gitobj
 	return err
 }
 
-func writePack(to io.Writer, entries []PackEntry, load func(gitobj.Hash) (gitobj.Object, error)) error {
+// WritePack writes the entries in git's pack format.
+func WritePack(to io.Writer, entries []PackEntry, load func(gitobj.Hash) (gitobj.Object, error)) error {
 	const packVersion = 2
 	checksum := sha1.New()
 	// A buffered writer keeps its first error for Flush to return.

@@ -44,6 +44,7 @@ func goModules(_, t *Tree) []Project {
 			p.Fetch = []Fetch{{Script: prefix + "go version", Gist: prefix + "go version # fetches a newer Go, if go.mod asks for one", Optional: true}}
 		} else {
 			p.Fetch = []Fetch{{Script: prefix + "go mod download"}}
+			p.ByHand = []string{prefix + "go mod download"}
 		}
 		p.add(Typecheck, Command{Script: prefix + GoCompile, Whole: "./...", Narrow: GoPackages, CompilesGo: true})
 		p.add(Typecheck, Command{Script: prefix + "go build -o /dev/null", Whole: "./...", Narrow: GoPrograms, CompilesGo: true})

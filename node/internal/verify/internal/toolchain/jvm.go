@@ -68,6 +68,7 @@ func mavenProjects(head, t *Tree) []Project {
 		p.Fetch = append(p.Fetch, Fetch{Script: askMaven, Gist: "mvn validate # an empty project, to learn the default repository", Ask: askedRepo})
 		const mvn = "mvn --batch-mode --no-transfer-progress "
 		p.Prepare = []Command{{Script: mvn + "test-compile"}}
+		p.ByHand = []string{byWrapper(t, dir, "mvnw", "mvn") + " --batch-mode test-compile"}
 		p.add(Typecheck, Command{Script: mvn + "test-compile"})
 		p.add(Tests, Command{Script: mvn + "test"})
 		projects = append(projects, p)
@@ -118,8 +119,17 @@ func gradleProjects(head, t *Tree) []Project {
 		p.Env = []string{"GRADLE_USER_HOME=$DEPS/gradle"}
 		p.Fetch = append(p.Fetch, Fetch{Script: askGradle, Gist: "gradle help # an empty project, to learn the default repositories", Ask: askedRepo})
 		p.Prepare = []Command{{Script: "gradle --no-daemon testClasses"}}
+		p.ByHand = []string{byWrapper(t, dir, "gradlew", "gradle") + " testClasses"}
 		p.add(Tests, Command{Script: "gradle --no-daemon test"})
 		projects = append(projects, p)
 	}
 	return projects
+}
+
+// byWrapper is how a person starts a build tool in dir.
+func byWrapper(t *Tree, dir, wrapper, tool string) string {
+	if t.first(dir, wrapper) != "" {
+		return "sh " + wrapper
+	}
+	return tool
 }

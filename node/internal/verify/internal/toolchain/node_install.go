@@ -132,6 +132,7 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 		if lock != "" {
 			install.Script = manager.frozen
 		}
+		p.ByHand = []string{manager.byHand(version, install.Script)}
 		if manager.name == "pnpm" && lock != "" { // what the project's hooks did is in the lock file, so they need not run
 			install.Gist, install.Script = install.Script, `sed -i.old '/^pnpmfileChecksum:/d' pnpm-lock.yaml && rm pnpm-lock.yaml.old && `+install.Script
 		}
@@ -152,6 +153,22 @@ func installNode(t *Tree, root packageJSON, members []packageJSON) (Project, pac
 		}
 	}
 	return p, manager
+}
+
+// scriptsOff matches what keeps an install from running code. A person's own install runs it.
+var scriptsOff = regexp.MustCompile(` --(ignore-scripts|ignore-pnpmfile|mode=skip-build)`)
+
+// byHand spells an install for a machine that may lack the package manager.
+func (m packageManager) byHand(version, install string) string {
+	install = scriptsOff.ReplaceAllString(install, "")
+	if m.release == "" {
+		return install
+	}
+	release := m.release
+	if version != "" {
+		release = release[:strings.LastIndex(release, "@")+1] + version
+	}
+	return fmt.Sprintf("if command -v %s >/dev/null; then %s; else npx --yes --package %s %[2]s; fi", m.name, install, release)
 }
 
 // addManager fetches the package manager itself, unless the node has the right one. If that fails, the node's will do.

@@ -37,7 +37,9 @@ func submodules(_, t *Tree) []Project {
 	}
 	// One at a time, since a documentation theme that cannot be fetched need not keep the rest away.
 	for _, dir := range p.Manifests {
-		p.Fetch = append(p.Fetch, Fetch{Script: "git submodule update --init --recursive -- " + Quote(dir), Env: []string{"GIT_TERMINAL_PROMPT=0"}, Optional: true})
+		update := "git submodule update --init --recursive -- " + Quote(dir)
+		p.ByHand = append(p.ByHand, update)
+		p.Fetch = append(p.Fetch, Fetch{Script: update, Env: []string{"GIT_TERMINAL_PROMPT=0"}, Optional: true})
 	}
 	return []Project{p}
 }

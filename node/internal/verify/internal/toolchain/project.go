@@ -96,6 +96,8 @@ type Project struct {
 	Fetch  []Fetch
 	// Prepare runs once after Fetch, with no network, for the dependencies' install scripts and builds.
 	Prepare []Command
+	// ByHand is the same install for a person's own checkout, outside the sandbox: lines for sh, in Dir.
+	ByHand []string
 	// Repositories is not nil for a build that resolves as it runs. These are the ones that the head names.
 	Repositories []string
 

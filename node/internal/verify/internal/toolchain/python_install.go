@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -163,7 +164,8 @@ func (p *Project) withUv(packages []pyproject, link string) {
 	p.Needs = []Tool{{"uv", "uv from https://docs.astral.sh/uv"}}
 	p.Installed = append(p.Installed, "UV_PROJECT_ENVIRONMENT="+strings.TrimPrefix(p.Installed[0], "VIRTUAL_ENV="),
 		"UV_PYTHON_INSTALL_DIR=$CACHE/python", "UV_LINK_MODE=copy", "UV_OFFLINE=1", "UV_NO_SYNC=1")
-	sync := "uv sync --all-packages --no-install-local --no-build"
+	const onlyWheels = " --no-install-local --no-build"
+	sync := "uv sync --all-packages" + onlyWheels
 	if path.Base(p.From) == "uv.lock" {
 		sync += " --frozen"
 	}
@@ -177,12 +179,14 @@ func (p *Project) withUv(packages []pyproject, link string) {
 	// A .python-version may name a program, which must not be one of the project's.
 	p.fetchPython("uv venv", `! grep -qs / .python-version && uv venv --quiet "$VIRTUAL_ENV"`+link)
 	p.fetchPython(sync, sync)
+	p.ByHand = []string{strings.Replace(sync, onlyWheels, "", 1)}
 }
 
 func (p *Project) withPoetry(root pyproject, link string) {
 	p.Needs = append(p.Needs, Tool{"poetry", "Poetry from https://python-poetry.org"})
 	p.Installed = append(p.Installed, "POETRY_INSTALLER_ONLY_BINARY=:all:", "POETRY_KEYRING_ENABLED=false")
-	install := "poetry install --no-interaction --no-plugins --no-root --no-directory"
+	const onlyOthers = " --no-plugins --no-root --no-directory"
+	install := "poetry install --no-interaction" + onlyOthers
 	for _, group := range testGroups {
 		if root.Tool.Poetry.Group[group] != nil || root.Groups[group] != nil {
 			install += " --with " + group
@@ -192,6 +196,7 @@ func (p *Project) withPoetry(root pyproject, link string) {
 	}
 	p.fetchPython("python3 -m venv .venv", newVenv+link)
 	p.fetchPython(install, install)
+	p.ByHand = []string{"POETRY_VIRTUALENVS_IN_PROJECT=true " + strings.Replace(install, onlyOthers, "", 1)}
 	p.add(Install, Command{Script: "poetry install --no-interaction --only-root", Blame: IfHeadPasses})
 }
 
@@ -200,6 +205,7 @@ func (p *Project) withPip(t *Tree, packages []pyproject, wanted requirements, li
 	p.Refusal = cmp.Or(p.Refusal, wanted.refusal)
 	p.Manifests = append(p.Manifests, wanted.files...)
 	asksSetuptools := t.first(p.Dir, "setup.py") != "" || strings.Contains(t.Text(path.Join(p.Dir, "setup.cfg")), "install_requires")
+	p.ByHand = pipByHand(t, packages, wanted)
 	if len(wanted.lines) == 0 && !asksSetuptools { // a project that declares nothing counts on what the machine has
 		p.fetchPython("python3 -m venv --system-site-packages .venv", newVenv+link+" && "+lendAll)
 		return
@@ -222,6 +228,26 @@ func (p *Project) withPip(t *Tree, packages []pyproject, wanted requirements, li
 	// The node's packages would hide an import that the project forgot to declare, so they serve only where the index cannot.
 	install := fmt.Sprintf(`"$VIRTUAL_ENV/bin/python"%s -r "$DEPS/%s-r.txt" -c "$DEPS/%[2]s-c.txt" "$@"`, pipInstall, name)
 	p.fetchPython(gist, fmt.Sprintf(`%s || { %s && %[1]s --no-index 2>/dev/null && echo "The node's own packages stand in."; }`, install, lendAll))
+}
+
+// pipByHand installs into .venv. The first package is the project's own.
+func pipByHand(t *Tree, packages []pyproject, wanted requirements) []string {
+	dir, arguments := packages[0].dir, slices.Clone(wanted.lines)
+	for _, m := range packages {
+		if m.builds(t) {
+			local, _ := filepath.Rel(dir, m.dir) // both are from the tree's root
+			arguments = append(arguments, "--editable", "./"+local)
+		}
+	}
+	if len(arguments) == 0 {
+		return nil
+	}
+	// Options and constraints are read as from a file.
+	install := ".venv/bin/python -m pip install " + Quote(arguments...)
+	if settings := slices.Concat(wanted.options, wanted.constraints); len(settings) > 0 {
+		install = `printf '%s\n' ` + Quote(settings...) + " >.venv/constraints.txt && " + install + " --constraint .venv/constraints.txt"
+	}
+	return []string{"python3 -m venv .venv", install}
 }
 
 // askSetuptools prints what a package and its tests need, which only running its setup.py can tell.

@@ -44,6 +44,7 @@ func cargoProjects(_, t *Tree) []Project {
 		if workspace != nil && workspace["default-members"] == nil {
 			members = " --workspace"
 		}
+		p.ByHand = []string{fetch.Script}
 		p.Fetch, p.Prepare = []Fetch{fetch}, []Command{{Script: "cargo test --no-run" + members}}
 		p.add(Typecheck, Command{Script: "cargo test --no-run" + members})
 		if strings.Contains(t.Text(p.From), "lints.clippy") || t.first(dir, "clippy.toml", ".clippy.toml") != "" {

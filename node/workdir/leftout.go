@@ -1,0 +1,133 @@
+package workdir
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// unmeant are the new files that hardly anybody means to land. `git add` overrules them.
+var unmeant = []struct {
+	paths *regexp.Regexp
+	why   string
+}{
+	{regexp.MustCompile(`(^|/)(\.env(\.[^/]+)?|[^/]+\.env|\.envrc|\.netrc|\.pypirc|\.dev\.vars)$`), "it may hold secrets"},
+	{regexp.MustCompile(`(^|/)(\.mcp\.json|opencode\.json|\.aider[^/]*|\.DS_Store|[^/]+\.local(\.(json|md|ya?ml|toml))?)$|(^|/)\.(claude|codex|cursor|gemini|idea|vscode)/`), "it is a tool's local setting"},
+	{regexp.MustCompile(`(\.orig|\.rej|~|\.sw[op]|_(BACKUP|BASE|LOCAL|REMOTE)_\d+(\.[^/]*)?)$`), "a merge or an editor has left it"},
+	{regexp.MustCompile(`(^|/)(node_modules|\.venv|__pycache__)(/|$)`), "it is installed or generated"},
+	{regexp.MustCompile(`/$`), "it is a repository of its own"},
+}
+
+var envSample = regexp.MustCompile(`(?i)(^|[/.])(example|sample|template|dist|defaults)(\.env)?$`)
+
+// Sizes past which a new file is more likely a dump than work.
+const (
+	largeBinary = 1 << 20
+	largeText   = 5 << 20
+)
+
+func whyUnmeant(n name) string {
+	for i, kind := range unmeant {
+		if kind.paths.MatchString(string(n)) && (i > 0 || !envSample.MatchString(string(n))) {
+			return kind.why
+		}
+	}
+	return ""
+}
+
+// whyLeftOut returns "" for an untracked file that lands.
+func (f *Folder) whyLeftOut(n name) string {
+	if why := whyUnmeant(n); why != "" {
+		return why
+	}
+	if isIn(f.state.KeptOut, n) {
+		return "it was ignored until another agent changed the rules"
+	}
+	if isLarge(f.path(n)) {
+		return "it is large"
+	}
+	return ""
+}
+
+// isIn reports whether a set has the path, or a folder above it.
+func isIn(set byName[bool], n name) bool {
+	for dir := range n.folders {
+		if set[dir] {
+			return true
+		}
+	}
+	return set[n]
+}
+
+func isLarge(name string) bool {
+	info, err := os.Lstat(name)
+	if err != nil || !info.Mode().IsRegular() || info.Size() <= largeBinary {
+		return false
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return false // git will say why
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 8000)) // as much as git looks at
+	return info.Size() > largeText || bytes.IndexByte(start, 0) >= 0
+}
+
+func changesIgnoreRules(steps changes) bool {
+	for n := range steps {
+		if path.Base(string(n)) == ".gitignore" {
+			return true
+		}
+	}
+	return false
+}
+
+// ignoredNow lists the ignored files, with a folder in place of all that it holds if a rule names that.
+func ignoredNow(ctx context.Context, git repo) (byName[bool], error) {
+	out, err := git.feed(ctx, "", "status", "--porcelain=v2", "-z", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
+	ignored := byName[bool]{}
+	for _, record := range records(out) {
+		if n, ok := strings.CutPrefix(record, "! "); ok {
+			ignored[name(strings.TrimSuffix(n, "/"))] = true
+		}
+	}
+	return ignored, err
+}
+
+var patternSigns = regexp.MustCompile(`[\\*?[ ]`)
+
+// keepOut has what was ignored before an update stay out, under whatever rules that has brought.
+func (f *Folder) keepOut(ctx context.Context, before byName[bool]) error {
+	if len(before) == 0 {
+		return nil
+	}
+	now, err := ignoredNow(ctx, f.git)
+	if err != nil {
+		return err
+	}
+	var exposed []name
+	for _, n := range before.names() {
+		if !isIn(now, n) {
+			// The state decides, since a .gitignore can overrule git's own list. That list keeps `git add -A` from taking the file.
+			put(&f.state.KeptOut, n, true)
+			exposed = append(exposed, n)
+		}
+	}
+	return f.exclude(exposed)
+}
+
+// exclude has this folder's git ignore some paths.
+func (f *Folder) exclude(names []name) error {
+	var patterns []string
+	for _, n := range names {
+		if !strings.Contains(string(n), "\n") {
+			patterns = append(patterns, "/"+patternSigns.ReplaceAllString(string(n), `\$0`))
+		}
+	}
+	return appendLines(filepath.Join(f.git.gitDir, "info", "exclude"), patterns)
+}

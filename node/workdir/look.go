@@ -1,0 +1,98 @@
+package workdir
+
+import (
+	"context"
+	"io"
+
+	"github.com/agentmesh/agentmesh/node/client"
+
+	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
+	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
+)
+
+// Edits lists the files that a landing would send. Each one's text is "added", "changed" or "deleted".
+type Edits []Note
+
+func describe(snap *snapshot) Edits {
+	edits := Edits{}
+	for _, n := range snap.edits.names() {
+		how := "changed"
+		if edit := snap.edits[n]; !edit.from.exists() {
+			how = "added"
+		} else if !edit.to.exists() {
+			how = "deleted"
+		}
+		edits = append(edits, Note{string(n), how})
+	}
+	return edits
+}
+
+// Status is how a folder stands.
+type Status struct {
+	Codebase  string `json:"codebase"`
+	Agent     string `json:"agent"`
+	Intent    string `json:"intent"`
+	Version   string `json:"version"`
+	Edits     Edits  `json:"edits"`
+	LeftOut   []Note `json:"left_out,omitempty"`
+	Conflicts []Note `json:"conflicts,omitempty"`
+	Changeset string `json:"changeset,omitempty"`
+	// Overlaps are the symbols that other agents are changing too.
+	Overlaps []*dkodv1.ConflictWarning `json:"overlaps,omitempty"`
+	// Landed is what an interrupted Land turns out to have landed. The folder still shows it as edits, until Sync or Land.
+	Landed *agentmeshv1.LandedTree `json:"landed,omitempty"`
+	// Untold is why the node has not heard of the edits, if it has not. The last three are then unknown.
+	Untold error `json:"-"`
+
+	base, tree string
+}
+
+// Look reads the folder, and tells the node of its edits, so that other agents are warned of them. It changes no file.
+func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
+	s, untold := f.begin(ctx, c)
+	if untold != nil {
+		if f.first != nil || f.state.Commit == "" || f.state.Updating != nil {
+			return Status{}, untold
+		}
+		s = nil
+	}
+	snap, err := f.snapshot(ctx, s)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{
+		Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Version: f.state.Version,
+		Edits: describe(snap), LeftOut: snap.leftOut, Untold: untold, base: snap.base, tree: snap.tree,
+	}
+	if status.Conflicts, err = f.openConflicts(ctx, snap); err != nil {
+		return Status{}, err
+	}
+	for _, n := range f.state.Conflicts.names() {
+		if open := f.state.Conflicts[n]; open.Kind == acrossFiles {
+			status.Conflicts = append(status.Conflicts, open.note(n))
+		}
+	}
+	if s != nil {
+		var at *standing
+		if at, status.Untold = f.share(ctx, s, snap); at != nil {
+			status.Changeset, status.Overlaps, status.Landed = at.changeset, at.overlaps, at.landed
+		}
+	}
+	return status, nil
+}
+
+// WritePatch prints a status's edits as a git patch.
+func (f *Folder) WritePatch(ctx context.Context, status Status, out io.Writer) error {
+	if len(status.Edits) == 0 {
+		return nil
+	}
+	args := []string{"diff-tree", "-p", "--binary", "--find-renames", "--ignore-submodules", status.base, status.tree, "--"}
+	// The tree also differs from its base where the folder is behind.
+	if len(f.state.Behind) > 0 {
+		for _, edit := range status.Edits {
+			args = append(args, edit.Path)
+		}
+	}
+	_, err := f.git.stream(ctx, nil, out, args...)
+	return err
+}

@@ -1,0 +1,198 @@
+package workdir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/client"
+)
+
+// maxNewFiles is a session's limit. Past it there is no point in reading them.
+const maxNewFiles = 5000
+
+// snapshot is the folder's work at one moment, as git would commit it.
+type snapshot struct {
+	// head is HEAD, and base the newest version that it descends from.
+	head, base string
+	// tree has the tracked files as they are on disk, and the new files that land. index holds the same.
+	tree, index string
+	// usersIndex is how the user's own index stood.
+	usersIndex stamp
+	edits      changes
+	// untracked are the new files of tree that the user has not added.
+	untracked byName[bool]
+	leftOut   []Note
+}
+
+// snapshot reads the folder. With no session, it does not look for versions that HEAD has gained by other means.
+func (f *Folder) snapshot(ctx context.Context, s *client.Session) (*snapshot, error) {
+	if err := f.requireGitAtRest(); err != nil {
+		return nil, err
+	}
+	scratch, err := f.newScratch()
+	if err != nil {
+		return nil, err
+	}
+	snap := &snapshot{index: filepath.Join(scratch, "index"), usersIndex: stampOf(f.git.ownIndex()), untracked: byName[bool]{}}
+	if err := copyIndex(f.git.ownIndex(), snap.index); err != nil {
+		return nil, fmt.Errorf("%w: `git reset` makes the index anew, and keeps your files", err)
+	}
+	git := f.git.withIndex(snap.index)
+	gone, touched, err := f.readStatus(ctx, git, snap)
+	if err != nil {
+		return nil, err
+	}
+	// Git will not look for a file whose folder has become a symlink.
+	if err := git.setEntries(ctx, gone); err != nil {
+		return nil, err
+	}
+	if len(touched) > 0 {
+		if _, err := git.feed(ctx, listed(touched), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
+			return nil, err
+		}
+	}
+	if snap.tree, err = git.run(ctx, "write-tree"); err != nil {
+		return nil, err
+	}
+	if snap.base, err = f.baseOf(ctx, s, snap.head); err != nil {
+		return nil, err
+	}
+	return snap, f.findEdits(ctx, snap)
+}
+
+// requireGitAtRest refuses to take half of a rebase for the agent's work.
+func (f *Folder) requireGitAtRest() error {
+	for file, command := range map[string]string{
+		"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert", "BISECT_LOG": "bisect",
+	} {
+		if exists(filepath.Join(f.git.gitDir, file)) {
+			return fmt.Errorf("a `git %s` is under way in the folder: finish it or abort it first", command)
+		}
+	}
+	return nil
+}
+
+// readStatus sets the snapshot's head, and returns the paths that the index must drop, and those at which it must take what is on disk.
+func (f *Folder) readStatus(ctx context.Context, git repo, snap *snapshot) (gone byName[entry], touched []name, err error) {
+	var out strings.Builder
+	warnings, err := git.stream(ctx, nil, &out, "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
+	if err != nil {
+		return nil, nil, err
+	}
+	if strings.Contains(warnings, "could not open directory") {
+		return nil, nil, fmt.Errorf("new files could be missed: make the folder readable, or add it to .gitignore: %s", strings.TrimSpace(warnings))
+	}
+	var unmerged []name
+	for _, record := range records(out.String()) {
+		switch kind, rest, _ := strings.Cut(record, " "); kind {
+		case "#":
+			if head, ok := strings.CutPrefix(rest, "branch.oid "); ok {
+				snap.head = head
+			}
+		case "1":
+			switch n := lastField(rest, 8); {
+			case rest[1] == 'D':
+				put(&gone, n, entry{})
+			case rest[1] != '.':
+				touched = append(touched, n)
+			}
+		case "u":
+			unmerged = append(unmerged, lastField(rest, 10))
+		case "?":
+			snap.untracked[name(rest)] = true
+		}
+	}
+	if len(unmerged) > 0 {
+		return nil, nil, fmt.Errorf("git has a conflict of its own in %q: settle it, and `git add` the file", unmerged[0])
+	}
+	for _, n := range snap.untracked.names() {
+		if why := f.whyLeftOut(n); why != "" {
+			snap.leftOut = append(snap.leftOut, Note{string(n), why})
+			delete(snap.untracked, n)
+		}
+	}
+	if len(snap.untracked) > maxNewFiles {
+		return nil, nil, fmt.Errorf("the folder has %d new files, such as %q, and the limit is %d: add build output to .gitignore, or land them in parts",
+			len(snap.untracked), snap.untracked.names()[len(snap.untracked)/2], maxNewFiles)
+	}
+	return gone, append(touched, snap.untracked.names()...), nil
+}
+
+// lastField returns the path that ends a record of so many fields.
+func lastField(record string, fields int) name {
+	parts := strings.SplitN(record, " ", fields)
+	return name(parts[len(parts)-1])
+}
+
+// baseOf asks git, and not the folder's state: after a checkout of an older version, what has landed since is not the agent's to undo.
+func (f *Folder) baseOf(ctx context.Context, s *client.Session, head string) (base string, err error) {
+	newest := f.state.Commit
+	if head == newest {
+		return head, nil
+	}
+	if s != nil {
+		if newest, err = f.catchUp(ctx, s, ""); err != nil {
+			return "", err
+		}
+	}
+	if base, err = f.git.run(ctx, "merge-base", head, newest); err != nil {
+		return "", errors.Join(fmt.Errorf("HEAD does not descend from the codebase: `git reset %s` puts it back, and keeps your files", f.state.Commit), ctx.Err())
+	}
+	return base, nil
+}
+
+func (f *Folder) findEdits(ctx context.Context, snap *snapshot) (err error) {
+	if snap.edits, err = f.git.diff(ctx, snap.base, snap.tree); err != nil {
+		return err
+	}
+	for n, edit := range snap.edits {
+		if behind, ok := f.state.Behind[n]; ok && snap.base == f.state.Commit {
+			edit.from = behind
+			snap.edits[n] = edit
+		}
+		if edit.from == edit.to {
+			delete(snap.edits, n)
+		} else if edit.from.Mode == modeSubmodule || edit.to.Mode == modeSubmodule {
+			snap.leftOut = append(snap.leftOut, Note{string(n), "a submodule changes only upstream, and comes in with `agentmesh pull`"})
+			delete(snap.edits, n)
+		}
+	}
+	return nil
+}
+
+// requireFilters refuses a file under a filter that git has no program for. Git would store it raw, with no word.
+func (f *Folder) requireFilters(ctx context.Context, snap *snapshot) error {
+	written := slices.DeleteFunc(snap.edits.names(), func(n name) bool { return !snap.edits[n].to.isRegular() })
+	if len(written) == 0 {
+		return nil
+	}
+	// The attribute files are on disk, so git need not load an index.
+	out, err := f.git.withIndex(snap.index+".none").feed(ctx, listed(written), "check-attr", "-z", "--stdin", "filter")
+	if err != nil {
+		return err
+	}
+	ready := map[string]bool{"unspecified": true, "unset": true, "set": true}
+	for answer := range slices.Chunk(records(out), 3) {
+		file, filter := answer[0], answer[len(answer)-1]
+		for _, key := range []string{"clean", "process"} {
+			if !ready[filter] {
+				program, _ := f.git.run(ctx, "config", "filter."+filter+"."+key) // it fails if there is none
+				ready[filter] = program != ""
+			}
+		}
+		if !ready[filter] {
+			return &Refused{fmt.Sprintf("%q is under the filter %q of .gitattributes, which git is not set up for here, so it would land raw. "+
+				"Set that up in the folder, as with `git lfs install` or `git-crypt unlock`, then run `git add --renormalize` on the file", file, filter)}
+		}
+	}
+	return nil
+}
+
+// Refused is the error for edits that the folder itself will not send.
+type Refused struct{ why string }
+
+func (e *Refused) Error() string { return e.why }
