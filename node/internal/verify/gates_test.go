@@ -67,7 +67,7 @@ func TestOnlyStandardRetries(t *testing.T) {
 
 	strict := failsOnce("strict", filepath.Join(t.TempDir(), "ran"))
 	for range 2 {
-		if !expect(t, r, strict, nil, "gate-1:failed").Stands {
+		if !expect(t, r, strict, files{"notes.txt": "changed"}, "gate-1:failed").Stands {
 			t.Error("a failure does not stand under strict")
 		}
 	}
