@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/agentmesh/agentmesh/node/client"
 )
 
@@ -42,21 +44,29 @@ func (f *Folder) snapshot(ctx context.Context, s *client.Session) (*snapshot, er
 		return nil, fmt.Errorf("%w: `git reset` makes the index anew, and keeps your files", err)
 	}
 	git := f.git.withIndex(snap.index)
-	gone, touched, err := f.readStatus(ctx, git, snap)
-	if err != nil {
+	// Looking for new files takes about as long as making a tree of the tracked ones, which is the result if there are none.
+	var looks errgroup.Group
+	looks.Go(func() (err error) {
+		if _, err = git.run(ctx, "add", "--update"); err == nil {
+			snap.tree, err = git.run(ctx, "write-tree")
+		}
+		return err
+	})
+	looks.Go(func() error {
+		err := f.findNewFiles(ctx, snap)
+		snap.head = f.head(ctx)
+		return err
+	})
+	if err := looks.Wait(); err != nil {
 		return nil, err
 	}
-	// Git will not look for a file whose folder has become a symlink.
-	if err := git.setEntries(ctx, gone); err != nil {
-		return nil, err
-	}
-	if len(touched) > 0 {
-		if _, err := git.feed(ctx, listed(touched), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
+	if len(snap.untracked) > 0 {
+		if _, err := git.feed(ctx, listed(snap.untracked.names()), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
 			return nil, err
 		}
-	}
-	if snap.tree, err = git.run(ctx, "write-tree"); err != nil {
-		return nil, err
+		if snap.tree, err = git.run(ctx, "write-tree"); err != nil {
+			return nil, err
+		}
 	}
 	if snap.base, err = f.baseOf(ctx, s, snap.head); err != nil {
 		return nil, err
@@ -76,56 +86,33 @@ func (f *Folder) requireGitAtRest() error {
 	return nil
 }
 
-// readStatus sets the snapshot's head, and returns the paths that the index must drop, and those at which it must take what is on disk.
-func (f *Folder) readStatus(ctx context.Context, git repo, snap *snapshot) (gone byName[entry], touched []name, err error) {
+// findNewFiles sorts the untracked files into those that land and those that are left out.
+func (f *Folder) findNewFiles(ctx context.Context, snap *snapshot) error {
 	var out strings.Builder
-	warnings, err := git.stream(ctx, nil, &out, "status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
+	warnings, err := f.git.stream(ctx, nil, &out, "ls-files", "-z", "-t", "--others", "--exclude-standard", "--unmerged")
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	if strings.Contains(warnings, "could not open directory") {
-		return nil, nil, fmt.Errorf("new files could be missed: make the folder readable, or add it to .gitignore: %s", strings.TrimSpace(warnings))
+		return fmt.Errorf("new files could be missed: make the folder readable, or add it to .gitignore: %s", strings.TrimSpace(warnings))
 	}
-	var unmerged []name
 	for _, record := range records(out.String()) {
-		switch kind, rest, _ := strings.Cut(record, " "); kind {
-		case "#":
-			if head, ok := strings.CutPrefix(rest, "branch.oid "); ok {
-				snap.head = head
-			}
-		case "1":
-			switch n := lastField(rest, 8); {
-			case rest[1] == 'D':
-				put(&gone, n, entry{})
-			case rest[1] != '.':
-				touched = append(touched, n)
-			}
-		case "u":
-			unmerged = append(unmerged, lastField(rest, 10))
-		case "?":
-			snap.untracked[name(rest)] = true
+		path, isNew := strings.CutPrefix(record, "? ")
+		if !isNew {
+			_, path, _ = strings.Cut(record, "\t")
+			return fmt.Errorf("git has a conflict of its own in %q: settle it, and `git add` the file", path)
 		}
-	}
-	if len(unmerged) > 0 {
-		return nil, nil, fmt.Errorf("git has a conflict of its own in %q: settle it, and `git add` the file", unmerged[0])
-	}
-	for _, n := range snap.untracked.names() {
-		if why := f.whyLeftOut(n); why != "" {
-			snap.leftOut = append(snap.leftOut, Note{string(n), why})
-			delete(snap.untracked, n)
+		if why := f.whyLeftOut(name(path)); why != "" {
+			snap.leftOut = append(snap.leftOut, Note{path, why})
+		} else {
+			snap.untracked[name(path)] = true
 		}
 	}
 	if len(snap.untracked) > maxNewFiles {
-		return nil, nil, fmt.Errorf("the folder has %d new files, such as %q, and the limit is %d: add build output to .gitignore, or land them in parts",
+		return fmt.Errorf("the folder has %d new files, such as %q, and the limit is %d: add build output to .gitignore, or land them in parts",
 			len(snap.untracked), snap.untracked.names()[len(snap.untracked)/2], maxNewFiles)
 	}
-	return gone, append(touched, snap.untracked.names()...), nil
-}
-
-// lastField returns the path that ends a record of so many fields.
-func lastField(record string, fields int) name {
-	parts := strings.SplitN(record, " ", fields)
-	return name(parts[len(parts)-1])
+	return nil
 }
 
 // baseOf asks git, and not the folder's state: after a checkout of an older version, what has landed since is not the agent's to undo.

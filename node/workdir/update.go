@@ -128,14 +128,13 @@ func (f *Folder) prepare(ctx context.Context, snap *snapshot, at *standing, p *p
 	u := &updating{Dir: dir[len(f.meta)+1:], Head: snap.head}
 	git := f.git.withIndex(filepath.Join(dir, newIndex))
 	if exists(snap.index) {
-		if err := errors.Join(copyIndex(snap.index, git.index), copyIndex(snap.index, filepath.Join(dir, oldIndex))); err != nil {
-			return nil, err
+		if err = errors.Join(copyIndex(snap.index, git.index), copyIndex(snap.index, filepath.Join(dir, oldIndex))); err == nil {
+			err = git.setEntries(ctx, after(p.steps))
 		}
+	} else {
+		_, err = git.run(ctx, "read-tree", at.commit)
 	}
-	if _, err := git.run(ctx, "read-tree", "--reset", "-i", at.commit); err != nil {
-		return nil, err
-	}
-	if err := git.setEntries(ctx, after(p.edits)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	written, err := stageFiles(ctx, git, filepath.Join(dir, newFiles), p)
