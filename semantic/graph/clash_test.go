@@ -314,3 +314,22 @@ func TestClashes(t *testing.T) {
 		}
 	}
 }
+
+func TestADeclarationThatIsRemovedAndMovedAwayClashes(t *testing.T) {
+	const tax, doubled = "def tax(n):\n    return n\n", "def tax(n):\n    return 2 * n\n"
+	base := tree{"a.py": tax + "def net(): pass\n", "b.py": "x = 1\n"}.graph()
+	removed, moved := tree{"a.py": "def net(): pass\n"}, tree{"a.py": "def net(): pass\n", "b.py": "x = 1\n" + doubled}
+	between := func(ours, theirs tree) []Clash {
+		return Revivals(base, ours.onto(base), theirs.onto(base), moved.onto(base), ours.paths(), theirs.paths())
+	}
+	want := []Clash{
+		{"b.py", "tax", "a.py", "tax", "the other change removed tax from a.py, and this change moved it to b.py"},
+		{"b.py", "tax", "b.py", "tax", "this change removed tax from a.py, and the other change moved it to b.py"},
+	}
+	if got := append(between(moved, removed), between(removed, moved)...); !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got := append(between(moved, moved), between(moved, tree{"a.py": tax})...); len(got) > 0 {
+		t.Errorf("with a move by both, or by one alone: %+v", got)
+	}
+}

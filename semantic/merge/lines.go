@@ -3,6 +3,8 @@ package merge
 import (
 	"bytes"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 )
@@ -14,10 +16,13 @@ type lines struct {
 	// file and offset say where the text comes from, for finding its strings and comments.
 	file   *outline.Outline
 	offset int
+	// counts is countLines of the text, made once.
+	counts func() map[string]int
 }
 
 func splitLines(text []byte) lines {
 	l := lines{source: text, starts: make([]int, 1, 2+bytes.Count(text, []byte{'\n'}))}
+	l.counts = sync.OnceValue(func() map[string]int { return countLines(text) })
 	for at := 0; at < len(text); {
 		at = min(outline.LineEnd(text, at)+1, len(text))
 		l.starts = append(l.starts, at)
@@ -39,6 +44,15 @@ func (l lines) number(ids numbering) []int {
 		numbers[i] = ids.of(l.line(i))
 	}
 	return numbers
+}
+
+// countLines counts each line of a text, without the space around it.
+func countLines(text []byte) map[string]int {
+	counts := map[string]int{}
+	for line := range strings.Lines(string(text)) {
+		counts[strings.TrimSpace(line)]++
+	}
+	return counts
 }
 
 func filledLines(text []byte) [][]byte {
@@ -104,9 +118,11 @@ func diffSides(text trio[lines]) trio[[]hunk] {
 func (m *merger) mergeLines(text trio[lines], finely bool) sequence {
 	var out sequence
 	at := 0
+	m.proceed()
 	for _, r := range regions(diffSides(text), touching) {
 		out = append(out, settled(text[base].text(stretch{at, r.in[base].start})))
 		at = r.in[base].end
+		m.proceed()
 		if merged, ok := uncontested(text, r); ok {
 			out = append(out, settled(merged))
 			continue
@@ -119,6 +135,7 @@ func (m *merger) mergeLines(text trio[lines], finely bool) sequence {
 		c := newConflict(placeName(r.in[base].start+1, r.in[base].end), "both sides changed these lines", textsOf(text, r.in))
 		if ok {
 			c.Proposal = append([]byte{}, merged...)
+			c.narrow[ours], c.narrow[theirs] = c.Proposal, c.Proposal
 		}
 		out = append(out, c)
 	}

@@ -54,7 +54,7 @@ func (m *merger) mergeList(lists trio[*outline.List]) *list {
 		}
 	}
 	l.items = make([]item, 0, len(l.code))
-	if !l.arrange() {
+	if m.symbol != nil && !l.keepsItsBearings() || !l.arrange() {
 		return nil
 	}
 	if !m.language.Data {

@@ -8,7 +8,7 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 )
 
-// lostLocal finds a variable of a symbol that one side removed or renamed, with
+// lostLocal finds a variable or parameter of a symbol that one side removed or renamed, with
 // all its uses, while the other side added a use. It returns "" if there is none.
 func (m *merger) lostLocal(x excerpt, merged []byte) string {
 	texts := m.slice(x)
@@ -24,8 +24,8 @@ func (m *merger) lostLocal(x excerpt, merged []byte) string {
 		for _, side := range sides {
 			kept := names[side.other()][name]
 			// A string can use a variable too, so the name must be gone from the whole text.
-			if old.declarations > 0 && !hasWholeWord(texts[side], name) &&
-				kept.uses > old.uses && kept.declarations <= old.declarations && hasWholeWord(merged, name) {
+			if kept.uses > old.uses && kept.declarations <= old.declarations && !hasWholeWord(texts[side], name) &&
+				(old.declarations > 0 || slices.Contains(m.read[base].Parameters(x[base]), name)) && hasWholeWord(merged, name) {
 				return name
 			}
 		}

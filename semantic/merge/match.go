@@ -190,6 +190,9 @@ func (x *matching) pairBest(c candidates, needed func(old, changed *outline.Node
 	for _, i := range c.old {
 		for _, j := range c.changed {
 			old, changed := x.old[i], x.changed[j]
+			if (old.Fixed || changed.Fixed) && old.Key != changed.Key {
+				continue
+			}
 			if least := needed(old, changed); least <= 1 && old.Role == changed.Role && (old.Kind == changed.Kind || old.Name == changed.Name) {
 				if score := x.likeness(old, changed, bags); score >= least {
 					pairs = append(pairs, scored{i, j, score})
@@ -244,6 +247,8 @@ func bagOfMembers(n *outline.Node) bag {
 type member struct {
 	node  trio[*outline.Node] // nil where it is absent
 	index trio[int]           // its position in each list, or -1
+	// rival is what two new members both claim, which makes one member of them although their names differ.
+	rival string
 }
 
 // newest is the member as a side has it, or else as the base did.
@@ -271,7 +276,7 @@ func (m *merger) correlate(nodes trio[[]*outline.Node]) trio[[]*member] {
 	if m.language.Data {
 		m.forgetIdleRenames(nodes, origins)
 	}
-	additions := map[string][]*member{}
+	additions, claimants := map[string][]*member{}, map[string]*member{}
 	for _, side := range sides {
 		for j, n := range nodes[side] {
 			if i := origins[side][j]; i >= 0 {
@@ -282,16 +287,42 @@ func (m *merger) correlate(nodes trio[[]*outline.Node]) trio[[]*member] {
 			if side == ours {
 				place(nil, side, j)
 				additions[identity] = append(additions[identity], members[ours][j])
+				for _, claim := range m.disputedClaims(side, n) {
+					claimants[claim] = members[ours][j]
+				}
 				continue
 			}
 			var twin *member
-			if waiting := additions[identity]; len(waiting) > 0 {
+			for waiting := additions[identity]; len(waiting) > 0 && (twin == nil || twin.node[theirs] != nil); waiting = additions[identity] {
 				twin, additions[identity] = waiting[0], waiting[1:]
+			}
+			if twin == nil || twin.node[theirs] != nil {
+				twin = rivalAmong(claimants, m.disputedClaims(side, n))
 			}
 			place(twin, side, j)
 		}
 	}
 	return members
+}
+
+// disputedClaims lists those of a member's claims that the first pass found twice.
+func (m *merger) disputedClaims(side version, n *outline.Node) []string {
+	if len(m.claimedTwice) == 0 {
+		return nil
+	}
+	claims := m.read[side].Claims(outline.Span{Start: n.Start, End: n.End}, true)
+	return slices.DeleteFunc(claims, func(claim string) bool { return !m.claimedTwice[claim] })
+}
+
+// rivalAmong finds our new member that has one of some claims, or nil.
+func rivalAmong(claimants map[string]*member, claims []string) *member {
+	for _, claim := range claims {
+		if e := claimants[claim]; e != nil && e.node[theirs] == nil {
+			e.rival = claim
+			return e
+		}
+	}
+	return nil
 }
 
 // identity is what two additions must share to be one.

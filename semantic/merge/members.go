@@ -2,8 +2,10 @@ package merge
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/semantic/internal/members"
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -51,13 +53,14 @@ func tailOf(n *outline.Node) outline.Span {
 
 // mergeMember gives the code of a member, or nil if it is gone.
 func (m *merger) mergeMember(e *member) piece {
+	m.proceed()
 	code := e.excerpt(codeOf)
 	texts := m.slice(code)
 	if old := e.node[base]; old != nil && len(m.stillUsed) > 0 {
 		if c := m.removalInUse(e); c != nil {
 			return c
 		}
-		if old.Role == outline.Import && e.allHaveMembers() {
+		if (old.Role == outline.Import || old.Key == members.Script) && e.allHaveMembers() {
 			return m.mergeContainer(e)
 		}
 	}
@@ -118,7 +121,8 @@ func (m *merger) mergeRemoval(e *member) piece {
 		return m.mergeContainer(e)
 	}
 	c := m.conflictOver(e, "one side removed it and the other changed it")
-	c.firm = m.isOneSymbol(e) && m.files[ours].Errors+m.files[theirs].Errors == 0
+	m.symbolInConflict = m.symbolInConflict || e.node[base].Fixed
+	c.firm = e.node[base].Fixed || m.isOneSymbol(e) && m.files[ours].Errors+m.files[theirs].Errors == 0
 	return c
 }
 
@@ -137,6 +141,11 @@ func (m *merger) mergeAdditions(e *member) piece {
 	if texts := m.slice(code); m.sameCode(code, ours, theirs) {
 		return settled(wider(texts[ours], texts[theirs]))
 	}
+	if e.rival != "" {
+		c := m.conflictOver(e, "both sides added "+e.rival)
+		c.firm = true
+		return c
+	}
 	if e.allHaveMembers() && e.node[ours].Members.Extensible && e.node[theirs].Members.Extensible {
 		return m.mergeContainer(e)
 	}
@@ -146,7 +155,10 @@ func (m *merger) mergeAdditions(e *member) piece {
 		return settled(whole)
 	}
 	c := m.conflictOver(e, "both sides added it, differently")
-	c.firm = e.newest().Role == outline.Definition
+	n := e.newest()
+	if c.firm = n.Role == outline.Definition || n.Fixed || m.symbol != nil; m.symbol != nil || n.Fixed && n.Role == outline.Definition {
+		c.Reason = "both sides added the " + cmp.Or(n.Key, "same thing") + ", differently"
+	}
 	return c
 }
 
@@ -159,7 +171,7 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 	c := m.conflictOver(e, "both sides changed it")
 	c.Base, c.Ours, c.Theirs, c.narrow = texts[base], texts[ours], texts[theirs], texts
 	if e.added() {
-		c.Reason, c.Base = "both sides added it, differently", nil
+		c.Reason, c.Base, c.firm = "both sides added it, differently", nil, e.newest().Fixed
 		return c
 	}
 	// Another key with the same value is as likely a replacement as a new name.
@@ -167,7 +179,11 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 		return c
 	}
 	m.mergedAsText = true
-	merged, ok := m.mergeText(x, !e.broken())
+	inside := m.mergeInside(e, x)
+	merged, ok := inside.texts, inside.clean
+	if inside.reason != "" {
+		c.Reason, c.firm = inside.reason, true
+	}
 	if name := m.lostLocal(x, merged[ours]); ok && name != "" {
 		c.Reason, c.firm = "one side removed "+name+", which the other began to use", true
 		return c
@@ -182,15 +198,16 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 		return settled(texts[ours])
 	}
 	if ok && !m.isOneSymbol(e) {
+		if m.language.Data {
+			return settled(merged[ours])
+		}
 		if byLine, ok := m.mergeText(x, false); ok {
 			return settled(byLine[ours])
 		}
 	}
 	m.symbolInConflict = m.symbolInConflict || m.isOneSymbol(e)
-	if ok {
+	if c.narrow = merged; ok {
 		c.Proposal = merged[ours]
-	} else {
-		c.narrow = merged
 	}
 	return c
 }
@@ -265,7 +282,7 @@ func (m *merger) conflictOver(e *member, reason string) *conflictPiece {
 	case named.Qualified != "":
 		c.fit = m.fitter(e)
 	case e.added():
-		c.Symbol = named.Key
+		c.Symbol = cmp.Or(named.Key, e.rival)
 	default:
 		first := m.baseLine(named.Start)
 		c.Symbol = placeName(first, first+bytes.Count(texts[base], []byte{'\n'}))

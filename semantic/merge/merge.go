@@ -7,9 +7,11 @@ package merge
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/semantic/internal/members"
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -54,18 +56,41 @@ func pick(texts trio[[]byte]) (version, bool) {
 // Files merges two versions of the file at path. A nil base means that both
 // sides added the file. The result depends on nothing but the arguments, and
 // may share memory with them.
-func Files(path string, baseText, ourText, theirText []byte, opt Options) (result Result) {
+func Files(path string, baseText, ourText, theirText []byte, opt Options) Result {
+	result, _ := FilesContext(context.Background(), path, baseText, ourText, theirText, opt)
+	return result
+}
+
+// FilesContext is Files for a caller that may go away. Its only error is that of the context, and a result
+// that comes with one is a conflict over the entire file.
+func FilesContext(ctx context.Context, path string, baseText, ourText, theirText []byte, opt Options) (result Result, err error) {
 	texts := trio[[]byte]{baseText, ourText, theirText}
 	// A fault here must stop one merge, with both sides kept, and not the node.
 	defer func() {
-		if fault := recover(); fault != nil {
+		switch fault := recover(); fault {
+		case nil:
+		case abandoned{}:
+			result, err = entireFile("the merge was stopped", texts), ctx.Err()
+		default:
 			result = entireFile(fmt.Sprintf("a bug in agentmesh stopped the merge, so please report it: %v", fault), texts)
 		}
 	}()
-	return mergeFile(path, texts, opt)
+	return mergeFile(ctx, path, texts, opt), nil
 }
 
-func mergeFile(path string, texts trio[[]byte], opt Options) Result {
+// abandoned is the panic that unwinds a merge whose context has ended.
+type abandoned struct{}
+
+// proceed is called between the steps of a merge, each of which has a bound of its own.
+func (m *merger) proceed() {
+	select {
+	case <-m.done:
+		panic(abandoned{})
+	default:
+	}
+}
+
+func mergeFile(ctx context.Context, path string, texts trio[[]byte], opt Options) Result {
 	if texts[base] == nil && !bytes.Equal(texts[ours], texts[theirs]) {
 		return entireFile("both sides added the file, with different content", texts)
 	}
@@ -80,11 +105,58 @@ func mergeFile(path string, texts trio[[]byte], opt Options) Result {
 			return entireFile(fmt.Sprintf("both sides changed a file of more than %d lines", maxLines), texts)
 		}
 	}
-	m := &merger{Options: opt, path: path, language: outline.LanguageOf(path), texts: withOneLineEnding(texts)}
-	for _, v := range versions {
-		m.files[v] = outline.Of(m.language, m.texts[v])
+	m := newMerger(ctx, path, withOneLineEnding(texts), opt)
+	result := m.merge()
+	if !result.Clean() {
+		if plain := m.byBrackets(); plain != nil {
+			if second := plain.merge(); second.Clean() {
+				return second
+			}
+		}
 	}
-	return m.merge()
+	return result
+}
+
+func newMerger(ctx context.Context, path string, texts trio[[]byte], opt Options) *merger {
+	opt.WithinSymbols = opt.WithinSymbols || !members.HasSymbols(path)
+	m := &merger{Options: opt, done: ctx.Done(), path: path, language: outline.LanguageOf(path), texts: texts}
+	var read trio[*members.File]
+	for _, v := range versions {
+		m.proceed()
+		read[v] = members.Read(path, texts[v])
+	}
+	if !slices.Contains(read[:], nil) && slices.ContainsFunc(read[:], (*members.File).HasDocuments) {
+		for _, f := range read {
+			f.ListDocuments()
+		}
+	}
+	m.use(read)
+	return m
+}
+
+func (m *merger) use(read trio[*members.File]) {
+	for v, f := range read {
+		if m.read[v] = f; f != nil {
+			m.files[v], m.language = f.Outline, f.Language
+		}
+	}
+}
+
+// byBrackets is a merger for code whose base the grammar cannot read, as its syntax is newer. It is nil for
+// any other file, and if a side has errors of its own.
+func (m *merger) byBrackets() *merger {
+	if !m.parsed() || m.symbolInConflict || m.files[base].Errors == 0 || max(m.files[ours].Errors, m.files[theirs].Errors) > m.files[base].Errors {
+		return nil
+	}
+	var read trio[*members.File]
+	for v, f := range m.read {
+		if read[v] = f.ByBrackets(); read[v] == nil {
+			return nil
+		}
+	}
+	plain := &merger{Options: m.Options, done: m.done, path: m.path, texts: m.texts, parsedAs: &m.files}
+	plain.use(read)
+	return plain
 }
 
 // withOneLineEnding applies one side's conversion between LF and CRLF to the
@@ -114,13 +186,21 @@ func withOneLineEnding(texts trio[[]byte]) trio[[]byte] {
 // merger holds the state of one merge.
 type merger struct {
 	Options
+	done     <-chan struct{}
 	path     string
-	language *outline.Language // nil without a grammar
+	language *outline.Language // nil for a kind of file that is only lines
 	texts    trio[[]byte]
-	files    trio[*outline.Outline] // each nil without an outline
+	read     trio[*members.File]    // each nil without an outline
+	files    trio[*outline.Outline] // the outlines of those
+	// parsedAs holds the grammar's outlines, where files has others.
+	parsedAs *trio[*outline.Outline]
+	// symbol is the member whose inner lists are being merged, or nil.
+	symbol *excerpt
+	// claimedTwice holds what both sides' new members claim, as the first pass found.
+	claimedTwice map[string]bool
 	// stillUsed holds the names that one side removed and the other began to use.
 	stillUsed map[string]bool
-	// symbolInConflict says that the policy has refused two edits to one symbol.
+	// symbolInConflict says that two changes to one symbol or record were refused, whatever their lines.
 	symbolInConflict bool
 	// mergedAsText says that the result may have both sides' lines within one member.
 	mergedAsText bool
@@ -156,21 +236,43 @@ func (m *merger) merge() Result {
 				return byLine
 			}
 		}
-		return conflicted(tree, conflicts)
+		// Nothing checks the file once its conflicts are settled, so what lies between them is checked now.
+		m.stillUsed, m.claimedTwice = nil, nil
+		if m.doubleClaim(members.Read(m.path, render(tree, narrowed(ours)))) == "" {
+			return m.withConflicts(tree, conflicts)
+		}
+		return m.secondPass(func() Result { return m.withConflicts(tree, conflicts) })
 	}
 	text = m.withBlankLinesOfLineMerge(text)
 	fault := m.fault(text)
 	if fault == "" {
 		return clean(text)
 	}
-	if len(m.stillUsed) > 0 {
-		// A second pass turns the removals into conflicts of their own.
-		tree = m.mergeRoot()
-		if conflicts, _ = survey(tree); len(conflicts) > 0 {
-			return conflicted(tree, conflicts)
+	return m.secondPass(func() Result {
+		byLine := m.mergeByLine()
+		for i := range byLine.Conflicts {
+			byLine.Conflicts[i].Reason = fault
+		}
+		return byLine
+	})
+}
+
+// secondPass merges again with what the checks have found. A removal whose name is still used becomes a conflict
+// of its own, and two members that claim one thing count as one that both sides added.
+func (m *merger) secondPass(otherwise func() Result) Result {
+	if len(m.stillUsed)+len(m.claimedTwice) == 0 {
+		return otherwise()
+	}
+	if tree := m.mergeRoot(); tree != nil {
+		conflicts, text := survey(tree)
+		if len(conflicts) > 0 {
+			return m.withConflicts(tree, conflicts)
+		}
+		if m.fault(text) == "" {
+			return clean(text)
 		}
 	}
-	return m.mergeByLine()
+	return otherwise()
 }
 
 // withBlankLinesOfLineMerge leaves the spacing to a line merge where that agrees on all else.
@@ -188,19 +290,18 @@ func (m *merger) mergeByLine() Result {
 	tree := m.mergeLines(m.wholeFile(), false)
 	conflicts, text := survey(tree)
 	if len(conflicts) > 0 {
-		return conflicted(tree, conflicts)
+		return m.withConflicts(tree, conflicts)
 	}
 	if fault := m.fault(text); fault != "" {
-		return entireFile(fault, m.texts)
+		return m.faultyFile(fault)
 	}
 	return clean(text)
 }
 
-// outlineOfResult parses through Extract, because the caller asks for the facts
+// readResult parses through Extract, because the caller asks for the facts
 // of a merged file next, and they then come from the same parse.
-func (m *merger) outlineOfResult(text []byte) *outline.Outline {
-	if syntax.Extract(m.path, text) == nil {
-		return nil
-	}
-	return outline.Of(m.language, text)
+func (m *merger) readResult(text []byte) *members.File {
+	m.proceed()
+	syntax.Extract(m.path, text)
+	return members.Read(m.path, text)
 }

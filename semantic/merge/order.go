@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/semantic/internal/members"
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
@@ -28,14 +29,7 @@ func (p placement) precedes(q placement) bool { return p.before <= q.after }
 
 // arrange orders the members that remain. It fails if the sides moved things in ways that do not combine.
 func (l *list) arrange() bool {
-	var inPlace trio[[]bool]
-	for _, side := range sides {
-		origins := make([]int, len(l.members[side]))
-		for j, e := range l.members[side] {
-			origins[j] = e.index[base]
-		}
-		inPlace[side] = rising(origins)
-	}
+	inPlace := trio[[]bool]{ours: l.inPlace(ours), theirs: l.inPlace(theirs)}
 	stays := func(e *member, side version) bool { return e.node[side] != nil && inPlace[side][e.index[side]] }
 	moves := func(e *member, side version) bool { return !e.added() && e.node[side] != nil && !stays(e, side) }
 
@@ -74,6 +68,15 @@ func (l *list) arrange() bool {
 		}
 	}
 	return true
+}
+
+// inPlace marks the members that a side neither added nor moved.
+func (l *list) inPlace(side version) []bool {
+	origins := make([]int, len(l.members[side]))
+	for j, e := range l.members[side] {
+		origins[j] = e.index[base]
+	}
+	return rising(origins)
 }
 
 func (l *list) placements(side version, inPlace []bool) []placement {
@@ -133,7 +136,7 @@ func (l *list) joinRuns(ourRun, theirRun []placement) bool {
 		var run []placement
 		for _, p := range runs[side] {
 			// The other side has this one too, somewhere else.
-			if both := p.node[side.other()] != nil; both && (p.added() && p.own().Ordered || l.placed[p.member] && !p.added()) {
+			if both := p.node[side.other()] != nil; both && (p.added() && p.own().Ordered && !l.mayStandAtEither(p.member) || l.placed[p.member] && !p.added()) {
 				return false
 			}
 			if l.stillToPlace(p.member) {
@@ -142,7 +145,7 @@ func (l *list) joinRuns(ourRun, theirRun []placement) bool {
 		}
 		runs[side] = run
 	}
-	contested, ok := contestedOrder(runs)
+	contested, ok := l.contestedOrder(runs)
 	if !ok {
 		return l.interleave(runs)
 	}
@@ -150,16 +153,74 @@ func (l *list) joinRuns(ourRun, theirRun []placement) bool {
 	for _, side := range sides {
 		run, s := runs[side], contested[side]
 		before[side], within[side], after[side] = run[:s.start], run[s.start:s.end], run[s.end:]
-		if slices.ContainsFunc(within[side], func(p placement) bool { return !p.added() || p.node[side.other()] != nil }) ||
-			run[0].own().Listed && len(after[side]) > 0 {
+	}
+	order := l.orderOf(within)
+	if order == members.Any && l.language.Data {
+		return l.interleave(runs)
+	}
+	for _, side := range sides {
+		if order == members.Unknown && (slices.ContainsFunc(within[side], func(p placement) bool { return !p.added() || p.node[side.other()] != nil }) ||
+			runs[side][0].own().Listed && len(after[side]) > 0) {
 			return false
 		}
 	}
-	if !l.interleave(before) {
-		return false
+	return l.interleave(before) && l.addInOrder(within, order) && l.interleave(after)
+}
+
+// orderOf asks the language how two runs of ordered members can stand together.
+func (l *list) orderOf(runs trio[[]placement]) members.Order {
+	var described trio[members.Run]
+	for _, side := range sides {
+		described[side] = members.Run{File: l.read[side], Symbol: outline.Span{End: len(l.texts[side])}}
+		if l.symbol != nil {
+			described[side].Symbol = l.symbol[side]
+		}
+		for _, p := range runs[side] {
+			if !p.added() {
+				return members.Unknown
+			}
+			described[side].Nodes = append(described[side].Nodes, p.own())
+		}
 	}
-	l.addContested(within)
-	return l.interleave(after)
+	return members.Combine(described[ours], described[theirs])
+}
+
+func (l *list) addInOrder(runs trio[[]placement], order members.Order) bool {
+	only := func(side version) (one trio[[]placement]) {
+		one[side] = runs[side]
+		return one
+	}
+	switch {
+	case order == members.Unknown:
+		l.addContested(runs)
+		return true
+	case order == members.TheirsFirst:
+		return l.interleave(only(theirs)) && l.interleave(only(ours))
+	case order == members.Any && runs[ours][0].own().Family != "":
+		return l.interleave(runs)
+	}
+	return l.interleave(only(ours)) && l.interleave(only(theirs))
+}
+
+// mayStandAtEither reports whether a member that both sides added, in different places, means the same in both:
+// only its own family stands between them. One that is a conflict anyway may stand anywhere.
+func (l *list) mayStandAtEither(e *member) bool {
+	if _, inConflict := l.code[e].(*conflictPiece); inConflict {
+		return true
+	}
+	family := e.newest().Family
+	var passed trio[int]
+	for _, side := range sides {
+		if l.comparisons += e.index[side]; l.comparisons > maxComparisons {
+			return false
+		}
+		for _, other := range l.members[side][:e.index[side]] {
+			if n := other.node[side]; n.Ordered && n.Family != family && other.node[side.other()] != nil {
+				passed[side]++
+			}
+		}
+	}
+	return family != "" && passed[ours] == passed[theirs]
 }
 
 // stillToPlace is false for the second of two equal additions. A comment, such
@@ -169,17 +230,21 @@ func (l *list) stillToPlace(e *member) bool {
 }
 
 // contestedOrder finds in each run the members whose order matters and is not known.
-func contestedOrder(runs trio[[]placement]) (contested trio[stretch], found bool) {
+func (l *list) contestedOrder(runs trio[[]placement]) (contested trio[stretch], found bool) {
+	// A record that one side removed and the other changed is a conflict of its own, wherever it stands.
+	ordered := func(p placement) bool {
+		return p.own().Ordered && (p.added() || !p.own().Fixed || p.node[p.side.other()] != nil)
+	}
 	for _, side := range sides {
 		// Runs are in the order of the base, so neighbours with one place need one comparison.
 		var rivals []placement
 		for _, q := range runs[side.other()] {
-			if last := len(rivals) - 1; q.own().Ordered && (last < 0 || rivals[last].after != q.after || rivals[last].before != q.before) {
+			if last := len(rivals) - 1; ordered(q) && (last < 0 || rivals[last].after != q.after || rivals[last].before != q.before) {
 				rivals = append(rivals, q)
 			}
 		}
 		for k, p := range runs[side] {
-			if p.own().Ordered && slices.ContainsFunc(rivals, func(q placement) bool { return !p.precedes(q) && !q.precedes(p) }) {
+			if ordered(p) && slices.ContainsFunc(rivals, func(q placement) bool { return !p.precedes(q) && !q.precedes(p) }) {
 				if contested[side].end == 0 {
 					contested[side].start = k
 				}
@@ -199,7 +264,7 @@ func (l *list) addContested(runs trio[[]placement]) {
 	first := runs[ours][0]
 	line := 0
 	if first.after >= 0 {
-		line = l.baseLine(l.members[base][first.after].node[base].End)
+		line = l.baseLine(l.members[base][first.after].node[base].End - 1)
 	} else if old := l.lists[base]; old != nil && old.Start > 0 {
 		line = l.baseLine(old.Start)
 	}
@@ -294,7 +359,12 @@ type nodeOrder func(a, b *outline.Node, av, bv version) int
 
 // sortOrder finds the rule by which both sides keep the members around their runs sorted, or nil.
 func (l *list) sortOrder(runs trio[[]placement]) nodeOrder {
-	byName := func(n *outline.Node, _ version) string { return n.Name }
+	byName := func(n *outline.Node, _ version) string {
+		if n.Fixed { // the name of a record is that of its list
+			return n.Key
+		}
+		return n.Name
+	}
 	byText := func(n *outline.Node, v version) string { return string(l.files[v].Source[n.Decl:n.CodeEnd]) }
 	for _, key := range []func(*outline.Node, version) string{byName, byText} {
 		for _, fold := range []func(string) string{strings.Clone, strings.ToLower} {

@@ -2,6 +2,7 @@ package merge
 
 import (
 	"bytes"
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -164,10 +165,7 @@ func lawful(path string, texts trio[[]byte], opt Options) (Result, error) {
 			return r, fmt.Errorf("one change alone does not give that change")
 		}
 		// Files answers these without parsing, so the engine is asked too.
-		m := &merger{Options: opt, path: path, language: outline.LanguageOf(path), texts: trivial}
-		for _, v := range versions {
-			m.files[v] = outline.Of(m.language, trivial[v])
-		}
+		m := newMerger(context.Background(), path, trivial, opt)
 		if !m.structured() || m.files[base].Errors+m.files[ours].Errors+m.files[theirs].Errors > 0 {
 			continue
 		}
@@ -177,7 +175,7 @@ func lawful(path string, texts trio[[]byte], opt Options) (Result, error) {
 			}
 		}
 	}
-	result := mergeFile(path, trio[[]byte]{b, texts[ours], texts[theirs]}, opt) // which lets a panic through
+	result := mergeFile(context.Background(), path, trio[[]byte]{b, texts[ours], texts[theirs]}, opt) // which lets a panic through
 	if symbols := symbolsIn(result); len(slices.Compact(slices.Sorted(slices.Values(symbols)))) != len(symbols) || slices.Contains(symbols, "") {
 		return result, fmt.Errorf("the conflicts %q have no unique names", symbols)
 	}
@@ -259,6 +257,9 @@ func FuzzFiles(f *testing.F) {
 	}
 	for i, s := range stories(f) {
 		f.Add(s.path, s.texts[base], s.texts[ours], s.texts[theirs], i%2 == 0)
+	}
+	for i, p := range pictures(f) {
+		f.Add(p.path, p.texts[base], p.texts[ours], p.texts[theirs], i%4 == 0)
 	}
 	f.Fuzz(func(t *testing.T, path string, b, o, th []byte, strict bool) {
 		if _, err := lawful(path, trio[[]byte]{b, o, th}, Options{WithinSymbols: !strict}); err != nil {

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// maxSearched is the longest text, in bytes, that is searched once for each of many lines.
+const maxSearched = 4 << 10
+
 // refine takes a closer look at lines on which a line merge gives up. It tells
 // edited lines from added and removed ones, so that edits to neighbouring lines
 // merge, and edits to one line merge token by token.
@@ -23,6 +26,7 @@ func (m *merger) refine(text trio[lines], whole region) ([]byte, bool) {
 	var added trio[[][]byte]
 	at := whole.in[base].start
 	for _, part := range regions(r.edits, r.meet) {
+		m.proceed()
 		merged, ok := uncontested(text, part)
 		if !ok {
 			if merged, ok = r.settle(part); !ok {
@@ -89,7 +93,12 @@ type refiner struct {
 }
 
 func newLines(old, changed []byte) [][]byte {
-	return slices.DeleteFunc(filledLines(changed), func(line []byte) bool { return bytes.Contains(old, bytes.TrimSpace(line)) })
+	had := func(line []byte) bool { return bytes.Contains(old, bytes.TrimSpace(line)) }
+	if len(old) > maxSearched {
+		counts := countLines(old)
+		had = func(line []byte) bool { return counts[string(bytes.TrimSpace(line))] > 0 }
+	}
+	return slices.DeleteFunc(filledLines(changed), had)
 }
 
 func sharesLine(a, b [][]byte) bool {
@@ -195,21 +204,10 @@ func (r refiner) settle(part region) ([]byte, bool) {
 // movedAway reports whether a line that a side seems to have edited is in fact
 // elsewhere in its text now. The other side's edit would hit the wrong line.
 func (r refiner) movedAway(side version, texts trio[[]byte]) bool {
-	if r.comparisons += len(r.text[base].source); r.comparisons > maxComparisons {
-		return true
-	}
-	count := func(text, wanted []byte) int {
-		n := 0
-		for line := range bytes.Lines(text) {
-			if bytes.Equal(bytes.TrimSpace(line), wanted) {
-				n++
-			}
-		}
-		return n
-	}
+	here, before, now := countLines(texts[side]), r.text[base].counts(), r.text[side].counts()
 	return slices.ContainsFunc(filledLines(texts[base]), func(line []byte) bool {
 		line = bytes.TrimSpace(line)
-		return hasWord(line) && count(texts[side], line) == 0 && count(r.text[side].source, line) >= count(r.text[base].source, line)
+		return hasWord(line) && here[string(line)] == 0 && now[string(line)] >= before[string(line)]
 	})
 }
 

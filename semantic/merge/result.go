@@ -50,7 +50,8 @@ func (r Result) Render(choose func(Conflict) []byte) []byte {
 	})
 }
 
-// Markers gives the merged text with git's markers around the lines in conflict.
+// Markers gives the merged text with git's markers around the lines in conflict. Either side of them has all of the
+// other's changes that fit.
 // A binary file cannot hold them, and is given as our side has it.
 func (r Result) Markers(oursLabel, theirsLabel string) []byte {
 	if r.Clean() {
@@ -64,7 +65,7 @@ func (r Result) Markers(oursLabel, theirsLabel string) []byte {
 	newline := outline.Newline(ourText)
 	ourLines, theirLines := splitLines(ourText), splitLines(theirText)
 	ids := numbering{}
-	hunks := joinClose(diff(ourLines.number(ids), theirLines.number(ids)), ourLines)
+	hunks := joinClose(diff(r.withProposalsApart(ourLines, ids), theirLines.number(ids)), ourLines)
 	if len(hunks) == 0 {
 		hunks = []hunk{{ourLines.all(), theirLines.all()}}
 	}
@@ -87,6 +88,25 @@ func (r Result) Markers(oursLabel, theirsLabel string) []byte {
 	}
 	out.Write(ourLines.text(stretch{at, ourLines.count()}))
 	return out.Bytes()
+}
+
+// withProposalsApart numbers the lines of our rendering. Those that a proposal changes get numbers of their own:
+// both sides have them, so either choice keeps both changes, and they still stand between markers for review.
+func (r Result) withProposalsApart(text lines, ids numbering) []int {
+	numbers := text.number(ids)
+	before := splitLines(render(r.text, func(c *conflictPiece) []byte {
+		if c.Proposal != nil {
+			return c.Base
+		}
+		return c.narrow[ours]
+	}))
+	apart := ids.of(nil) // no line is empty
+	for _, h := range diff(before.number(ids), numbers) {
+		for i := max(0, min(h.side.start, h.side.end-1)); i < h.side.end; i++ {
+			numbers[i] = apart
+		}
+	}
+	return numbers
 }
 
 // joinClose makes one conflict of those with little between them, as git does.
@@ -119,7 +139,7 @@ type (
 // conflictPiece is a conflict in its place.
 type conflictPiece struct {
 	Conflict
-	// narrow holds each side's text with those of the other's edits that fit.
+	// narrow holds each side's text with those of the other's edits that fit. With a proposal, all of them do.
 	narrow trio[[]byte]
 	// fit prepares new text for this place. It is nil where text is taken as it is.
 	fit func(text []byte) []byte

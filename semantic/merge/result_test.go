@@ -2,6 +2,8 @@ package merge
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -204,5 +206,104 @@ func BenchmarkLanding(b *testing.B) {
 				}
 			})
 		}
+	}
+}
+
+// accepted is a text with markers as an editor leaves it when told to take one side of each.
+func accepted(marked []byte, side version) []byte {
+	var out []byte
+	in := base
+	for line := range bytes.Lines(marked) {
+		switch {
+		case bytes.HasPrefix(line, []byte("<<<<<<< ")):
+			in = ours
+		case bytes.HasPrefix(line, []byte("=======")) && in == ours:
+			in = theirs
+		case bytes.HasPrefix(line, []byte(">>>>>>> ")):
+			in = base
+		case in == base || in == side:
+			out = append(out, line...)
+		}
+	}
+	return out
+}
+
+func TestMarkersAroundAProposalLoseNothing(t *testing.T) {
+	file := "LIMITS = {\n%s" + strings.Repeat("    # more\n", 40) + "%s}\n"
+	const a, b = "    'a': 1,\n", "    'b': 2,\n"
+	result := files("a.py", fmt.Sprintf(file, "", ""), fmt.Sprintf(file, a, ""), fmt.Sprintf(file, "", b), Options{})
+	marked := result.Markers("ours", "theirs")
+	if result.Clean() || bytes.Count(marked, []byte("<<<<<<< ")) != 2 {
+		t.Fatalf("each new line should stand between markers:\n%s", marked)
+	}
+	for _, side := range sides {
+		wantText(t, accepted(marked, side), fmt.Sprintf(file, a, b))
+	}
+}
+
+func TestMarkersInAFunctionKeepWhatMerges(t *testing.T) {
+	const file = "def f(a%s):\n    log()\n    return %d\n"
+	result := files("a.py", fmt.Sprintf(file, "", 1), fmt.Sprintf(file, ", b=1", 2), fmt.Sprintf(file, ", c=1", 3), Options{WithinSymbols: true})
+	wantText(t, result.Markers("ours", "theirs"), "def f(a, c=1, b=1):\n    log()\n<<<<<<< ours\n    return 2\n=======\n    return 3\n>>>>>>> theirs\n")
+}
+
+func TestMarkersOfChangesThatAreWrongTogetherKeepTheOthers(t *testing.T) {
+	const file = "package a\n\nconst (\n\tA = %d\n\tM = 0\n%s)\n\nfunc F() { g(%d) }\n\nfunc G() {}\n%s"
+	const inGroup, alone = "\tB = 2\n", "\nconst B = 3\n"
+	result := files("a.go", fmt.Sprintf(file, 1, "", 1, ""), fmt.Sprintf(file, 7, inGroup, 1, ""), fmt.Sprintf(file, 1, "", 8, alone), Options{})
+	marked := result.Markers("ours", "theirs")
+	wantText(t, accepted(marked, ours), fmt.Sprintf(file, 7, inGroup, 8, ""))
+	wantText(t, accepted(marked, theirs), fmt.Sprintf(file, 7, "", 8, alone))
+}
+
+func TestAProposalThatIsWrongIsNotOffered(t *testing.T) {
+	const file = "%sdef f():\n    a(%s)\n    b()\n    c(%s)\n"
+	result := files("a.py", fmt.Sprintf(file, "import os\n\n\n", "os", ""), fmt.Sprintf(file, "", "", ""), fmt.Sprintf(file, "import os\n\n\n", "os", "os"), Options{})
+	if len(result.Conflicts) != 1 || result.Conflicts[0].Proposal != nil || !strings.Contains(result.Conflicts[0].Reason, "removed os") {
+		t.Errorf("conflicts: %+v", result.Conflicts)
+	}
+}
+
+func TestRivalsAreFoundBesideAnotherConflict(t *testing.T) {
+	const file = "N = %d\n\nKEYS = {\n%s    'a': 1,\n    'b': 1,\n%s}\n"
+	result := files("a.py", fmt.Sprintf(file, 1, "", ""), fmt.Sprintf(file, 2, "    'x': 2,\n", ""), fmt.Sprintf(file, 3, "", "    'x': 3,\n"), Options{WithinSymbols: true})
+	if !slices.Equal(symbolsIn(result), []string{"N", "KEYS"}) || !strings.Contains(result.Conflicts[1].Reason, "key x") {
+		t.Errorf("conflicts: %+v", result.Conflicts)
+	}
+}
+
+func TestAMergeStopsWhenItsCallerHasGone(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	merge := func() (Result, error) {
+		return FilesContext(ctx, "a.txt", []byte("a\nb\nc\n"), []byte("A\nb\nc\n"), []byte("a\nb\nC\n"), Options{})
+	}
+	if result, err := merge(); err != nil || !result.Clean() {
+		t.Fatalf("conflicts %q, error %v", symbolsIn(result), err)
+	}
+	cancel()
+	if result, err := merge(); !errors.Is(err, context.Canceled) || result.Clean() {
+		t.Errorf("conflicts %q, error %v", symbolsIn(result), err)
+	}
+}
+
+// BenchmarkRepeatingLines has one side write a file of short lines anew, and the other append to it. The time for
+// each line should not grow with their number.
+func BenchmarkRepeatingLines(b *testing.B) {
+	digits := func(seed uint64, count int) (text []byte) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		for range count {
+			text = fmt.Appendf(text, "%d\n", random.IntN(10))
+		}
+		return text
+	}
+	for _, count := range []int{2000, 20_000, 200_000} {
+		old, anew := digits(1, count), digits(2, count)
+		longer := slices.Concat(old, []byte("end\n"))
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			for b.Loop() {
+				Files("a.txt", old, anew, longer, Options{})
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*count), "ns/line")
+		})
 	}
 }

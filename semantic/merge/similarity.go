@@ -14,6 +14,9 @@ import (
 // texts. Past it nothing is similar, which can only add conflicts.
 const maxComparisons = 100 << 20
 
+// bytesPerComparison is how much text a search gets through in the time of one comparison.
+const bytesPerComparison = 8
+
 // Similarity is the share of two texts that they have in common, from 0 to 1,
 // by whole lines without their indentation. It is meant for finding renamed files.
 func Similarity(a, b []byte) float64 {

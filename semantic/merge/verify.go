@@ -2,6 +2,7 @@ package merge
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,39 +10,98 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/agentmesh/agentmesh/semantic/internal/members"
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 )
 
 // fault says what is wrong with a merged text that is wrong with neither side, if anything.
 func (m *merger) fault(text []byte) string {
+	if fault := m.invalid(text); fault != "" || !m.parsed() || outline.LanguageOf(m.path) == nil {
+		return fault
+	}
+	return m.movedLine(text)
+}
+
+// invalid is the part of fault that also holds for a text with only some of the changes.
+func (m *merger) invalid(text []byte) string {
 	if m.files[ours] == nil || m.files[theirs] == nil {
 		return ""
 	}
-	merged := m.outlineOfResult(text)
+	merged := m.readResult(text)
 	if merged == nil {
 		return ""
 	}
+	parsed := *cmp.Or(m.parsedAs, &m.files)
 	if merged.Errors > m.errorsExpected() {
 		return fmt.Sprintf("the two changes together do not parse: line %d: %s", merged.Problem.Line, merged.Problem.Message)
 	}
-	if name := merged.Redeclared(m.files[ours], m.files[theirs]); name != "" {
-		return "the two changes together declare " + name + " twice"
-	}
-	if m.language.Script && m.mergedAsText {
-		if key := m.repeatedKey(merged); key != "" {
-			return "the two changes together give the key " + key + " twice"
-		}
-	}
-	if !m.parsed() {
-		return ""
-	}
-	if fault := m.movedLine(text); fault != "" {
+	if fault := m.doubleClaim(merged); fault != "" {
 		return fault
 	}
-	if m.stillUsed = m.removedButUsed(merged); len(m.stillUsed) > 0 {
+	if name := merged.Redeclared(parsed[ours], parsed[theirs]); name != "" {
+		return "the two changes together declare " + name + " twice"
+	}
+	if !m.parsed() || m.language.Data {
+		return ""
+	}
+	if m.mergedAsText {
+		if fault := merged.CallFault(m.read[base], m.read[ours], m.read[theirs]); fault != "" {
+			return fault
+		}
+	}
+	if name := revived(parsed, merged.Outline); name != "" {
+		return "one side removed " + name + ", and the other moved it"
+	}
+	if m.stillUsed = m.removedButUsed(parsed, merged.Outline); len(m.stillUsed) > 0 {
 		return "one side removed " + strings.Join(slices.Sorted(maps.Keys(m.stillUsed)), ", ") + ", which the other began to use"
 	}
 	return ""
+}
+
+// doubleClaim finds a name, key, route or number that a member of each side takes.
+func (m *merger) doubleClaim(merged *members.File) string {
+	if merged == nil {
+		return ""
+	}
+	claims := merged.ClaimedTwice(m.read[base], m.read[ours], m.read[theirs])
+	if len(claims) == 0 {
+		return ""
+	}
+	m.claimedTwice = map[string]bool{}
+	for _, claim := range claims {
+		m.claimedTwice[claim] = true
+	}
+	return "both sides added " + claims[0]
+}
+
+// revived finds a definition that one side removed, and that the merge has because the other put it elsewhere.
+func revived(files trio[*outline.Outline], merged *outline.Outline) string {
+	counts := map[string]trio[int]{}
+	for v, file := range files {
+		eachDefinition(file, func(name string) {
+			count := counts[name]
+			count[v]++
+			counts[name] = count
+		})
+	}
+	var first string
+	found := map[string]int{}
+	eachDefinition(merged, func(name string) {
+		c := counts[name]
+		removed := min(c[ours], c[theirs]) < c[base] && max(c[ours], c[theirs]) >= c[base]
+		if found[name]++; removed && found[name] > c[ours]+c[theirs]-c[base] {
+			first = cmp.Or(first, name)
+		}
+	})
+	return first
+}
+
+func eachDefinition(file *outline.Outline, visit func(name string)) {
+	file.Root.Walk(func(n, _ *outline.Node) {
+		if n.Role == outline.Definition && !n.Repeatable && n.Kind != "impl" {
+			visit(n.Name)
+		}
+	})
 }
 
 func (m *merger) errorsExpected() int {
@@ -81,7 +141,8 @@ func (m *merger) movedLine(text []byte) string {
 			squeezed[ours], squeezed[theirs] = squeeze(m.texts[ours]), squeeze(m.texts[theirs])
 		}
 		line = bytes.TrimRight(squeeze(line), ",;")
-		return bytes.Contains(squeezed[ours], line) && bytes.Contains(squeezed[theirs], line)
+		m.comparisons += len(squeezed[ours]) / bytesPerComparison
+		return m.comparisons <= maxComparisons && bytes.Contains(squeezed[ours], line) && bytes.Contains(squeezed[theirs], line)
 	}
 	for line := range bytes.Lines(text) {
 		id, ok := lineIdentity(line)
@@ -125,14 +186,14 @@ func lineIdentity(line []byte) (id uint64, ok bool) {
 
 // removedButUsed finds the names that one side took out of the file's scope,
 // with every use, and that the merge still uses.
-func (m *merger) removedButUsed(merged *outline.Outline) map[string]bool {
+func (m *merger) removedButUsed(files trio[*outline.Outline], merged *outline.Outline) map[string]bool {
 	var lost map[string]bool
 	remaining := namesInScope(merged)
-	for name := range namesInScope(m.files[base]) {
-		if remaining[name] || !uses(merged, name) {
+	for name := range namesInScope(files[base]) {
+		if m.proceed(); remaining[name] || !uses(merged, name) {
 			continue
 		}
-		if !uses(m.files[ours], name) || !uses(m.files[theirs], name) {
+		if !uses(files[ours], name) || !uses(files[theirs], name) {
 			if lost == nil {
 				lost = map[string]bool{}
 			}
@@ -151,7 +212,7 @@ func namesInScope(o *outline.Outline) map[string]bool {
 		if n.Binds != "" {
 			names[n.Binds] = true
 		}
-		if parent == o.Root && o.Language.FileIsModule && n.Role == outline.Definition && n.Kind != "impl" && n.Kind != "test" && n.Owner == "" {
+		if (parent == o.Root || parent.Key == members.Script) && o.Language.FileIsModule && n.Role == outline.Definition && n.Kind != "impl" && n.Kind != "test" && n.Owner == "" {
 			names[n.Name] = true
 			for _, name := range n.Also {
 				names[name] = true

@@ -91,6 +91,13 @@ func (m Merged) wholeFileConflict(reason string) Merged {
 	return m
 }
 
+// AsProposal makes one conflict of the whole file, which offers the merge under some choices.
+func (m Merged) AsProposal(reason string, choices map[string]Choice) Merged {
+	whole := Merged{Sides: m.Sides}.wholeFileConflict(reason)
+	whole.Conflicts[0].Proposal = m.Result(choices).Content
+	return whole
+}
+
 // Clean reports that there is no conflict.
 func (m Merged) Clean() bool { return len(m.Conflicts) == 0 }
 

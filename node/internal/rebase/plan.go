@@ -34,7 +34,7 @@ func NewPlan(indexes *index.Indexes, codebase string, base, ours, head gitobj.Tr
 	if plan.Changes, err = head.Diff(plan.Tree); err != nil {
 		return Plan{}, err
 	}
-	if len(plan.Conflicted) > 0 || len(plan.Changes) == 0 || base.Hash() == head.Hash() {
+	if len(plan.Conflicted) > 0 || len(plan.Changes)+len(plan.Both) == 0 || base.Hash() == head.Hash() {
 		return plan, nil
 	}
 	ourChanges, oursErr := base.Diff(ours)
@@ -46,6 +46,11 @@ func NewPlan(indexes *index.Indexes, codebase string, base, ours, head gitobj.Tr
 	if err := errors.Join(oursErr, theirsErr, baseErr, ourGraphErr, headErr, mergedErr); err != nil {
 		return Plan{}, err
 	}
-	plan.Clashes = graph.Clashes(baseGraph, ourGraph, headGraph, mergedGraph, gitobj.Paths(ourChanges), gitobj.Paths(theirChanges))
+	ourPaths, theirPaths := gitobj.Paths(ourChanges), gitobj.Paths(theirChanges)
+	// A removal that the head's move has undone changes nothing, and is a conflict all the same.
+	plan.Clashes = graph.Revivals(baseGraph, ourGraph, headGraph, mergedGraph, ourPaths, theirPaths)
+	if len(plan.Changes) > 0 {
+		plan.Clashes = append(plan.Clashes, graph.Clashes(baseGraph, ourGraph, headGraph, mergedGraph, ourPaths, theirPaths)...)
+	}
 	return plan, nil
 }

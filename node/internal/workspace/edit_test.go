@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -114,5 +115,25 @@ func TestEveryAcceptedRationaleFitsInTheSubmission(t *testing.T) {
 	check(t, explain(fit))
 	if got := len(r.SymbolRecords()); got != fit {
 		t.Errorf("the submission has %d rationales of %d", got, fit)
+	}
+}
+
+func TestAConflictOfAnEarlierBuildStaysOpenWhereThisOneMerges(t *testing.T) {
+	r := newRig(map[string]string{".gitignore": "a\n"})
+	check(t, r.write(workspace.Write{Path: ".gitignore", Content: []byte("a\nb\n")}))
+	r.land(".gitignore", "a\nc\n")
+	r.Workspace = workspace.Load(source{r}, workspace.Header{Origin: 1, Base: 2}, map[string]workspace.Draft{".gitignore": {Conflict: &workspace.FileConflict{
+		Base: must(r.versions[0].File(".gitignore")), Ours: *r.Draft(".gitignore").Edited, Theirs: must(r.versions[1].File(".gitignore")),
+	}}}, map[gitobj.Hash]int{r.Draft(".gitignore").Edited.Hash: 4})
+
+	open := must(r.Choose(""))
+	if len(open) != 1 || string(open[0].Proposal) != "a\nb\nc\n" {
+		t.Fatalf("open conflicts: %+v", open)
+	}
+	check(t, r.edit(func(e *workspace.Edit) error {
+		return e.Resolve(open[0], rebase.Choice{Side: rebase.Manual, Text: open[0].Proposal})
+	}))
+	if _, view := r.trees(); r.HasConflicts() || string(must(view.Read(".gitignore"))) != "a\nb\nc\n" {
+		t.Errorf("once settled, it gives\n%s", r.outward())
 	}
 }

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"bytes"
-	"maps"
 	"slices"
 	"strings"
 
@@ -59,7 +58,11 @@ func (e *Edit) Resolve(c Conflict, choice rebase.Choice) error {
 		}
 	}
 	choices := map[string]rebase.Choice{c.Symbol: choice}
-	maps.Copy(choices, open.Settled)
+	for _, other := range merged.Conflicts {
+		if earlier, ok := open.Settled[other.Symbol]; ok {
+			choices[other.Symbol] = earlier
+		}
+	}
 	return e.putMerge(c.Path, merged, open.options(), choices)
 }
 

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
@@ -233,10 +234,14 @@ func (e *Edit) remerge(path string, c FileConflict, ours *rebase.File) (rebase.M
 	if err := errors.Join(baseErr, oursErr, theirsErr); err != nil {
 		return rebase.Merged{}, err
 	}
-	if ours == nil {
-		ours = &stored
+	sides := rebase.Sides{Base: base, Ours: *cmp.Or(ours, &stored), Theirs: theirs, Obstacle: c.Obstacle}
+	merged := rebase.Merge(path, sides, c.options())
+	isOpen := func(found merge.Conflict) bool { return c.Settled[found.Symbol].Side == "" }
+	if ours != nil || slices.ContainsFunc(merged.Conflicts, isOpen) {
+		return merged, nil
 	}
-	return rebase.Merge(path, rebase.Sides{Base: base, Ours: *ours, Theirs: theirs, Obstacle: c.Obstacle}, c.options()), nil
+	// An earlier build opened the conflict, and this one merges more. The agent still has it to settle.
+	return merged.AsProposal("both sides changed the file, and their merge needs your word", c.Settled), nil
 }
 
 // putMerge shows a merge under the choices made so far, and keeps its three

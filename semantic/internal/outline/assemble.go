@@ -218,11 +218,11 @@ func (o *Outline) scanGap(parts []part, at, end int) []part {
 func (l *Language) commentEnd(src []byte, at int) int {
 	rest := src[at:]
 	switch {
-	case l.lineComment == "":
-	case bytes.HasPrefix(rest, []byte(l.lineComment)):
+	case l.LineComment == "":
+	case bytes.HasPrefix(rest, []byte(l.LineComment)):
 		_, end := trim(src, at, LineEnd(src, at))
 		return end
-	case l.lineComment == "//" && bytes.HasPrefix(rest, []byte("/*")):
+	case l.LineComment == "//" && bytes.HasPrefix(rest, []byte("/*")):
 		if i := bytes.Index(rest[2:], []byte("*/")); i >= 0 {
 			return at + i + 4
 		}

@@ -214,7 +214,7 @@ func typeName(expr ast.Expr) *ast.Ident {
 	}
 }
 
-func goLiterals(src []byte) []Span { return scanLiterals(src, &Language{lineComment: "//"}, "\"'`") }
+func goLiterals(src []byte) []Span { return scanLiterals(src, &Language{LineComment: "//"}, "\"'`") }
 
 // scanLiterals finds the comments and strings of a format whose quotes need no context.
 func scanLiterals(src []byte, language *Language, quotes string) []Span {
@@ -222,7 +222,7 @@ func scanLiterals(src []byte, language *Language, quotes string) []Span {
 	for at := 0; at < len(src); {
 		end := language.commentEnd(src, at)
 		if strings.IndexByte(quotes, src[at]) >= 0 {
-			end = stringEnd(src, at, src[at] != '`')
+			end = StringEnd(src, at, src[at] != '`')
 		}
 		if end > at {
 			spans = append(spans, Span{at, end})
@@ -232,8 +232,8 @@ func scanLiterals(src []byte, language *Language, quotes string) []Span {
 	return spans
 }
 
-// stringEnd is the offset after the quote that closes the one at an offset.
-func stringEnd(src []byte, at int, escapes bool) int {
+// StringEnd is the offset after the quote that closes the one at an offset.
+func StringEnd(src []byte, at int, escapes bool) int {
 	for i := at + 1; i < len(src); i++ {
 		if src[i] == src[at] {
 			return i + 1

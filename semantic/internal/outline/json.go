@@ -59,7 +59,7 @@ func plainJSON(o *Outline) []byte {
 		case IsSpace(b):
 			continue
 		case b == '"':
-			at = stringEnd(plain, at, true) - 1
+			at = StringEnd(plain, at, true) - 1
 		case b == '/':
 			end := o.Language.commentEnd(plain, at)
 			if end == at {
@@ -92,7 +92,7 @@ func (r jsonReader) object(open, depth int) (list *List, end int) {
 	var parts []part
 	at := r.skip(open + 1)
 	for r.plain[at] != '}' {
-		keyEnd := stringEnd(r.plain, at, true)
+		keyEnd := StringEnd(r.plain, at, true)
 		node := keyNode(string(r.plain[at+1:keyEnd-1]), at)
 		if node.Key == "default" { // of a package's exports, the first that fits wins
 			node.Lead = -1
@@ -116,7 +116,7 @@ func (r jsonReader) valueEnd(at int) int {
 	for depth := 0; ; at++ {
 		switch b := r.plain[at]; {
 		case b == '"':
-			at = stringEnd(r.plain, at, true) - 1
+			at = StringEnd(r.plain, at, true) - 1
 		case b == '{' || b == '[':
 			depth++
 		case depth == 0 && (b == '}' || b == ',' || IsSpace(b)):

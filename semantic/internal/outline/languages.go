@@ -40,10 +40,11 @@ type Language struct {
 	Self string
 	// Data marks a format of keys or headings, rather than code.
 	Data bool
+	// LineComment starts a comment. With "//", so does "/*".
+	LineComment string
 
-	files       string // extensions, and whole names
-	lineComment string
-	overloads   bool // a function and a field may share a name
+	files     string // extensions, and whole names
+	overloads bool   // a function and a field may share a name
 
 	read    func(*Outline, Trees) bool // readTree, if there is a grammar
 	grammar func() *sitter.Language
@@ -53,28 +54,28 @@ type Language struct {
 
 func table() []*Language {
 	return []*Language{
-		{Name: "go", files: ".go", read: readGo, lineComment: "//"},
-		{Name: "python", files: ".py .pyi .pyw", grammar: python.GetLanguage, lineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
-		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, lineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, lineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "javascript", files: ".js .jsx .mjs .cjs", grammar: javascript.GetLanguage, lineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "rust", files: ".rs", grammar: rust.GetLanguage, lineComment: "//", FileIsModule: true, Shorthand: true},
-		{Name: "java", files: ".java", grammar: java.GetLanguage, lineComment: "//", overloads: true},
-		{Name: "c", files: ".c", grammar: c.GetLanguage, lineComment: "//"},
+		{Name: "go", files: ".go", read: readGo, LineComment: "//"},
+		{Name: "python", files: ".py .pyi .pyw", grammar: python.GetLanguage, LineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
+		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, LineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, LineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "javascript", files: ".js .jsx .mjs .cjs", grammar: javascript.GetLanguage, LineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "rust", files: ".rs", grammar: rust.GetLanguage, LineComment: "//", FileIsModule: true, Shorthand: true},
+		{Name: "java", files: ".java", grammar: java.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "c", files: ".c", grammar: c.GetLanguage, LineComment: "//"},
 		// A header may be either language, and the grammar of C++ reads both.
-		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", grammar: cpp.GetLanguage, lineComment: "//", queries: "c cpp", overloads: true},
-		{Name: "csharp", files: ".cs", grammar: csharp.GetLanguage, lineComment: "//"},
-		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", grammar: ruby.GetLanguage, lineComment: "#", Script: true},
-		{Name: "php", files: ".php", grammar: php.GetLanguage, lineComment: "//", overloads: true},
-		{Name: "kotlin", files: ".kt .kts", grammar: kotlin.GetLanguage, lineComment: "//", overloads: true},
-		{Name: "swift", files: ".swift", grammar: swift.GetLanguage, lineComment: "//", overloads: true},
-		{Name: "scala", files: ".scala .sc", grammar: scala.GetLanguage, lineComment: "//", Indented: true},
-		{Name: "bash", files: ".sh .bash", grammar: bash.GetLanguage, lineComment: "#", Verbatim: true, Script: true},
-		{Name: "json", files: ".json .jsonc", read: readJSON, lineComment: "//", Data: true},
-		{Name: "yaml", files: ".yaml .yml", read: readYAML, lineComment: "#", Data: true, Indented: true, Verbatim: true},
-		{Name: "toml", files: ".toml cargo.lock", read: readTOML, lineComment: "#", Data: true},
+		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", grammar: cpp.GetLanguage, LineComment: "//", queries: "c cpp", overloads: true},
+		{Name: "csharp", files: ".cs", grammar: csharp.GetLanguage, LineComment: "//"},
+		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", grammar: ruby.GetLanguage, LineComment: "#", Script: true},
+		{Name: "php", files: ".php", grammar: php.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "kotlin", files: ".kt .kts", grammar: kotlin.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "swift", files: ".swift", grammar: swift.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "scala", files: ".scala .sc", grammar: scala.GetLanguage, LineComment: "//", Indented: true},
+		{Name: "bash", files: ".sh .bash", grammar: bash.GetLanguage, LineComment: "#", Verbatim: true, Script: true},
+		{Name: "json", files: ".json .jsonc", read: readJSON, LineComment: "//", Data: true},
+		{Name: "yaml", files: ".yaml .yml", read: readYAML, LineComment: "#", Data: true, Indented: true, Verbatim: true},
+		{Name: "toml", files: ".toml cargo.lock", read: readTOML, LineComment: "#", Data: true},
 		{Name: "markdown", files: ".md .markdown", read: readMarkdown, Data: true, Verbatim: true},
-		{Name: "gomod", files: "go.mod go.work", read: readGoMod, lineComment: "//", Data: true, Verbatim: true},
+		{Name: "gomod", files: "go.mod go.work", read: readGoMod, LineComment: "//", Data: true, Verbatim: true},
 		{Name: "gosum", files: "go.sum go.work.sum", read: readGoSum, Data: true, Verbatim: true},
 	}
 }

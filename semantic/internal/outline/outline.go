@@ -67,6 +67,15 @@ type Node struct {
 	yields bool // leaves the plain name to a namesake
 
 	Members *List // nil for a leaf
+
+	// The rest is for merges, and set by package members alone.
+
+	// Family is shared by ordered nodes whose order among themselves means nothing.
+	Family string
+	// Fixed says that a node with another key is another thing, however alike the two are.
+	Fixed bool
+	// Inner holds the outermost lists in a node's text.
+	Inner []*List
 }
 
 // List is the members of a container. All between two members is whitespace.
@@ -83,6 +92,8 @@ type List struct {
 	Extensible bool
 	// NeedsMember marks a list that is an error, or means something else, when empty.
 	NeedsMember bool
+	// Opener tells an inner list from the others of its node: its bracket, and the name before that.
+	Opener string
 }
 
 // Problem is the first syntax error of a file.

@@ -137,7 +137,7 @@ func tomlStringEnd(src []byte, at int) int {
 	quote := src[at]
 	triple := []byte{quote, quote, quote}
 	if !bytes.HasPrefix(src[at:], triple) {
-		return stringEnd(src, at, quote == '"')
+		return StringEnd(src, at, quote == '"')
 	}
 	for i := at + 3; i < len(src); i++ {
 		if quote == '"' && src[i] == '\\' {
