@@ -19,9 +19,9 @@ func TestANewFolderIsReadyToUse(t *testing.T) {
 	person := gittest.New(t)
 	person.Commit("Start", map[string]string{
 		policyPath:   structural + "setup: test -f .env && mkdir -p deps && echo installed > deps/made.txt\n",
-		".gitignore": ".env\nconfig/local*\n*.key\n", ".worktreeinclude": "\ufeff.env\r\nconfig/\r\nscratch.txt\r\n", "config/shared.txt": "shared\n",
+		".gitignore": "config/local*\n*.key\n", ".worktreeinclude": "\ufeff.env\r\nconfig/\r\nscratch.txt\r\n", "config/shared.txt": "shared\n",
 	})
-	person.Write(map[string]string{".env": "SECRET=1\n", "config/local a.txt": "mine\n", "scratch.txt": "not ignored\n", "unnamed.key": "key\n"})
+	person.Write(map[string]string{".git/info/exclude": ".env\n", ".env": "SECRET=1\n", "config/local a.txt": "mine\n", "scratch.txt": "not ignored\n", "unnamed.key": "key\n"})
 	node := startNode(t, person.Dir)
 
 	// Another project's checkout gives nothing.
@@ -36,7 +36,11 @@ func TestANewFolderIsReadyToUse(t *testing.T) {
 			t.Errorf("%s was copied", name)
 		}
 	}
-	wantText(t, f.run("land").ok(t), "Nothing to land")
+	wantSame(t, "git status", gittest.At(t, f.dir).Git("status", "--porcelain"), "")
+
+	// Commands in the folder are about its codebase.
+	node.run("import", unrelated.Dir, "--name", "second").ok(t)
+	wantText(t, run(t, func(cmd *exec.Cmd) { cmd.Dir, cmd.Env = f.dir, append(cmd.Env, "AGENTMESH_DATA=") }, "ls").ok(t), "config/shared.txt")
 
 	check(t, os.Remove(f.path(".env")))
 	f.run("folder", "setup").fails(t, 2, "the set-up stopped at `test -f .env", "agentmesh folder setup")
@@ -69,7 +73,8 @@ func TestMCPFindsItsNodeAndActsAsItsAgent(t *testing.T) {
 		a.OK("mesh_orient", nil, "You are claude, with the role agent")
 	}
 	f.write("notes.txt", "two\n")
-	inFolder.OK("mesh_land", nil, "Landed as v2", "`git add` it: .mcp.json")
+	inFolder.OK("mesh_land", nil, "Landed as v2")
+	wantSame(t, "what `git add -A` would take", gittest.At(t, f.dir).Git("status", "--porcelain"), "")
 }
 
 func TestAFolderOnAFullDiskIsFinishedByTheNextCommand(t *testing.T) {

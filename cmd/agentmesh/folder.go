@@ -136,12 +136,15 @@ func printEdits(out io.Writer, verb string, edits workdir.Edits) {
 	// New files come first: they are the ones that may not be meant.
 	edits = slices.SortedStableFunc(slices.Values(edits), func(a, b workdir.Note) int { return cmp.Compare(a.Text, b.Text) })
 	printNotes(out, edits, func(edit workdir.Note) string { return fmt.Sprintf("  %-8s %s", edit.Text, harmless(edit.Path)) })
+	printNotes(out, edits.Doubtful(), func(note workdir.Note) string {
+		return fmt.Sprintf("Warning: %q is among them only because of `git add`, and %s", note.Path, note.Text)
+	})
 }
 
 func printLeftOut(out io.Writer, notes []workdir.Note) {
 	printNotes(out, notes, func(note workdir.Note) string { return fmt.Sprintf("Left out: %q: %s", note.Path, note.Text) })
 	if len(notes) > 0 {
-		fmt.Fprintln(out, "To land a file that is left out, `git add` it.")
+		fmt.Fprintln(out, "To land a file that is left out, `git add` it, with --force if git ignores it.")
 	}
 }
 
@@ -163,6 +166,12 @@ func printOverlaps(out io.Writer, overlaps []*dkodv1.ConflictWarning) {
 func printNews(out io.Writer, status workdir.Status) {
 	printLeftOut(out, status.LeftOut)
 	printOverlaps(out, status.Overlaps)
+	if status.Obstacle != "" {
+		fmt.Fprintf(out, "It cannot land yet: %s\n", status.Obstacle)
+	}
+	if status.Sent {
+		fmt.Fprintln(out, "An earlier `land` has sent these edits, and they wait for the gates or for a person. `agentmesh land` tells the outcome.")
+	}
 	if status.Landed != nil {
 		fmt.Fprintf(out, "An earlier `land` has landed as %s. `agentmesh sync` brings the folder there.\n", status.Landed.Version)
 	}
@@ -176,6 +185,7 @@ func printReport(cmd *cobra.Command, report workdir.Report) {
 	printNotes(out, report.Skipped, func(note workdir.Note) string {
 		return fmt.Sprintf("Not updated: %q: %s", note.Path, harmless(note.Text))
 	})
+	printLeftOut(out, report.KeptOut)
 	printOverlaps(out, report.Overlaps)
 	if report.Folded > 0 {
 		fmt.Fprintf(out, "%s became plain edits on %s. The next landing keeps the text.\n", countOf(uint64(report.Folded), "local commit"), report.Version)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node"
 	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/workdir"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -83,6 +85,17 @@ func newExportCommand() *cobra.Command {
 func addCodebaseFlag(cmd *cobra.Command, name *string) {
 	cmd.Flags().StringVar(name, "codebase", "", "the codebase's `NAME`, where there are several")
 	_ = cmd.RegisterFlagCompletionFunc("codebase", completeCodebase) // fails only for an unknown flag
+	// In a work folder, the command is about the folder's codebase, unless something names another node.
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		place, err := workdir.Locate(".")
+		data, _ := filepath.Abs(os.Getenv("AGENTMESH_DATA"))
+		if err != nil || os.Getenv("AGENTMESH_DATA") != "" && data != place.Node.DataDir {
+			return nil //nolint:nilerr // the command needs no folder
+		}
+		place, err = adoptPlace(cmd)
+		*name = cmp.Or(*name, place.Codebase)
+		return err
+	}
 }
 
 func countOf(n uint64, noun string) string {

@@ -28,19 +28,23 @@ func newLandCommand() *cobra.Command {
 			"Once a change is in the queue, stopping this command does not stop its landing.",
 		Example: "  agentmesh land -m \"Round tax to the nearest cent\"",
 		Args:    cobra.NoArgs,
-		RunE: inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
-			for {
-				err := landFolder(cmd, folder, c, message)
-				if err == nil || !wait {
-					return err
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return withFolderClient(cmd, func(c *client.Client) error {
+				for {
+					err := useFolder(cmd, func(folder *workdir.Folder) error { return landFolder(cmd, folder, c, message) })
+					if err == nil || !wait {
+						return err
+					}
+					// The folder is free for other commands meanwhile.
+					place, _ := workdir.Locate(".")
+					s := c.Attach(place.Session)
+					if !isUndecided(cmd.Context(), s) {
+						return err
+					}
+					awaitDecision(cmd, s, err)
 				}
-				s, sessionErr := folder.Session(cmd.Context(), c)
-				if sessionErr != nil || !isUndecided(cmd.Context(), s) {
-					return err
-				}
-				awaitDecision(cmd, s, err)
-			}
-		}),
+			})
+		},
 	}
 	cmd.Flags().StringVarP(&message, "message", "m", "", "the commit message (default: those of the local commits, or the intent)")
 	cmd.Flags().BoolVar(&wait, "wait", false, "if a person must decide first, wait for that and then land")

@@ -46,7 +46,10 @@ func newMCPConfigCommand() *cobra.Command {
 				return fmt.Errorf("%s is part of the codebase, so this machine's settings would land with it: run without --write, and start the agent as that prints", agent.File)
 			}
 			return withClient(client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-				return setUpAgent(cmd, c, agent, cmp.Or(name, kind), write)
+				if err := setUpAgent(cmd, c, agent, cmp.Or(name, kind), write); err != nil || !write || place.Dir == "" {
+					return err
+				}
+				return place.Ignore(cmd.Context(), agent.File)
 			})(cmd, args)
 		},
 	}

@@ -77,24 +77,34 @@ func setUpFolder(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) e
 // inFolder makes a RunE for the work folder around the current one. It calls the
 // node that the folder was made with, unless the flags name another.
 func inFolder(run func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		folder, err := workdir.Find(".")
-		if err != nil {
-			return err
-		}
-		defer folder.Close()
-		place, err := adoptPlace(cmd)
-		if err != nil {
-			return err
-		}
-		return withClient(cmp.Or(place.Token, client.AgentToken), func(cmd *cobra.Command, _ []string, c *client.Client) error {
-			err := run(cmd, folder, c)
-			if err != nil && cmd.Context().Err() != nil {
-				return fmt.Errorf("interrupted, and your edits are kept: run `%s` again to finish", cmd.CommandPath())
-			}
-			return asAnswer(err)
-		})(cmd, args)
+	return func(cmd *cobra.Command, _ []string) error {
+		return withFolderClient(cmd, func(c *client.Client) error {
+			return useFolder(cmd, func(folder *workdir.Folder) error { return run(cmd, folder, c) })
+		})
 	}
+}
+
+// withFolderClient also runs with the node down, since a folder can tell much by itself.
+func withFolderClient(cmd *cobra.Command, run func(*client.Client) error) error {
+	place, err := adoptPlace(cmd)
+	if err != nil {
+		return err
+	}
+	c := client.Follow(func() (client.Config, error) { return clientConfig(cmd, cmp.Or(place.Token, client.AgentToken)) })
+	defer c.Close()
+	return run(c)
+}
+
+func useFolder(cmd *cobra.Command, use func(*workdir.Folder) error) error {
+	folder, err := workdir.Find(".")
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err = use(folder); err != nil && cmd.Context().Err() != nil {
+		return fmt.Errorf("interrupted, and your edits are kept: run `%s` again to finish", cmd.CommandPath())
+	}
+	return asAnswer(err)
 }
 
 // adoptPlace has a command call the node of the work folder around the current one, unless the flags name a node.

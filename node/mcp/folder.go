@@ -24,6 +24,8 @@ type folder struct {
 	mu      sync.Mutex
 	current *session
 	status  workdir.Status
+	// intent is the one that the agent has given since it last landed.
+	intent string
 	// told holds the overlaps that the agent has heard of.
 	told map[string]bool
 }
@@ -97,6 +99,14 @@ func (f *folder) session(ctx context.Context) (*session, error) {
 	return f.current, nil
 }
 
+// setIntent returns the one before.
+func (f *folder) setIntent(intent string) (earlier string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	earlier, f.intent = f.intent, intent
+	return earlier
+}
+
 func (f *folder) lastStatus() workdir.Status {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -140,13 +150,17 @@ func (f *folder) connect(ctx context.Context, in connectInput) (string, error) {
 	case in.Resume != "" && in.Resume != s.ID:
 		return "", fmt.Errorf("these tools serve the work folder %s, which holds its work itself: leave out resume_session_id", f.dir)
 	}
+	f.setIntent(in.Intent)
 	return fmt.Sprintf("session_id: %s\nchangeset_id: %s\n%sNext: edit the files with any tool, then mesh_land.", s.ID, s.changeset, f.describe()), nil
 }
 
 func (f *folder) describe() string {
 	status := f.lastStatus()
 	var r report
-	r.add("The work folder %s holds %s at %s, for %q. %d files would land.", f.dir, status.Codebase, status.Version, status.Intent, len(status.Edits))
+	r.add("The work folder %s holds %s at %s, for %q. Files that would land: %d.", f.dir, status.Codebase, status.Version, status.Intent, len(status.Edits))
+	if status.Obstacle != "" {
+		r.add("Before it can: %s.", status.Obstacle)
+	}
 	listEdits(&r, status.Edits)
 	listLeftOut(&r, status.LeftOut)
 	listConflicts(&r, status.Conflicts)

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,9 @@ import (
 
 func listEdits(r *report, edits workdir.Edits) {
 	list(r, edits, 100, func(edit workdir.Note) string { return fmt.Sprintf("  %s %s", edit.Text, edit.Path) })
+	list(r, edits.Doubtful(), 10, func(note workdir.Note) string {
+		return fmt.Sprintf("Warning: %s goes along only because of `git add`, and %s.", note.Path, note.Text)
+	})
 }
 
 func listLeftOut(r *report, notes []workdir.Note) {
@@ -28,8 +32,9 @@ func listConflicts(r *report, notes []workdir.Note) {
 
 func listUpdate(r *report, update workdir.Report) {
 	list(r, update.Skipped, 10, func(note workdir.Note) string { return fmt.Sprintf("Not updated: %s: %s", note.Path, note.Text) })
+	listLeftOut(r, update.KeptOut)
 	if update.Updated > 0 {
-		r.add("%d files on disk have changed: read a file again before you edit it.", update.Updated)
+		r.add("Files that have changed on disk: %d. Read one again before you edit it.", update.Updated)
 	}
 }
 
@@ -40,7 +45,17 @@ func (r *report) unsettled(conflicts []workdir.Note) (string, error) {
 	return r.refusal()
 }
 
+// requireSubmitted keeps dk_merge to what the agent has submitted.
+func (f *folder) requireSubmitted() error {
+	if status := f.lastStatus(); len(status.Edits) > 0 && !status.Submitted && status.Landed == nil {
+		return errors.New("not_ready: the folder has edits that were not submitted: call dk_submit, or mesh_land to land them all")
+	}
+	return nil
+}
+
 func (f *folder) land(ctx context.Context, message string) (string, error) {
+	// The folder keeps a message until its edits have landed.
+	message = cmp.Or(message, f.setIntent(""))
 	var landed workdir.Landed
 	var sent workdir.Edits
 	err := f.with(ctx, workdir.Find, func(opened *workdir.Folder) (err error) {

@@ -93,6 +93,9 @@ func (b *bridge) addLandTools() {
 func (b *bridge) land(ctx context.Context, s *session, tool string, in landInput, inSession func(context.Context) (*agentmeshv1.LandResult, error)) (string, error) {
 	return b.awaitLanding(ctx, s, tool, func(ctx context.Context) (string, error) {
 		if b.folder != nil {
+			if err := b.folder.requireSubmitted(); err != nil && tool == "dk_merge" {
+				return "", err
+			}
 			return b.folder.land(ctx, in.Message)
 		}
 		if err := b.outside.requireNoEdits(ctx, s, in.WithoutDisk); err != nil {
@@ -175,6 +178,7 @@ func (b *bridge) submit(ctx context.Context, s *session, in submitInput) (string
 		if _, err := b.folder.sync(ctx); err != nil {
 			return "", err
 		}
+		b.folder.setIntent(in.Intent)
 	}
 	s.dropLanding()
 	reply, err := s.Submit(ctx, in.Intent)

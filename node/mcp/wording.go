@@ -30,7 +30,7 @@ var (
 		"run `agentmesh resolve PATH`", "call dk_resolve with keep_yours and the path as conflict_id",
 		"`agentmesh resolve PATH`", "dk_resolve, with keep_yours and the path as conflict_id",
 		"run `agentmesh sync`", "call mesh_sync", "run `agentmesh land`", "call mesh_land", "`agentmesh folder`", "dk_status",
-		" and `agentmesh watch` tell", " tells", "as with --codebase", "as the repo", "with ADD_FUNCTION", "with dk_file_write",
+		"`agentmesh watch`", "dk_watch", "as with --codebase", "as the repo", "with ADD_FUNCTION", "with dk_file_write",
 	)
 )
 

@@ -127,6 +127,9 @@ func (f *Folder) settledSnapshot(ctx context.Context, s *client.Session) (*snaps
 	if err != nil {
 		return nil, err
 	}
+	if snap.obstacle != nil {
+		return nil, snap.obstacle
+	}
 	notes, err := f.openConflicts(ctx, snap)
 	if err == nil && len(notes) > 0 {
 		err = &Unsettled{notes}

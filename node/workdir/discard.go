@@ -47,6 +47,10 @@ func (f *Folder) Discard(ctx context.Context, c *client.Client) (Edits, Report, 
 		return nil, Report{}, err
 	}
 	report, err := f.apply(ctx, snap, at)
+	if err == nil {
+		f.state.Message, f.state.Folded, f.state.FoldedCommits = "", nil, nil
+		err = f.save()
+	}
 	if errors.Is(err, errEditedMeanwhile) {
 		err = errors.New("a file changed meanwhile, so nothing was thrown away: run the command again")
 	}

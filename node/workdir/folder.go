@@ -11,6 +11,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/node/client"
 )
@@ -91,6 +92,23 @@ func (p Place) Tracks(ctx context.Context, file string) bool {
 		_, err = repoAt(p.Dir).run(ctx, "ls-files", "--error-unmatch", "--", absolute)
 	}
 	return err == nil
+}
+
+// Ignore has the folder's git ignore a file of this machine, so that not even `git add -A` takes it.
+func (p Place) Ignore(ctx context.Context, file string) error {
+	absolute, err := filepath.Abs(file)
+	if err != nil {
+		return err
+	}
+	git, n := repoAt(p.Dir), name(strings.TrimPrefix(absolute, p.Dir+"/"))
+	// A folder of the first format has no git yet.
+	if !exists(git.gitDir) {
+		return nil
+	}
+	if ignored, err := git.ignored(ctx, []name{n}); err != nil || ignored[n] {
+		return err
+	}
+	return git.exclude([]name{n})
 }
 
 // Find opens the work folder that holds a path.

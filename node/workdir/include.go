@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/client"
@@ -31,25 +32,27 @@ func (f *Folder) Include(ctx context.Context, c *client.Client, near string) (in
 	if included.From = f.includeSource(ctx, c, near); included.From == "" {
 		return included, nil
 	}
-	source := repo{dir: included.From, gitDir: f.git.gitDir}
+	source := repo{dir: included.From}
+	if !exists(filepath.Join(source.dir, ".git")) {
+		source.gitDir = f.git.gitDir
+	}
 	named, err := source.names(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-from="+includeFile)
 	if err != nil || len(named) == 0 {
 		return included, err
 	}
-	// A leading "./" keeps a name that starts with a colon from being read as git's magic.
-	for i, n := range named {
-		named[i] = "./" + n
-	}
-	// What this folder does not ignore would land.
-	ignored, err := f.git.feed(ctx, listed(named), "check-ignore", "-z", "--stdin")
-	if err != nil && exitCode(err) != 1 {
+	there, thereErr := source.ignored(ctx, named)
+	here, hereErr := f.git.ignored(ctx, named)
+	if err := errors.Join(thereErr, hereErr); err != nil {
 		return included, err
 	}
-	for _, file := range records(ignored) {
-		if strings.HasSuffix(file, "/") { // a repository of its own
-			continue
-		}
-		if err := copyEntry(filepath.Join(included.From, file), f.path(name(file))); err != nil {
+	// A name that ends in a slash is a repository of its own.
+	files := slices.DeleteFunc(there.names(), func(n name) bool { return strings.HasSuffix(string(n), "/") || exists(f.path(n)) })
+	// The source may ignore a file by a rule that has not landed.
+	if err := f.git.exclude(slices.DeleteFunc(slices.Clone(files), func(n name) bool { return here[n] })); err != nil {
+		return included, err
+	}
+	for _, n := range files {
+		if err := f.copyIn(filepath.Join(source.dir, string(n)), n); err != nil {
 			return included, fmt.Errorf("a file that %s names was not copied: %w", includeFile, err)
 		}
 		included.Files++
@@ -80,11 +83,9 @@ func (f *Folder) sharesHistory(ctx context.Context, checkout string) bool {
 	return strings.Contains(found, " commit ")
 }
 
-// copyEntry copies a file with its mode, or a symlink as it is. What is there already stays.
-func copyEntry(from, to string) error {
-	if exists(to) {
-		return nil
-	}
+// copyIn copies a file with its mode, or a symlink as it is.
+func (f *Folder) copyIn(from string, n name) error {
+	to := f.path(n)
 	info, err := os.Lstat(from)
 	if err = errors.Join(err, os.MkdirAll(filepath.Dir(to), 0o777)); err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -16,14 +17,16 @@ var unmeant = []struct {
 	paths *regexp.Regexp
 	why   string
 }{
-	{regexp.MustCompile(`(^|/)(\.env(\.[^/]+)?|[^/]+\.env|\.envrc|\.netrc|\.pypirc|\.dev\.vars)$`), "it may hold secrets"},
+	{regexp.MustCompile(`(^|/)(\.env(\.[^/]+)?|[^/]+\.env|\.envrc|\.netrc|\.pypirc|\.npmrc|\.pgpass|\.git-credentials|\.?credentials(\.json)?|\.dev\.vars)$`), "it may hold secrets"},
 	{regexp.MustCompile(`(^|/)(\.mcp\.json|opencode\.json|\.aider[^/]*|\.DS_Store|[^/]+\.local(\.(json|md|ya?ml|toml))?)$|(^|/)\.(claude|codex|cursor|gemini|idea|vscode)/`), "it is a tool's local setting"},
-	{regexp.MustCompile(`(\.orig|\.rej|~|\.sw[op]|_(BACKUP|BASE|LOCAL|REMOTE)_\d+(\.[^/]*)?)$`), "a merge or an editor has left it"},
+	{regexp.MustCompile(`(\.orig|\.rej|~|\.sw[op]|_(BACKUP|BASE|LOCAL|REMOTE)_\d+(\.[^/]*)?|(^|/)(\.#[^/]+|#[^/]+#|nohup\.out))$`), "a merge, an editor or a shell has left it"},
 	{regexp.MustCompile(`(^|/)(node_modules|\.venv|__pycache__)(/|$)`), "it is installed or generated"},
 	{regexp.MustCompile(`/$`), "it is a repository of its own"},
 }
 
 var envSample = regexp.MustCompile(`(?i)(^|[/.])(example|sample|template|dist|defaults)(\.env)?$`)
+
+const whyKeptOut = "it was ignored until another agent changed the rules"
 
 // Sizes past which a new file is more likely a dump than work.
 const (
@@ -46,7 +49,7 @@ func (f *Folder) whyLeftOut(n name) string {
 		return why
 	}
 	if isIn(f.state.KeptOut, n) {
-		return "it was ignored until another agent changed the rules"
+		return whyKeptOut
 	}
 	if isLarge(f.path(n)) {
 		return "it is large"
@@ -106,28 +109,56 @@ func (f *Folder) keepOut(ctx context.Context, before byName[bool]) error {
 	if len(before) == 0 {
 		return nil
 	}
-	now, err := ignoredNow(ctx, f.git)
+	untracked, err := f.git.names(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return err
 	}
-	var exposed []name
-	for _, n := range before.names() {
-		if !isIn(now, n) {
-			// The state decides, since a .gitignore can overrule git's own list. That list keeps `git add -A` from taking the file.
-			put(&f.state.KeptOut, n, true)
-			exposed = append(exposed, n)
+	exposed := slices.DeleteFunc(untracked, func(n name) bool { return !isIn(before, name(strings.TrimSuffix(string(n), "/"))) })
+	// Files are named one by one, so that one which the agent adds beside them lands. Thousands are a tool's, and stay out by their folders.
+	const mostNamed = 1000
+	if len(exposed) > mostNamed {
+		for i, n := range exposed {
+			for dir := range (n + "/").folders {
+				if before[dir] {
+					exposed[i] = dir
+					break
+				}
+			}
 		}
+		exposed = slices.Compact(exposed)
 	}
-	return f.exclude(exposed)
+	// The state decides, since a .gitignore can overrule git's own list. That list keeps `git add -A` from taking the file.
+	for _, n := range exposed {
+		put(&f.state.KeptOut, n, true)
+	}
+	return f.git.exclude(exposed)
+}
+
+// ignored returns those of some paths that git ignores.
+func (r repo) ignored(ctx context.Context, names []name) (byName[bool], error) {
+	// A leading "./" keeps a name that starts with a colon from being read as git's magic.
+	asked := make([]name, len(names))
+	for i, n := range names {
+		asked[i] = "./" + n
+	}
+	out, err := r.feed(ctx, listed(asked), "check-ignore", "-z", "--stdin")
+	if err != nil && exitCode(err) != 1 {
+		return nil, err
+	}
+	ignored := byName[bool]{}
+	for _, file := range records(out) {
+		ignored[name(strings.TrimPrefix(file, "./"))] = true
+	}
+	return ignored, nil
 }
 
 // exclude has this folder's git ignore some paths.
-func (f *Folder) exclude(names []name) error {
+func (r repo) exclude(names []name) error {
 	var patterns []string
 	for _, n := range names {
 		if !strings.Contains(string(n), "\n") {
 			patterns = append(patterns, "/"+patternSigns.ReplaceAllString(string(n), `\$0`))
 		}
 	}
-	return appendLines(filepath.Join(f.git.gitDir, "info", "exclude"), patterns)
+	return appendLines(filepath.Join(r.gitDir, "info", "exclude"), patterns)
 }

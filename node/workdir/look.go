@@ -27,6 +27,16 @@ func describe(snap *snapshot) Edits {
 	return edits
 }
 
+// Doubtful returns the new files that would have been left out, but for `git add`, with why.
+func (e Edits) Doubtful() (notes []Note) {
+	for _, edit := range e {
+		if why := whyUnmeant(name(edit.Path)); edit.Text == "added" && why != "" {
+			notes = append(notes, Note{edit.Path, why})
+		}
+	}
+	return notes
+}
+
 // Status is how a folder stands.
 type Status struct {
 	Codebase  string `json:"codebase"`
@@ -36,12 +46,17 @@ type Status struct {
 	Edits     Edits  `json:"edits"`
 	LeftOut   []Note `json:"left_out,omitempty"`
 	Conflicts []Note `json:"conflicts,omitempty"`
+	// Obstacle says what must be put right in git before a sync or a landing.
+	Obstacle string `json:"obstacle,omitempty"`
+	// Submitted says that the node has these very edits as a submission. Sent says that a landing was asked for, and has not ended here.
+	Submitted bool   `json:"submitted,omitempty"`
+	Sent      bool   `json:"sent,omitempty"`
 	Changeset string `json:"changeset,omitempty"`
 	// Overlaps are the symbols that other agents are changing too.
 	Overlaps []*dkodv1.ConflictWarning `json:"overlaps,omitempty"`
 	// Landed is what an interrupted Land turns out to have landed. The folder still shows it as edits, until Sync or Land.
 	Landed *agentmeshv1.LandedTree `json:"landed,omitempty"`
-	// Untold is why the node has not heard of the edits, if it has not. The last three are then unknown.
+	// Untold is why the node has not heard of the edits, if it has not. What it would have said is then unknown.
 	Untold error `json:"-"`
 
 	base, tree string
@@ -64,6 +79,9 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 		Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Version: f.state.Version,
 		Edits: describe(snap), LeftOut: snap.leftOut, Untold: untold, base: snap.base, tree: snap.tree,
 	}
+	if snap.obstacle != nil {
+		status.Obstacle = snap.obstacle.Error()
+	}
 	if status.Conflicts, err = f.openConflicts(ctx, snap); err != nil {
 		return Status{}, err
 	}
@@ -76,6 +94,7 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 		var at *standing
 		if at, status.Untold = f.share(ctx, s, snap); at != nil {
 			status.Changeset, status.Overlaps, status.Landed = at.changeset, at.overlaps, at.landed
+			status.Submitted, status.Sent = at.sameAsSubmitted, at.sameAsSubmitted && len(f.state.Sent) > 0
 		}
 	}
 	return status, nil

@@ -21,8 +21,15 @@ func (f *Folder) commitMessages(ctx context.Context, snap *snapshot, at *standin
 		}
 	}
 	out, err := f.git.feed(ctx, "", append(args, "--")...)
+	if err != nil {
+		return nil, err
+	}
+	// An amended version keeps its message, which is about what has landed.
+	amended, err := f.git.run(ctx, "log", "--max-count=1", "--no-show-signature", "--encoding=UTF-8", "--format=%B", snap.base, "--")
 	for _, message := range records(out) {
-		messages = append(messages, strings.TrimSpace(message))
+		if message = strings.TrimSpace(message); message != strings.TrimSpace(amended) {
+			messages = append(messages, message)
+		}
 	}
 	return messages, err
 }

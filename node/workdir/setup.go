@@ -41,7 +41,7 @@ func (f *Folder) Setup(ctx context.Context, c *client.Client, starting func(line
 	}
 	made, err := f.untrackedNow(context.WithoutCancel(ctx))
 	if err == nil {
-		err = f.exclude(slices.DeleteFunc(made, func(n name) bool { return slices.Contains(before, n) }))
+		err = f.git.exclude(slices.DeleteFunc(made, func(n name) bool { return slices.Contains(before, n) }))
 	}
 	if failure != nil {
 		return ran, failure

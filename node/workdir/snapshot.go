@@ -2,7 +2,6 @@ package workdir
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -20,6 +19,8 @@ const maxNewFiles = 5000
 type snapshot struct {
 	// head is HEAD, and base the newest version that it descends from.
 	head, base string
+	// local are the commits between the two, newest first.
+	local []string
 	// tree has the tracked files as they are on disk, and the new files that land. index holds the same.
 	tree, index string
 	// usersIndex is how the user's own index stood.
@@ -28,6 +29,8 @@ type snapshot struct {
 	// untracked are the new files of tree that the user has not added.
 	untracked byName[bool]
 	leftOut   []Note
+	// obstacle, if set, is why the edits cannot be taken for what the agent means.
+	obstacle error
 }
 
 // snapshot reads the folder. With no session, it does not look for versions that HEAD has gained by other means.
@@ -68,7 +71,7 @@ func (f *Folder) snapshot(ctx context.Context, s *client.Session) (*snapshot, er
 			return nil, err
 		}
 	}
-	if snap.base, err = f.baseOf(ctx, s, snap.head); err != nil {
+	if err := f.findBase(ctx, s, snap); err != nil {
 		return nil, err
 	}
 	return snap, f.findEdits(ctx, snap)
@@ -100,9 +103,8 @@ func (f *Folder) findNewFiles(ctx context.Context, snap *snapshot) error {
 		path, isNew := strings.CutPrefix(record, "? ")
 		if !isNew {
 			_, path, _ = strings.Cut(record, "\t")
-			return fmt.Errorf("git has a conflict of its own in %q: settle it, and `git add` the file", path)
-		}
-		if why := f.whyLeftOut(name(path)); why != "" {
+			snap.obstacle = &Refused{fmt.Sprintf("git has a conflict of its own in %q: settle it, and `git add` the file", path)}
+		} else if why := f.whyLeftOut(name(path)); why != "" {
 			snap.leftOut = append(snap.leftOut, Note{path, why})
 		} else {
 			snap.untracked[name(path)] = true
@@ -113,23 +115,6 @@ func (f *Folder) findNewFiles(ctx context.Context, snap *snapshot) error {
 			len(snap.untracked), snap.untracked.names()[len(snap.untracked)/2], maxNewFiles)
 	}
 	return nil
-}
-
-// baseOf asks git, and not the folder's state: after a checkout of an older version, what has landed since is not the agent's to undo.
-func (f *Folder) baseOf(ctx context.Context, s *client.Session, head string) (base string, err error) {
-	newest := f.state.Commit
-	if head == newest {
-		return head, nil
-	}
-	if s != nil {
-		if newest, err = f.catchUp(ctx, s, ""); err != nil {
-			return "", err
-		}
-	}
-	if base, err = f.git.run(ctx, "merge-base", head, newest); err != nil {
-		return "", errors.Join(fmt.Errorf("HEAD does not descend from the codebase: `git reset %s` puts it back, and keeps your files", f.state.Commit), ctx.Err())
-	}
-	return base, nil
 }
 
 func (f *Folder) findEdits(ctx context.Context, snap *snapshot) (err error) {

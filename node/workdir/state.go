@@ -45,6 +45,9 @@ type state struct {
 	// Message is the one given for the next landing. Folded are those of local commits that HEAD has moved away from.
 	Message string   `json:"message,omitempty"`
 	Folded  []string `json:"folded,omitempty"`
+	// FoldedCommits are those commits. LandedCommits are the latest local ones that have gone into a version.
+	FoldedCommits []string `json:"folded_commits,omitempty"`
+	LandedCommits []string `json:"landed_commits,omitempty"`
 	// Sent lists what may yet land, or has landed unseen.
 	Sent []sent `json:"sent,omitempty"`
 	// Updating outlives a command only if that was interrupted.

@@ -24,6 +24,8 @@ type Report struct {
 	Updated int
 	// Skipped lists the files that were left as they are, with why. A later Sync tries them again.
 	Skipped []Note
+	// KeptOut lists the files that stay ignored, although the update has changed the rules.
+	KeptOut []Note
 	// Conflicts lists those that now keep the folder from landing.
 	Conflicts []Note
 	// Overlaps are the symbols that other agents are changing too.
@@ -60,6 +62,8 @@ func (f *Folder) update(ctx context.Context, s *client.Session, snap *snapshot) 
 		}
 		if snap, err = f.snapshot(ctx, s); err != nil {
 			return Report{}, err
+		} else if snap.obstacle != nil {
+			return Report{}, snap.obstacle
 		}
 		if _, err := f.sendAndSync(ctx, s, snap); err != nil {
 			return Report{}, err
@@ -80,12 +84,15 @@ func (f *Folder) apply(ctx context.Context, snap *snapshot, at *standing) (Repor
 	next := f.state
 	var unchanged byName[stamp]
 	// While the version stays and no file changes, local commits and the index stay too.
-	if at.commit != snap.base || len(p.steps) > 0 {
+	if at.commit != snap.base || len(p.steps) > 0 || snap.obstacle != nil {
 		if next.Updating, err = f.prepare(ctx, snap, at, p); err != nil {
 			return Report{}, err
 		}
 		messages, err := f.commitMessages(ctx, snap, at)
 		if err != nil {
+			return Report{}, err
+		}
+		if err := f.noteCommits(ctx, &next, snap, at); err != nil {
 			return Report{}, err
 		}
 		if at.landed != nil {
@@ -97,11 +104,20 @@ func (f *Folder) apply(ctx context.Context, snap *snapshot, at *standing) (Repor
 		}
 	}
 	next.moveTo(snap, at, p)
+	if len(at.edited) == 0 && (next.Message != "" || len(next.Folded) > 0) && !f.hasStash(ctx) {
+		next.Message, next.Folded, next.FoldedCommits = "", nil, nil
+	}
 	if err := next.saveIn(f.meta); err != nil {
 		return Report{}, err
 	}
+	keptOut := maps.Clone(f.state.KeptOut)
 	f.state = next
 	err = f.finishUpdate(ctx, unchanged)
+	for _, n := range f.state.KeptOut.names() {
+		if !keptOut[n] {
+			report.KeptOut = append(report.KeptOut, Note{string(n), whyKeptOut})
+		}
+	}
 	report.Updated, report.Skipped, report.Conflicts = len(p.steps), p.skipped, f.conflictNotes()
 	return report, err
 }
@@ -113,7 +129,7 @@ func (s *state) moveTo(snap *snapshot, at *standing, p *plan) {
 	}
 	s.Origin = cmp.Or(s.Origin, snap.base)
 	if len(at.edited) == 0 {
-		s.Origin, s.Kept, s.Message, s.Folded = "", nil, "", nil
+		s.Origin, s.Kept = "", nil
 	}
 	s.Markers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Markers, p.markers))))
 	s.Version, s.Commit, s.Behind, s.Conflicts = at.version, at.commit, p.behind, p.conflicts
@@ -221,6 +237,12 @@ func (f *Folder) requireAsSnapshot(ctx context.Context, snap *snapshot, u *updat
 		return nil, errEditedMeanwhile
 	}
 	return unchanged, nil
+}
+
+// hasStash reports that edits which are gone from the files may come back.
+func (f *Folder) hasStash(ctx context.Context) bool {
+	_, none := f.git.run(ctx, "rev-parse", "--quiet", "--verify", "refs/stash")
+	return none == nil
 }
 
 // head is "" before the first checkout.

@@ -94,10 +94,10 @@ func (p *Pool) Run(ctx context.Context, s Subject, each func(verify.Step)) (*rec
 }
 
 // NoNodeCan is the answer to a call whose evidence is Unavailable.
-func NoNodeCan(evidence *record.Evidence, call string) error {
+func NoNodeCan(evidence *record.Evidence) error {
 	return fault.New(fault.Unavailable, "no node can run the gates, and your change is not the cause. %s"+
-		"An operator must mend that on a node, or change `setup` or `verify` in %s. Nothing is lost: %s again then",
-		DescribeFailure(evidence), policy.Path, call)
+		"An operator must mend that on a node, or change `setup` or `verify` in %s. Nothing is lost: try again then",
+		DescribeFailure(evidence), policy.Path)
 }
 
 // progress passes a run's steps on while they pass. A failure may yet turn out to be the node's,

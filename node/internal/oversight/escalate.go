@@ -72,7 +72,7 @@ func (o Overseer) Escalate(ctx context.Context, a Attempt, action string, stops 
 		case !e.Grantable:
 			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open, and tells an operator what is needed. No grant lifts this stop", e.Id)
 		default:
-			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open: try again once it is decided, which Watch and `agentmesh watch` tell", e.Id)
+			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open: try again once it is decided, which `agentmesh watch` tells", e.Id)
 		}
 	}
 	return stopped

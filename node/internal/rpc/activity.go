@@ -79,7 +79,7 @@ func whyUnverified(v *record.Version) string {
 	case evidence == nil:
 		return "it was imported, and did not go through the gates"
 	case evidence.Verified():
-		return "the gates passed on another tree that held this change, on top of " + state.VersionName(evidence.BaseVersion)
+		return "the gates passed on another tree that held this change, as is usual when changes land together; that was on top of " + state.VersionName(evidence.BaseVersion)
 	case evidence.Profile == string(policy.Structural):
 		return "the evidence profile is structural, which runs no command"
 	}

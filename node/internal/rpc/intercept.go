@@ -96,7 +96,7 @@ func (s *Server) conclude(ctx context.Context, method string, err error, panicke
 		return status.Error(codes.ResourceExhausted, text(err.Error(), maxMessageText))
 	case errors.Is(err, consensus.ErrNoQuorum):
 		return status.Error(codes.Unavailable,
-			"the cluster has no quorum: your work stays in the session, with any changes that a Submit brought. Try again once a majority of voters is up (`agentmesh status`)")
+			"the cluster has no quorum: your work is kept, with any edits that this call brought. Try again once a majority of voters is up (`agentmesh status`)")
 	case s.stopping.Err() != nil || errors.Is(err, consensus.ErrClosed) || errors.Is(err, state.ErrClosed):
 		return status.Error(codes.Unavailable, "the node is stopping: sessions are kept, so try again when it is back")
 	}

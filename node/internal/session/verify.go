@@ -99,7 +99,7 @@ func (m *Manager) verifySubmission(ctx context.Context, id string, subject gates
 func (m *Manager) runGates(ctx context.Context, subject gates.Subject, each func(verify.Step)) (*record.Evidence, error) {
 	evidence, err := m.Gates.Run(ctx, subject, each)
 	if evidence.GetUnavailable() {
-		return nil, gates.NoNodeCan(evidence, "Verify")
+		return nil, gates.NoNodeCan(evidence)
 	}
 	return evidence, err
 }

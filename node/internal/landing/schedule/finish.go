@@ -55,7 +55,7 @@ func (s *Schedule) passed(r *run, overdue bool) {
 
 // blame picks the suspects of a batch that failed.
 func (s *Schedule) blame(r *run, failure Failure) {
-	explain(r.entries, "its batch failed "+failure.Gates)
+	explain(r.entries, "one of the changes in its batch failed "+failure.Gates)
 	// On a red head both halves would fail, and after a timeout each could cost another, so neither is bisected.
 	if failure.HeadRed || failure.TimedOut {
 		s.split(r.entries, r.entries)

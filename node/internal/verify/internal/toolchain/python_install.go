@@ -247,6 +247,9 @@ func pipByHand(t *Tree, packages []pyproject, wanted requirements) []string {
 	if settings := slices.Concat(wanted.options, wanted.constraints); len(settings) > 0 {
 		install = `printf '%s\n' ` + Quote(settings...) + " >.venv/constraints.txt && " + install + " --constraint .venv/constraints.txt"
 	}
+	if len(wanted.lines) == 0 { // a project that declares nothing counts on what the machine has
+		return []string{"python3 -m venv --system-site-packages .venv", install}
+	}
 	return []string{"python3 -m venv .venv", install}
 }
 
