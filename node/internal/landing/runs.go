@@ -66,7 +66,7 @@ func (l *lane) perform(ctx context.Context, action schedule.Action) schedule.Eve
 		r := l.runs[a.Run]
 		err := r.err
 		if err == nil {
-			err = gates.NoNodeCan(r.verdict.Evidence(), "Merge")
+			err = gates.NoNodeCan(r.verdict.Evidence())
 		}
 		l.failAll(r.tickets(), err)
 	case schedule.AwaitSlot:
