@@ -31,6 +31,8 @@ type applier struct {
 	machine StateMachine
 	store   *logstore.Store
 	fail    func(error)
+	// mend runs while applying is held, and reports whether the machine was damaged and is now sound.
+	mend func() bool
 
 	applying sync.Mutex    // held around every call to the machine
 	applied  atomic.Uint64 // the machine includes every entry up to here
@@ -48,9 +50,14 @@ var _ raft.BatchingFSM = (*applier)(nil)
 
 func newApplier(ctx context.Context, machine StateMachine, fail func(error)) *applier {
 	a := &applier{ctx: ctx, machine: machine, fail: fail, wakeups: make(chan struct{}, 1)}
-	a.newest.index = machine.AppliedIndex()
-	a.applied.Store(a.newest.index)
+	a.resume()
 	return a
+}
+
+// resume goes on from where the machine is. It is for before Raft starts.
+func (a *applier) resume() {
+	a.newest = position{index: a.machine.AppliedIndex()}
+	a.applied.Store(a.newest.index)
 }
 
 func (a *applier) Apply(entry *raft.Log) any { return a.ApplyBatch([]*raft.Log{entry})[0] }
@@ -100,6 +107,11 @@ func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 		newest := entries[places[len(places)-1]]
 		a.setNewest(position{newest.Index, newest.Term})
 		results, err := a.machine.Apply(commands)
+		if err != nil && a.mend() {
+			var rest [][]byte
+			rest, err = a.machine.Apply(commands[len(results):])
+			results = append(results, rest...)
+		}
 		if err != nil {
 			return err
 		}

@@ -43,7 +43,8 @@ type Entry struct {
 // is written out while later entries are applied.
 type StateMachine interface {
 	// Apply returns one result per entry, once the changes and the last entry's index are on disk.
-	// It is never given an index at or below AppliedIndex, and must not change Data. An error stops the node.
+	// It is never given an index at or below AppliedIndex, and must not change Data. An error stops the node,
+	// unless it comes of damage that can be mended. With it come the results of the entries that are on disk.
 	Apply([]Entry) ([][]byte, error)
 	// AppliedIndex returns the index of the last entry that the state includes.
 	AppliedIndex() uint64
@@ -53,6 +54,19 @@ type StateMachine interface {
 	// Restore replaces the state and its applied index by a snapshot's. If it is interrupted,
 	// the applied index must stay below the snapshot's.
 	Restore(io.Reader) error
+}
+
+// Mendable is a StateMachine that knows when its disk has damaged it. The node then builds it anew from its
+// own snapshot and log or, if those are damaged too, from the leader's.
+type Mendable interface {
+	StateMachine
+	// Damage is nil while the state is sound, as far as is known. Damaged closes when it next finds some.
+	Damage() error
+	Damaged() <-chan struct{}
+	// Mend has replay bring an empty machine to an index, and takes that one's state. If it fails, nothing has changed.
+	Mend(replay func(empty StateMachine, index uint64) error) error
+	// SetAside moves the state into a folder, and leaves the machine empty.
+	SetAside(dir string) error
 }
 
 // Network carries one kind of connection between members. A connection's RemoteAddr is the proven id
@@ -75,6 +89,8 @@ type Config struct {
 	CheckEntry func(data []byte) error
 	// Bootstrap starts a cluster of this node alone, from whatever Machine holds. It only acts on an empty log.
 	Bootstrap bool
+	// Alone says that no other node holds the state, so that there is none to wait for if the log is damaged.
+	Alone bool
 	// Timeout is how long a leader may be silent before it is replaced; zero means DefaultTimeout.
 	// A leader whose process ends is replaced at once.
 	Timeout time.Duration

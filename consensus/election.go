@@ -20,10 +20,15 @@ type report struct {
 	Led       bool   `json:"led"`
 	// Full is whether its disk is below the floor.
 	Full bool `json:"full,omitempty"`
+	// LostLog is whether it may neither vote nor lead yet.
+	LostLog bool `json:"lost_log,omitempty"`
 }
 
 func (n *Node) report() report {
-	return report{Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: n.led(), Full: !n.hasRoom(n.config.MinFreeBytes)}
+	return report{
+		Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: n.led(),
+		Full: !n.hasRoom(n.config.MinFreeBytes), LostLog: n.lostLog.Load(),
+	}
 }
 
 // led reports whether the node leads, or has a connection open from its leader and has heard from it in time.
@@ -121,6 +126,7 @@ func (n *Node) shouldSucceed(lost string) bool {
 			return false
 		}
 	}
+	maps.DeleteFunc(reports, func(_ string, r report) bool { return r.LostLog })
 	return len(reports) >= majority && furthest(reports) == n.config.ID &&
 		n.raft.CurrentTerm() == term && n.recentLeader() == lost && !n.led()
 }
@@ -165,7 +171,7 @@ func (n *Node) awaitSuccessor(ctx context.Context, candidates []string) (string,
 	goal, giveUp := n.raft.LastIndex(), time.Now().Add(3*n.config.Timeout)
 	for {
 		reports := n.poll(ctx, candidates)
-		maps.DeleteFunc(reports, func(_ string, r report) bool { return r.Full })
+		maps.DeleteFunc(reports, func(_ string, r report) bool { return r.Full || r.LostLog })
 		best := furthest(reports)
 		if best == "" || reports[best].LastIndex >= goal {
 			return best, nil

@@ -15,6 +15,10 @@ func (t *transport) receive() {
 	for {
 		select {
 		case rpc := <-t.NetworkTransport.Consumer():
+			if t.node.lostLog.Load() && isElection(rpc) {
+				rpc.Respond(nil, ErrLostLog)
+				continue
+			}
 			switch req := rpc.Command.(type) {
 			case *raft.AppendEntriesRequest:
 				t.receiveEntries(rpc, req)
@@ -33,6 +37,14 @@ func (t *transport) receive() {
 			return
 		}
 	}
+}
+
+func isElection(rpc raft.RPC) bool {
+	switch rpc.Command.(type) {
+	case *raft.RequestPreVoteRequest, *raft.RequestVoteRequest, *raft.TimeoutNowRequest:
+		return true
+	}
+	return false
 }
 
 func (t *transport) admit(rpc raft.RPC) {

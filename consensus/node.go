@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -45,6 +45,14 @@ type Node struct {
 	// snapshotting is held while a snapshot is taken or installed. Together they would deadlock: a restore holds up
 	// Raft until the machine's views are released, and a snapshot holds a view while it waits for Raft.
 	snapshotting sync.Mutex
+
+	// running is set once there is a Raft.
+	running atomic.Bool
+	// lostLog is set until the node has back all that it may have acknowledged.
+	lostLog atomic.Bool
+	// unmended is why the last try at mending the machine failed.
+	unmended atomic.Pointer[error]
+	mends    atomic.Uint64
 
 	leaderChanges, comparisons, mismatches atomic.Uint64
 
@@ -91,20 +99,6 @@ func newNode(config Config) *Node {
 	return n
 }
 
-// openStorage opens the log and the snapshots, and brings the machine up to the newest snapshot.
-func (n *Node) openStorage() (err error) {
-	if err := os.MkdirAll(n.config.Dir, 0o700); err != nil {
-		return err
-	}
-	n.applier = newApplier(n.ctx, n.config.Machine, n.fail)
-	n.store, err = logstore.Open(filepath.Join(n.config.Dir, "log"), logstore.Hooks{Stored: n.applier.wake, Failed: n.fail})
-	if err != nil {
-		return err
-	}
-	n.applier.store = n.store
-	return n.openSnapshots()
-}
-
 func (n *Node) start() (err error) {
 	if err := n.refuseIfDiverged(); err != nil {
 		return err
@@ -124,10 +118,21 @@ func (n *Node) start() (err error) {
 			return fmt.Errorf("start a new cluster: %w", err)
 		}
 	}
+	if n.config.Alone {
+		if err := n.logRegained(); err != nil {
+			return err
+		}
+	}
+	if n.lostLog.Load() {
+		// Raft has no other way to keep a voter from standing.
+		config.HeartbeatTimeout, config.ElectionTimeout = never, never
+	}
 	n.raft, err = raft.NewRaft(config, n.applier, n.store, n.store, guardedSnapshots{n.snapshots, n}, n.transport)
 	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}
+
+	n.running.Store(true)
 
 	n.listener, err = n.config.Calls.Listen()
 	if err != nil {
@@ -150,6 +155,8 @@ func (n *Node) start() (err error) {
 	n.workers.Go(n.applier.applyEarly)
 	n.workers.Go(n.takeSnapshots)
 	n.workers.Go(n.replaceLostLeaders)
+	n.workers.Go(n.regainLog)
+	n.workers.Go(n.keepMending)
 	return nil
 }
 
@@ -159,8 +166,7 @@ func (n *Node) raftConfig(leading chan<- bool) *raft.Config {
 	config.Logger = raftLogger(n.log)
 	config.NotifyCh = leading
 	config.HeartbeatTimeout = n.config.Timeout
-	// An election takes six syncs in a row. On a busy disk, a shorter time would restart it for ever.
-	config.ElectionTimeout = 3 * n.config.Timeout
+	config.ElectionTimeout = n.electionTimeout()
 	config.LeaderLeaseTimeout = n.config.Timeout
 	config.BatchApplyCh = true
 	config.MaxAppendEntries = maxRound
@@ -172,6 +178,9 @@ func (n *Node) raftConfig(leading chan<- bool) *raft.Config {
 	return config
 }
 
+// electionTimeout allows for eight syncs in a row. On a busy disk, a shorter time would restart an election for ever.
+func (n *Node) electionTimeout() time.Duration { return 3 * n.config.Timeout }
+
 func (n *Node) bootstrap(config *raft.Config) error {
 	newest, err := n.newestSnapshot()
 	if last, _ := n.store.LastIndex(); err != nil || last > 0 || newest.Index > 0 {
@@ -179,7 +188,7 @@ func (n *Node) bootstrap(config *raft.Config) error {
 	}
 	alone := raft.Configuration{Servers: []raft.Server{{ID: config.LocalID, Address: n.transport.LocalAddr()}}}
 	// raft.BootstrapCluster would refuse to finish after a crash between its own two writes.
-	if err := n.store.SetUint64([]byte("CurrentTerm"), 1); err != nil {
+	if err := n.store.StartTerms(); err != nil {
 		return err
 	}
 	if n.config.Machine.AppliedIndex() > 0 {

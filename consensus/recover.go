@@ -3,7 +3,6 @@ package consensus
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/hashicorp/raft"
@@ -15,7 +14,7 @@ import (
 //
 // Once Recover has begun, the node must never again reach its old cluster. If it is interrupted, run it again.
 func Recover(dir string, machine StateMachine) error {
-	n := newNode(Config{Dir: dir, Machine: machine})
+	n := newNode(Config{Dir: dir, Machine: machine, Alone: true})
 	err := n.openStorage()
 	if err == nil {
 		err = n.applyWholeLog()
@@ -32,23 +31,13 @@ func Recover(dir string, machine StateMachine) error {
 }
 
 func (n *Node) applyWholeLog() error {
-	const batchSize = 64
 	newest, err := n.newestSnapshot()
 	if err != nil {
 		return err
 	}
 	last, _ := n.store.LastIndex()
-	var batch []*raft.Log
-	for index := max(newest.Index, n.applier.applied.Load()) + 1; index <= last; index++ {
-		entry := &raft.Log{}
-		if err := n.store.GetLog(index, entry); err != nil {
-			return fmt.Errorf("read entry %d: %w", index, err)
-		}
-		batch = append(batch, entry)
-		if len(batch) == batchSize || index == last {
-			n.applier.ApplyBatch(batch)
-			batch = nil
-		}
-	}
-	return context.Cause(n.ctx)
+	return n.readEntries(max(newest.Index, n.applier.applied.Load())+1, last, func(entries []*raft.Log) error {
+		n.applier.ApplyBatch(entries)
+		return context.Cause(n.ctx)
+	})
 }

@@ -7,11 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 const (
@@ -96,12 +99,9 @@ func (a *applier) Restore(from io.ReadCloser) error {
 }
 
 func (a *applier) restore(from io.Reader) error {
-	var header snapshotHeader
-	if err := binary.Read(from, binary.BigEndian, &header); err != nil {
+	header, err := readSnapshotHeader(from)
+	if err != nil {
 		return err
-	}
-	if header.Format != snapshotFormat {
-		return fmt.Errorf("its format is version %d, and this build reads only version %d", header.Format, snapshotFormat)
 	}
 	// The state never moves back: callers have been told that it includes their entries.
 	if header.Applied <= a.applied.Load() {
@@ -119,8 +119,14 @@ func (a *applier) restore(from io.Reader) error {
 	return nil
 }
 
-// openSnapshots also restores the newest snapshot if the machine is behind it: Raft stores a snapshot
-// that it receives before it restores it, and the node may have stopped in between.
+func readSnapshotHeader(from io.Reader) (header snapshotHeader, err error) {
+	err = binary.Read(from, binary.BigEndian, &header)
+	if err == nil && header.Format != snapshotFormat {
+		err = fmt.Errorf("its format is version %d, and this build reads only version %d", header.Format, snapshotFormat)
+	}
+	return header, err
+}
+
 func (n *Node) openSnapshots() (err error) {
 	n.snapshots, err = raft.NewFileSnapshotStoreWithLogger(n.config.Dir, 1, raftLogger(n.log))
 	if err != nil {
@@ -141,15 +147,30 @@ func (n *Node) openSnapshots() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := n.dropEntriesReplacedBy(position{newest.Index, newest.Term}); err != nil || newest.Index <= n.applier.applied.Load() {
+	return n.dropEntriesReplacedBy(position{newest.Index, newest.Term})
+}
+
+// readSnapshot passes on a snapshot once the whole file has been checked.
+func (n *Node) readSnapshot(id string, read func(io.ReadCloser) error) error {
+	_, content, err := n.snapshots.Open(id)
+	if _, refused := errors.AsType[*fs.PathError](err); refused && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	_, content, err := n.snapshots.Open(newest.ID)
 	if err != nil {
-		return fmt.Errorf("open snapshot %s: %w", filepath.Join(folder, newest.ID), err)
+		return fmt.Errorf("%s %w: %w", filepath.Join(n.config.Dir, "snapshots", id), badgerdb.ErrDamaged, err)
 	}
 	defer content.Close()
-	return n.applier.Restore(content)
+	return read(content)
+}
+
+// restoreNewest acts if the machine is behind the newest snapshot: Raft stores a snapshot
+// that it receives before it restores it, and the node may have stopped in between.
+func (n *Node) restoreNewest() error {
+	newest, err := n.newestSnapshot()
+	if err != nil || newest.Index <= n.applier.applied.Load() {
+		return err
+	}
+	return n.readSnapshot(newest.ID, n.applier.Restore)
 }
 
 // dropEntriesReplacedBy deletes the entries up to a snapshot's end, unless they are the ones that it was made from.
@@ -239,12 +260,16 @@ func (n *Node) snapshotDueAt(size int64, quiet bool) int64 {
 	return cmp.Or(n.config.snapshotBytes, due)
 }
 
+// takeSnapshot keeps enough of the log that a follower just behind needs no snapshot.
 func (n *Node) takeSnapshot() error {
+	return n.snapshotKeeping(n.store.CountNewest(cmp.Or(n.config.snapshotBytes, minSnapshotBytes) / 2))
+}
+
+func (n *Node) snapshotKeeping(entries uint64) error {
 	n.snapshotting.Lock()
 	defer n.snapshotting.Unlock()
-	// Keep enough of the log that a follower just behind needs no snapshot.
 	config := n.raft.ReloadableConfig()
-	config.TrailingLogs = max(1, n.store.CountNewest(cmp.Or(n.config.snapshotBytes, minSnapshotBytes)/2))
+	config.TrailingLogs = max(1, entries)
 	if err := n.raft.ReloadConfig(config); err != nil {
 		return err
 	}

@@ -134,7 +134,7 @@ func TestRestartRestoresOnlyAMachineThatIsBehind(t *testing.T) {
 	if err := os.WriteFile(file, append(must(os.ReadFile(file)), 0), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(Config{Dir: filepath.Join(m.dir, "raft"), Machine: newLedger()}); err == nil || !strings.Contains(err.Error(), "snapshot") {
+	if _, err := Open(Config{Dir: filepath.Join(m.dir, "raft"), Machine: newLedger(), Alone: true}); err == nil || !strings.Contains(err.Error(), "snapshot") {
 		t.Errorf("a damaged snapshot: %v", err)
 	}
 }

@@ -46,7 +46,7 @@ func (p promoter) CalculatePromotionsAndDemotions(config *autopilot.Config, stat
 	}
 	reports := p.node.poll(p.node.ctx, ids)
 	for i, id := range ids {
-		if !reports[id].Led {
+		if r := reports[id]; !r.Led || r.LostLog {
 			servers[i].healthy, servers[i].ready = false, false
 		}
 	}

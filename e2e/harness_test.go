@@ -80,7 +80,9 @@ type process struct {
 	within []string
 	// build, if set, is another binary than the one under test.
 	build string
-	info  client.NodeInfo
+	// harmed is set by a test that damages the data folder. Any other fails if the node takes something for damage.
+	harmed bool
+	info   client.NodeInfo
 	// client calls with the node's agent token. It is replaced by a restart.
 	client *client.Client
 
@@ -107,7 +109,7 @@ func newProcess(t testing.TB, env []string, args ...string) *process {
 	p := &process{t: t, dir: filepath.Join(t.TempDir(), "data"), args: args, env: env}
 	t.Cleanup(func() {
 		p.kill()
-		if log := p.log(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+		if log := p.log(); t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") || !p.harmed && strings.Contains(log, " damage=") {
 			t.Errorf("log of node %s:\n%s", p.info.NodeID, log)
 		}
 	})

@@ -18,9 +18,9 @@ var importRules = []importRule{
 	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
 		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
-		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile landing mesh
+		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp policy policy/strictyaml preflight
-		rpc session session/feed session/presence state upstream verify web web/dashboard`},
+		rpc scrub session session/feed session/presence state upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
 	{"node/mcp", "A client of the API, so that it can run apart from the node.",
@@ -31,7 +31,7 @@ var importRules = []importRule{
 		"node/api/dkod/v1"},
 	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
 		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
-		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch policy preflight query rebase semantic/review session
+		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch policy preflight query rebase scrub semantic/review session
 		session/feed state state/record upstream verify workspace`},
 	{"web", "Serves health and speaks git's protocol. What a push lands is for gitpush to decide.",
 		"auth excerpt fault gitobj gitpush upstream"},
@@ -40,16 +40,18 @@ var importRules = []importRule{
 	{"web/dashboard", "Calls the API with the viewer's token, so it can show no more than that allows.",
 		"node/api/agentmesh/v1 node/client"},
 	{"monitor", "Reads the parts' counters, so that they need not know of it.",
-		"admin auth consensus disk fault landing landing/schedule mesh/agh session state verify"},
+		"admin auth consensus disk fault landing landing/schedule mesh/agh scrub session state verify"},
 	{"doctor", "Looks at the parts, and reports in the API's terms.",
-		"admin disk node/api/agentmesh/v1 oversight policy preflight session state verify"},
+		"admin consensus disk node/api/agentmesh/v1 oversight policy preflight scrub session state verify"},
+	{"scrub", "Has each store check and mend itself, and knows none of their formats.",
+		"consensus disk fault internal/badgerdb state"},
 	{"query", "Answers in the API's terms about a tree that it is handed. It knows no session.",
 		`fault gitobj node/api/agentmesh/v1 node/api/dkod/v1 semantic/graph semantic/search semantic/syntax state
 		state/record`},
 	{"delegation", "Joins AGH to sessions, from outside both.",
 		"envelope fault gitobj mesh/agh oversight policy session state"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
-		`attributes disk envelope fault gates gitobj index internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
+		`attributes disk envelope fault gates gitobj index internal/badgerdb internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
 		semantic/graph semantic/merge semantic/review semantic/search semantic/syntax session/feed session/presence state state/record
 		verify workspace`},
 	{"session/feed", "Delivers the stored events. It knows no session.",
@@ -100,7 +102,7 @@ var importRules = []importRule{
 	{"verify/internal/toolchain", "Says which commands to run, and leaves running them to checkout.",
 		"verify/internal/folder"},
 	{"state", "Apply only writes, so no policy or gates. Facts are extracted before a command is proposed.",
-		`consensus disk fault gitobj internal/atomicfile internal/cache internal/notify semantic/graph semantic/merge
+		`consensus disk fault gitobj internal/atomicfile internal/badgerdb internal/cache internal/notify semantic/graph semantic/merge
 		semantic/syntax state/record`},
 	{"state/statetest", "Stands in for a cluster of one.",
 		"consensus gitobj semantic/syntax state state/record"},
@@ -111,7 +113,7 @@ var importRules = []importRule{
 	{"disk", "Stores bytes, whatever they mean.",
 		"fault internal/badgerdb"},
 	{"consensus", "Knows nothing of what entries mean, or of the network that carries them.",
-		"consensus/internal/calls consensus/internal/logstore internal/notify"},
+		"consensus/internal/calls consensus/internal/logstore internal/badgerdb internal/notify"},
 	{"consensus/internal/logstore", "Stores entries, whatever they mean.",
 		"internal/badgerdb"},
 	{"mesh", "Carries bytes between nodes, whatever they mean.",

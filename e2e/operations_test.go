@@ -184,8 +184,8 @@ func TestSurvivorRecoversFromALostQuorum(t *testing.T) {
 	wantText(t, c[0].log(), "was removed")
 }
 
-// damageObject changes one stored git object of a stopped node, as a failing disk might.
-func (p *process) damageObject() {
+// alterRecord changes a stopped node's record of a landing in a way that no checksum shows, as failing memory might.
+func (p *process) alterRecord() {
 	p.t.Helper()
 	folders, err := filepath.Glob(filepath.Join(p.dir, "state", "[0-9]*"))
 	check(p.t, err)
@@ -193,15 +193,15 @@ func (p *process) damageObject() {
 	check(p.t, err)
 	defer db.Close()
 	check(p.t, db.Update(func(txn *badger.Txn) error {
-		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte("cproject\x00o")})
+		it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte("cproject\x00v")})
 		defer it.Close()
 		for it.Rewind(); it.Valid(); it.Next() {
-			if value, err := it.Item().ValueCopy(nil); err == nil && strings.HasSuffix(string(value), "victim\n") {
-				value[len(value)-2]++
+			if value, err := it.Item().ValueCopy(nil); err == nil && strings.Contains(string(value), "victim") {
+				value[strings.Index(string(value), "victim")]++
 				return txn.Set(it.Item().KeyCopy(nil), value)
 			}
 		}
-		return fmt.Errorf("%s has no such object", folders[0])
+		return fmt.Errorf("%s has no such record", folders[0])
 	}))
 }
 
@@ -211,9 +211,13 @@ func TestDamagedNodeIsFoundAndStops(t *testing.T) {
 	damaged := c[2]
 	damaged.landNote("victim")
 	damaged.stop()
-	wantText(t, damaged.run("fsck").ok(t), "problems 0", "not running")
-	damaged.damageObject()
-	damaged.run("fsck").fails(t, 1, "problems 1", "is damaged", "agentmesh remove")
+	wantText(t, damaged.run("fsck").ok(t), "The log: ", "sound", "problems 0", "not running")
+	tables, err := filepath.Glob(filepath.Join(damaged.dir, "local", "*.sst"))
+	check(t, err)
+	damaged.harmed = true
+	check(t, os.Truncate(tables[0], 10))
+	damaged.run("fsck").fails(t, 1, "The sessions: ", "is damaged", "start the node again")
+	damaged.alterRecord()
 
 	damaged.start()
 	eventually(t, "the comparison names the node", func() bool {

@@ -140,6 +140,8 @@ func (p *parts) diagnose(ctx context.Context) []*agentmeshv1.Diagnosis {
 	var r doctor.Report
 	r.OK("node", "%s is running, as process %d", p.info.NodeID, p.info.PID)
 	r.Folder(p.floor(), secretFiles...)
+	scrubbed, _ := p.scrubber.Last()
+	r.Storage(p.raft, scrubbed)
 	r.OK("ports", "gRPC is on %s, HTTP on %s and p2p on %s", p.info.GRPC, p.info.HTTP, p.info.P2P)
 	diagnoseTransport(&r, p.cfg, p.certificate)
 	r.Git(ctx)

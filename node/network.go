@@ -57,7 +57,7 @@ func (n Network) check() error {
 func (p *parts) startNetwork(local *disk.DB) (err error) {
 	settings := p.cfg.Network
 	p.network, err = agh.Open(agh.Config{
-		DB:                local.DB,
+		DB:                local.DB.DB,
 		Host:              p.host,
 		Channels:          p.host.Gossip(mesh.Guest),
 		Members:           p.host.Gossip(mesh.Member),

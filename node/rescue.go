@@ -10,9 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/rpc"
+	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -69,13 +72,21 @@ func Recover(root string) error {
 	})
 }
 
-// Check reads back the replicated state of a stopped node. For a running one, it returns
+// Check reads back the stores of a stopped node. For a running one, it returns
 // ErrInUse: use the client's Check.
 func Check(ctx context.Context, root string) (reply *agentmeshv1.CheckResponse, err error) {
-	err = withStoppedNode(root, func(_ *dataDir, store *state.Store) (err error) {
-		if reply, err = rpc.CheckStore(ctx, store); err == nil {
-			reply.NotCompared = "the node is not running"
+	err = withStoppedNode(root, func(dir *dataDir, store *state.Store) error {
+		founding, err := admin.IsFounding(dir.root)
+		if err != nil {
+			return err
 		}
+		pass, err := scrub.Stopped(ctx, store,
+			func(pace badgerdb.Pace) error {
+				return consensus.VerifyStopped(dir.path(raftDir), store, founding, pace)
+			},
+			func(pace badgerdb.Pace) error { return disk.VerifyStopped(dir.path(localDir), pace) })
+		reply = rpc.CheckOf(pass)
+		reply.NotCompared = "the node is not running"
 		return err
 	})
 	return reply, err

@@ -38,6 +38,7 @@ func (p *parts) startServers(context.Context) error {
 		Preflight:   p.preflight,
 		Logs:        gates.NewLogs(p.raft, p.runner),
 		Network:     p.network,
+		Scrubber:    p.scrubber,
 		Diagnose:    p.diagnose,
 		CallRate:    p.cfg.CallRate,
 		Metrics:     p.metrics,
@@ -79,7 +80,7 @@ func (p *parts) routes(board *dashboard.Dashboard) *http.ServeMux {
 	mux.Handle("/mcp", tools)
 	mux.Handle("GET /metrics", monitor.Metrics(p.metrics, monitor.Parts{
 		NodeID: p.host.ID(), Version: Version(), Store: p.store, Raft: p.raft, Cluster: p.cluster, Queue: p.queue, Runner: p.runner,
-		Sessions: p.sessions, Network: p.network, Floor: p.floor(),
+		Sessions: p.sessions, Network: p.network, Floor: p.floor(), Scrubber: p.scrubber,
 	}, p.cfg.Logger))
 	mux.Handle("GET /debug/pprof/", monitor.Profiles(p.authority))
 	board.Register(mux)

@@ -25,6 +25,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
+	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
 	"github.com/agentmesh/agentmesh/node/internal/session/presence"
@@ -62,6 +63,7 @@ type parts struct {
 	delegations *delegation.Reporter
 	upstream    *upstream.Service
 	janitor     *admin.Janitor
+	scrubber    *scrub.Scrubber
 	metrics     *prometheus.Registry
 }
 
@@ -153,6 +155,7 @@ func (p *parts) openReplica() (err error) {
 		Machine:      p.store,
 		CheckEntry:   p.store.CheckEntry,
 		Bootstrap:    p.cluster.Founding(),
+		Alone:        p.cluster.Alone(),
 		Timeout:      p.cfg.LeaderTimeout,
 		FreeBytes:    p.floor().Sampled(),
 		MinFreeBytes: p.floor().Bytes,
@@ -183,12 +186,14 @@ func (p *parts) admit(peers []admin.Peer) {
 
 func (p *parts) startWork(context.Context) error {
 	logger := p.cfg.Logger
-	local, err := disk.Open(p.dir.path(localDir), logger)
+	local, err := disk.OpenOrSalvage(p.dir.path(localDir), logger)
 	if err != nil {
 		return err
 	}
 	p.onClose(local.Close)
 	p.loop(local.Reclaim)
+	p.scrubber = &scrub.Scrubber{Store: p.store, Raft: p.raft, Local: local, Logger: logger}
+	p.loop(p.scrubber.Run)
 	p.loop(func(ctx context.Context) { disk.LimitWriteback(ctx, p.dir.root) })
 	if err := p.startNetwork(local); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,10 +18,19 @@ import (
 
 type fsckJSON struct {
 	Sound       bool                `json:"sound"`
+	Stores      []storeCheckJSON    `json:"stores"`
 	Codebases   []codebaseCheckJSON `json:"codebases"`
 	Index       uint64              `json:"compared_at_index,omitempty"`
 	Members     []memberCheckJSON   `json:"members"`
 	NotCompared string              `json:"not_compared,omitempty"`
+}
+
+type storeCheckJSON struct {
+	Name     string `json:"name"`
+	Bytes    uint64 `json:"bytes"`
+	Damage   string `json:"damage,omitempty"`
+	Mended   bool   `json:"mended,omitempty"`
+	NextStep string `json:"next_step,omitempty"`
 }
 
 type codebaseCheckJSON struct {
@@ -49,6 +59,11 @@ func newFsckCommand() *cobra.Command {
 		} else if err := printJSON(cmd, result); err != nil {
 			return err
 		}
+		for _, store := range result.Stores {
+			if store.NextStep != "" {
+				return refusal{fmt.Errorf("damage found in the %s: %s", store.Name, store.NextStep)}
+			}
+		}
 		if !result.Sound {
 			return refusal{errors.New("damage found. Rebuild a damaged node from the others: `agentmesh remove` it, and join again " +
 				"with an empty data folder. With no sound member, `agentmesh restore` a backup")}
@@ -61,10 +76,10 @@ func newFsckCommand() *cobra.Command {
 	})
 	cmd := &cobra.Command{
 		Use:   "fsck",
-		Short: "Check this node's stored objects and graph, and compare the members",
-		Long: "Check every stored object against its hash, every version for missing content, and the head's symbol graph\n" +
-			"against its digest. If the node is running, also compare all members' states: one that differs from the\n" +
-			"majority stops. The exit code is 1 if anything is damaged.",
+		Short: "Check this node's stores, objects and graph, and compare the members",
+		Long: "Check the state, the Raft log and the sessions against their checksums, every object against its hash, every\n" +
+			"version for missing content, and the head's symbol graph against its digest. A running node mends what it can,\n" +
+			"and compares all members' states: one that differs from the majority stops. The exit code is 1 if damage remains.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flag("addr").Changed {
@@ -82,7 +97,11 @@ func newFsckCommand() *cobra.Command {
 func fsckOf(reply *agentmeshv1.CheckResponse) fsckJSON {
 	result := fsckJSON{
 		Sound: !reply.Diverged, Index: reply.Comparison.GetIndex(), NotCompared: reply.NotCompared,
-		Codebases: []codebaseCheckJSON{}, Members: []memberCheckJSON{},
+		Stores: []storeCheckJSON{}, Codebases: []codebaseCheckJSON{}, Members: []memberCheckJSON{},
+	}
+	for _, s := range reply.Stores {
+		result.Stores = append(result.Stores, storeCheckJSON{s.Name, s.Bytes, s.Damage, s.Mended, s.NextStep})
+		result.Sound = result.Sound && (s.Damage == "" || s.Mended)
 	}
 	for _, c := range reply.Codebases {
 		result.Codebases = append(result.Codebases, codebaseCheckJSON{c.Name, c.Versions, c.Objects, c.Files, append([]string{}, c.Problems...)})
@@ -111,6 +130,13 @@ func fsckOf(reply *agentmeshv1.CheckResponse) fsckJSON {
 }
 
 func printFsck(out io.Writer, result fsckJSON) {
+	for _, s := range result.Stores {
+		verdict := cmp.Or(s.Damage, "sound")
+		if s.Mended {
+			verdict = "sound, after mending: " + s.Damage
+		}
+		fmt.Fprintf(out, "The %s: %d KiB read, %s\n", s.Name, (s.Bytes+1023)>>10, verdict)
+	}
 	for _, c := range result.Codebases {
 		fmt.Fprintf(out, "%s: versions %d, objects %d, files %d, problems %d\n", c.Name, c.Versions, c.Objects, c.Files, len(c.Problems))
 		for _, problem := range c.Problems {

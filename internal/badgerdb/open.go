@@ -1,27 +1,112 @@
-// Package badgerdb opens a Badger store, even after a crash.
+// Package badgerdb opens a Badger store, and finds the damage that Badger itself passes over.
+//
+// Badger cuts a write-ahead log at its first bad entry, and says nothing. It checks no block of a table by default,
+// and a compaction then gives the bad bytes a new checksum. With its checks on, a bad block reads as a missing key,
+// and a compaction drops the rest of the table. So those stay off, and this package checks the files and each record.
 package badgerdb
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"github.com/dgraph-io/badger/v4/y"
 )
 
-// Open is badger.Open, after clearing up what a kill can leave behind.
-func Open(options badger.Options) (*badger.DB, error) {
-	removeEmptyLogs(options.Dir)
-	return badger.Open(options)
+const (
+	// markFile holds the version of the last commit that Acknowledge returned from.
+	markFile = "ACKNOWLEDGED"
+	// witnessKey is part of each such commit. Without it, a compaction could drop every trace of one that only deletes.
+	witnessKey = "witness"
+)
+
+// ErrDamaged is in every error which means that the disk does not hold what was written to it.
+var ErrDamaged = errors.New("is damaged")
+
+// DB is a Badger store that was whole when it was opened.
+type DB struct {
+	*badger.DB
+	acknowledged *Mark
 }
+
+// Open opens or creates a store. A crash is no damage, and what it leaves behind is cleared up.
+func Open(o badger.Options) (*DB, error) {
+	if err := os.MkdirAll(o.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	removeEmptyLogs(o.Dir)
+	if err := errors.Join(VerifyTables(o.Dir, Unpaced), verifyFullLogs(o.Dir)); err != nil {
+		return nil, err
+	}
+	mark, err := OpenMark(filepath.Join(o.Dir, markFile))
+	if err != nil {
+		return nil, err
+	}
+	inner, err := openUnchecked(o)
+	if err != nil {
+		return nil, errors.Join(err, mark.Close())
+	}
+	db := &DB{DB: inner, acknowledged: mark}
+	if held := db.MaxVersion(); held < mark.Value() {
+		return nil, errors.Join(fmt.Errorf("%s %w: it ends %d writes before the last that was acknowledged", o.Dir, ErrDamaged, mark.Value()-held), db.Close())
+	}
+	return db, nil
+}
+
+func openUnchecked(o badger.Options) (*badger.DB, error) {
+	db, err := badger.Open(o.WithChecksumVerificationMode(options.NoVerification).WithVerifyValueChecksum(true))
+	// These come from a log's header or the key registry. Badger keeps only the text of a cause.
+	for _, cause := range []error{badger.ErrInvalidDataKeyID, badger.ErrEncryptionKeyMismatch} {
+		if err != nil && strings.Contains(err.Error(), cause.Error()) {
+			return nil, fmt.Errorf("%s %w: %w", o.Dir, ErrDamaged, err)
+		}
+	}
+	return db, err
+}
+
+// Acknowledge is Update for a write that somebody will be told is kept: a store that has lost it does not open.
+// It adds one key of its own to the store.
+func (db *DB) Acknowledge(write func(*badger.Txn) error) error {
+	witness := badger.NewEntry([]byte(witnessKey), nil)
+	err := db.Update(func(txn *badger.Txn) error {
+		if err := txn.SetEntry(witness); err != nil {
+			return err
+		}
+		return write(txn)
+	})
+	if err == nil {
+		// A commit appends its version to each entry's key, and tells it in no other way.
+		db.acknowledged.Raise(y.ParseTs(witness.Key))
+	}
+	return err
+}
+
+// Close flushes the store and releases its folder.
+func (db *DB) Close() error { return errors.Join(db.DB.Close(), db.acknowledged.Close()) }
 
 // removeEmptyLogs clears up after a process that was killed while Badger made or
 // deleted a log file. Such a file has no bytes, and Badger refuses to open past it.
 func removeEmptyLogs(dir string) {
-	entries, _ := os.ReadDir(dir) // Badger reports a folder that cannot be read
-	for _, entry := range entries {
-		kind := filepath.Ext(entry.Name())
-		if info, err := entry.Info(); err == nil && info.Size() == 0 && (kind == ".mem" || kind == ".vlog") {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // and a file that is still there
+	for _, file := range slices.Concat(filesOf(dir, ".mem"), filesOf(dir, ".vlog")) {
+		if info, err := os.Stat(file); err == nil && info.Size() == 0 {
+			_ = os.Remove(file) // Badger reports a file that is still there
 		}
 	}
+}
+
+// filesOf lists a store's numbered files of one kind, oldest first.
+func filesOf(dir, extension string) (files []string) {
+	entries, _ := os.ReadDir(dir) // Badger reports a folder that cannot be read
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == extension {
+			files = append(files, filepath.Join(dir, entry.Name()))
+		}
+	}
+	slices.SortStableFunc(files, func(a, b string) int { return len(a) - len(b) })
+	return files
 }

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 const (
@@ -33,7 +35,7 @@ func encodeEntry(entry *raft.Log) []byte {
 
 func decodeEntry(index uint64, value []byte, entry *raft.Log) error {
 	if len(value) < entryHeader || binary.BigEndian.Uint32(value) != crc32.Checksum(value[4:], castagnoli) {
-		return fmt.Errorf("entry %d of the Raft log is damaged", index)
+		return fmt.Errorf("entry %d of the Raft log %w", index, badgerdb.ErrDamaged)
 	}
 	*entry = raft.Log{
 		Index: index,

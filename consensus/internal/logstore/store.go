@@ -27,6 +27,9 @@ const (
 	stableKeys  = "stable/"
 )
 
+// termKey is where Raft stores its current term.
+const termKey = "CurrentTerm"
+
 // Raft stores a vote under these two keys, in this order.
 const (
 	voteTermKey      = "LastVoteTerm"
@@ -46,7 +49,9 @@ type Hooks struct {
 
 // Store is a raft.LogStore and a raft.StableStore.
 type Store struct {
-	db    *badger.DB
+	db *badgerdb.DB
+	// term holds the current term again, beside the folder: a node that has lost its log must still turn away a deposed leader.
+	term  *badgerdb.Mark
 	hooks Hooks
 
 	writing     sync.Mutex
@@ -70,11 +75,14 @@ func Open(dir string, hooks Hooks) (*Store, error) {
 		// No entry reaches the value log's threshold, so there is nothing to collect there.
 		WithValueLogFileSize(1 << 20))
 	if err != nil {
-		return nil, fmt.Errorf("open the Raft log in %s: %w", dir, err)
+		return nil, fmt.Errorf("open the Raft log: %w", err)
 	}
 	s := &Store{db: db, hooks: hooks}
+	if s.term, err = badgerdb.OpenMark(dir + ".term"); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
 	if err := s.load(); err != nil {
-		return nil, errors.Join(fmt.Errorf("the Raft log in %s: %w", dir, err), db.Close())
+		return nil, errors.Join(fmt.Errorf("the Raft log in %s: %w", dir, err), s.Close())
 	}
 	return s, nil
 }
@@ -83,19 +91,38 @@ func (s *Store) load() error {
 	found, err := s.get([]byte(formatKey))
 	switch {
 	case errors.Is(err, errNotFound):
-		return s.db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(formatKey), []byte(format)) })
-	case err != nil:
+		err = s.db.Update(func(txn *badger.Txn) error { return badgerdb.Set(txn, []byte(formatKey), []byte(format)) })
+	case err == nil && string(found) != format:
+		err = fmt.Errorf("its format is version %s, and this build reads only version %s", found, format)
+	}
+	if err != nil {
 		return err
-	case string(found) != format:
-		return fmt.Errorf("its format is version %s, and this build reads only version %s", found, format)
 	}
 	s.scan(false, func(index uint64, _ int64) bool { s.first.Store(index); return false })
 	s.scan(true, func(index uint64, _ int64) bool { s.last.Store(index); return false })
-	return nil
+	return s.loadTerm()
 }
 
+func (s *Store) loadTerm() error {
+	stored, err := s.GetUint64([]byte(termKey))
+	if err != nil && !errors.Is(err, errNotFound) {
+		return err
+	}
+	s.term.Raise(stored)
+	if stored == s.term.Value() {
+		return nil
+	}
+	return s.SetUint64([]byte(termKey), s.term.Value())
+}
+
+// StartTerms gives a new log its first term.
+func (s *Store) StartTerms() error { return s.SetUint64([]byte(termKey), max(1, s.term.Value())) }
+
+// Verify reads back the whole log.
+func (s *Store) Verify(pace badgerdb.Pace) error { return s.db.Verify(pace) }
+
 // Close closes the store.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error { return errors.Join(s.db.Close(), s.term.Close()) }
 
 // FirstIndex returns the oldest entry's index, or 0.
 func (s *Store) FirstIndex() (uint64, error) { return s.first.Load(), nil }
@@ -129,7 +156,7 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	err := s.write(len(entries), func(txn *badger.Txn, i int) error {
-		return txn.Set(entryKey(entries[i].Index), encodeEntry(entries[i]))
+		return badgerdb.Set(txn, entryKey(entries[i].Index), encodeEntry(entries[i]))
 	})
 	if err != nil {
 		return err
@@ -201,7 +228,7 @@ func (s *Store) Set(key, value []byte) error {
 				return err
 			}
 		}
-		return txn.Set(append([]byte(stableKeys), key...), value)
+		return badgerdb.Set(txn, append([]byte(stableKeys), key...), value)
 	})
 }
 
@@ -210,6 +237,11 @@ func (s *Store) Get(key []byte) ([]byte, error) { return s.get(append([]byte(sta
 
 // SetUint64 is Set for a number.
 func (s *Store) SetUint64(key []byte, value uint64) error {
+	if string(key) == termKey {
+		if err := s.term.Set(value); err != nil {
+			return err
+		}
+	}
 	return s.Set(key, binary.BigEndian.AppendUint64(nil, value))
 }
 
@@ -220,7 +252,7 @@ func (s *Store) GetUint64(key []byte) (uint64, error) {
 		return 0, err
 	}
 	if len(value) != 8 {
-		return 0, fmt.Errorf("the stored %s is damaged", key)
+		return 0, fmt.Errorf("the stored %s %w", key, badgerdb.ErrDamaged)
 	}
 	return binary.BigEndian.Uint64(value), nil
 }
@@ -266,7 +298,7 @@ func (s *Store) Reclaim() error {
 // write runs count operations in order, in as few transactions as Badger allows.
 func (s *Store) write(count int, operation func(txn *badger.Txn, i int) error) error {
 	for next := 0; next < count; {
-		err := s.db.Update(func(txn *badger.Txn) error {
+		err := s.db.Acknowledge(func(txn *badger.Txn) error {
 			for start := next; next < count; next++ {
 				err := operation(txn, next)
 				if errors.Is(err, badger.ErrTxnTooBig) && next > start {
@@ -289,14 +321,9 @@ func (s *Store) write(count int, operation func(txn *badger.Txn, i int) error) e
 
 func (s *Store) get(key []byte) (value []byte, err error) {
 	err = s.db.View(func(txn *badger.Txn) error {
-		item, err := txn.Get(key)
-		if errors.Is(err, badger.ErrKeyNotFound) {
+		if value, err = badgerdb.Get(txn, key); err == nil && value == nil {
 			return errNotFound
 		}
-		if err != nil {
-			return err
-		}
-		value, err = item.ValueCopy(nil)
 		return err
 	})
 	return value, err

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -128,6 +129,12 @@ func (c *Cluster) Founding() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.membership.Founding
+}
+
+// Alone reports whether no other node holds this node's state.
+func (c *Cluster) Alone() bool {
+	m := c.currentMembership()
+	return m.Founding || m.Guest || !slices.ContainsFunc(m.Roster.Peers, func(p Peer) bool { return p.ID != c.config.ID && !p.Guest })
 }
 
 // Start admits other nodes and follows the list of members until Close. It returns once this node's

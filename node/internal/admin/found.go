@@ -87,6 +87,9 @@ func Recover(dir, raftDir string, store *state.Store) error {
 	if err != nil {
 		return err
 	}
+	if err := store.AcceptLoss(); err != nil {
+		return err
+	}
 	cluster, err := store.Cluster()
 	if err != nil {
 		return err

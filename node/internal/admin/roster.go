@@ -84,6 +84,12 @@ func CheckMembership(dir string) error {
 	return err
 }
 
+// IsFounding is Cluster.Founding for a stopped node.
+func IsFounding(dir string) (bool, error) {
+	held, err := loadMembership(dir)
+	return held != nil && held.Founding, err
+}
+
 func (m membership) save(dir string) error {
 	m.Format = membershipFormat
 	text, err := json.MarshalIndent(m, "", "  ")

@@ -2,7 +2,6 @@
 package disk
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -27,7 +26,7 @@ const (
 
 // DB is a Badger store whose every commit is synced.
 type DB struct {
-	*badger.DB
+	*badgerdb.DB
 	stop      chan struct{}
 	collector sync.WaitGroup
 }
@@ -43,8 +42,8 @@ func OpenForKeeping(dir string, logger *slog.Logger) (*DB, error) {
 	return open(dir, 32<<10, logger)
 }
 
-func open(dir string, threshold int64, logger *slog.Logger) (*DB, error) {
-	inner, err := badgerdb.Open(badger.DefaultOptions(dir).
+func settings(dir string, threshold int64, logger *slog.Logger) badger.Options {
+	return badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithMemTableSize(memTableSize).
 		WithNumMemtables(2).
@@ -54,9 +53,13 @@ func open(dir string, threshold int64, logger *slog.Logger) (*DB, error) {
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithMetricsEnabled(false).
-		WithLogger(badgerLog{logger}))
+		WithLogger(badgerLog{logger})
+}
+
+func open(dir string, threshold int64, logger *slog.Logger) (*DB, error) {
+	inner, err := badgerdb.Open(settings(dir, threshold, logger))
 	if err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+		return nil, fmt.Errorf("open a store: %w", err)
 	}
 	db := &DB{DB: inner, stop: make(chan struct{})}
 	db.collector.Go(db.collect)
@@ -91,14 +94,7 @@ func (db *DB) collect() {
 func (db *DB) Get(key string) ([]byte, error) {
 	txn := db.NewTransaction(false)
 	defer txn.Discard()
-	item, err := txn.Get([]byte(key))
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return item.ValueCopy([]byte{})
+	return badgerdb.Get(txn, []byte(key))
 }
 
 // Scan visits the keys with a prefix in order, starting at from if that is
@@ -116,7 +112,7 @@ func ScanTxn(txn *badger.Txn, prefix, from string, visit func(key string, value 
 	more := true
 	for it.Seek([]byte(max(prefix, from))); more && it.Valid(); it.Next() {
 		item := it.Item()
-		err := item.Value(func(value []byte) (err error) {
+		err := badgerdb.Value(item, func(value []byte) (err error) {
 			more, err = visit(string(item.Key()), value)
 			return err
 		})

@@ -3,6 +3,7 @@
 package gitobj
 
 import (
+	"crypto/sha1"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -60,6 +61,14 @@ type Object struct {
 // Hash is the id that git gives the object.
 func (o Object) Hash() Hash {
 	return Hash(plumbing.ComputeHash(plumbing.ObjectType(o.Type), o.Data))
+}
+
+// Matches reports whether h is the object's hash. It is several times faster than Hash, which also looks for forged collisions.
+func (o Object) Matches(h Hash) bool {
+	sum := sha1.New()
+	fmt.Fprintf(sum, "%s %d\x00", plumbing.ObjectType(o.Type), len(o.Data))
+	sum.Write(o.Data)
+	return Hash(sum.Sum(nil)) == h
 }
 
 // BlobHash is the id of a file's content.

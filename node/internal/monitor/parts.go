@@ -10,6 +10,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
+	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -26,6 +27,7 @@ type Parts struct {
 	Sessions        *session.Manager
 	Network         *agh.Node
 	Floor           disk.Floor
+	Scrubber        *scrub.Scrubber
 }
 
 func (p Parts) report(ctx context.Context, out sink) error {
@@ -36,6 +38,7 @@ func (p Parts) report(ctx context.Context, out sink) error {
 	p.reportSessions(out)
 	p.reportNetwork(out)
 	p.reportDisk(out)
+	p.reportDamage(out)
 	return p.reportCodebases(ctx, out)
 }
 
@@ -124,4 +127,19 @@ func (p Parts) reportNetwork(out sink) {
 func (p Parts) reportDisk(out sink) {
 	gauge(out, "disk_free_bytes", "Free space on the data folder's disk.", p.Floor.Free())
 	gauge(out, "disk_floor_bytes", "The free space below which writes are refused.", p.Floor.Bytes)
+}
+
+func (p Parts) reportDamage(out sink) {
+	last, read := p.Scrubber.Last()
+	damaged := map[string]int{scrub.State: 0, scrub.Log: 0, scrub.Sessions: 0}
+	for _, f := range last.Findings {
+		damaged[f.Store] = oneIf(f.Unmended())
+	}
+	progress := p.Raft.Progress()
+	damaged[scrub.State] |= oneIf(p.Store.Damage() != nil)
+	damaged[scrub.Log] |= oneIf(progress.LostLog)
+	gauges(out, "store_damaged", "Whether a store has known damage that is not mended.", "store", damaged)
+	counter(out, "store_mends_total", "Times that the state or the log was built anew after damage.", progress.Mends)
+	counter(out, "scrub_bytes_total", "What the scrub and fsck have read back.", read)
+	gauge(out, "scrub_last_pass_timestamp_seconds", "When every store had last been read back; 0 if not since the start.", max(0, last.Ended.Unix()))
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/scrub"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
@@ -53,6 +53,9 @@ func (s clusterService) TransferLeader(ctx context.Context, req *agentmeshv1.Tra
 }
 
 func (s clusterService) Backup(_ *agentmeshv1.BackupRequest, stream agentmeshv1.ClusterService_BackupServer) error {
+	if err := s.Scrubber.RequireSoundState(stream.Context()); err != nil {
+		return err
+	}
 	current, err := s.Cluster.Backup(stream.Context(), backupWriter{stream})
 	if err != nil {
 		return err
@@ -76,10 +79,11 @@ func (w backupWriter) Write(data []byte) (int, error) {
 }
 
 func (s clusterService) Check(ctx context.Context, _ *agentmeshv1.CheckRequest) (*agentmeshv1.CheckResponse, error) {
-	reply, err := CheckStore(ctx, s.Store)
+	pass, err := s.Scrubber.Now(ctx)
 	if err != nil {
 		return nil, err
 	}
+	reply := CheckOf(pass)
 	switch c, err := s.Raft.Compare(ctx); {
 	case err == nil:
 		reply.Comparison = &agentmeshv1.StateComparison{Index: c.Index, Digests: c.Digests, Agreed: c.Agreed}
@@ -100,16 +104,25 @@ func (s clusterService) Diagnose(ctx context.Context, _ *agentmeshv1.DiagnoseReq
 	return reply, nil
 }
 
-// CheckStore is the part of Check that needs no running node.
-func CheckStore(ctx context.Context, store *state.Store) (*agentmeshv1.CheckResponse, error) {
-	checked, err := store.Check(ctx)
+// CheckOf is the part of Check's reply that needs no running node.
+func CheckOf(pass scrub.Pass) *agentmeshv1.CheckResponse {
 	reply := &agentmeshv1.CheckResponse{}
-	for _, c := range checked {
+	for _, f := range pass.Findings {
+		store := &agentmeshv1.StoreCheck{Name: f.Store, Bytes: f.Bytes, Mended: f.Mended}
+		if f.Damage != nil {
+			store.Damage = text(f.Damage.Error(), maxMessageText)
+		}
+		if f.Unmended() {
+			store.NextStep = scrub.WayOut(f.Store)
+		}
+		reply.Stores = append(reply.Stores, store)
+	}
+	for _, c := range pass.Codebases {
 		codebase := &agentmeshv1.CodebaseCheck{Name: c.Codebase, Versions: c.Versions, Objects: c.Objects, Files: c.Files}
 		for _, problem := range c.Problems {
 			codebase.Problems = append(codebase.Problems, text(problem, maxMessageText))
 		}
 		reply.Codebases = append(reply.Codebases, codebase)
 	}
-	return reply, err
+	return reply
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
+	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
@@ -55,6 +56,7 @@ type Config struct {
 	Preflight   *preflight.Service
 	Logs        *gates.Logs
 	Network     *agh.Node
+	Scrubber    *scrub.Scrubber
 	// Diagnose examines the node.
 	Diagnose func(context.Context) []*agentmeshv1.Diagnosis
 	// DashboardLink makes a link that signs a browser in with a token.

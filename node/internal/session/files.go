@@ -13,7 +13,7 @@ import (
 
 // Read returns a file. The agent's next write of it is an edit of this content.
 func (m *Manager) Read(id, path string) (file workspace.File, err error) {
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, salvaging, func(s *session) error {
 		file, err = s.work.Read(path, s.commit)
 		return err
 	})
@@ -126,7 +126,7 @@ type Listed struct {
 // onlyModified it lists deleted files too.
 func (m *Manager) List(id, prefix string, onlyModified bool) (files []Listed, err error) {
 	prefix = strings.TrimPrefix(prefix, "./")
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, salvaging, func(s *session) error {
 		add := func(path string, _ gitobj.Entry) error {
 			files = append(files, Listed{path, s.work.Draft(path).Modified(), s.byOthers(path)})
 			return nil

@@ -4,6 +4,8 @@
 package session
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -61,6 +63,8 @@ type Manager struct {
 	// written holds the content that sessions stored last. A read from Local would wait for others' syncs.
 	written  *cache.Cache[gitobj.Hash, []byte]
 	observer func(Locked, Activity)
+	// loss is set if this start found the local store damaged.
+	loss string
 
 	mu sync.Mutex
 	// sessions holds each session under its id's hash, and under the hashes of
@@ -87,9 +91,12 @@ func Open(cfg Config) (*Manager, error) {
 		sessions: map[ownerHash]registered{},
 	}
 	loaded, err := m.loadSessions()
+	if err == nil {
+		err = m.takeLoss(loaded)
+	}
 	for _, s := range loaded {
 		m.register(s)
-		if s.Status != active {
+		if s.Status != active || s.Damage != "" {
 			continue
 		}
 		s.joinChannel()
@@ -142,7 +149,7 @@ func (m *Manager) CallerOf(id string) (Caller, error) {
 	defer m.mu.Unlock()
 	held, ok := m.sessions[owner]
 	if !ok {
-		return Caller{}, errUnknownSession
+		return Caller{}, m.errUnknown()
 	}
 	return held.caller, nil
 }
@@ -160,7 +167,7 @@ func (m *Manager) lock(id string) (*session, error) {
 	s := m.sessions[hashOf(id)].session
 	m.mu.Unlock()
 	if s == nil {
-		return nil, errUnknownSession
+		return nil, m.errUnknown()
 	}
 	s.mu.Lock()
 	if s.deleted {
@@ -178,6 +185,8 @@ const (
 	// edits which were never submitted can still be fetched.
 	reading access = iota
 	writing
+	// salvaging is reading that also works in a damaged session.
+	salvaging
 )
 
 // with runs a call on a locked session that is usable and has taken in any
@@ -188,6 +197,13 @@ func (m *Manager) with(id string, need access, call func(*session) error) error 
 		return err
 	}
 	defer s.mu.Unlock()
+	if damage := s.requireWhole(); damage != nil {
+		if err := s.requireToken(); err != nil || need != salvaging || !bytes.Equal(s.Owner, new(hashOf(id))[:]) {
+			return cmp.Or(err, damage)
+		}
+		s.lastUsed = time.Now()
+		return call(s)
+	}
 	if err := s.usableAs(hashOf(id)); err != nil && (need == writing || !s.leftBehind(hashOf(id))) {
 		return err
 	}
@@ -197,7 +213,7 @@ func (m *Manager) with(id string, need access, call func(*session) error) error 
 	switch err := s.reconcile(); {
 	case err == nil:
 		s.activate()
-	case need == reading && errors.Is(err, errFenced):
+	case need != writing && errors.Is(err, errFenced):
 		// The session that resumed it is the one in sight.
 		s.lastUsed = time.Now()
 	default:

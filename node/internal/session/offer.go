@@ -44,7 +44,7 @@ func (m *Manager) eachLeft(identity, codebase string, visit func(*session)) {
 		if !s.mu.TryLock() {
 			continue
 		}
-		isTheirs := s.Offered && !s.deleted && s.Caller.Identity == identity && s.Codebase == codebase
+		isTheirs := s.Offered && !s.deleted && s.requireWhole() == nil && s.Caller.Identity == identity && s.Codebase == codebase
 		// What it had in the queue may have landed since.
 		if isTheirs && len(s.watches) == 0 && len(s.work.Modified()) > 0 && s.reconcile() == nil && len(s.work.Modified()) > 0 {
 			visit(s)

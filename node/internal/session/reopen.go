@@ -37,7 +37,7 @@ func (m *Manager) wake(id string, c Connection) error {
 		return errNotYours
 	}
 	err = s.readChangeset()
-	if s.Status == abandoned || errors.Is(err, errFenced) {
+	if s.Status == abandoned || errors.Is(err, errFenced) || s.requireWhole() != nil {
 		if err := s.delete(); err != nil {
 			return err
 		}

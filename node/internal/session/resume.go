@@ -95,6 +95,8 @@ func (m *Manager) resume(ctx context.Context, c Connection, codebase, newID stri
 		return errAlreadyResumed(s.Resumed[earlier].successor(c.Resume))
 	case s.Status == abandoned:
 		return s.errAbandoned(false)
+	case s.requireWhole() != nil:
+		return s.requireWhole()
 	}
 	if err := s.reconcile(); errors.Is(err, errFenced) {
 		return errAlreadyResumed(successorOf(c.Resume, s.changeset))

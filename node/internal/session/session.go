@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agentmesh/agentmesh/mesh/agh"
@@ -31,6 +32,8 @@ type session struct {
 	verifying *verification
 	calls     int // those that are running without the lock
 	deleted   bool
+	// unreadable is set, with or without the lock, once some of its content has been found damaged.
+	unreadable atomic.Pointer[string]
 }
 
 func (m *Manager) newSession(h header, work workspace.Header) *session {
@@ -132,7 +135,7 @@ func (s *session) reconcile() (err error) {
 	}
 	c := s.changeset
 	// Open conflicts are against the current base, so they are settled first.
-	if c.LandedVersion <= s.work.Landed || s.work.HasConflicts() {
+	if c.LandedVersion <= s.work.Landed || s.work.HasConflicts() || s.requireWhole() != nil {
 		return nil
 	}
 	return s.takeLanding(c)

@@ -1,6 +1,10 @@
 package session
 
 import (
+	"errors"
+	"fmt"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -19,7 +23,13 @@ func (src source) Blob(hash gitobj.Hash) ([]byte, error) {
 	if content, ok := s.m.written.Get(hash); ok {
 		return content, nil
 	}
-	return s.m.Local.Get(string(s.key(blobPrefix, string(hash[:]))))
+	content, err := s.m.Local.Get(string(s.key(blobPrefix, string(hash[:]))))
+	if errors.Is(err, badgerdb.ErrDamaged) || content != nil && !(gitobj.Object{Type: gitobj.BlobObject, Data: content}).Matches(hash) {
+		cause := fmt.Sprintf("the node's disk has damaged its file content %s", hash)
+		s.unreadable.Store(&cause)
+		return nil, errDamaged(cause)
+	}
+	return content, err
 }
 
 func (source) MergeOptions(tree gitobj.Tree) merge.Options { return mergeOptions(tree) }

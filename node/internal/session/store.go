@@ -9,6 +9,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -52,7 +53,7 @@ func (s *session) save(h header, update workspace.Update) error {
 		}
 		added = nil
 	}
-	err := s.m.Local.Update(func(txn *badger.Txn) error {
+	err := s.m.Local.Acknowledge(func(txn *badger.Txn) error {
 		err := errors.Join(s.setBlobs(txn, added), setJSON(txn, s.key(sessionPrefix, ""), storedHeader{h, update.Header}))
 		for path, d := range update.Drafts {
 			if err != nil {
@@ -77,24 +78,22 @@ func (s *session) save(h header, update workspace.Update) error {
 	return err
 }
 
-type setter interface{ Set(key, value []byte) error }
-
-func (s *session) setBlobs(to setter, blobs map[gitobj.Hash][]byte) error {
+func (s *session) setBlobs(to badgerdb.Writer, blobs map[gitobj.Hash][]byte) error {
 	for hash, content := range blobs {
 		size := binary.AppendUvarint(nil, uint64(len(content)))
-		if err := errors.Join(to.Set(s.key(blobPrefix, string(hash[:])), content), to.Set(s.key(sizePrefix, string(hash[:])), size)); err != nil {
+		if err := errors.Join(badgerdb.Set(to, s.key(blobPrefix, string(hash[:])), content), badgerdb.Set(to, s.key(sizePrefix, string(hash[:])), size)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func setJSON(to setter, key []byte, value any) error {
+func setJSON(to badgerdb.Writer, key []byte, value any) error {
 	encoded, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return to.Set(key, encoded)
+	return badgerdb.Set(to, key, encoded)
 }
 
 // erase removes the session's paths and content, and its header unless keep is
@@ -103,7 +102,7 @@ func (s *session) erase(keep *header) error {
 	headerKey := s.key(sessionPrefix, "")
 	emptied := s.work.Header
 	emptied.CrossFile = nil
-	err := s.m.Local.Update(func(txn *badger.Txn) error {
+	err := s.m.Local.Acknowledge(func(txn *badger.Txn) error {
 		if keep != nil {
 			return setJSON(txn, headerKey, storedHeader{*keep, emptied})
 		}

@@ -17,35 +17,36 @@ const flushBytes = 1 << 20
 var _ consensus.StateMachine = (*Store)(nil)
 
 // Apply carries out committed entries. Their writes and the applied index
-// reach the disk in one transaction. An error means that this node cannot go on.
+// reach the disk in one transaction. With an error come the results of the entries that did.
 func (s *Store) Apply(entries []consensus.Entry) ([][]byte, error) {
-	results := make([][]byte, len(entries))
+	results, stored := make([][]byte, len(entries)), 0
 	batch := newWrites(s)
-	flush := func(index uint64) error {
+	flush := func(count int) error {
+		index := entries[count-1].Index
 		if err := s.commit(batch, index); err != nil {
 			return fmt.Errorf("store Raft entry %d: %w", index, err)
 		}
-		batch = newWrites(s)
+		batch, stored = newWrites(s), count
 		return nil
 	}
 	for i, entry := range entries {
 		command, err := decodeCommand(entry.Data)
 		if err != nil {
-			return nil, fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
+			return results[:stored], fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
 		}
 		// A migration may scan the store, and a scan does not see the batch.
 		if command.GetRaiseVersion() != nil && i > 0 {
-			if err := flush(entries[i-1].Index); err != nil {
-				return nil, err
+			if err := flush(i); err != nil {
+				return results[:stored], err
 			}
 		}
 		results[i], err = s.applyCommand(batch, command)
 		if err != nil {
-			return nil, fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
+			return results[:stored], fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
 		}
 		if batch.size >= flushBytes || i == len(entries)-1 {
-			if err := flush(entry.Index); err != nil {
-				return nil, err
+			if err := flush(i + 1); err != nil {
+				return results[:stored], err
 			}
 		}
 	}
@@ -188,6 +189,8 @@ func (w *writes) pending(key string) bool {
 	_, written := w.values[key]
 	return written || pending(w.below, key)
 }
+
+func (w *writes) report(damage error) error { return report(w.below, damage) }
 
 func (w *writes) set(key string, value []byte) {
 	const entryOverhead = 100

@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/dgraph-io/badger/v4"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -17,6 +19,9 @@ import (
 
 // maxProblems bounds a report: past it, the answer is the same.
 const maxProblems = 100
+
+// objectOverhead is what one read counts for in a paced check, beyond its bytes.
+const objectOverhead = 4 << 10
 
 // Checked is what Check found in one codebase.
 type Checked struct {
@@ -28,7 +33,7 @@ type Checked struct {
 // Check reads back all that is stored for each codebase, past the caches. It checks every object against
 // its hash, that every version's commit and files are there, and that the head's files and symbol facts add
 // up to the recorded graph digest. Landings may go on meanwhile.
-func (s *Store) Check(ctx context.Context) ([]Checked, error) {
+func (s *Store) Check(ctx context.Context, pace badgerdb.Pace) ([]Checked, error) {
 	codebases, err := s.Codebases()
 	if err != nil {
 		return nil, err
@@ -38,6 +43,7 @@ func (s *Store) Check(ctx context.Context) ([]Checked, error) {
 		c := checker{
 			Checked: Checked{Codebase: codebase.Name},
 			store:   s,
+			pace:    pace,
 			content: &content{fromDisk{s}, spaceOf(codebase.Name), newCaches()},
 		}
 		if err := errors.Join(c.objects(ctx), c.versions(ctx, codebase), c.graph(ctx, codebase)); err != nil {
@@ -45,16 +51,37 @@ func (s *Store) Check(ctx context.Context) ([]Checked, error) {
 		}
 		all = append(all, c.Checked)
 	}
+	if problem := FirstProblem(all); problem != nil {
+		_ = s.report(problem) // a record that is gone fails no read by itself
+	}
 	return all, nil
+}
+
+// FirstProblem returns the first as damage, or nil.
+func FirstProblem(checked []Checked) error {
+	for _, c := range checked {
+		if len(c.Problems) > 0 {
+			return fmt.Errorf("%s %w: %s", c.Codebase, badgerdb.ErrDamaged, c.Problems[0])
+		}
+	}
+	return nil
 }
 
 type checker struct {
 	Checked
 	store   *Store
 	content *content
+	pace    badgerdb.Pace
 }
 
 func (c *checker) note(format string, args ...any) {
+	for i, arg := range args {
+		if err, ok := arg.(error); ok {
+			if damage, ok := errors.AsType[damageError](err); ok {
+				args[i] = damage.cause // without the advice for a reader
+			}
+		}
+	}
 	if len(c.Problems) < maxProblems {
 		c.Problems = append(c.Problems, fmt.Sprintf(format, args...))
 	}
@@ -65,21 +92,19 @@ func (c *checker) objects(ctx context.Context) error {
 	const page = 1024
 	prefix := c.content.space.tagged(objectTag, "")
 	for from := ""; ctx.Err() == nil; {
-		var keys []string
-		err := c.store.scan(prefix, from, func(key string, _ []byte) (bool, error) {
-			keys = append(keys, key)
-			return len(keys) < page, nil
-		})
+		keys, err := c.store.keys(prefix, from, page)
 		if err != nil || len(keys) == 0 {
 			return err
 		}
 		for _, key := range keys {
 			c.Objects++
 			hash := gitobj.HashFrom([]byte(key[len(prefix):]))
-			if o, err := c.content.parts().read(objectKey(hash), 0); err != nil {
-				c.note("object %s %v", hash, err)
-			} else if o.Hash() != hash {
-				c.note("object %s is damaged: its content has the hash %s", hash, o.Hash())
+			o, err := c.content.Object(hash)
+			if err != nil {
+				c.note("%v", err)
+			}
+			if err := c.pace(objectOverhead + len(o.Data)); err != nil {
+				return err
 			}
 		}
 		from = keys[len(keys)-1] + "\x00"
@@ -87,10 +112,30 @@ func (c *checker) objects(ctx context.Context) error {
 	return ctx.Err()
 }
 
+// keys reads no value, so a damaged one does not end the list.
+func (s *Store) keys(prefix, from string, limit int) (keys []string, err error) {
+	gen, err := s.acquire()
+	if err != nil {
+		return nil, err
+	}
+	defer gen.users.Done()
+	view := gen.view()
+	defer view.release()
+	it := view.txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+	defer it.Close()
+	for it.Seek([]byte(max(prefix, from))); it.Valid() && len(keys) < limit; it.Next() {
+		keys = append(keys, string(it.Item().Key()))
+	}
+	return keys, nil
+}
+
 func (c *checker) versions(ctx context.Context, codebase *record.Codebase) error {
 	a := applier{writes: newWrites(c.content.stored), store: &Store{caches: c.content.caches}, space: c.content.space}
 	previous := &record.Version{Tree: gitobj.EmptyTreeHash[:]}
 	for number := uint64(1); number <= codebase.Version && ctx.Err() == nil; number++ {
+		if err := c.pace(objectOverhead); err != nil {
+			return err
+		}
 		c.Versions++
 		version, err := load[record.Version](c.content.stored, c.content.space.version(number))
 		if err == nil && version == nil {
@@ -146,6 +191,7 @@ func (c *checker) graph(ctx context.Context, codebase *record.Codebase) error {
 				c.note("%v", err)
 			}
 		}
+		_ = c.pace(objectOverhead) // it fails only once ctx has ended
 		return ctx.Err()
 	})
 	counted := t.codebase

@@ -10,6 +10,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -73,7 +74,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		sound, err := store.get(damage.key)
 		must(err)
 		write(damage.key, damage.value)
-		checked, err := store.Check(t.Context())
+		checked, err := store.Check(t.Context(), badgerdb.Unpaced)
 		must(err)
 		if got := strings.Join(checked[0].Problems, "\n"); !strings.Contains(got, damage.want) || (got == "") != (damage.want == "") {
 			t.Errorf("want %q, got %q", damage.want, got)

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -34,8 +35,11 @@ func (c *content) Folders() *gitobj.Folders { return c.caches.trees }
 
 func (c *content) Object(h gitobj.Hash) (gitobj.Object, error) {
 	o, err := c.parts().read(objectKey(h), 0)
+	if errors.Is(err, errMissing) {
+		err = fmt.Errorf("object %s %w", h, err)
+	}
 	if err != nil {
-		return gitobj.Object{}, fmt.Errorf("object %s %w", h, err)
+		return gitobj.Object{}, err
 	}
 	// The cache shares the data, so an append must copy it.
 	return gitobj.Object{Type: o.Type, Data: slices.Clip(o.Data)}, nil

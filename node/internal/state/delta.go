@@ -3,7 +3,6 @@ package state
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -23,7 +22,7 @@ const (
 	minDeltaSource, maxDeltaSource = 256, 4 << 20
 )
 
-var errDamagedDelta = errors.New("is damaged: its delta does not fit its base")
+var errDamagedDelta = fmt.Errorf("%w: its delta does not fit its base", errUnsound)
 
 // packDelta returns nil if the content is better stored whole.
 func packDelta(stored partReader, key, base partKey, o gitobj.Object) *record.Part {
@@ -32,10 +31,6 @@ func packDelta(stored partReader, key, base partKey, o gitobj.Object) *record.Pa
 	}
 	source, err := stored.read(base, 0)
 	if err != nil || source.depth >= maxDeltaDepth || len(source.Data) > maxDeltaSource {
-		return nil
-	}
-	// A delta against a copy that this node's disk has damaged would read wrongly on every other.
-	if base[0] == objectTag && objectKey(source.Hash()) != base {
 		return nil
 	}
 	delta := gitobj.Delta(source.Data, o.Data)

@@ -51,7 +51,7 @@ func TestEveryVersionReadsBackAndASmallEditTakesLittleRoom(t *testing.T) {
 			t.Fatalf("version %d reads back otherwise: %v", i+1, err)
 		}
 	}
-	checked, err := restored.Check(t.Context())
+	checked, err := restored.Check(t.Context(), func(int) error { return nil })
 	if err != nil || len(checked[0].Problems) > 0 {
 		t.Errorf("the check gave %v, %v", checked, err)
 	}

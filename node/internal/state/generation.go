@@ -1,7 +1,6 @@
 package state
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +9,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
@@ -22,6 +22,8 @@ type generation struct {
 	number int
 	db     *disk.DB
 	users  sync.WaitGroup
+	// damage is the first that was found in it.
+	damage atomic.Pointer[error]
 
 	recent *cache.Cache[string, *stored]
 	// publishing is held while a synced commit is shown to readers, so that nobody sees it in latest and
@@ -46,16 +48,7 @@ func newView(db *disk.DB) *view {
 }
 
 // get returns nil for a missing key.
-func (v *view) get(key string) ([]byte, error) {
-	item, err := v.txn.Get([]byte(key))
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return item.ValueCopy([]byte{})
-}
+func (v *view) get(key string) ([]byte, error) { return badgerdb.Get(v.txn, []byte(key)) }
 
 func (v *view) release() {
 	if v.holders.Add(-1) == 0 {
@@ -125,7 +118,7 @@ func (g *generation) commit(values map[string][]byte) error {
 			if value == nil {
 				err = txn.Delete([]byte(key))
 			} else {
-				err = txn.Set([]byte(key), value)
+				err = badgerdb.Set(txn, []byte(key), value)
 			}
 			if err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -30,6 +31,9 @@ const (
 
 // errMissing marks content that a record names and the store lacks.
 var errMissing = errors.New("is not stored")
+
+// errUnsound marks a stored value that does not give the content which its key names.
+var errUnsound = errors.New("it does not read back")
 
 // getter reads committed state, or state with a batch's writes on top.
 type getter interface {
@@ -90,6 +94,12 @@ func (r partReader) read(key partKey, above int) (unpacked, error) {
 	} else {
 		content.Data, err = r.decompress(value)
 	}
+	if err == nil && key[0] == objectTag && !content.Matches(gitobj.HashFrom([]byte(key[1:]))) {
+		err = fmt.Errorf("%w: its content has the hash %s", errUnsound, content.Hash())
+	}
+	if errors.Is(err, errUnsound) {
+		return unpacked{}, report(r.from, fmt.Errorf("%s %w: %s", describe(storedAt), badgerdb.ErrDamaged, err.Error()))
+	}
 	// The key of facts is not their hash, so those of a command that is then refused may be followed by others.
 	if err == nil && (key[0] == objectTag || !pending(r.from, storedAt)) {
 		r.objects.Set(storedAt, content, cap(content.Data))
@@ -107,7 +117,7 @@ func (r partReader) decompress(value []byte) (data []byte, err error) {
 	}
 	data, err = s2.Decode([]byte{}, compressed)
 	if err != nil {
-		return nil, fmt.Errorf("is damaged: %w", err)
+		return nil, fmt.Errorf("%w: %w", errUnsound, err)
 	}
 	return data, nil
 }

@@ -90,6 +90,7 @@ func (s *Store) Codebases() ([]*record.Codebase, error) {
 		return nil, err
 	}
 	keys, err := gen.codebaseKeys()
+	err = s.noted(gen, err)
 	gen.users.Done()
 	var codebases []*record.Codebase
 	for _, key := range keys {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
 
@@ -30,12 +31,25 @@ func (s *Store) Snapshot() (io.WriterTo, func(), error) {
 		return nil, nil, err
 	}
 	view := gen.view()
-	return snapshot{view}, func() { view.release(); gen.users.Done() }, nil
+	return snapshot{view, s, gen}, func() { view.release(); gen.users.Done() }, nil
 }
 
-type snapshot struct{ *view }
+type snapshot struct {
+	*view
+	store *Store
+	gen   *generation
+}
 
+// WriteTo fails before the closing checksum if the store is damaged, so that no copy of the damage passes for sound.
 func (s snapshot) WriteTo(w io.Writer) (int64, error) {
+	written, err := s.write(w)
+	return written, s.store.noted(s.gen, err)
+}
+
+func (s snapshot) write(w io.Writer) (int64, error) {
+	if damage := s.gen.damage.Load(); damage != nil {
+		return 0, *damage
+	}
 	// The state's version and not the build's: older members must read these bytes, and write the same.
 	version, err := clusterVersion(s)
 	if err != nil {
@@ -53,6 +67,10 @@ func (s snapshot) WriteTo(w io.Writer) (int64, error) {
 	err = disk.ScanTxn(s.txn, "", "", func(key string, value []byte) (bool, error) {
 		return true, errors.Join(writeField([]byte(key)), writeField(value))
 	})
+	if err == nil {
+		// A record's own checksum cannot show that another is missing.
+		err = badgerdb.VerifyTables(s.gen.db.Opts().Dir, badgerdb.Unpaced)
+	}
 	if err = errors.Join(err, writeField(nil), out.Flush()); err == nil {
 		_, err = counter.Write(hash.Sum(nil))
 	}
@@ -91,8 +109,9 @@ func (s *Store) Restore(r io.Reader) error {
 	if err := s.setCurrentGeneration(number); err != nil {
 		return errors.Join(err, db.Close())
 	}
-	err = s.swap(newGeneration(number, db))
+	err = s.swap(newGeneration(number, db)).close()
 	s.advance(applied)
+	s.retiring.Wait()
 	return errors.Join(err, s.removeGenerationsBut(number))
 }
 
@@ -109,7 +128,7 @@ func fill(db *disk.DB, r io.Reader) (applied uint64, err error) {
 			}
 			batch, held = db.NewWriteBatch(), len(value)
 		}
-		return batch.Set(key, value)
+		return badgerdb.Set(batch, key, value)
 	})
 	if err != nil {
 		return 0, err

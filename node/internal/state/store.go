@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/agentmesh/agentmesh/internal/atomicfile"
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
@@ -23,6 +25,9 @@ import (
 // currentFile names the generation folder in use. A snapshot is restored into
 // a new one, so a crash halfway leaves the old state whole.
 const currentFile = "CURRENT"
+
+// appliedFile holds the applied index again, so that a store which has lost its end is known to be short.
+const appliedFile = "APPLIED"
 
 // ErrClosed is returned by every read once the store is closed.
 var ErrClosed = errors.New("the node is shutting down")
@@ -36,13 +41,20 @@ type Store struct {
 	caches  *caches
 	steps   []step
 
-	mu      sync.RWMutex
-	current *generation // nil once closed
+	// reached is the highest index that the state has had.
+	reached *badgerdb.Mark
 
-	changed notify.Signal
+	mu      sync.RWMutex
+	current *generation // nil once closed, and while unopened is set
+	// unopened is the damage that keeps the store from being read at all.
+	unopened error
+
+	changed, damaged notify.Signal
+	// retiring counts the generations that were replaced, and still have readers.
+	retiring sync.WaitGroup
 }
 
-// Open opens the state in dir, creating it if needed.
+// Open opens the state in dir, creating it if needed. Damage does not fail it: see Damage and Mend.
 func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -52,25 +64,46 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.removeGenerationsBut(number); err != nil {
+	if err := errors.Join(s.removeGenerationsBut(number), os.RemoveAll(filepath.Join(dir, mendingDir))); err != nil {
 		return nil, err
 	}
+	if s.reached, err = badgerdb.OpenMark(filepath.Join(dir, appliedFile)); err != nil {
+		return nil, err
+	}
+	gen, applied, err := s.openGeneration(number)
+	switch {
+	case errors.Is(err, badgerdb.ErrDamaged):
+		s.unopened = err
+		return s, nil
+	case err != nil:
+		return nil, errors.Join(err, s.reached.Close())
+	case applied < s.reached.Value():
+		gen.damage.Store(new(fmt.Errorf("%s %w: %w, at index %d of %d", s.generationDir(number), badgerdb.ErrDamaged, errShort, applied, s.reached.Value())))
+	}
+	s.current = gen
+	s.advance(applied)
+	return s, nil
+}
+
+func (s *Store) openGeneration(number int) (gen *generation, applied uint64, err error) {
 	db, err := s.openDB(number)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	applied, err := checkFormat(db)
-	if err != nil {
-		return nil, errors.Join(err, db.Close())
+	if applied, err = checkFormat(db); err != nil {
+		return nil, 0, errors.Join(err, db.Close())
 	}
-	s.current = newGeneration(number, db)
-	s.applied.Store(applied)
-	return s, nil
+	return newGeneration(number, db), applied, nil
 }
 
 // Close waits for reads in progress and releases the folder.
 func (s *Store) Close() error {
-	return s.swap(nil)
+	var err error
+	if old := s.swap(nil); old != nil {
+		err = old.close()
+	}
+	s.retiring.Wait()
+	return errors.Join(err, s.reached.Close())
 }
 
 // AppliedIndex is the Raft index of the last entry that the state includes.
@@ -83,6 +116,7 @@ func (s *Store) Changed() <-chan struct{} {
 }
 
 func (s *Store) advance(applied uint64) {
+	s.reached.Raise(applied)
 	s.applied.Store(applied)
 	s.changed.Raise()
 }
@@ -92,22 +126,19 @@ func (s *Store) acquire() (*generation, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.current == nil {
-		return nil, ErrClosed
+		return nil, cmp.Or(s.unopened, ErrClosed)
 	}
 	s.current.users.Add(1)
 	return s.current, nil
 }
 
-// swap puts next in use and closes the generation before it.
-func (s *Store) swap(next *generation) error {
+// swap puts next in use, and returns the generation before it for the caller to close.
+func (s *Store) swap(next *generation) *generation {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	old := s.current
-	s.current = next
-	s.mu.Unlock()
-	if old == nil {
-		return nil
-	}
-	return old.close()
+	s.current, s.unopened = next, nil
+	return old
 }
 
 // get returns nil for a missing key. The caller must not change the value.
@@ -125,7 +156,8 @@ func (s *Store) lookUp(key string) (*stored, error) {
 		return nil, err
 	}
 	defer gen.users.Done()
-	return gen.get(key)
+	held, err := gen.get(key)
+	return held, s.noted(gen, err)
 }
 
 // fromDisk reads a store past its memory.
@@ -137,7 +169,8 @@ func (d fromDisk) get(key string) ([]byte, error) {
 		return nil, err
 	}
 	defer gen.users.Done()
-	return gen.db.Get(key)
+	value, err := gen.db.Get(key)
+	return value, d.store.noted(gen, err)
 }
 
 func (s *Store) scan(prefix, from string, visit func(key string, value []byte) (more bool, err error)) error {
@@ -148,7 +181,7 @@ func (s *Store) scan(prefix, from string, visit func(key string, value []byte) (
 	defer gen.users.Done()
 	view := gen.view()
 	defer view.release()
-	return disk.ScanTxn(view.txn, prefix, from, visit)
+	return s.noted(gen, disk.ScanTxn(view.txn, prefix, from, visit))
 }
 
 func (s *Store) generationDir(number int) string {
@@ -218,7 +251,9 @@ func checkFormat(db *disk.DB) (uint64, error) {
 	}
 	if stored == nil {
 		// Every log begins at the first version, and a new member may replay all of it.
-		return 0, db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(versionKey), encodeVersion(FirstClusterVersion)) })
+		return 0, db.Update(func(txn *badger.Txn) error {
+			return badgerdb.Set(txn, []byte(versionKey), encodeVersion(FirstClusterVersion))
+		})
 	}
 	version, err := decodeVersion(stored)
 	if err != nil {

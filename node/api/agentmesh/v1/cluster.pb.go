@@ -411,7 +411,8 @@ type CheckResponse struct {
 	Comparison  *StateComparison `protobuf:"bytes,2,opt,name=comparison,proto3" json:"comparison,omitempty"`
 	NotCompared string           `protobuf:"bytes,3,opt,name=not_compared,json=notCompared,proto3" json:"not_compared,omitempty"`
 	// This node differs from the majority, and is stopping.
-	Diverged      bool `protobuf:"varint,4,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	Diverged      bool          `protobuf:"varint,4,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	Stores        []*StoreCheck `protobuf:"bytes,5,rep,name=stores,proto3" json:"stores,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,6 +475,94 @@ func (x *CheckResponse) GetDiverged() bool {
 	return false
 }
 
+func (x *CheckResponse) GetStores() []*StoreCheck {
+	if x != nil {
+		return x.Stores
+	}
+	return nil
+}
+
+// StoreCheck is what was read back of one store, against its checksums.
+type StoreCheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "state", "log" or "sessions".
+	Name  string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Bytes uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// What was wrong, if anything.
+	Damage string `protobuf:"bytes,3,opt,name=damage,proto3" json:"damage,omitempty"`
+	// The damage is gone: the store was built anew, read again and found sound.
+	Mended bool `protobuf:"varint,4,opt,name=mended,proto3" json:"mended,omitempty"`
+	// For damage that is not mended.
+	NextStep      string `protobuf:"bytes,5,opt,name=next_step,json=nextStep,proto3" json:"next_step,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoreCheck) Reset() {
+	*x = StoreCheck{}
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoreCheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoreCheck) ProtoMessage() {}
+
+func (x *StoreCheck) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoreCheck.ProtoReflect.Descriptor instead.
+func (*StoreCheck) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *StoreCheck) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *StoreCheck) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *StoreCheck) GetDamage() string {
+	if x != nil {
+		return x.Damage
+	}
+	return ""
+}
+
+func (x *StoreCheck) GetMended() bool {
+	if x != nil {
+		return x.Mended
+	}
+	return false
+}
+
+func (x *StoreCheck) GetNextStep() string {
+	if x != nil {
+		return x.NextStep
+	}
+	return ""
+}
+
 type CodebaseCheck struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -488,7 +577,7 @@ type CodebaseCheck struct {
 
 func (x *CodebaseCheck) Reset() {
 	*x = CodebaseCheck{}
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +589,7 @@ func (x *CodebaseCheck) String() string {
 func (*CodebaseCheck) ProtoMessage() {}
 
 func (x *CodebaseCheck) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +602,7 @@ func (x *CodebaseCheck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CodebaseCheck.ProtoReflect.Descriptor instead.
 func (*CodebaseCheck) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{10}
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *CodebaseCheck) GetName() string {
@@ -565,7 +654,7 @@ type StateComparison struct {
 
 func (x *StateComparison) Reset() {
 	*x = StateComparison{}
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +666,7 @@ func (x *StateComparison) String() string {
 func (*StateComparison) ProtoMessage() {}
 
 func (x *StateComparison) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +679,7 @@ func (x *StateComparison) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateComparison.ProtoReflect.Descriptor instead.
 func (*StateComparison) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{11}
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StateComparison) GetIndex() uint64 {
@@ -622,7 +711,7 @@ type DiagnoseRequest struct {
 
 func (x *DiagnoseRequest) Reset() {
 	*x = DiagnoseRequest{}
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +723,7 @@ func (x *DiagnoseRequest) String() string {
 func (*DiagnoseRequest) ProtoMessage() {}
 
 func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +736,7 @@ func (x *DiagnoseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseRequest.ProtoReflect.Descriptor instead.
 func (*DiagnoseRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{12}
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 type DiagnoseResponse struct {
@@ -659,7 +748,7 @@ type DiagnoseResponse struct {
 
 func (x *DiagnoseResponse) Reset() {
 	*x = DiagnoseResponse{}
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -671,7 +760,7 @@ func (x *DiagnoseResponse) String() string {
 func (*DiagnoseResponse) ProtoMessage() {}
 
 func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -684,7 +773,7 @@ func (x *DiagnoseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiagnoseResponse.ProtoReflect.Descriptor instead.
 func (*DiagnoseResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{13}
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DiagnoseResponse) GetFindings() []*Diagnosis {
@@ -709,7 +798,7 @@ type Diagnosis struct {
 
 func (x *Diagnosis) Reset() {
 	*x = Diagnosis{}
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[14]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +810,7 @@ func (x *Diagnosis) String() string {
 func (*Diagnosis) ProtoMessage() {}
 
 func (x *Diagnosis) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_cluster_proto_msgTypes[14]
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +823,7 @@ func (x *Diagnosis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Diagnosis.ProtoReflect.Descriptor instead.
 func (*Diagnosis) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{14}
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Diagnosis) GetCheck() string {
@@ -785,14 +874,22 @@ const file_agentmesh_v1_cluster_proto_rawDesc = "" +
 	"\x0eBackupResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12 \n" +
 	"\vunconfirmed\x18\x02 \x01(\bR\vunconfirmed\"\x0e\n" +
-	"\fCheckRequest\"\xc8\x01\n" +
+	"\fCheckRequest\"\xfa\x01\n" +
 	"\rCheckResponse\x129\n" +
 	"\tcodebases\x18\x01 \x03(\v2\x1b.agentmesh.v1.CodebaseCheckR\tcodebases\x12=\n" +
 	"\n" +
 	"comparison\x18\x02 \x01(\v2\x1d.agentmesh.v1.StateComparisonR\n" +
 	"comparison\x12!\n" +
 	"\fnot_compared\x18\x03 \x01(\tR\vnotCompared\x12\x1a\n" +
-	"\bdiverged\x18\x04 \x01(\bR\bdiverged\"\x8b\x01\n" +
+	"\bdiverged\x18\x04 \x01(\bR\bdiverged\x120\n" +
+	"\x06stores\x18\x05 \x03(\v2\x18.agentmesh.v1.StoreCheckR\x06stores\"\x83\x01\n" +
+	"\n" +
+	"StoreCheck\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x16\n" +
+	"\x06damage\x18\x03 \x01(\tR\x06damage\x12\x16\n" +
+	"\x06mended\x18\x04 \x01(\bR\x06mended\x12\x1b\n" +
+	"\tnext_step\x18\x05 \x01(\tR\bnextStep\"\x8b\x01\n" +
 	"\rCodebaseCheck\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bversions\x18\x02 \x01(\x04R\bversions\x12\x18\n" +
@@ -834,7 +931,7 @@ func file_agentmesh_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_cluster_proto_rawDescData
 }
 
-var file_agentmesh_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_agentmesh_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_agentmesh_v1_cluster_proto_goTypes = []any{
 	(*RemoveMemberRequest)(nil),    // 0: agentmesh.v1.RemoveMemberRequest
 	(*RemoveMemberResponse)(nil),   // 1: agentmesh.v1.RemoveMemberResponse
@@ -846,35 +943,37 @@ var file_agentmesh_v1_cluster_proto_goTypes = []any{
 	(*BackupResponse)(nil),         // 7: agentmesh.v1.BackupResponse
 	(*CheckRequest)(nil),           // 8: agentmesh.v1.CheckRequest
 	(*CheckResponse)(nil),          // 9: agentmesh.v1.CheckResponse
-	(*CodebaseCheck)(nil),          // 10: agentmesh.v1.CodebaseCheck
-	(*StateComparison)(nil),        // 11: agentmesh.v1.StateComparison
-	(*DiagnoseRequest)(nil),        // 12: agentmesh.v1.DiagnoseRequest
-	(*DiagnoseResponse)(nil),       // 13: agentmesh.v1.DiagnoseResponse
-	(*Diagnosis)(nil),              // 14: agentmesh.v1.Diagnosis
-	nil,                            // 15: agentmesh.v1.StateComparison.DigestsEntry
+	(*StoreCheck)(nil),             // 10: agentmesh.v1.StoreCheck
+	(*CodebaseCheck)(nil),          // 11: agentmesh.v1.CodebaseCheck
+	(*StateComparison)(nil),        // 12: agentmesh.v1.StateComparison
+	(*DiagnoseRequest)(nil),        // 13: agentmesh.v1.DiagnoseRequest
+	(*DiagnoseResponse)(nil),       // 14: agentmesh.v1.DiagnoseResponse
+	(*Diagnosis)(nil),              // 15: agentmesh.v1.Diagnosis
+	nil,                            // 16: agentmesh.v1.StateComparison.DigestsEntry
 }
 var file_agentmesh_v1_cluster_proto_depIdxs = []int32{
-	10, // 0: agentmesh.v1.CheckResponse.codebases:type_name -> agentmesh.v1.CodebaseCheck
-	11, // 1: agentmesh.v1.CheckResponse.comparison:type_name -> agentmesh.v1.StateComparison
-	15, // 2: agentmesh.v1.StateComparison.digests:type_name -> agentmesh.v1.StateComparison.DigestsEntry
-	14, // 3: agentmesh.v1.DiagnoseResponse.findings:type_name -> agentmesh.v1.Diagnosis
-	0,  // 4: agentmesh.v1.ClusterService.RemoveMember:input_type -> agentmesh.v1.RemoveMemberRequest
-	2,  // 5: agentmesh.v1.ClusterService.Leave:input_type -> agentmesh.v1.LeaveRequest
-	4,  // 6: agentmesh.v1.ClusterService.TransferLeader:input_type -> agentmesh.v1.TransferLeaderRequest
-	6,  // 7: agentmesh.v1.ClusterService.Backup:input_type -> agentmesh.v1.BackupRequest
-	8,  // 8: agentmesh.v1.ClusterService.Check:input_type -> agentmesh.v1.CheckRequest
-	12, // 9: agentmesh.v1.ClusterService.Diagnose:input_type -> agentmesh.v1.DiagnoseRequest
-	1,  // 10: agentmesh.v1.ClusterService.RemoveMember:output_type -> agentmesh.v1.RemoveMemberResponse
-	3,  // 11: agentmesh.v1.ClusterService.Leave:output_type -> agentmesh.v1.LeaveResponse
-	5,  // 12: agentmesh.v1.ClusterService.TransferLeader:output_type -> agentmesh.v1.TransferLeaderResponse
-	7,  // 13: agentmesh.v1.ClusterService.Backup:output_type -> agentmesh.v1.BackupResponse
-	9,  // 14: agentmesh.v1.ClusterService.Check:output_type -> agentmesh.v1.CheckResponse
-	13, // 15: agentmesh.v1.ClusterService.Diagnose:output_type -> agentmesh.v1.DiagnoseResponse
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	11, // 0: agentmesh.v1.CheckResponse.codebases:type_name -> agentmesh.v1.CodebaseCheck
+	12, // 1: agentmesh.v1.CheckResponse.comparison:type_name -> agentmesh.v1.StateComparison
+	10, // 2: agentmesh.v1.CheckResponse.stores:type_name -> agentmesh.v1.StoreCheck
+	16, // 3: agentmesh.v1.StateComparison.digests:type_name -> agentmesh.v1.StateComparison.DigestsEntry
+	15, // 4: agentmesh.v1.DiagnoseResponse.findings:type_name -> agentmesh.v1.Diagnosis
+	0,  // 5: agentmesh.v1.ClusterService.RemoveMember:input_type -> agentmesh.v1.RemoveMemberRequest
+	2,  // 6: agentmesh.v1.ClusterService.Leave:input_type -> agentmesh.v1.LeaveRequest
+	4,  // 7: agentmesh.v1.ClusterService.TransferLeader:input_type -> agentmesh.v1.TransferLeaderRequest
+	6,  // 8: agentmesh.v1.ClusterService.Backup:input_type -> agentmesh.v1.BackupRequest
+	8,  // 9: agentmesh.v1.ClusterService.Check:input_type -> agentmesh.v1.CheckRequest
+	13, // 10: agentmesh.v1.ClusterService.Diagnose:input_type -> agentmesh.v1.DiagnoseRequest
+	1,  // 11: agentmesh.v1.ClusterService.RemoveMember:output_type -> agentmesh.v1.RemoveMemberResponse
+	3,  // 12: agentmesh.v1.ClusterService.Leave:output_type -> agentmesh.v1.LeaveResponse
+	5,  // 13: agentmesh.v1.ClusterService.TransferLeader:output_type -> agentmesh.v1.TransferLeaderResponse
+	7,  // 14: agentmesh.v1.ClusterService.Backup:output_type -> agentmesh.v1.BackupResponse
+	9,  // 15: agentmesh.v1.ClusterService.Check:output_type -> agentmesh.v1.CheckResponse
+	14, // 16: agentmesh.v1.ClusterService.Diagnose:output_type -> agentmesh.v1.DiagnoseResponse
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_cluster_proto_init() }
@@ -888,7 +987,7 @@ func file_agentmesh_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_cluster_proto_rawDesc), len(file_agentmesh_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
