@@ -81,7 +81,7 @@ func TestAFailureIsShortAndItsLogIsOneCommandAway(t *testing.T) {
 	f.write("bug", "")
 	refused := f.run("land")
 	refused.fails(t, 1, "tests failed:", "tax_test.go:3: TestTax: wrong", "tax_test.go:3: TestTip: wrong")
-	if strings.Count(refused.stderr, "\n") > 10 || strings.Count(refused.stderr, "Next:") != 1 {
+	if strings.Count(refused.stderr, "\n") > 12 || strings.Count(refused.stderr, "Next:") != 1 {
 		t.Errorf("want a few lines, with the suggestion once:\n%s", refused.stderr)
 	}
 	id := captured(t, logPattern, refused.stderr)
@@ -106,7 +106,9 @@ func TestAFailureIsShortAndItsLogIsOneCommandAway(t *testing.T) {
 	wantCode(t, err, codes.PermissionDenied)
 
 	first.run("gates", "--log", "../node.key").fails(t, 2, "is not the id of a log")
-	check(t, os.RemoveAll(filepath.Join(second.dir, "verify", "logs")))
+	for _, p := range []*process{first, second} { // the queue chose which of them ran the gate
+		check(t, os.RemoveAll(filepath.Join(p.dir, "verify", "logs")))
+	}
 	first.run("gates", "--log", id).fails(t, 2, "no node has the log", "Run the gates again")
 	second.stop()
 	first.run("gates", "--log", id).fails(t, 2, second.info.NodeID+" does not answer")

@@ -126,7 +126,7 @@ func TestANodesFaultIsNotTheChanges(t *testing.T) {
 	lacking := startNode(t, project)
 	verifier := lacking.submittedWith("verified")
 	steps, err := verifier.Verify(t.Context(), nil)
-	wantCode(t, err, codes.Unavailable, "your change is not the cause", "rare-tool", "Verify again")
+	wantCode(t, err, codes.Unavailable, "your change is not the cause", "rare-tool", "try again")
 	if failed := steps.Failed(); len(failed) > 0 {
 		t.Errorf("the agent heard of a failure: %v", failed)
 	}
@@ -143,7 +143,7 @@ func TestANodesFaultIsNotTheChanges(t *testing.T) {
 	}
 	b.release()
 	for _, outcome := range outcomes {
-		wantCode(t, outcome(), codes.Unavailable, "your change is not the cause", "rare-tool", "Merge again")
+		wantCode(t, outcome(), codes.Unavailable, "your change is not the cause", "rare-tool", "try again")
 	}
 	lacking.awaitMerges(0)
 	wantText(t, lacking.run("queue").ok(t), "2 runs, 0 rejected") // the first alone, and the other four as one

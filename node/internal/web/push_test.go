@@ -72,12 +72,12 @@ func TestAStalledClientLosesItsPlace(t *testing.T) {
 
 func TestAClientThatFindsNoPlaceIsTold(t *testing.T) {
 	t.Parallel()
-	server := serve(t, func(*limits) {})
-	clone := gittest.Clone(t, server.remote())
+	server := serve(t, func(l *limits) { l.placeWait = time.Millisecond })
+	clone := gittest.Clone(t, serve(t, func(*limits) {}).remote())
+	clone.Git("remote", "set-url", "origin", server.remote())
 	for range cap(server.git.places) {
 		server.git.places <- struct{}{}
 	}
-	server.git.limits.placeWait = time.Millisecond
 	wantRefusal(t, clone, "use another node", "fetch")
 	wantRefusal(t, clone, "use another node", "push", "origin", "HEAD:"+landingRef)
 }
