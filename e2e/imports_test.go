@@ -70,12 +70,12 @@ var importRules = []importRule{
 	{"preflight", "Tries the gates on a head. It lands nothing.",
 		"excerpt fault gates gitobj internal/atomicfile internal/notify oversight policy state state/record verify"},
 	{"landing", "Runs on the leader, from replicated state alone: the session may be on another node.",
-		`attributes consensus excerpt fault gates gitobj index landing/schedule oversight policy rebase semantic/merge state
+		`attributes consensus excerpt fault gates gitobj index landing/schedule oversight policy rebase state
 		state/record verify`},
 	{"gates", "Picks a node and makes evidence, for sessions and the queue alike, so it knows neither.",
 		"consensus excerpt fault gitobj index oversight policy state state/record verify"},
 	{"rebase", "Merges trees, the same for a session, a pull and the queue.",
-		"gitobj index semantic/graph semantic/merge state"},
+		"attributes gitobj index semantic/graph semantic/merge state"},
 	{"oversight", "Gathers facts from the state for policy to rule on.",
 		"fault gitobj policy policy/strictyaml semantic/review semantic/syntax state state/record"},
 	{"policy", "Rules on the facts that it is handed, and reads no state.",

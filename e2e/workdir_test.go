@@ -174,6 +174,7 @@ func TestWorkFolders(t *testing.T) {
 	wantText(t, node.run("cat", "price.go", "--session", a.ID).ok(t), "cents + 2")
 	a.write("price.go", replaced(t, remembered, "cents + 1", "cents + 3"))
 	node.run("resolve", "--session", a.ID, "--keep", "theirs", "price.go::Tip").fails(t, 2, "price.go::Net")
+	node.run("resolve", "--session", a.ID, "--keep", "proposal").fails(t, 2, "price.go::Net has no proposal")
 	node.run("resolve", "--session", a.ID, "--keep", "yours", "price.go::Net").ok(t)
 	a.merge()
 	wantText(t, node.run("cat", "price.go").ok(t), "cents + 3", "cents / 3")

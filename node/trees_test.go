@@ -1,8 +1,12 @@
 package node_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"google.golang.org/grpc/codes"
 
 	"github.com/agentmesh/agentmesh/e2e/nodetest"
 
@@ -16,6 +20,10 @@ func TestMergesOfTrees(t *testing.T) {
 	t.Run("renames", func(t *testing.T) { testRenameTakesTheEdit(t, s) })
 	t.Run("clashes", func(t *testing.T) { testClashesOfFiles(t, s) })
 	t.Run("manual", func(t *testing.T) { testManualTextIsIndented(t, s) })
+	t.Run("layout", func(t *testing.T) { testClashesOfNames(t, s) })
+	t.Run("revival", func(t *testing.T) { testARemovalIsNotUndoneByAMove(t, s) })
+	t.Run("memory", func(t *testing.T) { testAWriteFromMemoryUndoesNothing(t, s) })
+	t.Run("untold", func(t *testing.T) { testAnAcceptedWriteOutlivesAReadAndAnEdit(t, s) })
 	t.Run("policy", func(t *testing.T) { testSameSymbolPolicy(t, s) })
 }
 
@@ -104,12 +112,141 @@ func testSameSymbolPolicy(t *testing.T, strict shop) {
 		left.MustLand()
 		return right, path
 	}
-	right, _ := disjointEdits(strict)
+	right, path := disjointEdits(strict)
 	reply := right.WantSubmit(conflicted)
 	wantText(t, reply.ConflictBlock.ConflictingSymbols[0].YourChange.Description, "proposal", "workers := 4\n\tbatch := 64")
+	_, err := right.Resolve(t.Context(), &dkodv1.ResolveRequest{Resolution: dkodv1.ResolutionMode_RESOLUTION_MODE_MANUAL})
+	check(t, err)
+	right.MustMerge()
+	strict.wantHead(t, path, both)
 
 	lenient := shop{startProject(t, map[string]string{policyPath: structural + "same_symbol: merge\n"})}
-	right, path := disjointEdits(lenient)
+	right, path = disjointEdits(lenient)
 	right.MustLand()
 	lenient.wantHead(t, path, both)
+}
+
+func testClashesOfNames(t *testing.T, s shop) {
+	first := s.file(t, "migrate/0001_start.sql", "create table a (id int);\n")
+	named := func(name string) string { return replaced(t, first, "migrate/0001_start.sql", name) }
+	left, right := s.pair(t)
+	left.MustWrite(named("migrate/0002_tax.sql"), "tax\n")
+	right.MustWrite(named("migrate/0002_tip.sql"), "tip\n")
+	left.MustLand()
+	// Another write does not get it through.
+	for _, text := range []string{"a tip\n", "the tip\n"} {
+		wantText(t, right.WantSubmit(conflicted).String(), "one number of a series", "left")
+		right.MustWrite(named("migrate/0002_tip.sql"), text)
+	}
+	right.Apply(deletion(named("migrate/0002_tip.sql")), put(named("migrate/0003_tip.sql"), "tip\n", 0))
+	right.MustLand()
+
+	mover, adder := s.pair(t)
+	for _, name := range []string{"0001_start.sql", "0002_tax.sql", "0003_tip.sql"} {
+		mover.Apply(put(named("schema/"+name), mover.MustRead(named("migrate/"+name)), 0), deletion(named("migrate/"+name)))
+	}
+	adder.MustWrite(named("migrate/0004_fee.sql"), "fee\n")
+	mover.MustLand()
+	wantText(t, adder.WantSubmit(conflicted).String(), "they renamed", "schema/")
+	adder.Apply(deletion(named("migrate/0004_fee.sql")), put(named("schema/0004_fee.sql"), "fee\n", 0))
+	adder.MustLand()
+}
+
+func testARemovalIsNotUndoneByAMove(t *testing.T, s shop) {
+	const tax, net = "def tax(n):\n    return n\n\n\n", "def net(n):\n    return n\n"
+	old := s.file(t, "prices.py", tax+net)
+	moved := replaced(t, old, "prices.py", "taxes.py")
+	mover, remover := s.pair(t)
+	mover.Replace(old, tax, "")
+	mover.MustWrite(moved, "RATE = 2\n\n\ndef tax(n):\n    return RATE * n\n")
+	remover.Replace(old, tax, "")
+	mover.MustLand()
+	wantText(t, remover.WantSubmit(conflicted).String(), "removed tax", "moved it to")
+	remover.MustRead(moved)
+	remover.MustWrite(moved, "RATE = 2\n")
+	remover.MustLand()
+	s.wantHead(t, moved, "RATE = 2\n")
+}
+
+func testAWriteFromMemoryUndoesNothing(t *testing.T, s shop) {
+	const remembered = "one\ntwo\nthree\nfour\nfive\n"
+	path := s.file(t, "notes.txt", remembered)
+	other := s.AgentOn(t, "", "other")
+	landed := other.Replace(path, "one", "1")
+	other.MustWrite(path+".more", "with this, putting the notes back is no revert of the whole landing\n")
+	other.MustLand()
+
+	for _, text := range []string{remembered, replaced(t, remembered, "one", "uno")} {
+		late := s.AgentOn(t, "", "late")
+		late.MustWrite(path, text)
+		wantText(t, late.WantSubmit(conflicted).String(), "other")
+	}
+	late := s.AgentOn(t, "", "late")
+	late.MustWrite(path, replaced(t, remembered, "five", "5"))
+	late.MustLand()
+	s.wantHead(t, path, replaced(t, landed, "five", "5"))
+
+	// Once it has read the file, an agent may replace what it likes.
+	informed := s.AgentOn(t, "", "informed")
+	replacement := informed.Replace(path, "5", "cinco")
+	informed.MustLand()
+	s.wantHead(t, path, replacement)
+}
+
+func testAnAcceptedWriteOutlivesAReadAndAnEdit(t *testing.T, s shop) {
+	const remembered = "one\ntwo\nthree\nfour\nfive\n"
+	path := s.file(t, "notes.txt", remembered)
+	left, right := s.pair(t)
+	right.MustRead(path)
+	left.Replace(path, "one", "1")
+	left.MustLand()
+	right.MustWrite(path+".more", "a landing moves the session to the head\n")
+	right.MustLand()
+
+	right.MustWrite(path, replaced(t, remembered, "two", "2"))
+	right.Replace(path, "five", "5")
+	wantText(t, right.WantSubmit(conflicted).String(), "left")
+	_, err := right.Resolve(t.Context(), &dkodv1.ResolveRequest{Resolution: dkodv1.ResolutionMode_RESOLUTION_MODE_MANUAL})
+	check(t, err)
+	right.MustMerge()
+	s.wantHead(t, path, "1\n2\nthree\nfour\n5\n")
+}
+
+func TestEditsToOneSymbolMergeIfTheTestsPass(t *testing.T) {
+	t.Parallel()
+	const send = "def send(host%s):\n    log(host)\n    return post(host%s)\n"
+	option := func(name string) string { return fmt.Sprintf(send, ", "+name+"=None", ", "+name+"="+name) }
+	// The gate refuses two of the options together.
+	s := shop{startProject(t, map[string]string{
+		policyPath: "verify:\n  - {name: tests, run: '! grep fast mail.py | grep -q safe'}\n",
+		"mail.py":  fmt.Sprintf(send, "", ""),
+	})}
+	agents := map[string]agent{}
+	for _, name := range []string{"fast", "loud", "safe"} {
+		agents[name] = s.AgentOn(t, "", name)
+		agents[name].MustWrite("mail.py", option(name))
+	}
+	agents["safe"].Ready()
+	agents["fast"].MustLand()
+
+	wantReview := func() {
+		t.Helper()
+		review, err := agents["loud"].Reviews(t.Context(), "")
+		check(t, err)
+		wantText(t, fmt.Sprint(review), "merged-symbol", "send is merged with another")
+	}
+	agents["loud"].WantSubmit(accepted)
+	wantReview()
+	agents["loud"].MustLand()
+	wantReview()
+	s.wantHead(t, "mail.py", fmt.Sprintf(send, ", fast=None, loud=None", ", loud=loud, fast=fast"))
+	log, err := s.Client.Activity().ListVersions(t.Context(), &agentmeshv1.ListVersionsRequest{})
+	check(t, err)
+	if last := log.Versions[0]; !last.Verified || !slices.Equal(last.MergedWithin, []string{"mail.py::send"}) || len(log.Versions[1].MergedWithin) > 0 {
+		t.Errorf("the log is %v", log)
+	}
+
+	// Its own pass was on a tree without the others.
+	_, err = agents["safe"].Merge(t.Context(), "")
+	nodetest.WantCode(t, err, codes.FailedPrecondition, "tests failed")
 }

@@ -52,6 +52,9 @@ func newLogCommand() *cobra.Command {
 			if v.Verified {
 				mark = ""
 			}
+			if len(v.MergedWithin) > 0 {
+				mark += " (merged within " + harmlessLine(strings.Join(v.MergedWithin, ", ")) + ")"
+			}
 			fmt.Fprintf(w, "%s\t%.10s\t%s\t%s\t%s%s\n", v.Version, v.Commit, v.Time, harmlessLine(v.Agent), harmlessLine(v.Subject), mark)
 		}
 		return w.Flush()

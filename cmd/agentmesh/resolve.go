@@ -20,7 +20,7 @@ func newResolveCommand() *cobra.Command {
 		Use:   "resolve PATH... | --session ID --keep SIDE [CONFLICT]",
 		Short: "Settle conflicts, in a work folder or in a session",
 		Long: "In a work folder, take the named files as they are on disk. A file with markers needs only editing.\n" +
-			"With --session, settle the conflict FILE::SYMBOL by a side or by a file's text. `--keep yours` alone settles all.",
+			"With --session, settle the conflict FILE::SYMBOL by a side or by a file's text. `--keep yours` or `--keep proposal` alone settles all.",
 		Example: "  agentmesh resolve logo.png\n  agentmesh resolve --session \"$ID\" --keep theirs price.go::Tax",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if keep != "" || file != "" || cmd.Flags().Changed("session") {
@@ -37,9 +37,9 @@ func newResolveCommand() *cobra.Command {
 		},
 	}
 	addSessionFlag(cmd)
-	cmd.Flags().StringVar(&keep, "keep", "", "yours or theirs")
+	cmd.Flags().StringVar(&keep, "keep", "", "yours, theirs, or the conflict's proposal")
 	cmd.Flags().StringVar(&file, "file", "", "a file with the text that replaces what is in conflict")
-	completeFlag(cmd, "keep", "yours", "theirs")
+	completeFlag(cmd, "keep", "yours", "theirs", "proposal")
 	cmd.MarkFlagsMutuallyExclusive("keep", "file")
 	return cmd
 }
@@ -64,8 +64,10 @@ func resolveInSession(cmd *cobra.Command, c *client.Client, args []string, keep,
 		request.Resolution = dkodv1.ResolutionMode_RESOLUTION_MODE_KEEP_YOURS
 	case keep == "theirs":
 		request.Resolution = dkodv1.ResolutionMode_RESOLUTION_MODE_KEEP_THEIRS
+	case keep == "proposal":
+		request.Resolution = dkodv1.ResolutionMode_RESOLUTION_MODE_MANUAL
 	default:
-		return errors.New("say how to settle it: --keep yours, --keep theirs or --file FILE")
+		return errors.New("say how to settle it: --keep yours, --keep theirs, --keep proposal or --file FILE")
 	}
 	reply, err := c.Attach(sessionFlag(cmd)).Resolve(cmd.Context(), request)
 	if err != nil {

@@ -142,6 +142,34 @@ func (m *merger) mergeLines(text trio[lines], finely bool) sequence {
 	return append(out, settled(text[base].text(stretch{at, text[base].count()})))
 }
 
+// union is a line merge that takes our lines and then theirs in the place of a conflict. Lines with which both start or end stand once.
+func union(texts trio[[]byte]) []byte {
+	text := trio[lines]{splitLines(texts[base]), splitLines(texts[ours]), splitLines(texts[theirs])}
+	out, at := []byte{}, 0
+	for _, r := range regions(diffSides(text), touching) {
+		out, at = append(out, text[base].text(stretch{at, r.in[base].start})...), r.in[base].end
+		if merged, ok := uncontested(text, r); ok {
+			out = append(out, merged...)
+			continue
+		}
+		a, b := r.in[ours], r.in[theirs]
+		same := func(i, j int) bool {
+			return bytes.Equal(bytes.TrimRight(text[ours].line(i), "\r\n"), bytes.TrimRight(text[theirs].line(j), "\r\n"))
+		}
+		for i := a.start; i < a.end && b.size() > 0 && same(i, b.start); i++ {
+			b.start++
+		}
+		for j, shared := b.end-1, b.start-r.in[theirs].start; j >= b.start && a.size() > shared && same(a.end-1, j); j-- {
+			a.end--
+		}
+		if out = append(out, text[ours].text(a)...); a.size() > 0 && b.size() > 0 && !bytes.HasSuffix(out, []byte{'\n'}) {
+			out = append(out, outline.Newline(texts[theirs])...)
+		}
+		out = append(out, text[theirs].text(b)...)
+	}
+	return append(out, text[base].text(stretch{at, text[base].count()})...)
+}
+
 // uncontested gives the text of a region that only one side changed, or both alike.
 func uncontested(text trio[lines], r region) ([]byte, bool) {
 	if len(r.hunks[ours]) == 0 {

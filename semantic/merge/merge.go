@@ -24,6 +24,8 @@ type Options struct {
 	// WithinSymbols merges disjoint edits to one symbol. Without it they are a
 	// conflict, which offers that merge as its Proposal.
 	WithinSymbols bool
+	// Union merges by line, and keeps the lines of both sides where they conflict, as git's merge=union does.
+	Union bool
 }
 
 // version indexes a trio.
@@ -91,7 +93,7 @@ func (m *merger) proceed() {
 }
 
 func mergeFile(ctx context.Context, path string, texts trio[[]byte], opt Options) Result {
-	if texts[base] == nil && !bytes.Equal(texts[ours], texts[theirs]) {
+	if texts[base] == nil && !opt.Union && !bytes.Equal(texts[ours], texts[theirs]) {
 		return entireFile("both sides added the file, with different content", texts)
 	}
 	if side, ok := pick(texts); ok {
@@ -104,6 +106,9 @@ func mergeFile(ctx context.Context, path string, texts trio[[]byte], opt Options
 		if len(text) > maxLines && bytes.Count(text, []byte{'\n'}) > maxLines {
 			return entireFile(fmt.Sprintf("both sides changed a file of more than %d lines", maxLines), texts)
 		}
+	}
+	if opt.Union {
+		return clean(union(withOneLineEnding(texts)))
 	}
 	m := newMerger(ctx, path, withOneLineEnding(texts), opt)
 	result := m.merge()

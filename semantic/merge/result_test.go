@@ -307,3 +307,14 @@ func BenchmarkRepeatingLines(b *testing.B) {
 		})
 	}
 }
+
+func TestUnionKeepsTheLinesOfBothSides(t *testing.T) {
+	for _, c := range [][4]string{
+		{"a\nz\n", "a\nb\nz\n", "a\nc\nz\n", "a\nb\nc\nz\n"},
+		{"a\n", "a\nhead\nb\nfoot\n", "a\nhead\nc\nfoot\n", "a\nhead\nb\nc\nfoot\n"},
+		{"a\r\nz", "a\r\nz\r\nb", "a\r\nz\r\nc", "a\r\nz\r\nb\r\nc"},
+		{"a\nb\n", "a\n", "a\nc\n", "a\nc\n"},
+	} {
+		wantText(t, files("NEWS.md", c[0], c[1], c[2], Options{Union: true}).Markers("ours", "theirs"), c[3])
+	}
+}

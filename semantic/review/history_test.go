@@ -40,7 +40,7 @@ func TestHistory(t *testing.T) {
 		after, paths := repo.advance(before, commit+"^", commit)
 		g, at = after, commit
 		start := cpuTime(t)
-		report, err := Local(Change{before, after, paths, repo.blobs.read})
+		report, err := Local(Change{Before: before, After: after, Paths: paths, Content: repo.blobs.read})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -36,6 +36,7 @@ const (
 	TestGap           Category = "test-gap"
 	UnusedCode        Category = "unused-code"
 	Complexity        Category = "complexity"
+	MergedSymbol      Category = "merged-symbol"
 )
 
 // Finding is one remark on a place in the changed tree. For something that was
@@ -53,6 +54,8 @@ type Change struct {
 	Before, After *graph.Graph
 	// Paths are those that were added, modified or deleted.
 	Paths []string
+	// Shared holds, by path, the symbols in which the change is merged with another's edits.
+	Shared map[string][]string
 	// Content reads a file of either tree. It may give nil for what is not a file's text.
 	Content func(graph.File) ([]byte, error)
 }
@@ -75,6 +78,7 @@ func Local(change Change) (Report, error) {
 		testGaps(change.After, edits),
 		unused(change.After, files, edits),
 		complexity(edits),
+		mergedSymbols(change),
 	)
 	slices.SortStableFunc(report, func(a, b Finding) int {
 		return cmp.Or(
@@ -84,6 +88,26 @@ func Local(change Change) (Report, error) {
 		)
 	})
 	return report, nil
+}
+
+// mergedSymbols points at the code that neither of its two authors has seen as a whole.
+func mergedSymbols(change Change) (found []Finding) {
+	for _, path := range change.Paths {
+		for _, name := range change.Shared[path] {
+			f := Finding{
+				Severity: Info, Category: MergedSymbol, Path: path, Line: 1, EndLine: 1,
+				Message:    name + " is merged with another change's edits to it",
+				Suggestion: "Read the merged text: the two may need to know of each other",
+			}
+			if file, ok := change.After.File(path); ok && file.Facts != nil {
+				if symbol, err := file.Facts.Find(name); err == nil {
+					f.Line, f.EndLine = symbol.Line, symbol.EndLine
+				}
+			}
+			found = append(found, f)
+		}
+	}
+	return found
 }
 
 func (r Report) count(severity Severity) (n int) {

@@ -42,7 +42,7 @@ func changeOf(base, edits map[string]string) Change {
 		}
 	}
 	before := graph.New(files)
-	return Change{before, before.With(put, remove), slices.Collect(maps.Keys(edits)), b.read}
+	return Change{Before: before, After: before.With(put, remove), Paths: slices.Collect(maps.Keys(edits)), Content: b.read}
 }
 
 // The secrets are put together here, so that no scanner takes this file for a leak.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"go/token"
+	"maps"
 	"path"
 	"regexp"
 	"strings"
@@ -15,7 +16,7 @@ var goFunction = regexp.MustCompile(`(?m)^\s*func\b`)
 
 // AddSymbol adds a declaration at the end of a file, or for a name such as
 // "Class.method" at the end of that class. A name that is taken is an error,
-// unless the text is an overload of it. src may be empty.
+// unless the text is an overload of it. One that the file has already is not added again. src may be empty.
 func AddSymbol(path string, src []byte, name string, text []byte) ([]byte, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, fmt.Errorf("%w: give the declaration of %s", errNoText, name)
@@ -39,7 +40,22 @@ func AddSymbol(path string, src []byte, name string, text []byte) ([]byte, error
 	if taken := e.countNamed(e.Source, name); taken > 0 && e.countNamed(added, name) == taken {
 		return nil, fmt.Errorf("%s already has %s: modify that symbol, or choose another name", path, name)
 	}
-	return e.declaredOnce(added)
+	if added, err = e.declaredOnce(added); err == nil && e.repeatsItself(added, name) {
+		return src, nil
+	}
+	return added, err
+}
+
+// repeatsItself reports that an addition gave a file one more copy of a symbol which may have namesakes, such as Go's init.
+func (e editor) repeatsItself(added []byte, name string) bool {
+	texts := func(src []byte) map[string]bool {
+		found := map[string]bool{}
+		for _, s := range Extract(e.path, src).symbols() {
+			found[string(src[s.Start:s.End])] = true
+		}
+		return found
+	}
+	return e.countNamed(e.Source, name) > 0 && maps.Equal(texts(e.Source), texts(added))
 }
 
 func (e editor) countNamed(src []byte, name string) int {

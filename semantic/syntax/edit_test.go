@@ -143,3 +143,17 @@ func TestEverySymbolCanBeReplacedByItselfAndRemoved(t *testing.T) {
 		}
 	}
 }
+
+func TestAddingTheSameInitAgainChangesNothing(t *testing.T) {
+	const want = "package a\n\nfunc init() { a() }\n\nfunc init() { b() }\n"
+	src := []byte("package a\n")
+	for _, text := range []string{"func init() { a() }", "func init() { a() }\n", "func init() { b() }", "func init() { a() }"} {
+		var err error
+		if src, err = AddSymbol("a.go", src, "init", []byte(text)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if string(src) != want {
+		t.Errorf("got %q, want %q", src, want)
+	}
+}

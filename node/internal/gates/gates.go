@@ -185,6 +185,12 @@ func (p *Pool) Reach(codebase string, base, tree gitobj.Tree) (verify.Reach, err
 	return p.runner.Reach(codebase, tree, symbols)
 }
 
+// RequiresTests reports whether a change to a head must pass tests. It is false if the gates cannot be read.
+func (p *Pool) RequiresTests(codebase string, head gitobj.Tree, rules policy.Policy) bool {
+	required, err := p.runner.RequiresTests(verify.Job{Codebase: codebase, Base: head, Tree: head, Policy: rules})
+	return err == nil && required
+}
+
 func (p *Pool) verdict(s Subject, rules policy.Policy, report verify.Report) Verdict {
 	tree := s.Tree.Hash()
 	return Verdict{s.BaseVersion, tree[:], rules.EvidenceProfile, p.nodeID, time.Now().UnixMilli(), report}

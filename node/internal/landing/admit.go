@@ -97,7 +97,7 @@ func (l *lane) evidenceCovers(cand *candidate) (bool, error) {
 		return true, nil
 	case verifiedAsIs(cand) && !batchRuns:
 		return true, nil
-	case profile == policy.Strict || !evidence.GetPassed() || policy.Profile(evidence.Profile).Below(profile) || l.schedule.Exclusive():
+	case profile == policy.Strict || cand.needsOwnTests() || !evidence.GetPassed() || policy.Profile(evidence.Profile).Below(profile) || l.schedule.Exclusive():
 		return false, nil
 	}
 	verifiedOn, err := l.Store.VersionTree(l.codebase, evidence.BaseVersion)
@@ -123,6 +123,8 @@ func whyRun(cand *candidate) string {
 	switch {
 	case !evidence.GetPassed():
 		return "its gates have not run yet"
+	case cand.needsOwnTests():
+		return "it was merged with another edit to " + cand.plan.Combined[0].String() + ", and that tree has not been tested"
 	case cand.policy.EvidenceProfile == policy.Strict:
 		return "the evidence profile is strict, and the tree that would land has not been verified"
 	case evidence.BaseVersion == cand.onto.number:

@@ -18,7 +18,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // A chain takes no more commits past either bound. With the largest possible
@@ -34,6 +33,7 @@ type chain struct {
 	store      *state.Store
 	indexes    *index.Indexes
 	attributes *attributes.Reader
+	mergeRules func(codebase string, head gitobj.Tree) rebase.Rules
 	codebase   string
 	authority  uint64
 	head, tip  point
@@ -77,7 +77,7 @@ func (l *lane) newChain() (*chain, error) {
 	}
 	head := point{codebase.Version, gitobj.HashFrom(codebase.Commit), l.Store.Head(codebase)}
 	return &chain{
-		store: l.Store, indexes: l.Indexes, attributes: l.Attributes,
+		store: l.Store, indexes: l.Indexes, attributes: l.Attributes, mergeRules: l.MergeRules,
 		codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head,
 	}, nil
 }
@@ -119,7 +119,7 @@ func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error
 		return nil, err
 	}
 	ours := c.store.Tree(c.codebase, gitobj.HashFrom(changeset.Tree))
-	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, merge.Options{WithinSymbols: rules.Policy.MergeSameSymbol})
+	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, c.mergeRules(c.codebase, c.tip.tree))
 	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, plan: plan}
 	if err != nil || !plan.Clean() {
 		return cand, err
@@ -146,7 +146,9 @@ func LoadPolicy(head gitobj.Tree) (policy.Policy, error) {
 // lands on its changeset's.
 func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 	changeset, now, tree := cand.changeset, time.Now(), cand.plan.Tree.Hash()
-	commit, err := describeCommit(cand.ticket.Request, changeset, c.tip.commit, tree, now).Encode()
+	request := cand.ticket.Request
+	request.Combined = cand.combined()
+	commit, err := describeCommit(request, changeset, c.tip.commit, tree, now).Encode()
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 var (
 	// Lines that a tool would take for one of our trailers, or for the end of
 	// the message, which would make an earlier paragraph the trailers.
-	misleadingLine = regexp.MustCompile(`(?im)^((agent|intent|changeset|pushed-commit)[ \t]*:|---|# -+ >8)`)
+	misleadingLine = regexp.MustCompile(`(?im)^((agent|intent|changeset|pushed-commit|merged-within)[ \t]*:|---|# -+ >8)`)
 	notInMailbox   = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 )
 
@@ -42,7 +42,7 @@ func describeCommit(req Request, changeset *record.Changeset, parent, tree gitob
 		Email:   cmp.Or(oneLine(req.AuthorEmail), notInMailbox.ReplaceAllString(changeset.Agent, "-")+"@dkod.dev"),
 		Time:    now,
 		Message: fmt.Sprintf("%s\n\nAgent: %s\nIntent: %s\nChangeset: %s.%d\n%s",
-			body, oneLine(changeset.Agent), intent, changeset.Id, changeset.Submission, req.Pushed.trailers()),
+			body, oneLine(changeset.Agent), intent, changeset.Id, changeset.Submission, combinedTrailers(req.Combined)+req.Pushed.trailers()),
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 )
@@ -53,6 +54,8 @@ type Request struct {
 	// Parses says that the asking node found no syntax error in the submission's files. That node has just
 	// parsed them, which spares the lane from doing so again.
 	Parses bool `json:"parses,omitempty"`
+	// Combined lists the symbols in which the session has already merged its edits with others'.
+	Combined []rebase.Place `json:"combined,omitempty"`
 }
 
 // Outcome is the leader's answer.

@@ -256,7 +256,7 @@ func (l *lane) stillHolds(passed *run, c *chain) bool {
 		return true
 	}
 	moved, err := passed.head.tree.Diff(c.head.tree)
-	if err != nil || c.leastProfile() == policy.Strict {
+	if err != nil || c.leastProfile() == policy.Strict || slices.ContainsFunc(c.commits, pending.needsOwnTests) {
 		return false
 	}
 	reach, err := l.Gates.Reach(l.codebase, c.head.tree, c.tip.tree)

@@ -41,6 +41,11 @@ func (v *landed) changesOld() bool {
 	return slices.ContainsFunc(v.Edits, func(e *record.Edit) bool { return state.EntryFrom(e.Before).Exists() })
 }
 
+// GuardsFileOf reports whether putting back one file that a version changed is enough to count as reverting it.
+func GuardsFileOf(v *record.Version) bool {
+	return len(v.Edits) == 1 && time.Since(time.UnixMilli(v.Time)) <= revertWindow
+}
+
 // findDiscards notes which landings each change takes back. For new content,
 // which is nearly all, that costs one lookup a file.
 func (o Overseer) findDiscards(a Attempt, changes []policy.Change) error {

@@ -38,6 +38,17 @@ const (
 	Strict     Profile = "strict"
 )
 
+// SameSymbol says what becomes of two edits to one symbol that do not contradict each other.
+type SameSymbol string
+
+// The values of same_symbol.
+const (
+	// SameSymbolTested merges them if a required test gate then passes on the merged tree.
+	SameSymbolTested   SameSymbol = "tested"
+	SameSymbolConflict SameSymbol = "conflict"
+	SameSymbolMerge    SameSymbol = "merge"
+)
+
 // The values of agent_push.
 const (
 	PushNewBranches = "new_branches"
@@ -50,7 +61,7 @@ type Policy struct {
 	EvidenceProfile Profile
 	// AgentModeSet and EvidenceProfileSet tell a value in the file from a default.
 	AgentModeSet, EvidenceProfileSet bool
-	MergeSameSymbol                  bool
+	SameSymbol                       SameSymbol
 	// The paths are doublestar patterns from the root, without those that are always protected.
 	ProtectedPaths, ApprovalPaths []string
 	// CredentialPaths may hold what looks like a credential, such as test keys.
@@ -72,7 +83,7 @@ type Gate struct {
 
 // Default returns the policy of a codebase that has no policy file.
 func Default() Policy {
-	return Policy{AgentMode: Guided, EvidenceProfile: Standard}
+	return Policy{AgentMode: Guided, EvidenceProfile: Standard, SameSymbol: SameSymbolTested}
 }
 
 // Load reads the policy through read, which reports a missing file as fs.ErrNotExist.
@@ -83,7 +94,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 		return Policy{}, err
 	}
 	p := Default()
-	sameSymbol, agentPush := "conflict", PushNewBranches
+	agentPush := PushNewBranches
 	err = root.Read(strictyaml.Keys{
 		"agent_mode": func(v strictyaml.Value) error {
 			p.AgentModeSet = true
@@ -93,7 +104,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 			p.EvidenceProfileSet = true
 			return strictyaml.OneOf(&p.EvidenceProfile, Structural, Standard, Strict)(v)
 		},
-		"same_symbol":      strictyaml.OneOf(&sameSymbol, "conflict", "merge"),
+		"same_symbol":      strictyaml.OneOf(&p.SameSymbol, SameSymbolTested, SameSymbolConflict, SameSymbolMerge),
 		"protected_paths":  readPatterns(&p.ProtectedPaths),
 		"approval_paths":   readPatterns(&p.ApprovalPaths),
 		"credential_paths": readPatterns(&p.CredentialPaths),
@@ -107,7 +118,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	p.MergeSameSymbol, p.PushNeedsGrant = sameSymbol == "merge", agentPush == PushByGrant
+	p.PushNeedsGrant = agentPush == PushByGrant
 	return p, nil
 }
 

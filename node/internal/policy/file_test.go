@@ -39,7 +39,7 @@ func loadFiles(files map[string]string) (Policy, error) {
 
 func TestLoadReadsEverySpellingAlike(t *testing.T) {
 	want := Policy{
-		AgentMode: Autonomous, EvidenceProfile: Strict, AgentModeSet: true, EvidenceProfileSet: true, MergeSameSymbol: true,
+		AgentMode: Autonomous, EvidenceProfile: Strict, AgentModeSet: true, EvidenceProfileSet: true, SameSymbol: SameSymbolMerge,
 		ProtectedPaths: []string{"migrations/**"}, ApprovalPaths: []string{"auth/**"},
 		Verify: []Gate{{Name: "tests", Run: "go test ./...", Timeout: 5 * time.Minute}},
 	}
@@ -71,7 +71,7 @@ func TestLoadReadsEverySpellingAlike(t *testing.T) {
 func TestLoadDefaults(t *testing.T) {
 	for _, files := range []map[string]string{nil, {Path: ""}, {Path: "# nothing yet\nverify:\n"}} {
 		got, err := loadFiles(files)
-		if err != nil || !reflect.DeepEqual(got, Policy{AgentMode: Guided, EvidenceProfile: Standard}) {
+		if err != nil || !reflect.DeepEqual(got, Policy{AgentMode: Guided, EvidenceProfile: Standard, SameSymbol: SameSymbolTested}) {
 			t.Errorf("%q: got %+v, %v", files, got, err)
 		}
 	}

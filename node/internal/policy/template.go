@@ -10,8 +10,8 @@ agent_mode: guided
 # What must pass before a change lands: structural, standard or strict.
 evidence_profile: standard
 
-# Two edits to one symbol: conflict, or merge if they do not touch.
-same_symbol: conflict
+# Two edits to one symbol that fit together: tested (they merge if the tests then pass), conflict or merge.
+same_symbol: tested
 
 # What agents may push upstream by themselves: new_branches, or nothing (grant).
 agent_push: new_branches

@@ -5,6 +5,7 @@ package rebase
 
 import (
 	"bytes"
+	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/semantic/merge"
@@ -43,41 +44,50 @@ type Sides struct {
 type Merged struct {
 	Sides
 	Conflicts []merge.Conflict
+	// Options are those under which the texts were merged.
+	Options merge.Options
+	// Combined lists the symbols in which both sides' edits were merged.
+	Combined []Place
 
 	whole *File         // the result, where one side's file is taken as it is
 	text  *merge.Result // the result, where the texts were merged
 	mode  gitobj.Mode
 }
 
-// Merge merges one file.
+// Merge merges one file, with no regard for attributes.
 func Merge(path string, s Sides, opt merge.Options) Merged {
-	m := Merged{Sides: s}
+	m, _ := mergeUntil(context.Background(), path, s, opt) // fails only with its context
+	return m
+}
+
+func mergeUntil(ctx context.Context, path string, s Sides, opt merge.Options) (Merged, error) {
+	m := Merged{Sides: s, Options: opt}
 	base, ours, theirs := s.Base, s.Ours, s.Theirs
 	switch {
 	case s.Obstacle != "":
-		return m.wholeFileConflict(s.Obstacle)
+		return m.wholeFileConflict(s.Obstacle), nil
 	case ours.Entry == theirs.Entry || base.Entry == theirs.Entry:
 		m.whole = &ours
-		return m
+		return m, nil
 	case base.Entry == ours.Entry:
 		m.whole = &theirs
-		return m
+		return m, nil
 	case !ours.Exists():
-		return m.wholeFileConflict("you deleted the file and they changed it")
+		return m.wholeFileConflict("you deleted the file and they changed it"), nil
 	case !theirs.Exists():
-		return m.wholeFileConflict("they deleted the file and you changed it")
+		return m.wholeFileConflict("they deleted the file and you changed it"), nil
 	case !ours.Mode.IsRegular() || !theirs.Mode.IsRegular() || base.Exists() && !base.Mode.IsRegular():
-		return m.wholeFileConflict("both changed a symlink or submodule, or the kind of file")
+		return m.wholeFileConflict("both changed a symlink or submodule, or the kind of file"), nil
 	case ours.Mode == theirs.Mode || base.Mode == theirs.Mode:
 		m.mode = ours.Mode
 	case base.Mode == ours.Mode:
 		m.mode = theirs.Mode
 	default:
-		return m.wholeFileConflict("both added the file, and only one made it executable")
+		return m.wholeFileConflict("both added the file, and only one made it executable"), nil
 	}
-	text := merge.Files(path, base.Content, ours.Content, theirs.Content, opt)
+	text, err := merge.FilesContext(ctx, path, base.Content, ours.Content, theirs.Content, opt)
 	m.text, m.Conflicts = &text, text.Conflicts
-	return m
+	return m, err
 }
 
 func (m Merged) wholeFileConflict(reason string) Merged {
@@ -93,7 +103,7 @@ func (m Merged) wholeFileConflict(reason string) Merged {
 
 // AsProposal makes one conflict of the whole file, which offers the merge under some choices.
 func (m Merged) AsProposal(reason string, choices map[string]Choice) Merged {
-	whole := Merged{Sides: m.Sides}.wholeFileConflict(reason)
+	whole := Merged{Sides: m.Sides, Options: m.Options}.wholeFileConflict(reason)
 	whole.Conflicts[0].Proposal = m.Result(choices).Content
 	return whole
 }
@@ -109,6 +119,8 @@ const (
 	Ours   Side = "ours"
 	Theirs Side = "theirs"
 	Manual Side = "manual"
+	// Proposal asks for the conflict's own proposal. It is kept as Manual, with that text.
+	Proposal Side = "proposal"
 )
 
 // Choice settles one conflict.

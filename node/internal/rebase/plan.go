@@ -6,7 +6,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/semantic/graph"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // Plan is what landing a change on a head would give. Submit, Verify and the
@@ -25,8 +24,8 @@ func (p Plan) Clean() bool { return len(p.Conflicted) == 0 && len(p.Clashes) == 
 
 // NewPlan merges what ours changed since base into head, file by file and then
 // across files.
-func NewPlan(indexes *index.Indexes, codebase string, base, ours, head gitobj.Tree, opt merge.Options) (Plan, error) {
-	result, err := Trees(base, ours, head, opt)
+func NewPlan(indexes *index.Indexes, codebase string, base, ours, head gitobj.Tree, rules Rules) (Plan, error) {
+	result, err := Trees(base, ours, head, rules)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -52,5 +51,7 @@ func NewPlan(indexes *index.Indexes, codebase string, base, ours, head gitobj.Tr
 	if len(plan.Changes) > 0 {
 		plan.Clashes = append(plan.Clashes, graph.Clashes(baseGraph, ourGraph, headGraph, mergedGraph, ourPaths, theirPaths)...)
 	}
-	return plan, nil
+	misplaced, err := LayoutClashes(base, head, plan.Tree, plan.Changes)
+	plan.Clashes = append(misplaced, plan.Clashes...)
+	return plan, err
 }

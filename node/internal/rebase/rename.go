@@ -75,7 +75,7 @@ func (r *rebaser) mergeRenamed(c gitobj.Change, ours, theirs moved) error {
 		// delete/edit conflict at the old path.
 		return err
 	}
-	r.merged[c.Path] = Merge(c.Path, Sides{}, r.opt)
+	r.merged[c.Path] = Merge(c.Path, Sides{}, merge.Options{})
 	switch {
 	case weRenamed && theyRenamed && ours.path != theirs.path:
 		return r.merge(target, c.Before, ours.entry, gitobj.Entry{}, fmt.Sprintf("you renamed %q to this file, and they renamed it to %q", c.Path, theirs.path))

@@ -20,11 +20,13 @@ type Result struct {
 	Both []string
 	// Conflicted holds the files with conflicts, by their path in Tree.
 	Conflicted map[string]Merged
+	// Combined lists the first symbols in which both sides' edits were merged.
+	Combined []Place
 }
 
 // Trees merges what ours changed since base into head. Unless a file was both
 // deleted and edited, its cost follows our change alone.
-func Trees(base, ours, head gitobj.Tree, opt merge.Options) (Result, error) {
+func Trees(base, ours, head gitobj.Tree, rules Rules) (Result, error) {
 	if base.Hash() == head.Hash() {
 		return Result{Tree: ours}, nil
 	}
@@ -32,7 +34,7 @@ func Trees(base, ours, head gitobj.Tree, opt merge.Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	r := rebaser{base: base, ours: ours, head: head, opt: opt, changes: changes, merged: map[string]Merged{}, both: map[string]bool{}}
+	r := rebaser{base: base, ours: ours, head: head, rules: rules, changes: changes, merged: map[string]Merged{}, both: map[string]bool{}}
 	if err := r.followRenames(); err != nil {
 		return Result{}, err
 	}
@@ -53,7 +55,7 @@ func Trees(base, ours, head gitobj.Tree, opt merge.Options) (Result, error) {
 
 type rebaser struct {
 	base, ours, head gitobj.Tree
-	opt              merge.Options
+	rules            Rules
 	changes          []gitobj.Change
 	merged           map[string]Merged
 	both             map[string]bool
@@ -72,17 +74,20 @@ func (r *rebaser) merge(path string, base, ours, theirs gitobj.Entry, obstacle s
 	if err := errors.Join(baseErr, oursErr, theirsErr); err != nil {
 		return err
 	}
-	r.merged[path] = Merge(path, s, r.opt)
-	return nil
+	merged, err := r.rules.Merge(r.head, path, s)
+	r.merged[path] = merged
+	return err
 }
 
 func (r *rebaser) result() (Result, error) {
 	files := map[string]File{}
+	var combined []Place
 	for path, m := range r.merged {
+		combined = append(combined, m.Combined...)
 		files[path] = m.Result(nil)
 		if len(files[path].Content) > state.MaxFileSize {
 			m.Obstacle = "with both changes the file would be over 50 MiB"
-			r.merged[path], files[path] = Merge(path, m.Sides, r.opt), m.Theirs
+			r.merged[path], files[path] = Merge(path, m.Sides, merge.Options{}), m.Theirs
 		}
 	}
 	for {
@@ -96,7 +101,7 @@ func (r *rebaser) result() (Result, error) {
 		}
 		conflicted := maps.Clone(r.merged)
 		maps.DeleteFunc(conflicted, func(_ string, m Merged) bool { return m.Clean() })
-		return Result{Tree: tree, Both: slices.Sorted(maps.Keys(r.both)), Conflicted: conflicted}, err
+		return Result{Tree: tree, Both: slices.Sorted(maps.Keys(r.both)), Conflicted: conflicted, Combined: JoinPlaces(combined)}, err
 	}
 }
 
@@ -111,7 +116,7 @@ func (r *rebaser) holdBack(name string, files map[string]File) (found bool) {
 			continue
 		}
 		obstacle := fmt.Sprintf("%q is a file on one side and a folder on the other", name)
-		r.merged[path] = Merge(path, Sides{Ours: file, Obstacle: obstacle}, r.opt)
+		r.merged[path] = Merge(path, Sides{Ours: file, Obstacle: obstacle}, merge.Options{})
 		delete(files, path)
 		found = true
 	}

@@ -1,11 +1,15 @@
 package rebase_test
 
 import (
+	"context"
+	"errors"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/node/internal/attributes"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/semantic/merge"
@@ -45,7 +49,7 @@ func TestTrees(t *testing.T) {
 	} {
 		for _, sides := range [][2]files{{c.ours, c.theirs}, {c.theirs, c.ours}} {
 			head := gitobj.MemoryTree(sides[1])
-			got, err := rebase.Trees(gitobj.MemoryTree(files{"a": poem}), gitobj.MemoryTree(sides[0]), head, merge.Options{})
+			got, err := rebase.Trees(gitobj.MemoryTree(files{"a": poem}), gitobj.MemoryTree(sides[0]), head, rebase.Rules{})
 			switch {
 			case err != nil:
 				t.Errorf("%s: %v", name, err)
@@ -92,6 +96,78 @@ func TestModes(t *testing.T) {
 		merged := rebase.Merge("a", sides, merge.Options{})
 		if kept := merged.Result(map[string]rebase.Choice{merge.EntireFile: {Side: rebase.Ours}}); merged.Clean() || kept.Entry != sides.Ours.Entry {
 			t.Errorf("%s: conflicts %v, and keeping ours gave %o", name, merged.Conflicts, kept.Mode)
+		}
+	}
+}
+
+func TestAttributesSayHowAFileIsMerged(t *testing.T) {
+	with := func(news, lock, image string) gitobj.Tree {
+		return gitobj.MemoryTree(files{".gitattributes": "NEWS merge=union\n*.lock -merge\n*.svg binary\n", "NEWS": news, "a.lock": lock, "a.svg": image, "b.lock": news})
+	}
+	base, ours := with("a\n", poem, poem), with("a\nb\n", firstEdited, firstEdited)
+	head := with("a\nc\n", lastEdited, lastEdited)
+	head, err := head.With([]gitobj.Put{gitobj.PutFile("b.lock", gitobj.ModeExecutable, []byte("a\n"))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := rebase.Trees(base, ours, head, rebase.Rules{Attributes: attributes.NewReader()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if conflicted := slices.Sorted(maps.Keys(got.Conflicted)); !slices.Equal(conflicted, []string{"a.lock", "a.svg"}) {
+		t.Errorf("conflicts in %q", conflicted)
+	}
+	if news := contents(t, got.Tree)["NEWS"]; news != "a\nb\nc\n" {
+		t.Errorf("NEWS is %q", news)
+	}
+}
+
+func TestAMergeOfTreesEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	with := func(text string) gitobj.Tree { return gitobj.MemoryTree(files{"a": text}) }
+	if _, err := rebase.Trees(with(poem), with(firstEdited), with(lastEdited), rebase.Rules{}.Until(ctx)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestLayoutClashes(t *testing.T) {
+	tree := func(names string) gitobj.Tree {
+		all := files{}
+		for name := range strings.FieldsSeq(names) {
+			all[name] = path.Base(name)
+		}
+		return gitobj.MemoryTree(all)
+	}
+	for _, c := range []struct{ base, one, other, want string }{
+		{"db/0002_a.sql", "db/0002_a.sql db/0003_b.sql", "db/0002_a.sql db/0003_c.sql", "one number"},
+		{"x", "x V1_1__b.sql", "x V1.1__c.sql", "one number"},
+		{"m/1_a/up.sql", "m/1_a/up.sql m/2_b/up.sql", "m/1_a/up.sql m/2_c/up.sql", "one number"},
+		{"x", "x adr-007-b.md", "x adr-007-c.md", "one number"},
+		{"db/0002_a.sql", "db/0002_a.sql db/0003_b.sql", "db/0002_a.sql db/0004_c.sql", ""},
+		{"x", "x 0003_b.up.sql", "x 0003_b.down.sql", ""},
+		{"x", "x a/0003_b.py", "x b/0003_c.py", ""},
+		{"x", "x 0003_b.sql 0003_c.sql", "x y", ""},
+		{"x", "x 404_page.html", "x 404_test.py", ""},
+		{"2030-01-01-a.md", "2030-01-01-a.md 2030-01-02-b.md", "2030-01-01-a.md 2030-01-02-c.md", ""},
+		{"10-a.conf 10-b.conf", "10-a.conf 10-b.conf 20-c.conf", "10-a.conf 10-b.conf 20-d.conf", ""},
+		{"db/old/a db/old/s/b", "db/new/a db/new/s/b", "db/old/a db/old/s/b db/old/c", "renamed db/old/ to db/new/"},
+		{"old/a old/s/b", "x/new/a x/new/s/b", "old/a old/s/b old/s/t/c", "renamed old/s/ to x/new/s/"},
+		{"old/a old/b", "old/a new/b", "old/a old/b old/c", ""},
+		{"old/a x", "x", "old/a old/c x", ""},
+		{"old/a x", "new/a old/c x", "old/a x y", ""},
+	} {
+		for _, sides := range [][2]string{{c.one, c.other}, {c.other, c.one}} {
+			base, head := tree(c.base), tree(sides[1])
+			result, treesErr := rebase.Trees(base, tree(sides[0]), head, rebase.Rules{})
+			changes, diffErr := head.Diff(result.Tree)
+			clashes, err := rebase.LayoutClashes(base, head, result.Tree, changes)
+			if err := errors.Join(treesErr, diffErr, err); err != nil {
+				t.Fatal(err)
+			}
+			if c.want == "" && len(clashes) > 0 || c.want != "" && (len(clashes) != 1 || !strings.Contains(clashes[0].Reason, c.want)) {
+				t.Errorf("%q onto %q: %+v, want %q", sides[0], sides[1], clashes, c.want)
+			}
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/patch"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 
@@ -58,6 +59,10 @@ func (s activityService) describeVersion(codebase string, v *record.Version) (in
 	commit, err := s.Store.EmptyTree(codebase).Object(gitobj.HashFrom(v.Commit))
 	_, message, _ = strings.Cut(string(commit.Data), "\n\n")
 	subject, _, _ := strings.Cut(message, "\n")
+	var combined []string
+	for _, place := range rebase.CombinedIn(commit.Data) {
+		combined = append(combined, text(place.String(), maxSubject))
+	}
 	return &agentmeshv1.VersionInfo{
 		Version:     state.VersionName(v.Number),
 		Commit:      gitobj.HashFrom(v.Commit).String(),
@@ -69,6 +74,7 @@ func (s activityService) describeVersion(codebase string, v *record.Version) (in
 		Verified:    v.Verified(),
 
 		WhyUnverified: whyUnverified(v),
+		MergedWithin:  combined,
 	}, text(message, maxQuotedText), err
 }
 

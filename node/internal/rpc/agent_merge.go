@@ -126,7 +126,6 @@ func (s agentService) Resolve(ctx context.Context, req *dkodv1.ResolveRequest) (
 
 func resolutionOf(req *dkodv1.ResolveRequest) (session.Resolution, error) {
 	r := session.Resolution{Conflict: req.GetConflictId()}
-	missing := ""
 	switch req.Resolution {
 	case dkodv1.ResolutionMode_RESOLUTION_MODE_PROCEED:
 		return session.Resolution{Choice: rebase.Choice{Side: rebase.Ours}}, nil
@@ -136,16 +135,14 @@ func resolutionOf(req *dkodv1.ResolveRequest) (session.Resolution, error) {
 		r.Side = rebase.Theirs
 	case dkodv1.ResolutionMode_RESOLUTION_MODE_MANUAL:
 		if r.Side, r.Text = rebase.Manual, []byte(req.GetManualContent()); req.ManualContent == nil {
-			missing = "manual_content, the text that replaces what is in conflict"
+			r.Side = rebase.Proposal
+			return r, nil
 		}
 	default:
 		return r, fault.New(fault.Invalid, "the resolution is not set: choose PROCEED, KEEP_YOURS, KEEP_THEIRS or MANUAL")
 	}
 	if r.Conflict == "" {
-		missing = "conflict_id, as FILE::SYMBOL from the conflict's text"
-	}
-	if missing != "" {
-		return r, fault.New(fault.Invalid, "%s needs %s", req.Resolution, missing)
+		return r, fault.New(fault.Invalid, "%s needs conflict_id, as FILE::SYMBOL from the conflict's text", req.Resolution)
 	}
 	return r, nil
 }

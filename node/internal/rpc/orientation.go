@@ -92,10 +92,7 @@ func (s *Server) orientation(o oversight.Orientation, err error) (*agentmeshv1.O
 
 func describePolicy(reply *agentmeshv1.Orientation, p policy.Policy, profile policy.Profile) {
 	reply.ApprovalPaths, reply.CredentialPaths, reply.EvidenceRequired = p.ApprovalPaths, p.CredentialPaths, cleanAll(p.EvidenceRequired(profile))
-	reply.SameSymbol, reply.AgentPush = "conflict", policy.PushNewBranches
-	if p.MergeSameSymbol {
-		reply.SameSymbol = "merge"
-	}
+	reply.SameSymbol, reply.AgentPush = string(p.SameSymbol), policy.PushNewBranches
 	if p.PushNeedsGrant {
 		reply.AgentPush = policy.PushByGrant
 	}

@@ -98,7 +98,7 @@ func (s *session) sameAsSubmitted() (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	moved, err := rebase.Trees(submittedOn, s.m.Store.Tree(s.Codebase, gitobj.HashFrom(c.Tree)), base, mergeOptions(base))
+	moved, err := rebase.Trees(submittedOn, s.m.Store.Tree(s.Codebase, gitobj.HashFrom(c.Tree)), base, s.mergeRules(base))
 	return err == nil && len(moved.Conflicted) == 0 && moved.Tree.Hash() == view.Hash(), err
 }
 

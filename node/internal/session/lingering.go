@@ -21,18 +21,20 @@ func (s *session) lingering(h workspace.Head, plan rebase.Plan) ([]graph.Clash, 
 	}
 	headGraph, headErr := s.m.Indexes.Graph(s.Codebase, h.Tree)
 	merged, mergedErr := s.m.Indexes.GraphFrom(s.Codebase, h.Tree, plan.Tree)
-	if err := errors.Join(headErr, mergedErr); err != nil {
+	origin, originErr := s.work.Version(s.work.Origin)
+	if err := errors.Join(headErr, mergedErr, originErr); err != nil {
 		return nil, err
 	}
 	clashes, err := graph.Lingering(headGraph, merged, gitobj.Paths(plan.Changes), func() (*graph.Graph, []string, error) {
-		origin, err := s.work.Version(s.work.Origin)
-		if err != nil {
-			return nil, nil, err
-		}
 		changes, diffErr := origin.Diff(h.Tree)
 		originGraph, err := s.m.Indexes.Graph(s.Codebase, origin)
 		return originGraph, gitobj.Paths(changes), errors.Join(diffErr, err)
 	})
+	if err != nil {
+		return nil, err
+	}
+	misplaced, err := rebase.LayoutClashes(origin, h.Tree, plan.Tree, plan.Changes)
+	clashes = append(misplaced, clashes...)
 	var failure error
 	clashes = slices.DeleteFunc(clashes, func(c graph.Clash) bool {
 		if slices.Contains(s.work.Waived, workspace.Conflict{Path: c.Path, Symbol: cmp.Or(c.Symbol, merge.EntireFile)}.ID()) {

@@ -97,7 +97,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		return nil, err
 	}
 	if s.work.HasConflicts() {
-		result.Conflicts, err = s.work.Conflicts()
+		result.Conflicts, err = s.tellConflicts()
 		return nil, err
 	}
 	if err := s.requireSubmitted("Merge"); err != nil {
@@ -124,6 +124,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		AuthorName:  req.AuthorName,
 		AuthorEmail: req.AuthorEmail,
 		Pushed:      req.Pushed,
+		Combined:    s.work.Combined,
 		Parses:      !c.Evidence.GetPassed() && s.submissionParses(),
 	}, nil
 }
@@ -167,7 +168,7 @@ func (m *Manager) concludeMerge(id string, request landing.Request, outcome land
 		if mergeErr != nil && s.changeset.GetState() != state.Rejected {
 			return nil
 		}
-		if result.Conflicts, err = s.sync(); err != nil || mergeErr != nil || len(result.Conflicts) > 0 {
+		if result.Conflicts, err = s.sync(context.Background()); err != nil || mergeErr != nil || len(result.Conflicts) > 0 {
 			return err
 		}
 		return s.refuseIfBehind()

@@ -19,7 +19,7 @@ func (m *Manager) Revert(ctx context.Context, id, version string) (conflicts []w
 		if found.Number == 1 {
 			return fault.New(fault.Invalid, "v1 is the import, and has nothing before it to go back to")
 		}
-		if conflicts, err = s.sync(); err != nil || len(conflicts) > 0 {
+		if conflicts, err = s.sync(ctx); err != nil || len(conflicts) > 0 {
 			return err
 		}
 		if err := s.edit(func(e *workspace.Edit) error { return e.Revert(found.Number) }); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -25,7 +26,7 @@ const (
 )
 
 // LocalReview is the node's own review of one submission. It follows from the
-// submission's two trees, so it is never stored, and is the same on every node.
+// submission's trees and the head, so it is never stored.
 type LocalReview struct {
 	ID        uuid.UUID
 	Submitted time.Time
@@ -51,7 +52,11 @@ func (m *Manager) Reviews(ctx context.Context, id, changeset string) (result Rev
 		if result.Recorded, err = m.Store.Reviews(s.Codebase, c); err != nil {
 			return err
 		}
-		result.Local, err = s.localReview(c)
+		combined, err := s.combinedIn(ctx, c)
+		if err != nil {
+			return err
+		}
+		result.Local, err = s.localReview(c, combined)
 		return err
 	})
 	return result, err
@@ -79,7 +84,7 @@ func (s *session) reviewSubmitted() *LocalReview {
 	var local *LocalReview
 	c, err := s.reviewed("")
 	if err == nil && c != nil {
-		local, err = s.localReview(c)
+		local, err = s.localReview(c, rebase.JoinPlaces(s.work.Combined, s.combinesWithHead))
 	}
 	if err != nil {
 		s.m.Logger.Warn("cannot review a submission", "changeset", s.Changeset, "error", err)
@@ -87,7 +92,30 @@ func (s *session) reviewSubmitted() *LocalReview {
 	return local
 }
 
-func (s *session) localReview(c *record.Changeset) (*LocalReview, error) {
+// combinedIn lists the symbols in which a submission was merged with other changes, or would be on the head.
+func (s *session) combinedIn(ctx context.Context, c *record.Changeset) ([]rebase.Place, error) {
+	store := s.m.Store
+	if c.State == state.Merged {
+		version, err := store.Version(s.Codebase, c.LandedVersion)
+		if err != nil {
+			return nil, err
+		}
+		commit, err := store.EmptyTree(s.Codebase).Object(gitobj.HashFrom(version.Commit))
+		return rebase.CombinedIn(commit.Data), err
+	}
+	h, headErr := s.head()
+	base, baseErr := store.VersionTree(s.Codebase, c.BaseVersion)
+	if err := errors.Join(headErr, baseErr); err != nil {
+		return nil, err
+	}
+	result, err := rebase.Trees(base, store.Tree(s.Codebase, gitobj.HashFrom(c.Tree)), h.Tree, h.Rules.Until(ctx))
+	if c.Id != s.Changeset {
+		return result.Combined, err
+	}
+	return rebase.JoinPlaces(s.work.Combined, result.Combined), err
+}
+
+func (s *session) localReview(c *record.Changeset, combined []rebase.Place) (*LocalReview, error) {
 	base, err := s.m.Store.VersionTree(s.Codebase, c.BaseVersion)
 	if err != nil {
 		return nil, err
@@ -105,8 +133,12 @@ func (s *session) localReview(c *record.Changeset) (*LocalReview, error) {
 			isText[e.Hash] = isText[e.Hash] || e.Mode.IsRegular()
 		}
 	}
+	shared := map[string][]string{}
+	for _, place := range combined {
+		shared[place.Path] = append(shared[place.Path], place.Symbol)
+	}
 	report, err := review.Local(review.Change{
-		Before: before, After: after, Paths: gitobj.Paths(changes),
+		Before: before, After: after, Paths: gitobj.Paths(changes), Shared: shared,
 		Content: func(f graph.File) ([]byte, error) {
 			if !isText[f.Blob] {
 				return nil, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -34,6 +35,8 @@ type session struct {
 	deleted   bool
 	// unreadable is set, with or without the lock, once some of its content has been found damaged.
 	unreadable atomic.Pointer[string]
+	// combinesWithHead lists the symbols that its latest submission shared with the head, for its review.
+	combinesWithHead []rebase.Place
 }
 
 func (m *Manager) newSession(h header, work workspace.Header) *session {

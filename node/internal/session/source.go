@@ -6,9 +6,9 @@ import (
 
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
-	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // source is what a session's workspace reads from the node.
@@ -32,7 +32,30 @@ func (src source) Blob(hash gitobj.Hash) ([]byte, error) {
 	return content, err
 }
 
-func (source) MergeOptions(tree gitobj.Tree) merge.Options { return mergeOptions(tree) }
+func (src source) MergeRules(tree gitobj.Tree) rebase.Rules { return src.s.mergeRules(tree) }
+
+// BeforeOthers stops at the agent's own last change, since it knew the file then.
+func (src source) BeforeOthers(upTo uint64, path string) (earlier []workspace.Earlier, err error) {
+	const changesBack = 8
+	s := src.s
+	for range changesBack {
+		version, err := s.m.Store.LastChange(s.Codebase, 0, upTo, path, "")
+		if version == nil || version.Agent == s.Agent {
+			return earlier, err
+		}
+		upTo = version.Number - 1
+		tree, err := src.Version(upTo)
+		if err != nil {
+			return nil, err
+		}
+		entry, err := tree.File(path)
+		if err != nil || !entry.Mode.IsRegular() {
+			return earlier, err
+		}
+		earlier = append(earlier, workspace.Earlier{Entry: entry, Guarded: oversight.GuardsFileOf(version)})
+	}
+	return earlier, nil
+}
 
 func (src source) Normalize(rules gitobj.Files, path string, content []byte, stored gitobj.Entry) ([]byte, error) {
 	return src.s.m.Attributes.Normalize(rules, path, content, stored)
@@ -47,9 +70,6 @@ func (src source) LastAuthor(after, upTo uint64, path, symbol string) (*workspac
 	return &workspace.Author{Agent: s.nameOf(version.Agent, version.SessionAlias), Alias: version.SessionAlias, Intent: version.Intent}, nil
 }
 
-// mergeOptions takes the cautious default under a broken policy. Verify and
-// Merge report that, and meanwhile no write should be lost to it.
-func mergeOptions(tree gitobj.Tree) merge.Options {
-	rules, err := landing.LoadPolicy(tree)
-	return merge.Options{WithinSymbols: err == nil && rules.MergeSameSymbol}
+func (s *session) mergeRules(head gitobj.Tree) rebase.Rules {
+	return s.m.Queue.MergeRules(s.Codebase, head)
 }

@@ -174,10 +174,10 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, 
 		}
 		s.SubmitIntent = intent
 		if s.work.HasConflicts() {
-			conflicts, err := s.work.Conflicts()
+			conflicts, err := s.tellConflicts()
 			return s.work.Base, conflicts, err
 		}
-		h, plan, err := s.plan()
+		h, plan, err := s.plan(ctx)
 		if err != nil {
 			return 0, nil, err
 		}
@@ -185,6 +185,7 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, 
 			conflicts, err := s.follow(h, plan)
 			return h.Version, conflicts, err
 		}
+		s.combinesWithHead = plan.Combined
 		converted, err := s.normalizeAgain(plan)
 		if err != nil {
 			return 0, nil, err

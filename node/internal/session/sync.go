@@ -8,7 +8,7 @@ import (
 )
 
 // plan merges the session's edits onto the head, as a dry run.
-func (s *session) plan() (workspace.Head, rebase.Plan, error) {
+func (s *session) plan(ctx context.Context) (workspace.Head, rebase.Plan, error) {
 	h, err := s.head()
 	if err != nil {
 		return h, rebase.Plan{}, err
@@ -17,7 +17,7 @@ func (s *session) plan() (workspace.Head, rebase.Plan, error) {
 	if err != nil {
 		return h, rebase.Plan{}, err
 	}
-	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, view, h.Tree, h.Options)
+	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, view, h.Tree, h.Rules.Until(ctx))
 	if err == nil && plan.Clean() {
 		plan.Clashes, err = s.lingering(h, plan)
 	}
@@ -39,15 +39,29 @@ func (s *session) follow(h workspace.Head, plan rebase.Plan) (conflicts []worksp
 
 // sync moves the session to the head, unless it has conflicts to settle first.
 // Either way it returns those that are open.
-func (s *session) sync() ([]workspace.Conflict, error) {
+func (s *session) sync(ctx context.Context) ([]workspace.Conflict, error) {
 	if s.work.HasConflicts() {
-		return s.work.Conflicts()
+		return s.tellConflicts()
 	}
-	h, plan, err := s.plan()
+	h, plan, err := s.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return s.follow(h, plan)
+}
+
+// tellConflicts returns the open conflicts, for a call that passes them on to the agent.
+func (s *session) tellConflicts() ([]workspace.Conflict, error) {
+	if s.work.HasUntold() {
+		err := s.edit(func(e *workspace.Edit) error {
+			e.Tell()
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s.work.Conflicts()
 }
 
 // Synced is where a session stands after Sync.
@@ -61,7 +75,7 @@ type Synced struct {
 func (m *Manager) Sync(ctx context.Context, id string) (result Synced, err error) {
 	m.catchUp(ctx)
 	err = m.with(id, writing, func(s *session) error {
-		result.Conflicts, err = s.sync()
+		result.Conflicts, err = s.sync(ctx)
 		result.Version = s.work.Base
 		return err
 	})
@@ -86,7 +100,7 @@ func (m *Manager) Preview(ctx context.Context, id string) (preview Preview, err 
 			preview.Conflicts, err = s.work.Conflicts()
 			return err
 		}
-		h, plan, err := s.plan()
+		h, plan, err := s.plan(ctx)
 		if err != nil {
 			return err
 		}

@@ -90,7 +90,7 @@ func (m *Manager) verifySubmission(ctx context.Context, id string, subject gates
 	}
 	// The failure may come from what has landed, so let the agent see that.
 	return m.with(id, writing, func(s *session) error {
-		_, err := s.sync()
+		_, err := s.sync(ctx)
 		return err
 	})
 }
@@ -152,7 +152,7 @@ func (s *session) subject() (gates.Subject, error) {
 		return subject, err
 	}
 	ours := store.Tree(s.Codebase, gitobj.HashFrom(s.changeset.Tree))
-	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, ours, head, mergeOptions(head))
+	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, ours, head, s.mergeRules(head))
 	if subject.Tree = plan.Tree; !plan.Clean() {
 		// A conflict is for Merge to report. Until then the change stands alone.
 		subject.BaseVersion, subject.Base, subject.Tree = s.changeset.BaseVersion, base, ours

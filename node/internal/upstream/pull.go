@@ -16,7 +16,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // pullChangeset is the id, the owner and the agent of every pull. As submissions
@@ -230,13 +229,11 @@ func (p *puller) checkRelated(div divergence) error {
 }
 
 func (p *puller) merge(base, head gitobj.Tree, tip gitobj.Hash) (rebase.Plan, error) {
-	// The pull may mend a broken policy, so it merges with the cautious default. If it does not, the queue refuses it.
-	rules, _ := landing.LoadPolicy(head)
 	theirs, err := p.treeOf(tip)
 	if err != nil {
 		return rebase.Plan{}, err
 	}
-	plan, err := rebase.NewPlan(p.config.Indexes, p.codebase.Name, base, head, theirs, merge.Options{WithinSymbols: rules.MergeSameSymbol})
+	plan, err := rebase.NewPlan(p.config.Indexes, p.codebase.Name, base, head, theirs, p.config.Queue.MergeRules(p.codebase.Name, head))
 	if err != nil {
 		return plan, err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // A squash or a rebase gives our work back without its ancestry. Merged from
@@ -17,7 +16,7 @@ import (
 // later revert. So the base is moved up to the last version that came back.
 
 // finest is for merges that only compare or reconstruct, and land nothing.
-var finest = merge.Options{WithinSymbols: true}
+var finest = rebase.Rules{WithinSymbols: func() bool { return true }}
 
 // baseTree joins common ancestors into one tree, as git's recursive merge does.
 // Where they conflict it keeps their own ancestor's file, so that the two sides

@@ -10,7 +10,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // NetChange is what a client's commits add to the codebase, as an edit of one version.
@@ -75,9 +74,7 @@ func (q *Quarantine) plan(ctx context.Context, tip gitobj.Hash, history pushedHi
 	if err != nil {
 		return rebase.Plan{}, err
 	}
-	// A broken policy gives the cautious default, and stops the landing later.
-	rules, _ := landing.LoadPolicy(trees.stored)
-	plan, err := rebase.NewPlan(q.service.config.Indexes, q.codebase.Name, base, ours, trees.stored, merge.Options{WithinSymbols: rules.MergeSameSymbol})
+	plan, err := rebase.NewPlan(q.service.config.Indexes, q.codebase.Name, base, ours, trees.stored, q.service.config.Queue.MergeRules(q.codebase.Name, trees.stored).Until(ctx))
 	if err != nil {
 		return plan, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checks"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/pipeline"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
@@ -121,6 +122,22 @@ func (r *Runner) plan(job Job, changes []gitobj.Change) (*plan, error) {
 		return nil, err
 	}
 	return p, p.readErr()
+}
+
+// RequiresTests reports whether a change to the job's base must pass tests. Any required script counts, as it may be one.
+func (r *Runner) RequiresTests(job Job) (bool, error) {
+	if job.Policy.EvidenceProfile == policy.Structural {
+		return false, nil
+	}
+	declared, err := declaredGates(job, nil)
+	if err != nil || declared != nil {
+		return err == nil && slices.ContainsFunc(declared.gates(), func(g gate) bool { return g.Required && g.Type == pipeline.Command }), err
+	}
+	head, err := r.listings.of(job.Codebase, job.Base)
+	if err != nil {
+		return false, err
+	}
+	return hasAny(toolchain.Detect(head, head), toolchain.Tests), head.Err
 }
 
 func hasAny(projects []toolchain.Project, gates ...toolchain.Gate) bool {

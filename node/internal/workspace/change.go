@@ -62,7 +62,7 @@ func (e *Edit) Change(c Change) error {
 	parsed := syntax.LanguageOf(path) != "" && (current.Mode.IsRegular() || !current.Exists())
 	switch {
 	case c.Operation == Delete && !named:
-		err = e.write(path, rebase.File{})
+		err = e.write(path, rebase.File{}, "")
 	case c.Operation == Delete:
 		symbol, err = e.changeSymbol(path, current, c)
 	case c.Operation == AddDependency && parsed && !graph.IsManifest(path) && !syntax.IsWholeFile(path, current.Content, "", source):
@@ -166,6 +166,8 @@ func (e *Edit) editText(path, symbol string, change textEdit) error {
 	remembered, rememberErr := e.changed(path, seen, change)
 	open := e.draft(path).Conflict
 	switch {
+	case open != nil && open.Read && open.Untold && rememberErr == nil:
+		return e.write(path, remembered, "")
 	case open != nil:
 		err = e.editOurs(path, symbol, *open, current, informed, change)
 	case informed:
@@ -178,7 +180,7 @@ func (e *Edit) editText(path, symbol string, change textEdit) error {
 	case rememberErr != nil:
 		return errUnseen(path, symbol)
 	default:
-		return e.write(path, remembered)
+		return e.write(path, remembered, "")
 	}
 	// The agent now knows the file as what it last saw plus this edit: not with others' changes.
 	if err == nil && rememberErr == nil && (!e.seenUnknown(path) || seen.Entry == current.Entry) {

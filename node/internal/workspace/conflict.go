@@ -56,6 +56,9 @@ func (c Conflict) ID() string { return c.Path + "::" + c.Symbol }
 // Describe says what happened and what to do.
 func (c Conflict) Describe() string {
 	next := "Read the file to see their text and rewrite it, or call Resolve"
+	if c.Proposal != nil {
+		next += ", whose mode MANUAL takes the proposal if given no text,"
+	}
 	if c.OtherPath != "" {
 		next = fmt.Sprintf("Read %s and adapt your change, or call Resolve", c.OtherPath)
 	}
@@ -90,6 +93,25 @@ func (w *Workspace) ConflictsIn(path string) ([]Conflict, error) {
 		return nil, err
 	}
 	return e.describe(path, merged, open.Settled, w.Base)
+}
+
+// HasUntold reports whether a conflict is open that the agent may not know of.
+func (w *Workspace) HasUntold() bool {
+	return w.conflictedFiles > 0 && slices.ContainsFunc(w.modified, func(path string) bool {
+		open := w.drafts[path].Conflict
+		return open != nil && open.Untold
+	})
+}
+
+// Tell notes that the agent is given all open conflicts. From then on, to read a file and rewrite it settles them.
+func (e *Edit) Tell() {
+	for _, path := range slices.Concat(e.w.modified, slices.Collect(maps.Keys(e.drafts))) {
+		if open := e.draft(path).Conflict; open != nil && open.Untold {
+			told := *open
+			told.Untold = false
+			e.update(path, func(d *Draft) { d.Conflict = &told })
+		}
+	}
 }
 
 // Preview lists the conflicts that Follow would open.

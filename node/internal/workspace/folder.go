@@ -66,6 +66,7 @@ func (e *Edit) reset(h Header) error {
 	if err != nil {
 		return err
 	}
+	h.Combined = e.header.Combined // a folder's files still hold those merges
 	e.header = h
 	e.base = base
 	for path := range e.w.drafts {
@@ -87,7 +88,7 @@ func (e *Edit) writeBased(w BasedWrite) error {
 	}
 	e.update(path, func(d *Draft) { d.Seen, d.FromGit = &w.Base, true })
 	if w.Delete {
-		return e.write(path, rebase.File{})
+		return e.write(path, rebase.File{}, "")
 	}
 	return e.writeContent(path, w.Mode, w.Content)
 }

@@ -22,7 +22,11 @@ func (e *Edit) Follow(h Head, plan rebase.Plan) ([]Conflict, error) {
 			e.header.CrossFile = append(slices.Clip(e.header.CrossFile), c)
 		}
 	}
-	return conflicts, e.moveTo(h, plan.Result)
+	if err := e.moveTo(h, plan.Result); err != nil {
+		return nil, err
+	}
+	e.Tell()
+	return conflicts, nil
 }
 
 // Landing is a submission of the workspace's own that has landed.
@@ -45,16 +49,16 @@ func (e *Edit) TakeLanding(h Head, l Landing) error {
 		return err
 	}
 	// The workspace may have moved since it submitted, so the submission moves to its base first.
-	landed, err := rebase.Trees(submittedOn, l.Tree, base, h.Options)
+	landed, err := rebase.Trees(submittedOn, l.Tree, base, h.Rules)
 	if err != nil {
 		return err
 	}
-	result, err := rebase.Trees(landed.Tree, view, h.Tree, h.Options)
+	result, err := rebase.Trees(landed.Tree, view, h.Tree, h.Rules)
 	if err != nil {
 		return err
 	}
 	e.header.Landed = l.Version
-	e.header.Waived = nil
+	e.header.Waived, e.header.Combined = nil, nil
 	e.header.Reverts = slices.DeleteFunc(slices.Clone(e.header.Reverts), func(number uint64) bool { return slices.Contains(l.Reverts, number) })
 	return e.moveTo(h, result)
 }
@@ -68,7 +72,7 @@ func (e *Edit) Revert(number uint64) error {
 		return err
 	}
 	h := e.w.HeadAt(e.header.Base, e.base)
-	result, err := rebase.Trees(landed, before, view, h.Options)
+	result, err := rebase.Trees(landed, before, view, h.Rules)
 	if err != nil {
 		return err
 	}
@@ -82,6 +86,7 @@ func (e *Edit) Revert(number uint64) error {
 	if err := e.moveTo(h, result); err != nil {
 		return err
 	}
+	e.Tell()
 	for path, d := range e.drafts {
 		if d.Modified() && !e.w.drafts[path].Modified() {
 			e.update(path, func(d *Draft) { d.FromGit = true }) // it is all from what was stored
@@ -97,6 +102,7 @@ func (e *Edit) moveTo(h Head, result rebase.Result) error {
 		return err
 	}
 	e.header.Base = h.Version
+	e.header.Combined = rebase.JoinPlaces(e.header.Combined, result.Combined)
 	e.base = h.Tree
 	for _, path := range e.w.modified {
 		e.update(path, func(d *Draft) { d.Edited, d.Symbols = nil, nil })
@@ -111,7 +117,7 @@ func (e *Edit) moveTo(h Head, result rebase.Result) error {
 		}
 	}
 	for path, merged := range result.Conflicted {
-		if err := e.putMerge(path, merged, h.Options, nil); err != nil {
+		if err := e.putMerge(path, merged, nil); err != nil {
 			return err
 		}
 	}

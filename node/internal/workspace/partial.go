@@ -42,7 +42,7 @@ func (e *Edit) replace(path string, current rebase.File, r Replacement) (err err
 		if err != nil {
 			return err
 		}
-		return e.write(path, edited)
+		return e.write(path, edited, "")
 	}
 	return e.editText(path, "", r.apply)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 var stories = flag.Uint64("stories", 16, "how many seeded stories each property is tested on")
@@ -213,7 +212,7 @@ func (s *story) submit(place) {
 		return
 	}
 	base, view := s.trees()
-	result := must(rebase.Trees(base, view, s.head().Tree, merge.Options{}))
+	result := must(rebase.Trees(base, view, s.head().Tree, rebase.Rules{}))
 	if len(result.Conflicted) > 0 {
 		return
 	}

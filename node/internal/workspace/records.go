@@ -26,6 +26,8 @@ type Header struct {
 	CrossFile []Conflict `json:"across,omitempty"`
 	// Waived holds the ids of those that the agent settled by keeping its side.
 	Waived []string `json:"waived,omitempty"`
+	// Combined lists symbols in which the unmerged edits were merged with others'.
+	Combined []rebase.Place `json:"combined,omitempty"`
 }
 
 // Draft is what a workspace keeps for one path. What it points to is shared, and
@@ -65,6 +67,8 @@ type FileConflict struct {
 	Settled map[string]rebase.Choice `json:"settled,omitempty"`
 	// Read means that the agent has read the file since the conflict arose.
 	Read bool `json:"read,omitempty"`
+	// Untold means that the conflict arose in a call that succeeded, and no other has returned it yet.
+	Untold bool `json:"untold,omitempty"`
 }
 
 func (c FileConflict) options() merge.Options { return merge.Options{WithinSymbols: c.WithinSymbols} }

@@ -36,6 +36,9 @@ func (w *Workspace) Choose(id string) ([]Conflict, error) {
 
 // Resolve settles one of the conflicts that Choose gave.
 func (e *Edit) Resolve(c Conflict, choice rebase.Choice) error {
+	if choice.Side == rebase.Proposal && c.Proposal == nil {
+		return fault.New(fault.Invalid, "%s has no proposal: give manual_content, the text that replaces what is in conflict", c.ID())
+	}
 	e.noteWrite(false)
 	if c.OtherPath != "" {
 		remaining := slices.DeleteFunc(slices.Clone(e.header.CrossFile), func(other Conflict) bool { return other.ID() == c.ID() })
@@ -57,13 +60,16 @@ func (e *Edit) Resolve(c Conflict, choice rebase.Choice) error {
 			return err
 		}
 	}
+	if choice.Side == rebase.Proposal {
+		choice = rebase.Choice{Side: rebase.Manual, Text: c.Proposal}
+	}
 	choices := map[string]rebase.Choice{c.Symbol: choice}
 	for _, other := range merged.Conflicts {
 		if earlier, ok := open.Settled[other.Symbol]; ok {
 			choices[other.Symbol] = earlier
 		}
 	}
-	return e.putMerge(c.Path, merged, open.options(), choices)
+	return e.putMerge(c.Path, merged, choices)
 }
 
 // fitText gives typed text the surroundings of the text that it replaces: the

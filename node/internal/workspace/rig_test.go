@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
-	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 func must[T any](value T, err error) T {
@@ -57,7 +57,14 @@ type source struct{ r *rig }
 
 func (s source) Version(number uint64) (gitobj.Tree, error) { return s.r.versions[number-1], nil }
 func (s source) Blob(hash gitobj.Hash) ([]byte, error)      { return s.r.blobs[hash], nil }
-func (source) MergeOptions(gitobj.Tree) merge.Options       { return merge.Options{} }
+func (source) MergeRules(gitobj.Tree) rebase.Rules          { return rebase.Rules{} }
+
+func (s source) BeforeOthers(upTo uint64, path string) (earlier []workspace.Earlier, _ error) {
+	for _, tree := range slices.Backward(s.r.versions[:upTo-1]) {
+		earlier = append(earlier, workspace.Earlier{Entry: must(tree.File(path))})
+	}
+	return earlier, nil
+}
 
 func (source) Normalize(_ gitobj.Files, _ string, content []byte, _ gitobj.Entry) ([]byte, error) {
 	return content, nil
@@ -139,7 +146,7 @@ func (r *rig) sync() error {
 	}
 	base, view := r.trees()
 	h := r.head()
-	plan := rebase.Plan{Result: must(rebase.Trees(base, view, h.Tree, h.Options))}
+	plan := rebase.Plan{Result: must(rebase.Trees(base, view, h.Tree, h.Rules))}
 	return r.edit(func(e *workspace.Edit) error {
 		_, err := e.Follow(h, plan)
 		return err

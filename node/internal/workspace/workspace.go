@@ -13,7 +13,7 @@ import (
 	"maps"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
-	"github.com/agentmesh/agentmesh/semantic/merge"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 )
 
 // Source is all that a workspace reads from outside.
@@ -22,8 +22,10 @@ type Source interface {
 	Version(number uint64) (gitobj.Tree, error)
 	// Blob returns content that an earlier Update added.
 	Blob(hash gitobj.Hash) ([]byte, error)
-	// MergeOptions says how the policy in a tree wants files merged.
-	MergeOptions(tree gitobj.Tree) merge.Options
+	// MergeRules says how files are merged onto a tree.
+	MergeRules(tree gitobj.Tree) rebase.Rules
+	// BeforeOthers gives a file as it was before each of the latest changes that other agents made to it, up to a version.
+	BeforeOthers(upTo uint64, path string) ([]Earlier, error)
 	// Normalize gives content the line ends that git would store at a path, where stored has landed.
 	Normalize(rules gitobj.Files, path string, content []byte, stored gitobj.Entry) ([]byte, error)
 	// LastAuthor finds who last changed a symbol in the versions (after, upTo], or gives nil.
@@ -58,10 +60,16 @@ type Workspace struct {
 	// quoted holds, by path and symbol, the blob from which the agent was last given that symbol alone.
 	quoted map[string]map[string]gitobj.Hash
 	read   readings
+	// reopened says that the workspace was loaded, and so has lost its readings.
+	reopened bool
 }
 
 // New returns a workspace with no drafts.
-func New(source Source, h Header) *Workspace { return Load(source, h, nil, nil) }
+func New(source Source, h Header) *Workspace {
+	w := Load(source, h, nil, nil)
+	w.reopened = false
+	return w
+}
 
 // Load returns a workspace from what its Updates stored. sizes has the length of each blob.
 func Load(source Source, h Header, drafts map[string]Draft, sizes map[gitobj.Hash]int) *Workspace {
@@ -73,6 +81,7 @@ func Load(source Source, h Header, drafts map[string]Draft, sizes map[gitobj.Has
 		sizes:       map[gitobj.Hash]int{},
 		quoted:      map[string]map[string]gitobj.Hash{},
 		read:        readings{},
+		reopened:    true,
 	}
 	w.Apply(w.updateFor(h, drafts, nil))
 	for hash, size := range sizes {
@@ -163,10 +172,10 @@ func (w *Workspace) blob(hash gitobj.Hash) ([]byte, error) {
 type Head struct {
 	Version uint64
 	Tree    gitobj.Tree
-	Options merge.Options
+	Rules   rebase.Rules
 }
 
 // HeadAt describes a version with that tree.
 func (w *Workspace) HeadAt(version uint64, tree gitobj.Tree) Head {
-	return Head{version, w.WithBlobs(tree), w.source.MergeOptions(tree)}
+	return Head{version, w.WithBlobs(tree), w.source.MergeRules(tree)}
 }

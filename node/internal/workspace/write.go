@@ -75,7 +75,7 @@ func (e *Edit) dispatch(path string, current rebase.File, w Write) error {
 	case !w.Delete:
 		return e.writeTyped(path, w.Mode, w.Content)
 	case current.Exists() || e.draft(path).Conflict != nil:
-		return e.write(path, rebase.File{})
+		return e.write(path, rebase.File{}, "")
 	}
 	return errNoFile(path)
 }
@@ -115,12 +115,12 @@ func (e *Edit) writeContent(path string, mode gitobj.Mode, content []byte) error
 	if mode == gitobj.ModeSymlink && (len(content) == 0 || len(content) > maxLinkTarget || bytes.ContainsAny(content, "\x00\n")) {
 		return fault.New(fault.Invalid, "%q is a symlink, so its content is the path that it points to: write to that file, or delete the link first", path)
 	}
-	return e.write(path, rebase.NewFile(mode, content))
+	return e.writeFromMemory(path, rebase.NewFile(mode, content))
 }
 
 // write takes a whole file from the agent as an edit of what it last saw. The
-// zero File deletes.
-func (e *Edit) write(path string, file rebase.File) error {
+// zero File deletes. An obstacle makes a conflict of any merge with what it has not seen.
+func (e *Edit) write(path string, file rebase.File, obstacle string) error {
 	seen, current, err := e.seenAndCurrent(path)
 	if err != nil {
 		return err
@@ -133,6 +133,8 @@ func (e *Edit) write(path string, file rebase.File) error {
 	open := e.draft(path).Conflict
 	e.setSeen(path, file)
 	switch {
+	case open != nil && open.Read && open.Untold:
+		return e.rewriteUntold(path, *open, seen, file)
 	case open != nil && open.Read:
 		return e.rewriteInformed(path, *open, file)
 	case open != nil:
@@ -140,12 +142,16 @@ func (e *Edit) write(path string, file rebase.File) error {
 	case seen.Entry == current.Entry:
 		return e.put(path, file)
 	}
-	sides := rebase.Sides{Base: seen, Ours: file, Theirs: current}
+	sides := rebase.Sides{Base: seen, Ours: file, Theirs: current, Obstacle: obstacle}
 	if !seen.Exists() && !file.Exists() {
 		sides.Obstacle = "you deleted the file without having read it, and they added it"
 	}
-	options := e.w.source.MergeOptions(e.base)
-	return e.putMerge(path, rebase.Merge(path, sides, options), options, nil)
+	merged, err := e.w.source.MergeRules(e.base).Merge(e.base, path, sides)
+	if err != nil {
+		return err
+	}
+	e.header.Combined = rebase.JoinPlaces(e.header.Combined, merged.Combined)
+	return e.putMerge(path, merged, nil)
 }
 
 // seenUnknown reports that the workspace cannot tell what the agent has seen of a file.
@@ -170,10 +176,31 @@ func (e *Edit) rewriteInformed(path string, open FileConflict, file rebase.File)
 		}
 	}
 	if len(choices) < len(after.Conflicts) && file.Entry != open.Theirs {
-		return e.putMerge(path, after, open.options(), choices)
+		return e.putMerge(path, after, choices)
 	}
 	e.update(path, func(d *Draft) { d.Conflict = nil })
 	return e.put(path, file)
+}
+
+// rewriteUntold takes a rewrite by an agent that has read the other side, and may not have noticed that its own earlier
+// text is missing there. That text stays on our side, and in conflict, unless the rewrite replaces the same lines.
+func (e *Edit) rewriteUntold(path string, open FileConflict, seen, file rebase.File) error {
+	ours, err := e.load(open.Ours)
+	if err != nil {
+		return err
+	}
+	update := rebase.Merge(path, rebase.Sides{Base: seen, Ours: file, Theirs: ours}, merge.Options{WithinSymbols: true})
+	replaced := map[string]rebase.Choice{}
+	for _, c := range update.Conflicts {
+		replaced[c.Symbol] = rebase.Choice{Side: rebase.Ours}
+	}
+	_, wholly := replaced[merge.EntireFile]
+	if merged := update.Result(replaced); merged.Entry != file.Entry && !wholly {
+		err = e.replaceOurs(path, open, merged, func(symbol string) bool { return replaced[symbol].Side != "" })
+		e.markConflictRead(path)
+		return err
+	}
+	return e.rewriteInformed(path, open, file)
 }
 
 // rewriteBlind takes a rewrite from memory. It changes our side of the
@@ -215,7 +242,7 @@ func (e *Edit) replaceOurs(path string, open FileConflict, ours rebase.File, inf
 			choices[c.Symbol] = rebase.Choice{Side: rebase.Ours}
 		}
 	}
-	return e.putMerge(path, after, open.options(), choices)
+	return e.putMerge(path, after, choices)
 }
 
 // repeats reports that our text in a conflict is what it was in an earlier merge.
@@ -246,15 +273,17 @@ func (e *Edit) remerge(path string, c FileConflict, ours *rebase.File) (rebase.M
 
 // putMerge shows a merge under the choices made so far, and keeps its three
 // versions until every conflict has one.
-func (e *Edit) putMerge(path string, merged rebase.Merged, options merge.Options, choices map[string]rebase.Choice) error {
+func (e *Edit) putMerge(path string, merged rebase.Merged, choices map[string]rebase.Choice) error {
 	var open *FileConflict
+	earlier := e.draft(path).Conflict
 	if len(choices) < len(merged.Conflicts) {
 		open = &FileConflict{
 			Base:          *e.keep(merged.Base),
 			Ours:          *e.keep(merged.Ours),
 			Theirs:        *e.keep(merged.Theirs),
 			Obstacle:      merged.Obstacle,
-			WithinSymbols: options.WithinSymbols,
+			WithinSymbols: merged.Options.WithinSymbols,
+			Untold:        earlier == nil || earlier.Untold,
 			Settled:       choices,
 		}
 	}

@@ -37,6 +37,8 @@ type VersionInfo struct {
 	Verified bool `protobuf:"varint,8,opt,name=verified,proto3" json:"verified,omitempty"`
 	// If not, the reason, for a person.
 	WhyUnverified string `protobuf:"bytes,9,opt,name=why_unverified,json=whyUnverified,proto3" json:"why_unverified,omitempty"`
+	// The symbols, as PATH::SYMBOL, in which its edits were merged with another change's. At most 20.
+	MergedWithin  []string `protobuf:"bytes,10,rep,name=merged_within,json=mergedWithin,proto3" json:"merged_within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +134,13 @@ func (x *VersionInfo) GetWhyUnverified() string {
 		return x.WhyUnverified
 	}
 	return ""
+}
+
+func (x *VersionInfo) GetMergedWithin() []string {
+	if x != nil {
+		return x.MergedWithin
+	}
+	return nil
 }
 
 type ListVersionsRequest struct {
@@ -903,7 +912,7 @@ var File_agentmesh_v1_activity_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x1bagentmesh/v1/activity.proto\x12\fagentmesh.v1\x1a\x17agentmesh/v1/node.proto\x1a\x13dkod/v1/agent.proto\"\x81\x02\n" +
+	"\x1bagentmesh/v1/activity.proto\x12\fagentmesh.v1\x1a\x17agentmesh/v1/node.proto\x1a\x13dkod/v1/agent.proto\"\xa6\x02\n" +
 	"\vVersionInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x12\n" +
@@ -913,7 +922,9 @@ const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\fchangeset_id\x18\x06 \x01(\tR\vchangesetId\x12\x18\n" +
 	"\asubject\x18\a \x01(\tR\asubject\x12\x1a\n" +
 	"\bverified\x18\b \x01(\bR\bverified\x12%\n" +
-	"\x0ewhy_unverified\x18\t \x01(\tR\rwhyUnverified\"_\n" +
+	"\x0ewhy_unverified\x18\t \x01(\tR\rwhyUnverified\x12#\n" +
+	"\rmerged_within\x18\n" +
+	" \x03(\tR\fmergedWithin\"_\n" +
 	"\x13ListVersionsRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +
