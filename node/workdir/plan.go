@@ -25,7 +25,10 @@ type plan struct {
 }
 
 func (f *Folder) plan(ctx context.Context, snap *snapshot, at *standing) (p *plan, err error) {
-	p = &plan{edits: changes{}}
+	p = &plan{steps: changes{}, edits: changes{}}
+	if at.tree == snap.tree && len(at.edited) == 0 {
+		return p, nil
+	}
 	if p.steps, err = f.git.diff(ctx, snap.tree, at.commit); err != nil {
 		return nil, err
 	}

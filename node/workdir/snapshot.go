@@ -55,11 +55,8 @@ func (f *Folder) snapshot(ctx context.Context, s *client.Session) (*snapshot, er
 		}
 		return err
 	})
-	looks.Go(func() error {
-		err := f.findNewFiles(ctx, snap)
-		snap.head = f.head(ctx)
-		return err
-	})
+	looks.Go(func() error { return f.findNewFiles(ctx, snap) })
+	snap.head = f.head(ctx)
 	if err := looks.Wait(); err != nil {
 		return nil, err
 	}

@@ -144,8 +144,8 @@ func (f *Folder) prepare(ctx context.Context, snap *snapshot, at *standing, p *p
 	u := &updating{Dir: dir[len(f.meta)+1:], Head: snap.head}
 	git := f.git.withIndex(filepath.Join(dir, newIndex))
 	if exists(snap.index) {
-		if err = errors.Join(copyIndex(snap.index, git.index), copyIndex(snap.index, filepath.Join(dir, oldIndex))); err == nil {
-			err = git.setEntries(ctx, after(p.steps))
+		if err = copyIndex(snap.index, git.index); err == nil && len(p.steps) > 0 {
+			err = errors.Join(copyIndex(snap.index, filepath.Join(dir, oldIndex)), git.setEntries(ctx, after(p.steps)))
 		}
 	} else {
 		_, err = git.run(ctx, "read-tree", at.commit)
