@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -32,7 +33,8 @@ type applier struct {
 	store   *logstore.Store
 	fail    func(error)
 	// mend runs while applying is held, and reports whether the machine was damaged and is now sound.
-	mend func() bool
+	mend      func() bool
+	awaitRoom func() bool
 
 	applying sync.Mutex    // held around every call to the machine
 	applied  atomic.Uint64 // the machine includes every entry up to here
@@ -76,7 +78,7 @@ func (a *applier) apply(entries []*raft.Log) []any {
 		if at := slices.IndexFunc(entries[start:], isCheckpoint); at >= 0 {
 			end = start + at + 1
 		}
-		if err := a.applyRun(entries[start:end], responses[start:end]); err != nil {
+		if err := a.applyRun(entries[start:end], responses[start:end]); err != nil && a.ctx.Err() == nil {
 			a.fail(fmt.Errorf("apply entries %d to %d: %w", entries[start].Index, entries[end-1].Index, err))
 		}
 		start = end
@@ -106,12 +108,7 @@ func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 		// Record the position before Apply: readers may see a change before Apply returns, and position must cover it.
 		newest := entries[places[len(places)-1]]
 		a.setNewest(position{newest.Index, newest.Term})
-		results, err := a.machine.Apply(commands)
-		if err != nil && a.mend() {
-			var rest [][]byte
-			rest, err = a.machine.Apply(commands[len(results):])
-			results = append(results, rest...)
-		}
+		results, err := a.applyCommands(commands)
 		if err != nil {
 			return err
 		}
@@ -130,6 +127,23 @@ func (a *applier) applyRun(entries []*raft.Log, responses []any) error {
 	a.applied.Store(last.Index)
 	a.advanced.Raise()
 	return nil
+}
+
+// applyCommands waits out a full disk, and mends damage once.
+func (a *applier) applyCommands(commands []Entry) (results [][]byte, err error) {
+	for mended := false; ; {
+		more, err := a.machine.Apply(commands[len(results):])
+		results = append(results, more...)
+		switch {
+		case err == nil:
+			return results, nil
+		case errors.Is(err, ErrDiskFull) && a.awaitRoom():
+		case !mended && a.mend():
+			mended = true
+		default:
+			return nil, err
+		}
+	}
 }
 
 // skipTo passes the entries at a snapshot's end that were not the machine's, for those who wait on a checkpoint.

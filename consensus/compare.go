@@ -124,6 +124,9 @@ func (t *Term) compareRegularly() {
 }
 
 func (n *Node) compare(ctx context.Context) (Comparison, error) {
+	if err := n.checkLogRoom(); err != nil {
+		return Comparison{}, err
+	}
 	future := n.raft.Apply(nil, 0)
 	if future.Error() != nil {
 		return Comparison{}, ErrNotLeader

@@ -98,7 +98,11 @@ type Config struct {
 	// Below MinFreeBytes, proposals fail with ErrDiskFull.
 	FreeBytes    func() int64
 	MinFreeBytes int64
-	Logger       *slog.Logger
+	// Frees, if set, picks the proposals that are still taken then.
+	Frees func(data []byte) bool
+	// MakeRoom, if set, is called when the log or the machine cannot write at all.
+	MakeRoom func()
+	Logger   *slog.Logger
 
 	// These replace the rules for snapshots and comparisons, so that tests need not write as much or wait as long.
 	snapshotBytes int64

@@ -20,6 +20,8 @@ type report struct {
 	Led       bool   `json:"led"`
 	// Full is whether its disk is below the floor.
 	Full bool `json:"full,omitempty"`
+	// Refusing is whether it is below the lower floor too.
+	Refusing bool `json:"refusing,omitempty"`
 	// LostLog is whether it may neither vote nor lead yet.
 	LostLog bool `json:"lost_log,omitempty"`
 }
@@ -27,7 +29,7 @@ type report struct {
 func (n *Node) report() report {
 	return report{
 		Term: n.raft.CurrentTerm(), LastIndex: n.raft.LastIndex(), Led: n.led(),
-		Full: !n.hasRoom(n.config.MinFreeBytes), LostLog: n.lostLog.Load(),
+		Full: !n.hasRoom(n.config.MinFreeBytes), Refusing: !n.hasRoomForEntries(), LostLog: n.lostLog.Load(),
 	}
 }
 

@@ -112,11 +112,11 @@ type pilot struct {
 
 // check is the latest that is known of one server.
 type check struct {
-	running  bool
-	answered time.Time
-	term     uint64
-	lag      uint64
-	full     bool
+	running        bool
+	answered       time.Time
+	term           uint64
+	lag            uint64
+	full, refusing bool
 }
 
 func (p *pilot) AutopilotConfig() *autopilot.Config {
@@ -173,22 +173,25 @@ func (p *pilot) run(id string, c *check) {
 	r, err := n.fetchReport(p.term.ctx, id)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c.running, c.full = false, r.Full
+	c.running, c.full, c.refusing = false, r.Full, r.Refusing
 	if err == nil && r.Led {
 		c.answered, c.term, c.lag = time.Now(), r.Term, committed-min(committed, r.LastIndex)
 	}
 }
 
-// full returns the servers that last said that they are short of disk space.
-func (p *pilot) full() (ids []string) {
+// full returns the servers that last said that they are short of disk space, and those of them that take no entries.
+func (p *pilot) full() (ids, refusing []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for id, c := range p.checks {
 		if c.full {
 			ids = append(ids, string(id))
 		}
+		if c.refusing {
+			refusing = append(refusing, string(id))
+		}
 	}
-	return ids
+	return ids, refusing
 }
 
 func (p *pilot) lags() map[string]uint64 {

@@ -127,7 +127,7 @@ func (n *Node) start() (err error) {
 		// Raft has no other way to keep a voter from standing.
 		config.HeartbeatTimeout, config.ElectionTimeout = never, never
 	}
-	n.raft, err = raft.NewRaft(config, n.applier, n.store, n.store, guardedSnapshots{n.snapshots, n}, n.transport)
+	n.raft, err = raft.NewRaft(config, n.applier, n.store, stableStore{n.store, n}, guardedSnapshots{n.snapshots, n}, n.transport)
 	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}

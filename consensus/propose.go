@@ -24,7 +24,7 @@ func (n *Node) Propose(ctx context.Context, data []byte) ([]byte, error) {
 	if err := n.checkEntry(data); err != nil {
 		return nil, err
 	}
-	if err := n.checkOwnSpace(); err != nil {
+	if err := n.checkOwnSpaceFor(data); err != nil {
 		return nil, err
 	}
 	return n.CallLeader(ctx, methodPropose, data)
@@ -81,7 +81,7 @@ func (t *Term) commit(ctx context.Context, data []byte) ([]byte, error) {
 	if err := checkEntrySize(data); err != nil {
 		return nil, err
 	}
-	if err := t.checkSpace(); err != nil {
+	if err := t.checkSpace(data); err != nil {
 		return nil, err
 	}
 	for {

@@ -238,7 +238,7 @@ func (n *Node) takeSnapshots() {
 				first, _ := n.store.FirstIndex()
 				n.log.Info("took a snapshot", "index", newest.Index, "bytes", newest.Size, "log_starts_at", first)
 			}
-		} else if quiet && !reclaimed {
+		} else if quiet && !reclaimed && n.hasRoomForEntries() {
 			reclaimed, err = true, n.store.Reclaim()
 		}
 		if err != nil && n.ctx.Err() == nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {

@@ -3,17 +3,21 @@ package consensus
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 // Badger maps its files into memory, so a full disk kills the process instead of failing a write.
 // There are therefore two floors. Below MinFreeBytes a node takes no new proposals, and gives up leadership
 // if it can. Below half of that it also stores nothing from the leader, and falls behind until there is room.
+// If another program takes even that, the stores refuse to write, and Raft and Apply wait as for a slow disk.
 
 // ErrDiskFull means that a call failed for lack of disk space.
-var ErrDiskFull = errors.New("writes are refused until disk space is freed")
+var ErrDiskFull = badgerdb.ErrNoRoom
 
 // hasRoom reports whether the disk has at least so many bytes free.
 func (n *Node) hasRoom(bytes int64) bool {
@@ -31,14 +35,44 @@ func (n *Node) checkOwnSpace() error {
 		ErrDiskFull, n.config.ID, n.config.FreeBytes()>>20, n.config.MinFreeBytes>>20)
 }
 
+// checkOwnSpaceFor lets an entry that frees something go below the floor.
+func (n *Node) checkOwnSpaceFor(data []byte) error {
+	err := n.checkOwnSpace()
+	if err != nil && n.frees(data) {
+		return n.checkLogRoom()
+	}
+	return err
+}
+
+func (n *Node) frees(data []byte) bool { return n.config.Frees != nil && n.config.Frees(data) }
+
+// checkLogRoom fails if an append would have to wait.
+func (n *Node) checkLogRoom() error {
+	if n.store.CheckRoom() != nil && n.config.MakeRoom != nil {
+		n.config.MakeRoom()
+	}
+	return n.store.CheckRoom()
+}
+
+// awaitRoom comes between tries at a write that must not fail. It reports false once the node is stopping.
+func (n *Node) awaitRoom() bool {
+	if n.config.MakeRoom != nil {
+		n.config.MakeRoom()
+	}
+	return n.running.Load() && pause(n.ctx, 5*retryPause, nil)
+}
+
 // checkSpace refuses an entry that this node, or a majority of the voters, has no room for.
-func (t *Term) checkSpace() error {
-	if err := t.node.checkOwnSpace(); err != nil {
+func (t *Term) checkSpace(data []byte) error {
+	if err := t.node.checkOwnSpaceFor(data); err != nil {
 		return err
 	}
-	full := t.pilot.full()
+	full, refusing := t.pilot.full()
 	if len(full) == 0 {
 		return nil
+	}
+	if t.node.frees(data) {
+		full = slices.DeleteFunc(refusing, func(id string) bool { return id == t.node.config.ID })
 	}
 	voters := t.node.voters()
 	full = slices.DeleteFunc(full, func(id string) bool { return !slices.Contains(voters, id) })
@@ -84,4 +118,19 @@ func (s *guardedSink) Write(data []byte) (int, error) {
 		return 0, ErrDiskFull
 	}
 	return s.SnapshotSink.Write(data)
+}
+
+// stableStore ends Raft's goroutine if the node stops while a new term waits for room. Raft panics at
+// an error there, and must not go on as if the term were stored.
+type stableStore struct {
+	raft.StableStore
+	node *Node
+}
+
+func (s stableStore) SetUint64(key []byte, value uint64) error {
+	err := s.StableStore.SetUint64(key, value)
+	if errors.Is(err, ErrDiskFull) && s.node.running.Load() {
+		runtime.Goexit()
+	}
+	return err
 }

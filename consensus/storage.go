@@ -36,6 +36,7 @@ func (n *Node) openStorage() error {
 	}
 	n.applier = newApplier(n.ctx, n.config.Machine, n.fail)
 	n.applier.mend = func() bool { return n.machineDamage() != nil && n.mendOrGiveUp() }
+	n.applier.awaitRoom = n.awaitRoom
 	n.lostLog.Store(n.has(damagedDir))
 	err := n.openLog()
 	if err == nil {
@@ -56,7 +57,7 @@ func (n *Node) has(name string) bool {
 }
 
 func (n *Node) openLog() (err error) {
-	n.store, err = logstore.Open(filepath.Join(n.config.Dir, "log"), logstore.Hooks{Stored: n.applier.wake, Failed: n.fail})
+	n.store, err = logstore.Open(filepath.Join(n.config.Dir, "log"), logstore.Hooks{Stored: n.applier.wake, Failed: n.fail, AwaitRoom: n.awaitRoom})
 	if err != nil {
 		return err
 	}

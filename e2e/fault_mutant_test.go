@@ -11,30 +11,14 @@ import (
 )
 
 // TestFaultCheckerCatchesADoubleLanding runs the fault test against a build that forgets what has landed.
-// The change exists only in an overlay, so no released binary has a switch for it.
 func TestFaultCheckerCatchesADoubleLanding(t *testing.T) {
 	longTest(t)
 	alreadyMerged := regexp.MustCompile(`[\w.]+\.State == (state\.)?Merged`)
-	dir, overlay := t.TempDir(), map[string]string{}
+	var forgetful []mutation
 	for _, file := range []string{"session/merge.go", "landing/lane.go", "state/apply_changeset.go"} {
-		path, err := filepath.Abs("../node/internal/" + file)
-		check(t, err)
-		source, err := os.ReadFile(path)
-		check(t, err)
-		if !alreadyMerged.Match(source) {
-			t.Fatalf("%s no longer asks whether a submission has landed: name the file that does", file)
-		}
-		overlay[path] = filepath.Join(dir, file)
-		writeFiles(t, dir, map[string]string{file: alreadyMerged.ReplaceAllString(string(source), "$0 && false")})
+		forgetful = append(forgetful, mutation{"node/internal/" + file, alreadyMerged, "$0 && false"})
 	}
-	listing, err := json.Marshal(map[string]any{"Replace": overlay})
-	check(t, err)
-	writeFiles(t, dir, map[string]string{"overlay.json": string(listing)})
-	mutant := filepath.Join(dir, "agentmesh")
-	build := slices.Concat([]string{"build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", mutant}, buildFlags, []string{"../cmd/agentmesh"})
-	if output, err := exec.Command("go", build...).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	mutant := buildMutant(t, forgetful)
 
 	output, err := testAgain("TestFaultsOnLoopback", mutant).CombinedOutput()
 	if err == nil {
@@ -48,4 +32,36 @@ func TestFaultCheckerCatchesADoubleLanding(t *testing.T) {
 		}
 		t.Logf("%s", found)
 	}
+}
+
+// mutation replaces what matches in one of the module's files.
+type mutation struct {
+	file        string
+	find        *regexp.Regexp
+	replacement string
+}
+
+// buildMutant returns a changed binary. The changes exist only in an overlay, so no released binary has a switch for them.
+func buildMutant(t testing.TB, mutations []mutation) string {
+	dir, overlay := t.TempDir(), map[string]string{}
+	for _, m := range mutations {
+		path, err := filepath.Abs("../" + m.file)
+		check(t, err)
+		source, err := os.ReadFile(path)
+		check(t, err)
+		if !m.find.Match(source) {
+			t.Fatalf("%s no longer has %s: name the code that has taken its place", m.file, m.find)
+		}
+		overlay[path] = filepath.Join(dir, m.file)
+		writeFiles(t, dir, map[string]string{m.file: m.find.ReplaceAllString(string(source), m.replacement)})
+	}
+	listing, err := json.Marshal(map[string]any{"Replace": overlay})
+	check(t, err)
+	writeFiles(t, dir, map[string]string{"overlay.json": string(listing)})
+	mutant := filepath.Join(dir, "agentmesh")
+	build := slices.Concat([]string{"build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", mutant}, buildFlags, []string{"../cmd/agentmesh"})
+	if output, err := exec.Command("go", build...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return mutant
 }

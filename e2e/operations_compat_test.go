@@ -253,7 +253,7 @@ func writeFixture(t *testing.T, file string) {
 	writeFiles(t, root, map[string]string{fixtureFacts: string(text) + "\n"})
 	replaceInFile(t, workState(work), data, dataPlaceholder)
 	replaceInFile(t, workState(work), work, "/elsewhere")
-	for _, derived := range []string{data + ".log", filepath.Join(data, "git"), filepath.Join(data, "verify"), filepath.Join(data, "p2p.port"),
+	for _, derived := range []string{data + ".log", filepath.Join(data, "git"), filepath.Join(data, "verify"), filepath.Join(data, "p2p.port"), filepath.Join(data, "RESERVE"),
 		// Git's samples are not ours, and its logs name the user.
 		filepath.Join(work, ".git/hooks"), filepath.Join(work, ".git/info"), filepath.Join(work, ".git/description"), filepath.Join(work, ".git/logs")} {
 		check(t, os.RemoveAll(derived))

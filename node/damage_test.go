@@ -3,11 +3,13 @@ package node_test
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -31,17 +33,37 @@ const (
 func (n *testNode) kill() {
 	n.T.Helper()
 	copied := n.Dir + ".killed"
-	check(n.T, os.Mkdir(copied, 0o700))
 	stores := []string{"local", "raft", "state"}
-	copying := exec.Command("cp", append(append([]string{"-R"}, stores...), copied)...)
-	copying.Dir = n.Dir
-	check(n.T, copying.Run())
+	eventually(n.T, "the stores hold still for a copy", func() bool {
+		check(n.T, errors.Join(os.RemoveAll(copied), os.Mkdir(copied, 0o700)))
+		before := n.progress()
+		copying := exec.Command("cp", slices.Concat([]string{"-R"}, stores, []string{copied})...)
+		copying.Dir = n.Dir
+		return copying.Run() == nil && n.progress() == before
+	})
 	n.halt()
 	for _, store := range stores {
 		check(n.T, os.RemoveAll(filepath.Join(n.Dir, store)))
 		check(n.T, os.Rename(filepath.Join(copied, store), filepath.Join(n.Dir, store)))
 	}
 	check(n.T, os.Remove(copied))
+}
+
+// progress changes with each acknowledged write, and as a store's files come and go.
+func (n *testNode) progress() (text string) {
+	for _, pattern := range []string{"local/*", "raft/log/*", "state/*", "state/*/*"} {
+		names, err := filepath.Glob(filepath.Join(n.Dir, pattern))
+		check(n.T, err)
+		for _, name := range names {
+			text += name
+			if slices.Contains([]string{"ACKNOWLEDGED", "APPLIED", "MANIFEST"}, filepath.Base(name)) {
+				content, err := os.ReadFile(name)
+				check(n.T, err)
+				text += string(content)
+			}
+		}
+	}
+	return text
 }
 
 func (n *testNode) halt() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/disk"
 )
 
 // dataFormat covers the folder's layout and the local store. The replicated
@@ -59,6 +60,7 @@ func openDataDir(root string) (*dataDir, error) {
 	if err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		return nil, errors.Join(d.errInUse(), d.lock.Close())
 	}
+	disk.Floor{Dir: root}.ReleaseIfShort()
 	_, statErr := os.Stat(d.path(stateDir))
 	d.hadState = !errors.Is(statErr, fs.ErrNotExist)
 	if isNew {

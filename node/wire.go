@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -75,6 +76,9 @@ func (p *parts) claim(context.Context) (err error) {
 	}
 	p.onClose(p.dir.Close)
 	p.onClose(p.unfound)
+	if err := p.checkRoomToStart(); err != nil {
+		return err
+	}
 	if p.grpc, err = p.listen("--grpc", p.cfg.GRPC); err != nil {
 		return err
 	}
@@ -159,6 +163,8 @@ func (p *parts) openReplica() (err error) {
 		Timeout:      p.cfg.LeaderTimeout,
 		FreeBytes:    p.floor().Sampled(),
 		MinFreeBytes: p.floor().Bytes,
+		MakeRoom:     p.floor().Release,
+		Frees:        state.Frees,
 		Logger:       p.cfg.Logger,
 	})
 	if err != nil {
@@ -171,6 +177,15 @@ func (p *parts) openReplica() (err error) {
 
 func (p *parts) floor() disk.Floor {
 	return disk.Floor{Dir: p.dir.root, Bytes: int64(p.cfg.MinFreeMiB) << 20}
+}
+
+// checkRoomToStart spares the operator whichever small file would be the first to fail.
+func (p *parts) checkRoomToStart() error {
+	const least = 8 << 20
+	if free := p.floor().Free(); free < least {
+		return fmt.Errorf("the node cannot start until disk space is freed: the disk of %s has %d MiB free. Nothing is lost", p.dir.root, free>>20)
+	}
+	return nil
 }
 
 func (p *parts) admit(peers []admin.Peer) {
@@ -294,6 +309,9 @@ func (p *parts) unfound() error {
 }
 
 func (p *parts) publish(context.Context) error {
+	p.floor().Reserve()
+	p.onClose(func() error { p.floor().ReleaseIfShort(); return nil })
+	p.loop(p.floor().KeepReserve)
 	// Clients stop finding the node before any part of it stops.
 	p.onClose(p.dir.unpublish)
 	p.published.Store(true)

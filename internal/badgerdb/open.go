@@ -32,6 +32,8 @@ var ErrDamaged = errors.New("is damaged")
 type DB struct {
 	*badger.DB
 	acknowledged *Mark
+	dir          string
+	compactsAt   int
 }
 
 // Open opens or creates a store. A crash is no damage, and what it leaves behind is cleared up.
@@ -43,6 +45,9 @@ func Open(o badger.Options) (*DB, error) {
 	if err := errors.Join(VerifyTables(o.Dir, Unpaced), verifyFullLogs(o.Dir)); err != nil {
 		return nil, err
 	}
+	if err := checkRoom(o.Dir, o.NumLevelZeroTables); err != nil {
+		return nil, err
+	}
 	mark, err := OpenMark(filepath.Join(o.Dir, markFile))
 	if err != nil {
 		return nil, err
@@ -51,10 +56,11 @@ func Open(o badger.Options) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, mark.Close())
 	}
-	db := &DB{DB: inner, acknowledged: mark}
+	db := &DB{DB: inner, acknowledged: mark, dir: o.Dir, compactsAt: o.NumLevelZeroTables}
 	if held := db.MaxVersion(); held < mark.Value() {
 		return nil, errors.Join(fmt.Errorf("%s %w: it ends %d writes before the last that was acknowledged", o.Dir, ErrDamaged, mark.Value()-held), db.Close())
 	}
+	awaitFlush(o.Dir)
 	return db, nil
 }
 
@@ -86,8 +92,14 @@ func (db *DB) Acknowledge(write func(*badger.Txn) error) error {
 	return err
 }
 
-// Close flushes the store and releases its folder.
-func (db *DB) Close() error { return errors.Join(db.DB.Close(), db.acknowledged.Close()) }
+// Close flushes the store and releases its folder. With no room for that it leaves the store as a kill would,
+// which loses nothing, and the folder stays locked until the process ends.
+func (db *DB) Close() error {
+	if db.CheckRoom() != nil {
+		return db.acknowledged.Close()
+	}
+	return errors.Join(db.DB.Close(), db.acknowledged.Close())
+}
 
 // removeEmptyLogs clears up after a process that was killed while Badger made or
 // deleted a log file. Such a file has no bytes, and Badger refuses to open past it.

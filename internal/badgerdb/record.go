@@ -63,7 +63,7 @@ func Get(txn *badger.Txn, key []byte) (copied []byte, err error) {
 
 // Verify checks the tables and every record. It holds no transaction while it is paced, so that compactions can go on.
 func (db *DB) Verify(pace Pace) error {
-	if err := VerifyTables(db.Opts().Dir, pace); err != nil {
+	if err := VerifyTables(db.dir, pace); err != nil {
 		return err
 	}
 	for from := []byte{}; from != nil; {

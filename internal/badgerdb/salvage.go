@@ -2,6 +2,7 @@ package badgerdb
 
 import (
 	"errors"
+	"math"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -10,6 +11,9 @@ import (
 // Badger may end the process on such a store, so the caller must not need to come back to it after a restart.
 func Salvage(damaged badger.Options, into *DB) error {
 	if err := VerifyTables(damaged.Dir, Unpaced); errors.Is(err, errIndex) {
+		return err
+	}
+	if err := checkRoom(damaged.Dir, math.MaxInt); err != nil {
 		return err
 	}
 	from, err := openUnchecked(damaged.WithNumCompactors(0).WithNumLevelZeroTablesStall(1 << 20))
@@ -24,6 +28,9 @@ func Salvage(damaged badger.Options, into *DB) error {
 	batch := into.NewWriteBatch()
 	defer batch.Cancel()
 	for it.Rewind(); it.Valid(); it.Next() {
+		if err := into.CheckRoom(); err != nil {
+			return err
+		}
 		item := it.Item()
 		err := Value(item, func(value []byte) error {
 			return batch.SetEntry(&badger.Entry{Key: item.KeyCopy(nil), Value: append([]byte{}, value...), UserMeta: item.UserMeta(), ExpiresAt: item.ExpiresAt()})

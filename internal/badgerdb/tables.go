@@ -59,6 +59,15 @@ func VerifyTables(dir string, pace Pace) error {
 
 // listTables leaves out the files that a crash has cut short, or that are still being written.
 func listTables(dir string) (map[uint64]badger.TableManifest, error) {
+	tables, err := readManifest(dir)
+	if err != nil {
+		// Badger's reader can take a record that was appended while it read for damage.
+		return readManifest(dir)
+	}
+	return tables, nil
+}
+
+func readManifest(dir string) (map[uint64]badger.TableManifest, error) {
 	path := filepath.Join(dir, badger.ManifestFilename)
 	file, err := os.Open(path)
 	switch {

@@ -57,8 +57,10 @@ type Streams interface {
 // Config is what a Node needs. The fields after Streams are optional.
 type Config struct {
 	// DB must sync its writes. The node keeps to keys that begin with "agh/".
-	DB   *badger.DB
-	Host Host
+	DB *badger.DB
+	// CheckRoom, if set, can refuse a change of DB, as when the disk is full.
+	CheckRoom func() error
+	Host      Host
 	// Channels carries envelopes, among members and guests.
 	Channels Gossip
 	// Members carries what nodes tell each other, and must not reach guests.
@@ -119,7 +121,7 @@ func Open(config Config) (*Node, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	stored, err := store.Open(config.DB)
+	stored, err := store.Open(config.DB, config.CheckRoom)
 	if err != nil {
 		return nil, err
 	}

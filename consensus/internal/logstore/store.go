@@ -39,12 +39,14 @@ const (
 // errNotFound has the exact text that Raft looks for.
 var errNotFound = errors.New("not found")
 
-// Hooks tell the owner what happens in a Store. Neither may block.
+// Hooks tell the owner what happens in a Store. Only AwaitRoom may block.
 type Hooks struct {
 	// Stored is called once new entries are on disk.
 	Stored func()
 	// Failed is called when a write fails.
 	Failed func(error)
+	// AwaitRoom is called when the disk is too full for a write, and reports whether to try again.
+	AwaitRoom func() bool
 }
 
 // Store is a raft.LogStore and a raft.StableStore.
@@ -117,6 +119,9 @@ func (s *Store) loadTerm() error {
 
 // StartTerms gives a new log its first term.
 func (s *Store) StartTerms() error { return s.SetUint64([]byte(termKey), max(1, s.term.Value())) }
+
+// CheckRoom fails if a write would have to wait for disk space.
+func (s *Store) CheckRoom() error { return s.db.CheckRoom() }
 
 // Verify reads back the whole log.
 func (s *Store) Verify(pace badgerdb.Pace) error { return s.db.Verify(pace) }
@@ -310,6 +315,12 @@ func (s *Store) write(count int, operation func(txn *badger.Txn, i int) error) e
 			}
 			return nil
 		})
+		if errors.Is(err, badgerdb.ErrNoRoom) {
+			if s.hooks.AwaitRoom() {
+				continue
+			}
+			return err
+		}
 		if err != nil {
 			err = fmt.Errorf("write the Raft log: %w", err)
 			s.hooks.Failed(err)

@@ -83,12 +83,14 @@ func (db *DB) collect() {
 			return
 		case <-ticker.C:
 			// Each call rewrites one file, and fails when none is worth it.
-			for db.RunValueLogGC(0.5) == nil {
+			for db.hasRoomToCollect() && db.RunValueLogGC(0.5) == nil {
 				continue
 			}
 		}
 	}
 }
+
+func (db *DB) hasRoomToCollect() bool { return badgerdb.FreeBytes(db.Opts().Dir) > 3*valueLogFileSize }
 
 // Get returns a copy of the key's value, or nil if there is no such key.
 func (db *DB) Get(key string) ([]byte, error) {

@@ -1,13 +1,14 @@
 package disk
 
 import (
+	"errors"
 	"math"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 )
 
@@ -19,13 +20,10 @@ type Floor struct {
 	Bytes int64
 }
 
-// Free returns the bytes that may still be written. A disk that cannot say has no limit.
+// Free returns the bytes that may still be written, with the reserve.
 func (f Floor) Free() int64 {
-	var stat syscall.Statfs_t
-	if syscall.Statfs(f.Dir, &stat) != nil || stat.Blocks == 0 {
-		return math.MaxInt64
-	}
-	return int64(min(stat.Bavail, math.MaxInt64/uint64(stat.Bsize)) * uint64(stat.Bsize))
+	free := badgerdb.FreeBytes(f.Dir)
+	return free + min(badgerdb.Allocated(f.reserve()), math.MaxInt64-free)
 }
 
 // Sampled returns Free for a caller that asks thousands of times a second. Its answer can be a few milliseconds old.
@@ -45,4 +43,14 @@ func (f Floor) Check(size int64) error {
 			"writes are refused until disk space is freed: this node has %d MiB free, and keeps at least %d MiB. Nothing was changed", free>>20, f.Bytes>>20)
 	}
 	return nil
+}
+
+// WithRoom runs a write, again without the reserve if a store has no room for it.
+func (f Floor) WithRoom(write func() error) error {
+	err := write()
+	if errors.Is(err, badgerdb.ErrNoRoom) {
+		f.Release()
+		err = write()
+	}
+	return err
 }

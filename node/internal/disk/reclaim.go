@@ -55,7 +55,7 @@ func (db *DB) reclaim(ctx context.Context, allowance int64) error {
 		if err := db.Flatten(1); err != nil {
 			return err
 		}
-		for ctx.Err() == nil && db.RunValueLogGC(0.5) == nil {
+		for ctx.Err() == nil && db.hasRoomToCollect() && db.RunValueLogGC(0.5) == nil {
 			continue
 		}
 	}

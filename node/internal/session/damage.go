@@ -21,7 +21,7 @@ func (m *Manager) takeLoss(sessions []*session) error {
 			return err
 		}
 	}
-	return m.Local.Acknowledge(func(txn *badger.Txn) error { return txn.Delete([]byte(disk.LossKey)) })
+	return m.store(func(txn *badger.Txn) error { return txn.Delete([]byte(disk.LossKey)) })
 }
 
 // errUnknown also gives the reason that a session may have been lost whole.

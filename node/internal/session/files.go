@@ -14,7 +14,7 @@ import (
 // Read returns a file. The agent's next write of it is an edit of this content.
 func (m *Manager) Read(id, path string) (file workspace.File, err error) {
 	err = m.with(id, salvaging, func(s *session) error {
-		file, err = s.work.Read(path, s.commit)
+		file, err = s.work.Read(path, s.commitRead)
 		return err
 	})
 	return file, err

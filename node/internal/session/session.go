@@ -2,11 +2,13 @@ package session
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -58,7 +60,13 @@ func (s *session) edit(change func(*workspace.Edit) error) error {
 }
 
 // commit stores an edit and puts it in effect.
-func (s *session) commit(e *workspace.Edit) error {
+func (s *session) commit(e *workspace.Edit) error { return s.commitDespite(e, nil) }
+
+// commitRead is commit for an edit that only notes what the agent has seen. On a full disk that
+// is kept in memory: if it is lost, the agent's next write is merged as one made from memory.
+func (s *session) commitRead(e *workspace.Edit) error { return s.commitDespite(e, badgerdb.ErrNoRoom) }
+
+func (s *session) commitDespite(e *workspace.Edit, harmless error) error {
 	update, err := e.Finish()
 	if err != nil {
 		return err
@@ -67,7 +75,7 @@ func (s *session) commit(e *workspace.Edit) error {
 	if update.Wrote {
 		h.WrittenFor = s.changeset.GetSubmission() + 1
 	}
-	if err := s.save(h, update); err != nil {
+	if err := s.save(h, update); err != nil && !errors.Is(err, harmless) {
 		return err
 	}
 	s.header = h

@@ -32,6 +32,11 @@ const inlineBlobBytes = 1 << 20
 
 func (s *session) key(prefix, rest string) []byte { return []byte(prefix + s.Key + "/" + rest) }
 
+// store makes one durable write.
+func (m *Manager) store(write func(*badger.Txn) error) error {
+	return m.Floor.WithRoom(func() error { return m.Local.Acknowledge(write) })
+}
+
 // save stores an edit durably and whole. Bulky content goes first, since
 // content that nothing refers to does no harm.
 func (s *session) save(h header, update workspace.Update) error {
@@ -53,7 +58,7 @@ func (s *session) save(h header, update workspace.Update) error {
 		}
 		added = nil
 	}
-	err := s.m.Local.Acknowledge(func(txn *badger.Txn) error {
+	err := s.m.store(func(txn *badger.Txn) error {
 		err := errors.Join(s.setBlobs(txn, added), setJSON(txn, s.key(sessionPrefix, ""), storedHeader{h, update.Header}))
 		for path, d := range update.Drafts {
 			if err != nil {
@@ -102,7 +107,7 @@ func (s *session) erase(keep *header) error {
 	headerKey := s.key(sessionPrefix, "")
 	emptied := s.work.Header
 	emptied.CrossFile = nil
-	err := s.m.Local.Acknowledge(func(txn *badger.Txn) error {
+	err := s.m.store(func(txn *badger.Txn) error {
 		if keep != nil {
 			return setJSON(txn, headerKey, storedHeader{*keep, emptied})
 		}

@@ -74,6 +74,12 @@ func (s *Store) CheckEntry(entry []byte) error {
 	return checkReached(uint32(entry[0]), version)
 }
 
+// Frees reports whether an entry only ends something, as Close does. A disk that is nearly full still takes those.
+func Frees(entry []byte) bool {
+	command, _ := decodeCommand(entry)
+	return command.GetEndChangeset() != nil || command.GetEndMandate() != nil
+}
+
 // Raise is the command that takes the cluster to a version, if it has no members but the ready ones.
 func Raise(to uint32, ready []string) *record.Command {
 	return &record.Command{Action: &record.Command_RaiseVersion{RaiseVersion: &record.RaiseVersion{To: to, ReadyNodes: ready}}}

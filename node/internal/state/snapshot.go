@@ -123,6 +123,9 @@ func fill(db *disk.DB, r io.Reader) (applied uint64, err error) {
 	err = ReadSnapshot(r, func(key, value []byte) error {
 		held += len(value)
 		if held > batchBytes {
+			if err := db.CheckRoom(); err != nil {
+				return err
+			}
 			if err := batch.Flush(); err != nil {
 				return err
 			}

@@ -28,10 +28,11 @@ var ErrClosed = errors.New("the node is shutting down")
 
 // Store is the durable state of one node.
 type Store struct {
-	db      *badger.DB
-	jobs    chan *job
-	stop    chan struct{}
-	stopped chan struct{}
+	db        *badger.DB
+	checkRoom func() error
+	jobs      chan *job
+	stop      chan struct{}
+	stopped   chan struct{}
 }
 
 type job struct {
@@ -39,9 +40,9 @@ type job struct {
 	done   chan error
 }
 
-// Open checks the format of what db holds, and starts the writer.
-func Open(db *badger.DB) (*Store, error) {
-	s := &Store{db: db, jobs: make(chan *job), stop: make(chan struct{}), stopped: make(chan struct{})}
+// Open checks the format of what db holds, and starts the writer. checkRoom, if set, can refuse an Update.
+func Open(db *badger.DB, checkRoom func() error) (*Store, error) {
+	s := &Store{db: db, checkRoom: checkRoom, jobs: make(chan *job), stop: make(chan struct{}), stopped: make(chan struct{})}
 	go s.write()
 	found := version
 	err := s.Update(func(tx *Tx) {
@@ -80,6 +81,11 @@ func (s *Store) View(read func(*Tx)) error {
 
 // Update runs change on the writer's goroutine, and returns once its writes are on disk.
 func (s *Store) Update(change func(*Tx)) error {
+	if s.checkRoom != nil {
+		if err := s.checkRoom(); err != nil {
+			return err
+		}
+	}
 	j := &job{change: change, done: make(chan error, 1)}
 	select {
 	case s.jobs <- j:

@@ -14,7 +14,7 @@ func TestLongChangesAreCommittedInParts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	s, err := Open(db)
+	s, err := Open(db, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
