@@ -30,6 +30,10 @@ func (r *reader) claim(rule *rule, e *entry, id string, groups [][]byte) {
 		scope = wholeFile
 	case rule.reach == outerList && e.in.parent != nil:
 		scope = e.in.parent.scope
+	case rule.reach == ownBlock:
+		for s := e.in; s.place != block; s = s.parent {
+			scope = s.parent.scope
+		}
 	case rule.reach == ownFunction:
 		for s := e.in; s.isBranch; s = s.parent {
 			scope = s.parent.scope

@@ -27,6 +27,7 @@ func (f *File) readComponent(src []byte) {
 		if len(text) > 0 {
 			start += bytes.Index(src[start:end], text)
 			end = start + len(text)
+			f.regions, f.literals = append(f.regions, outline.Span{Start: start, End: end}), append(f.literals, attributeValues(src, start, end)...)
 			// No grammar has read it, so it is merged as a member with an error is: by line.
 			root.Nodes = append(root.Nodes, &outline.Node{Ordered: true, Broken: true, Start: start, Decl: start, CodeEnd: end, Trail: end, End: end})
 		}
@@ -55,7 +56,8 @@ func (f *File) readComponent(src []byte) {
 			Role: outline.Group, Key: Script, Broken: script.Root.Broken, Members: list,
 			Start: start, Decl: start, CodeEnd: end, Trail: end, End: end,
 		})
-		scripts, literals, f.regions, at = append(scripts, script), append(literals, script.Literals()...), append(f.regions, code), end
+		scripts, literals, at = append(scripts, script), append(literals, script.Literals()...), end
+		f.regions, f.literals = append(f.regions, code), append(f.literals, script.Literals()...)
 	}
 	addMarkup(at, body.End)
 	f.Outline = outline.Compose(language, src, literals)
@@ -65,4 +67,14 @@ func (f *File) readComponent(src []byte) {
 			f.Problem = script.Problem
 		}
 	}
+}
+
+var attributeValue = regexp.MustCompile(`=("[^"]*"|'[^']*')`)
+
+// attributeValues finds the strings of markup. A quote anywhere else is only text.
+func attributeValues(src []byte, start, end int) (spans []outline.Span) {
+	for _, match := range attributeValue.FindAllSubmatchIndex(src[start:end], -1) {
+		spans = append(spans, outline.Span{Start: start + match[2], End: start + match[3]})
+	}
+	return spans
 }

@@ -36,7 +36,7 @@ type dialect struct {
 	sections      bool // headers in square brackets
 	dashes        bool // the sequences of YAML
 	generics      bool // type arguments in angle brackets
-	markup        bool // JSX
+	markup        bool // tags, of JSX or HTML
 	groups        bool // Go's var (...), receivers and literals
 	bareFunctions bool // no keyword need precede a function
 	endsWithEnd   bool

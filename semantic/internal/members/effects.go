@@ -142,7 +142,7 @@ var (
 		true false True False None nil null undefined typeof instanceof Some`)
 	// pureFunctions only look at their arguments, in the languages that have them.
 	pureFunctions = strings.Fields(`len isinstance callable bool int float str list dict set tuple frozenset min max abs
-		Boolean Number String Map Set make`)
+		Boolean Number String Map Set make useState useRef`)
 	jumpWords   = strings.Fields("return break continue goto yield defer fallthrough")
 	errorReturn = regexp.MustCompile(`\Areturn\b[^\n]*(?:\bErr\(|\berrors\.New\(|\bfmt\.Errorf\(|\bErr[A-Z]\w*\z)`)
 	constantish = regexp.MustCompile(`\A(?:\d|[A-Z][A-Z\d_]+\z)`)

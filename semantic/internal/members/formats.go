@@ -1,6 +1,7 @@
 package members
 
 import (
+	"bytes"
 	"regexp"
 	"strings"
 
@@ -42,6 +43,7 @@ func formats() []*dialect {
 		rule{what: "name", in: block, entry: `rpc\s+(\w+)|(?:[\w.<>, ]+\s)?(\w+)\s*=\s*-?\d`, order: free})
 	proto.sameScope = "oneof"
 	sql := blocks("*.sql", "--",
+		rule{what: "column", in: block, entry: `(?i:alter\s+table\s+(\S+)\s+add\s+column\s+(?:if\s+not\s+exists\s+)?(\S+))`, spelling: strings.ToLower},
 		rule{what: "constraint", in: arguments, entry: `(?i:constraint|primary|foreign|unique|check|key|index|like|exclude)\b`},
 		rule{what: "column", in: arguments, head: `(?i:create\s[\w\s]*table\s[\w\s."\x60]+)`, entry: `(STRING|\w+)\s`, spelling: strings.ToLower, order: free},
 		rule{what: "name", in: block, entry: `(?i:create\s+(?:unique\s+)?(?:table|index|view|type)\s+(?:if\s+not\s+exists\s+)?)([\w."\x60]+)`, spelling: strings.ToLower, order: free})
@@ -65,6 +67,13 @@ func formats() []*dialect {
 		lines("changes changes.rst changes.txt changelog changelog.rst changelog.txt history.rst news news.rst", atIndent,
 			rule{what: "bullet", in: block, entry: `[-*]\s`, order: free}),
 		makefile, ini, proto, sql,
+		lines("dockerfile dockerfile.* *.dockerfile", atIndent, rule{what: "variable", in: block, entry: `((?:ENV|ARG)\s+\w+)`, also: true}),
+		lines("codeowners", atLine, rule{what: "pattern", in: block, entry: `(\S+)`}),
+		lines("gemfile.lock", atIndent, rule{what: "package", in: block, entry: `([\w.-]+ \([^)]*\)|[a-z][\w.-]*)`, each: `\A(\S+)`, order: sorted}),
+		{files: "*.html *.htm *.xml *.csproj", language: &outline.Language{Name: "markup", Data: true}, ending: atSemicolon, markup: true, describe: func() []rule { return []rule{prop} }},
+		blocks("*.prisma", "//",
+			rule{what: "name", in: block, entry: `(?:model|enum|type)\s+(\w+)`, order: free, container: closed, when: atTop},
+			rule{what: "name", in: block, entry: `(\w+)`, order: free, when: inBlock}),
 		blocks("*.css *.scss *.less", "//",
 			rule{what: "rule", family: cascade, in: block, entry: `([^{};]+?)\s*\{`, order: free, container: closed},
 			rule{what: "property", family: cascade, in: block, entry: `([\w$@-]+)\s*:`, order: free}),
@@ -92,11 +101,15 @@ func atTop(_ *reader, e *entry) bool      { return e.in.depth == 0 }
 func notInValue(_ *reader, e *entry) bool { return e.in.list.Opener != ":" }
 func isNoOption(r *reader, e *entry) bool { return !r.is(e.tokens.start, "option") }
 
+// notInSource leaves out the lines of a notebook's cells and outputs, which may well repeat.
+func notInSource(r *reader, e *entry) bool { return !bytes.HasSuffix(r.code(e), []byte(`\n"`)) }
+
 func jsonRules() []rule {
 	const sets = `"(?:files|keywords|required|enum|include|exclude|lib|types|workspaces|recommendations|words|permissions|allow|deny|tags)"\s*:`
 	return []rule{
 		{what: "key", in: braces, entry: `("(?:[^"\\]|\\.)*")`, order: free},
 		{what: "element", in: brackets, head: sets, entry: `("[^!].*")\z`, order: free},
+		{what: "element", in: brackets, entry: `(STRING)\z`, also: true, when: notInSource},
 		{what: "package", in: brackets, head: `"packages(?:-dev)?"\s*:`, entry: `\{`, fields: "name", order: sorted},
 		{what: "entry", in: brackets, entry: `\{`, fields: recordFields + " label"},
 	}
@@ -118,6 +131,7 @@ func tomlRules() []rule {
 		{what: "dependency", in: brackets, head: dependencies, entry: quotedRequirement, spelling: packageName, order: free},
 		{what: "element", in: brackets, head: sets, entry: `(["'][^!].*)\z`, order: free},
 		{what: "entry", in: brackets, entry: `\{`, fields: recordFields},
+		element,
 	}
 }
 

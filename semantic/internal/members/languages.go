@@ -14,7 +14,7 @@ func languages() []*dialect {
 			unionHead: `(?:export\s+)?(?:declare\s+)?type\s+NAME(?:<[^=]*>)?\s*=`, describe: scriptRules,
 		}
 	}
-	component := script("", false)
+	component := script("", true)
 	component.files, component.component = "*.vue *.svelte", true
 	return []*dialect{
 		{names: "go", code: true, groups: true, describe: goRules},
@@ -24,7 +24,7 @@ func languages() []*dialect {
 		component,
 		{names: "rust", code: true, generics: true, attribute: "#", arms: "match", describe: rustRules},
 		{names: "java", code: true, generics: true, bareFunctions: true, attribute: "@", describe: func() []rule {
-			return with(typeFirst, namedWith("="), typedLocals, methods)
+			return with(typeFirst, namedWith("="), typedLocals, methods, annotations)
 		}},
 		{names: "c cpp", code: true, generics: true, bareFunctions: true, describe: func() []rule {
 			return with(typeFirst, typedLocals, []rule{{what: "field", in: braces, entry: `\.(NAME)\s*=`}})
@@ -38,7 +38,7 @@ func languages() []*dialect {
 				[]rule{{what: "key", in: brackets | arguments, entry: `(STRING|\d+|[\w\\]+::\w+)\s*=>`, order: free}})
 		}},
 		{names: "kotlin scala", code: true, generics: true, attribute: "@", describe: func() []rule {
-			return with(optional(modifiers+`(NAME)\s*:[^=]*=[^>]`), nameFirst, namedWith("="), locals,
+			return with(optional(modifiers+`(NAME)\s*:[^=]*=[^>]`), nameFirst, namedWith("="), locals, annotations,
 				[]rule{{what: "case", in: block, head: `when\s*\(.*\)`, entry: `(` + constants + `)\s*->`, each: constant, order: free}})
 		}},
 		// Swift's arguments have names, and still must keep their order.
@@ -53,10 +53,14 @@ func languages() []*dialect {
 			return with([]rule{
 				{what: "parameter", family: "keyword", in: parameters, entry: `(NAME):`, order: free},
 				{what: "key", in: arguments | braces, entry: `:?(NAME|STRING)(?::\s|\s*=>)`, order: free},
+				{what: "case", in: block, entry: `when\s+((?:(?::\w+|` + aConstant + `),?[ \t]*)+)`, each: `(:\w+|` + aConstant + `)`},
 				{what: "route", in: block, entry: `(get|post|put|patch|delete) (QUOTE[\w/-]+QUOTE)(?:, to:| =>| do)`, order: free, when: outsideTests},
 			}, nameFirst)
 		}},
-		{names: "bash gomod gosum", words: true},
+		{names: "bash", words: true, nests: true, describe: func() []rule {
+			return []rule{{what: "case", in: block, entry: `([\w|-]+)\)`, each: `([\w-]+)`}}
+		}},
+		{names: "gomod gosum", words: true},
 	}
 }
 
@@ -90,6 +94,14 @@ var (
 	methods     = []rule{{what: "declaration", in: block, entry: modifiers + `[\w.]+(?:<[^(]*>)?(?:\[\])*\s+(NAME\([^)]*\))\s*(?:\{|throws)`, order: free, reach: nowhere}}
 )
 
+// element is a string of an array. Its position may matter, and two sides do not both mean to add it.
+var element = rule{what: "element", in: brackets, entry: `(STRING)\z`, also: true}
+
+var prop = rule{what: "prop", in: props, entry: `([\w:@#.-]+)`, order: free}
+
+// annotations is for languages in which they only describe what they stand on.
+var annotations = []rule{{what: "annotation", in: attributes, entry: `@([\w.]+)`, order: free}}
+
 // optional describes a parameter with a default, in a language whose callers can name it.
 func optional(entry string) []rule {
 	return []rule{{what: "parameter", family: optionalParameter, in: parameters, entry: entry, order: free}}
@@ -101,8 +113,11 @@ func namedWith(separator string) []rule {
 
 // claimsInCode are what a member takes besides its name.
 var claimsInCode = []rule{
-	{what: "flag", in: arguments, head: `(\w*)\s*` + addOption, entry: `QUOTE(--?[\w-]+)`, reach: outerList, also: true},
-	{what: "route", in: attributes, entry: `@` + router + `\.` + verb + `\(\s*` + anyPath + `(?:[^)]*?methods\s*=\s*([\[(][^\])]*))?`, spelling: route, reach: outerList, also: true},
+	{what: "flag", in: arguments, head: `(\w*)\s*` + addOption, entry: `QUOTE(-[^"'\x60]*)`, each: `(?:\A|[\s,|])(--?\w[\w-]*)`, reach: outerList, also: true},
+	{what: "command", in: arguments, head: `(\w+)\.add_parser`, entry: `(STRING)`, reach: ownBlock, also: true},
+	{what: "key", in: block, entry: `(NAME(?:\.NAME)*\[STRING\])\s*=[^=]`, also: true},
+	{what: "branch", in: block, head: `\b(?:elif|else if) \(?([\w.]+ ===? (?:` + aConstant + `))\)?:?`, reach: outerList, also: true, when: isFirst},
+	{what: "route", in: attributes, entry: `@([\w.]+)\.` + verb + `\(\s*` + anyPath + `(?:[^)]*?methods\s*=\s*([\[(][^\])]*))?`, spelling: route, reach: outerList, also: true},
 	{what: "route", in: attributes, entry: `(?:@|#?\[)(?:Http)?(?i:(get|post|put|patch|delete))(?:Mapping)?\(\s*(?:(?:value|path)\s*=\s*)?(STRING)\s*(?:,\s*name\b[^)]*)?\)`, spelling: route, reach: outerList, also: true},
 	{what: "route", in: attributes, entry: `@RequestMapping\(([^)]*)\)`, spelling: route, reach: outerList, also: true, when: inMember},
 	{what: "command", in: attributes, entry: `@(\w+)\.command\(\s*(?:name\s*=\s*)?(STRING)`, reach: outerList, also: true},
@@ -123,6 +138,8 @@ var membersOfCode = []rule{
 		head: `\}|(?i:\b(?:tests|\w*cases|tt|tcs))\b[^=\n]*= *(?:\[\]\*?[\w.]+)?|\.each\(|parametrize\(\s*(?:STRING|[(\[][^)\]]*[)\]]),`,
 	},
 	{what: "entry", in: braces | brackets, entry: `\{`, fields: "id key path name"},
+	element,
+	{what: "command", in: block, entry: `([\w.]+)\.(?:AddCommand|add_command|addCommand)\(([\w.]+(?:\(\))?)\);?\z`, order: free},
 	{what: "import", in: block, entry: `import\s+\w|from\s+[\w.]+\s+import\s|use\s+\w+::`, order: free},
 	{what: "declaration", in: block, entry: modifiers + `(?:class|interface|object|trait|struct)\s+(NAME)`, order: free, reach: nowhere, container: closed},
 	{what: "declaration", in: block, entry: modifiers + `(?:fn|func|function\*?|fun|def)\s+(NAME)\s*[(<\[]`, order: free, reach: nowhere, when: isUndecorated},
@@ -133,6 +150,7 @@ func goRules() []rule {
 	const assigned = `(?:(?:var\s+)?[\w.]+\s*:?=\s*)?`
 	return with(nameFirst, []rule{
 		{what: "name", in: block, entry: `(NAME)\s*:=`, also: true},
+		{what: "short flag", in: block, entry: assigned + `([\w.]+(?:\(\))?)\.\w+P\((?:&[\w.]+,\s*)?STRING,\s*("\w"),`, also: true},
 		{what: "flag", in: block, entry: assigned + `(p?flag)` + flag, order: free, reach: anywhere},
 		{what: "flag", in: block, entry: assigned + `(fs|[\w.]*(?:[fF]lags|[fF]lagSet)(?:\(\))?)` + flag, order: free},
 		{what: "field", in: block, head: `\bstruct`, entry: `(NAME)[\s,]`, order: free},
@@ -160,10 +178,11 @@ func scriptRules() []rule {
 		{what: "export", in: block, entry: `export\s+(?:\*\s+as|const|let|class|enum|(?:async\s+)?function\*?)\s+(NAME)`, also: true},
 		{what: "export", in: braces, head: `\bexport(?:\s+type)?`, entry: `(?:type\s+)?(?:NAME\s+as\s+)?(NAME)\z`, order: free, reach: outerList},
 		{what: "name", in: block, entry: `(?:async\s+)?function\s+(NAME)`, also: true},
-		{what: "name", in: braces, head: `\b(?:const|let)`, entry: `(?:NAME\s*:\s*)?(NAME)\s*(?:=|\z)`, reach: outerList, also: true},
+		{what: "route", in: props, head: `<Route`, entry: `path=` + anyPath, spelling: route, reach: ownBlock, also: true},
+		{what: "name", in: braces | brackets, head: `\b(?:const|let)`, entry: `(?:NAME\s*:\s*)?(NAME)\s*(?:=|\z)`, reach: outerList, also: true},
 		{what: "key", in: braces, entry: `(?:async\s+)?(NAME)\s*(?:=[^=>]|\([^)]*\)\s*[:{]|\z)`, order: free},
 		{what: "key", in: block, entry: `(?:readonly\s+)?(NAME|STRING)\??: `, order: free, when: isNoLabel},
-		{what: "prop", in: props, entry: `([\w:-]+)`, order: free},
+		prop,
 		{what: "alternative", in: alternatives, entry: `(STRING|[\w.]+)\z`, order: free},
 		{what: "alternative", in: alternatives, order: free},
 	})
@@ -176,6 +195,7 @@ func rustRules() []rule {
 		{what: "flag", in: attributes, entry: `#\[(?:arg|clap|structopt)\([^\]]*\blong\s*=\s*(STRING)`, reach: outerList, also: true},
 		{what: "field number", in: attributes, entry: `#\[prost\([^\]]*\btag\s*=\s*(STRING|\d+)`, reach: outerList, also: true},
 		{what: "encoded name", in: attributes, entry: `#\[serde\([^\]]*\brename\s*=\s*(STRING)`, reach: outerList, also: true},
+		{what: "route", in: arguments, head: `\.route\(\s*(STRING),\s*(get|post|put|patch|delete)`, spelling: route, reach: ownBlock, also: true},
 		{what: "name", in: arguments, head: `\b(?:derive|allow|warn|deny)`, entry: `([\w:]+)\z`, order: free},
 		{what: "key", in: braces, entry: `([a-z_]\w*)\z`, order: free},
 		{what: "case", in: block, entry: `(` + constants + `)\s*=>`, each: constant, order: free},
@@ -193,6 +213,11 @@ func inTests(r *reader, _ *entry) bool      { return r.file.isTest }
 func outsideTests(r *reader, _ *entry) bool { return !r.file.isTest }
 func inBlock(_ *reader, e *entry) bool      { return e.in.depth > 0 }
 func inMember(_ *reader, e *entry) bool     { return e.in.depth > 1 }
+
+// isFirst holds once for each block.
+func isFirst(r *reader, e *entry) bool {
+	return e.in.depth > 0 && r.tokens[e.tokens.start-1].End <= e.in.list.Start
+}
 
 func inEnum(_ *reader, e *entry) bool { return e.in.isEnum }
 

@@ -144,7 +144,7 @@ func between(start, end int, opener string) *outline.List {
 // readInside finds the outermost lists of an entry.
 func (r *reader) readInside(e *entry) {
 	s, all := e.in, e.tokens
-	if found := r.attributes(all); len(found) > 0 && s.place != attributes && r.skipAttributes(all) < all.end {
+	if found := r.attributes(all); len(found) > 0 && s.place&(attributes|props) == 0 && r.skipAttributes(all) < all.end {
 		e.add(r.fill(s.below(attributes, between(e.Decl, r.tokens[found[len(found)-1].end-1].End, "@")), found, false))
 		e.tokens.start = r.skipAttributes(all)
 		all = e.tokens
@@ -262,7 +262,7 @@ func (r *reader) readProps(e *entry, open int) int {
 	}
 	end := first
 	for ; end < e.tokens.end && !r.is(end, "/", ">"); end = r.after(end) {
-		if r.tokens[end].kind == sign && !r.is(end, "{", "=", "-", ":") {
+		if r.tokens[end].kind == sign && !r.is(end, "{", "=", "-", ":", "@", "#", ".") {
 			return open + 1
 		}
 	}

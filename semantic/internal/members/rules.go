@@ -57,6 +57,7 @@ type reach uint8
 const (
 	ownList     reach = iota
 	outerList         // that of the entry whose attribute or argument this is
+	ownBlock          // the nearest block, however deep the member is in a statement
 	ownFunction       // all the blocks of a function, as with the variables of Python
 	anywhere
 	nowhere

@@ -68,8 +68,11 @@ func (r *reader) statements(all extent, arms bool) []extent {
 }
 
 func (r *reader) continues(i int) bool {
+	if r.is(i, "else") && r.is(i+1, "->") { // a branch of Kotlin's when
+		return false
+	}
 	return r.is(i, "{", ".", "?", ":", "&&", "||", "|", "else", "elif", "elsif", "except", "catch", "finally", "rescue", "ensure", "where") ||
-		r.dialect.endsWithEnd && r.is(i, "end", "when")
+		r.dialect.endsWithEnd && r.is(i, "end") || r.dialect.markup && r.is(i, ">", "/")
 }
 
 // attributeEnd is the token after the decorator or annotation at an index, or that index.

@@ -164,6 +164,9 @@ func (r *reader) typeArgumentsEnd(open, end int) int {
 // scan finds the comments and strings of a format that has no parser. A comment starts after a space, as "//" and
 // "#" also occur in addresses and colours; in a format of words it takes a whole line.
 func (d *dialect) scan(src []byte) []outline.Span {
+	if d.markup {
+		return attributeValues(src, 0, len(src))
+	}
 	var spans []outline.Span
 	marker, startsLine := []byte(d.language.LineComment), true
 	for at := outline.Body(src).Start; at < len(src); {
