@@ -49,7 +49,7 @@ type resolveInput struct {
 	inSession
 	Resolution string  `json:"resolution" jsonschema:"proceed (your side everywhere), keep_yours, keep_theirs or manual"`
 	Conflict   *string `json:"conflict_id,omitempty" jsonschema:"FILE::SYMBOL, for all but proceed"`
-	Content    *string `json:"content,omitempty" jsonschema:"the symbol's new text, for manual"`
+	Content    *string `json:"content,omitempty" jsonschema:"the symbol's new text, for manual; leave it out to take the conflict's proposal"`
 }
 
 type pushInput struct {
