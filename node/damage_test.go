@@ -145,6 +145,21 @@ func TestDamagedFollowerIsMendedAndSpreadsNothing(t *testing.T) {
 	}
 }
 
+func TestMemberThatLostItsLogAndItsRosterStaysInItsCluster(t *testing.T) {
+	t.Parallel()
+	text := noise(3)
+	first := startProject(t, map[string]string{policyPath: structural, "a.txt": text})
+	damaged := startNode(t, node.Config{Join: first.invite()})
+	nodetest.AgreeOn("v1", first.Node, damaged.Node)
+	damaged.halt()
+	damaged.flip(raftTables, text[:20])
+	check(t, os.Remove(filepath.Join(damaged.Dir, "cluster.json")))
+	damaged.config.Join = ""
+	damaged.start()
+	damaged.LandNote("seen-by-both")
+	nodetest.AgreeOn("v2", first.Node, damaged.Node)
+}
+
 func TestDamageUnderARunningNodeIsNeverServedOrBackedUp(t *testing.T) {
 	t.Parallel()
 	one, two := noise(2000), noise(2000) // large enough for the value log

@@ -151,6 +151,7 @@ func (p *parts) openReplica() (err error) {
 		return err
 	}
 	p.onClose(p.store.Close)
+	forgot := p.cluster.Forgot(p.store)
 	p.raft, err = consensus.Open(consensus.Config{
 		Dir:          p.dir.path(raftDir),
 		ID:           p.host.ID(),
@@ -158,8 +159,8 @@ func (p *parts) openReplica() (err error) {
 		Calls:        p.host.Protocol("calls/1", mesh.Member),
 		Machine:      p.store,
 		CheckEntry:   p.store.CheckEntry,
-		Bootstrap:    p.cluster.Founding(),
-		Alone:        p.cluster.Alone(),
+		Bootstrap:    p.cluster.Founding() && !forgot,
+		Alone:        p.cluster.Alone() && !forgot,
 		Timeout:      p.cfg.LeaderTimeout,
 		FreeBytes:    p.floor().Sampled(),
 		MinFreeBytes: p.floor().Bytes,

@@ -137,6 +137,17 @@ func (c *Cluster) Alone() bool {
 	return m.Founding || m.Guest || !slices.ContainsFunc(m.Roster.Peers, func(p Peer) bool { return p.ID != c.config.ID && !p.Guest })
 }
 
+// Forgot reports whether the node only seems to be founding, because its MembershipFile was deleted: the state lists it
+// among other members. It is then neither Founding nor Alone, and a new log of its own would split the cluster.
+func (c *Cluster) Forgot(store *state.Store) bool {
+	if m := c.currentMembership(); !m.Founding || m.Recovering {
+		return false
+	}
+	members, _ := store.Members() // consensus reports a state that cannot be read
+	members = slices.DeleteFunc(members, func(m *record.Member) bool { return m.Role == record.NodeRole_NODE_ROLE_GUEST })
+	return len(members) > 1 && slices.ContainsFunc(members, func(m *record.Member) bool { return m.NodeId == c.config.ID })
+}
+
 // Start admits other nodes and follows the list of members until Close. It returns once this node's
 // state lists the node itself: for a node that has just joined, that is when it has caught up.
 // After a restart it needs no quorum.
