@@ -127,6 +127,10 @@ func (n *Node) start() (err error) {
 		// Raft has no other way to keep a voter from standing.
 		config.HeartbeatTimeout, config.ElectionTimeout = never, never
 	}
+	// Raft stores its term as it starts, and panics if it cannot. An open store can need more room than it took to open it.
+	if err := n.checkLogRoom(); err != nil {
+		return fmt.Errorf("start Raft: %w", err)
+	}
 	n.raft, err = raft.NewRaft(config, n.applier, n.store, stableStore{n.store, n}, guardedSnapshots{n.snapshots, n}, n.transport)
 	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)

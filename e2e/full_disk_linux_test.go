@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/rand"
+	"encoding/hex"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -86,6 +88,23 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	})
 	agent{waited, t}.land()
 
+	// There is room to open the log, but not for the compaction that a write to it may set off.
+	bulky := p.agent("bulky")
+	noise := make([]byte, 1<<20)
+	_, _ = rand.Read(noise)
+	bulky.write("noise.txt", hex.EncodeToString(noise))
+	bulky.land()
+	p.stop()
+	check(t, os.Remove(filepath.Join(small, "RESERVE")))
+	fill()
+	filled, err := os.Stat(other)
+	check(t, err)
+	check(t, os.Truncate(other, filled.Size()-17<<19))
+	p.upFails("agentmesh: ", "disk space", "MiB free") // a panic has the same exit code
+	check(t, os.Remove(other))
+	p.start()
+	waited = p.client.Attach(reader)
+
 	// A voter with no room even for a new term waits for it, and can be stopped meanwhile.
 	c := cluster{p, startNode(t, "--join", p.invite()), startNode(t, "--join", p.invite())}
 	nodetest.AwaitThreeVoters(c.apis()...)
@@ -99,7 +118,7 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	c[1].landNote("meanwhile")
 	wantText(t, agent{waited, t}.read("landed.txt"), "landed")
 	check(t, os.Remove(other))
-	c.agreeOn("v4")
+	c.agreeOn("v5")
 	fillTwice()
 	c[1].run("transfer-leader").ok(t)
 	p.stop()
