@@ -3,6 +3,7 @@ package merge
 import (
 	"bytes"
 	"cmp"
+	"regexp"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/members"
@@ -220,6 +221,11 @@ func (m *merger) mergeContainer(e *member) piece {
 	body.vanishes = e.newest().Role == outline.Import && e.newest().Binds == ""
 	head, tail := e.excerpt(headOf), e.excerpt(tailOf)
 	body.head, body.tail = m.mergeFrame(e, head), m.mergeFrame(e, tail)
+	if m.addsToTypeImport(e) {
+		c := m.conflictOver(e, "one side made it an import of types, and the other added a name to it")
+		c.firm = true
+		return c
+	}
 	if body.needsMember && body.isEmpty() {
 		c := m.conflictOver(e, "each side removed what the other left in it")
 		c.firm = true
@@ -231,6 +237,23 @@ func (m *merger) mergeContainer(e *member) piece {
 		}
 	}
 	return body
+}
+
+var typeImport = regexp.MustCompile(`(?m)^\s*import\s+type\s*\{`)
+
+// addsToTypeImport reports whether a name would join an import that the other side has left without values.
+func (m *merger) addsToTypeImport(e *member) bool {
+	if e.newest().Role != outline.Import || slices.Contains(e.node[:], nil) {
+		return false
+	}
+	texts := m.slice(e.excerpt(codeOf))
+	return !typeImport.Match(texts[base]) && slices.ContainsFunc(sides[:], func(side version) bool {
+		other := side.other()
+		return typeImport.Match(texts[side]) && !typeImport.Match(texts[other]) && slices.ContainsFunc(e.node[other].Children(), func(n *outline.Node) bool {
+			isSame := func(known *outline.Node) bool { return known.Binds == n.Binds }
+			return !slices.ContainsFunc(e.node[base].Children(), isSame) && !slices.ContainsFunc(e.node[side].Children(), isSame)
+		})
+	})
 }
 
 // mergeFrame merges the text before or after a container's list.

@@ -55,7 +55,43 @@ func (f *File) CallFault(base, ours, theirs *File) string {
 	if late := f.latePositionals(); len(late) > 0 && len(late) > len(ours.latePositionals())+len(theirs.latePositionals()) {
 		return "the two changes together put a positional member after a named or optional one, in " + slices.Max(late)
 	}
-	return cmp.Or(f.shiftedArgument(base, ours, theirs), f.outdatedCall(base, ours, theirs))
+	return cmp.Or(f.shiftedArgument(base, ours, theirs), f.outdatedCall(base, ours, theirs), f.lostTuple(base, ours, theirs))
+}
+
+// lostTuple describes a tuple of Python from which both sides took elements, until one was left without a comma.
+func (f *File) lostTuple(base, ours, theirs *File) string {
+	if f.Language.Name != "python" {
+		return ""
+	}
+	var tuples, groups int // beyond what the two changes add up to
+	for file, sign := range map[*File]int{f: 1, base: 1, ours: -1, theirs: -1} {
+		with, without := file.lists().parentheses()
+		tuples, groups = tuples+sign*with, groups+sign*without
+	}
+	if tuples < 0 && groups > 0 {
+		return "the two changes together leave one element of a tuple, without the comma that makes it one"
+	}
+	return ""
+}
+
+// parentheses counts the pairs that make a value of their own, by whether they hold a comma.
+func (r *reader) parentheses() (with, without int) {
+	for open, t := range r.tokens {
+		isCall := !t.startsLine && (r.is(open-1, ")", "]") || r.isWord(open-1) && !r.is(open-1, "in", "return", "yield", "else", "or", "and"))
+		if !r.is(open, "(") || isCall || t.closer <= open+1 {
+			continue
+		}
+		at := open + 1
+		for at < t.closer && !r.is(at, ",") {
+			at = r.after(at)
+		}
+		if at < t.closer {
+			with++
+		} else {
+			without++
+		}
+	}
+	return with, without
 }
 
 // outdatedCall describes a call that one side gave a further argument wherever it stood, and that the other copied without it.
@@ -127,14 +163,14 @@ func (f *File) shiftedArgument(base, ours, theirs *File) string {
 		if now == nil || len(merged.calls[function]) == 0 {
 			continue
 		}
-		for _, pair := range [][2]*File{{ours, theirs}, {theirs, ours}} {
-			meant := pair[0].lists().parametersOf(function)
+		for _, side := range []*File{ours, theirs} {
+			meant := side.lists().parametersOf(function)
 			if slices.Equal(meant, now) {
 				continue
 			}
-			written, old, shared := pair[0].callsOf(function), base.callsOf(function), pair[1].callsOf(function)
+			written, old := side.callsOf(function), base.callsOf(function)
 			for _, call := range merged.calls[function] {
-				if text := string(f.Source[call.Open:call.Close]); !written[text] || old[text] || shared[text] {
+				if text := string(f.Source[call.Open:call.Close]); !written[text] || old[text] {
 					continue
 				}
 				for i, name := range meant[:min(len(meant), merged.positional(call))] {

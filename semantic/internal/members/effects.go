@@ -16,6 +16,8 @@ type effects struct {
 	// acts says that they do more than assign, test and raise an error.
 	acts          bool
 	raises, jumps bool
+	// opens says that they have a bare string, which is a docstring or a directive, and onlyOpens that they have no more.
+	opens, onlyOpens bool
 	// gated says that each statement runs only if an option is set that the other side does not know.
 	gated bool
 	// isNew reports whether the other side does not know a path.
@@ -29,8 +31,10 @@ func combineStatements(ours, theirs Run) Order {
 	switch {
 	case !ok || !otherOK || overlap(a.writes, b.all()) || overlap(b.writes, a.all()):
 		return Unknown
+	case a.opens || b.opens:
+		return openingFirst(a, b)
 	case !a.acts && !b.acts && (!a.raises || b.writesOnlyNew()) && (!b.raises || a.writesOnlyNew()):
-		return Any
+		return guardFirst(a, b)
 	case a.isPrivate(b):
 		return OursFirst
 	case b.isPrivate(a):
@@ -39,6 +43,39 @@ func combineStatements(ours, theirs Run) Order {
 		return Any
 	}
 	return Unknown
+}
+
+// openingFirst keeps a docstring or a directive on top, where alone it is one.
+func openingFirst(a, b effects) Order {
+	switch {
+	case a.opens && !b.opens && a.onlyOpens:
+		return OursFirst
+	case b.opens && !a.opens && b.onlyOpens:
+		return TheirsFirst
+	}
+	return Unknown
+}
+
+// guardFirst puts a check before the statements that may rely on it, as c.N does on c not being nil.
+func guardFirst(a, b effects) Order {
+	switch ours, theirs := a.guards(b), b.guards(a); {
+	case ours && theirs:
+		return Unknown
+	case ours:
+		return OursFirst
+	case theirs:
+		return TheirsFirst
+	}
+	return Any
+}
+
+// guards reports whether statements check what the others read. Of two checks, that of the whole guards that of a part.
+func (e effects) guards(other effects) bool {
+	return e.raises && slices.ContainsFunc(e.reads, func(checked string) bool {
+		return slices.ContainsFunc(other.reads, func(read string) bool {
+			return within(read, checked) && (!other.raises || read != checked)
+		})
+	})
 }
 
 func (e effects) all() []string { return slices.Concat(e.reads, e.writes, e.touches) }
@@ -55,12 +92,13 @@ func (e effects) isPrivate(other effects) bool {
 
 // overlap reports whether a path of one list is a path of the other, or a part of one.
 func overlap(a, b []string) bool {
-	within := func(long, short string) bool {
-		return strings.HasPrefix(long, short) && (len(long) == len(short) || !outline.IsWord(long[len(short)]))
-	}
 	return slices.ContainsFunc(a, func(x string) bool {
 		return slices.ContainsFunc(b, func(y string) bool { return within(x, y) || within(y, x) })
 	})
+}
+
+func within(long, short string) bool {
+	return strings.HasPrefix(long, short) && (len(long) == len(short) || !outline.IsWord(long[len(short)]))
 }
 
 // maxRun is the most tokens that are weighed against each other.
@@ -72,7 +110,7 @@ func (run Run) effects(other Run) (effects, bool) {
 	if all := r.tokensIn(outline.Span{Start: first.Start, End: last.End}); !r.dialect.code || all.end-all.start > maxRun {
 		return effects{}, false
 	}
-	w := weigher{reader: r, effects: effects{gated: true}}
+	w := weigher{reader: r, effects: effects{gated: true, onlyOpens: true}}
 	w.isNew = func(path string) bool { return !other.knows(path) }
 	for _, n := range run.Nodes {
 		if n.Role == outline.Note {
@@ -82,6 +120,11 @@ func (run Run) effects(other Run) (effects, bool) {
 		if e == nil || e.in.place != block || e.in.list.Opener == "(" || r.is(e.tokens.start, "case", "default") {
 			return effects{}, false
 		}
+		if r.isBareString(e) {
+			w.opens = true
+			continue
+		}
+		w.onlyOpens = false
 		reads, acts := len(w.reads), w.acts
 		w.acts = false
 		w.statement(e)
@@ -89,6 +132,17 @@ func (run Run) effects(other Run) (effects, bool) {
 		w.gated, w.acts = w.gated && (isSetUp || w.isGated(e)), w.acts || acts
 	}
 	return w.effects, true
+}
+
+func (r *reader) isBareString(e *entry) bool {
+	all := e.tokens
+	if r.is(all.end-1, ";") {
+		all.end--
+	}
+	if r.is(all.start, "r") && r.joined(all.start+1) {
+		all.start++
+	}
+	return r.file.Language.Script && all.end-all.start == 1 && r.tokens[all.start].kind == literal && e.in.list.Nodes[0] == e.Node
 }
 
 // knows reports whether a side's code has a path's last name: a member anywhere in the file, and a plain name
