@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -51,8 +52,9 @@ var numbered = regexp.MustCompile(`\A(?:([VU])(\d+(?:[._]\d+)*)__|([A-Za-z]+-)?(
 // step is a name in a series. Files that differ only after the title, such as .up.sql and .down.sql, are one step.
 type step struct {
 	number, title string
-	// marked says that the name alone shows a series.
+	// marked says that the name alone shows a series. Otherwise the number before must be in use: 500-page.html is no step.
 	marked bool
+	before string
 }
 
 func stepOf(name string) (step, bool) {
@@ -66,7 +68,11 @@ func stepOf(name string) (step, bool) {
 		return step{}, false
 	}
 	number := match[1] + match[3] + strings.TrimLeft(strings.ReplaceAll(digits, "_", "."), "0")
-	return step{number, match[5], match[1] != "" || len(digits) > 1 && digits[0] == '0'}, true
+	s := step{number: number, title: match[5], marked: match[1] != "" || len(digits) > 1 && digits[0] == '0' || len(digits) >= len("20060102")}
+	if n, err := strconv.Atoi(digits); err == nil && (n < 1900 || n > 2100) { // years follow each other too
+		s.before = match[3] + strings.TrimLeft(strconv.Itoa(n-1), "0")
+	}
+	return s, true
 }
 
 // checkSeries finds a number that each side gave to a step of its own, in a folder where no two had shared one.
@@ -97,7 +103,7 @@ func (l *layout) checkSeries(folder string) error {
 			switch err := errors.Join(baseErr, headErr); {
 			case err != nil:
 				return err
-			case titles[s.title] || !s.marked && len(names) < 2:
+			case titles[s.title] || !s.marked && (s.before == "" || names[s.before] == nil):
 			case inBase.Exists():
 				old = append(old, file)
 			case inHead.Exists():
