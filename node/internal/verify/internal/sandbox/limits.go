@@ -94,7 +94,7 @@ func (w *watch) explain(output string) *stop {
 func (w *watch) checkDisks(margin int64) *stop {
 	for _, m := range w.command.Mounts {
 		var disk syscall.Statfs_t
-		if !m.Writable || syscall.Statfs(m.Source, &disk) != nil || disk.Blocks == 0 {
+		if !m.Writable || w.config.statfs(m.Source, &disk) != nil || disk.Blocks == 0 {
 			continue
 		}
 		needed := w.config.MinFreeDisk + margin

@@ -124,11 +124,6 @@ func TestAKillByTheKernelIsTheNodesFault(t *testing.T) {
 
 func TestAFullDiskIsTheNodesFault(t *testing.T) {
 	work := Mount{Source: t.TempDir(), Target: "/work", Writable: true}
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(work.Source, &disk); err != nil {
-		t.Fatal(err)
-	}
-	free := int64(disk.Bavail * uint64(disk.Bsize))
 	const complain = "touch /work/ran; echo 'write x: no space left on device'; exit 1"
 	result := run(t, newSandbox(t, Config{MinFreeDisk: 1 << 60}), Command{Args: shell(complain), Mounts: []Mount{work}})
 	if !result.NodeFault || result.OK() || exists(filepath.Join(work.Source, "ran")) {
@@ -136,10 +131,13 @@ func TestAFullDiskIsTheNodesFault(t *testing.T) {
 	}
 	mentions(t, result.Stopped+result.Advice, "disk is full", "df -h "+work.Source)
 
-	if free < 4*diskBurst {
-		t.Skip("skipped: the rest needs a disk with room")
+	withFree := func(bytes uint64) *Sandbox {
+		return newSandbox(t, Config{statfs: func(_ string, disk *syscall.Statfs_t) error {
+			*disk = syscall.Statfs_t{Bsize: 1, Blocks: 1 << 40, Bavail: bytes}
+			return nil
+		}})
 	}
-	roomy, tight := newSandbox(t, Config{}), newSandbox(t, Config{MinFreeDisk: free - diskBurst/2})
+	roomy, tight := withFree(defaultMinFreeDisk+2*diskBurst), withFree(defaultMinFreeDisk+diskBurst/2)
 	var blamed []bool
 	for _, c := range []struct {
 		s      *Sandbox

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -31,6 +32,9 @@ type Config struct {
 	Memory      int64 // for a command with its children and its files in memory
 	TotalMemory int64 // for all running commands together
 	MinFreeDisk int64 // what commands must leave free on the disks that they write to
+
+	// statfs is syscall.Statfs, unless a test needs a disk whose free space holds still.
+	statfs func(string, *syscall.Statfs_t) error
 }
 
 // Sandbox starts commands. It is safe for concurrent use.
@@ -55,6 +59,9 @@ var systemPaths = []string{
 func New(config Config) (*Sandbox, error) {
 	m := thisMachine()
 	config.MinFreeDisk = cmp.Or(config.MinFreeDisk, defaultMinFreeDisk)
+	if config.statfs == nil {
+		config.statfs = syscall.Statfs
+	}
 	s := &Sandbox{config: config, oomCounters: oomCounters(readText("/proc/self/cgroup"))}
 	s.memory = &budget{
 		each:    cmp.Or(config.Memory, m.forOne()),
