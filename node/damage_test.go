@@ -79,6 +79,9 @@ func (n *testNode) flip(pattern, text string) {
 	found := false
 	for _, name := range names {
 		file, err := os.OpenFile(name, os.O_RDWR, 0)
+		if errors.Is(err, os.ErrNotExist) {
+			continue // a node that has mended itself deletes its old state in the background
+		}
 		check(n.T, err)
 		data, err := io.ReadAll(io.LimitReader(file, 1<<20))
 		check(n.T, err)
