@@ -116,11 +116,10 @@ func ensureAgentToken(cmd *cobra.Command, operator *client.Client, agent string)
 		return err
 	}
 	if secret, err := client.ReadToken(dataDir(cmd), file); err == nil {
-		cfg, err := clientConfig(cmd, file)
+		cfg, err := configWith(cmd, secret, file)
 		if err != nil {
 			return err
 		}
-		cfg.Token = secret
 		c, err := client.Dial(cfg)
 		if err != nil {
 			return err

@@ -45,11 +45,11 @@ func seal(oldID string, next []byte) []byte {
 // successorOf returns the id of the changeset's owner if that replaced oldID, or else "". A resume that
 // commits after its caller or its node has gone would otherwise leave the submission with an id that nobody has.
 func successorOf(oldID string, changeset *record.Changeset) string {
-	next, err := uuid.FromBytes(seal(oldID, changeset.GetSealedId()))
-	if owner := hashOf(next.String()); err != nil || !bytes.Equal(owner[:], changeset.Owner) {
+	next := resumed{Next: changeset.GetSealedId()}.successor(oldID)
+	if owner := hashOf(next); next == "" || !bytes.Equal(owner[:], changeset.Owner) {
 		return ""
 	}
-	return next.String()
+	return next
 }
 
 func (s *session) owners() []ownerHash {
