@@ -139,20 +139,20 @@ var importRules = []importRule{
 	{"semantic/internal/members", "Reads more of a file than its facts hold, for merges alone.",
 		"semantic/internal/outline"},
 	{"semantic/syntax", "The way from source bytes to facts.",
-		"semantic/internal/extract semantic/internal/outline semantic/internal/refs semantic/internal/wire"},
+		"semantic/internal/cst semantic/internal/extract semantic/internal/outline semantic/internal/refs semantic/internal/wire"},
 	{"semantic/internal/extract", "Fills the record of one file.",
-		"semantic/internal/refs"},
+		"semantic/internal/cst semantic/internal/refs"},
 	{"semantic/internal/refs", "The record of one file, the same for every language.",
 		"semantic/internal/wire"},
 	{"semantic/internal/outline", "Parses, and remembers recent results.",
-		"internal/cache semantic/internal/metered"},
+		"internal/cache semantic/internal/cst"},
 }
 
 // leaves import nothing from this module, so that any package can use them without taking on more.
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
 	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch policy/strictyaml
-	semantic/internal/metered semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
+	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
 	verify/internal/findings verify/internal/folder verify/internal/sandbox`
 
 type importRule struct{ pkg, reason, imports string }

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
-	sitter "github.com/smacker/go-tree-sitter"
 
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 	"github.com/agentmesh/agentmesh/semantic/internal/extract"
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
 )
@@ -42,7 +42,7 @@ func Extract(path string, src []byte) *Facts {
 			facts = factsOf(o)
 			facts.Refs = extract.Go(file.File, file.Bodies, o.Source, spansOf(facts.Symbols))
 		},
-		Sitter: func(o *outline.Outline, root *sitter.Node) {
+		Sitter: func(o *outline.Outline, root cst.Node) {
 			facts = factsOf(o)
 			facts.Refs = extract.Tree(o.Language.Name, root, o.Source, spansOf(facts.Symbols))
 		},

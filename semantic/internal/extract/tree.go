@@ -3,21 +3,20 @@ package extract
 import (
 	"slices"
 	"strings"
+	"sync"
 
-	sitter "github.com/smacker/go-tree-sitter"
-
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
 // Tree reads a file that tree-sitter parsed.
-func Tree(language string, root *sitter.Node, src []byte, symbols []Symbol) (table refs.Table) {
+func Tree(language string, root cst.Node, src []byte, symbols []Symbol) (table refs.Table) {
 	defer survive(&table)
 	c := newCollector(src, symbols)
 	c.Partial = root.HasError()
-	cursor := sitter.NewTreeCursor(root)
-	defer cursor.Close()
-	copier := treeCopier{c, cursor, map[sitter.Symbol]string{}, string(src)}
-	tree := copier.copy()
+	copier := newTreeCopier(root, src)
+	defer copier.release()
+	tree := copier.copy(c, root)
 	switch language {
 	case "python":
 		(&pythonReader{collector: c, globals: map[string]bool{}}).expr(tree)
@@ -33,56 +32,69 @@ func Tree(language string, root *sitter.Node, src []byte, symbols []Symbol) (tab
 	return c.finish()
 }
 
-// node is a tree-sitter node copied into Go, where it can be revisited without
-// a cgo call each time. Its methods accept nil.
+// node is a syntax node in the form that the readers want: with its text, and without comments. Its methods accept nil.
 type node struct {
 	kind, field, source string
 	start               int
 	named               bool
-	tokens              []*node // all children but comments
+	tokens              []*node // all children
 	children            []*node // the named ones
 }
 
+// treeCopier makes nodes in memory that serves one file after another.
 type treeCopier struct {
-	*collector
-	cursor *sitter.TreeCursor
-	kinds  map[sitter.Symbol]string
-	source string
+	source  string
+	nodes   []node
+	lists   []*node
+	pending []*node // the children so far of each node that is being copied
 }
 
-func (t treeCopier) copy() *node {
-	from := t.cursor.CurrentNode()
-	kind, ok := t.kinds[from.Symbol()]
-	if !ok {
-		kind = from.Type()
-		t.kinds[from.Symbol()] = kind
-	}
-	end := min(int(from.EndByte()), len(t.source))
-	n := &node{kind: kind, start: min(int(from.StartByte()), end), named: from.IsNamed()}
-	n.source = t.source[n.start:end]
+var treeCopiers = sync.Pool{New: func() any { return new(treeCopier) }}
+
+func newTreeCopier(root cst.Node, src []byte) *treeCopier {
+	t := treeCopiers.Get().(*treeCopier)
+	t.source = string(src)
+	t.nodes, t.lists = slices.Grow(t.nodes[:0], root.Size()), slices.Grow(t.lists[:0], 2*root.Size())
+	return t
+}
+
+func (t *treeCopier) release() {
+	clear(t.nodes)
+	t.source, t.pending = "", t.pending[:0]
+	treeCopiers.Put(t)
+}
+
+func (t *treeCopier) copy(c *collector, from cst.Node) *node {
+	kind := from.Kind()
 	if strings.HasSuffix(kind, "comment") {
 		return nil
 	}
+	t.nodes = t.nodes[:len(t.nodes)+1]
+	n, end := &t.nodes[len(t.nodes)-1], min(from.End(), len(t.source))
+	n.kind, n.start, n.named = kind, min(from.Start(), end), from.IsNamed()
+	n.source = t.source[n.start:end]
 	if !n.named {
 		return n
 	}
-	n.field = t.cursor.CurrentFieldName()
-	if !t.descend() {
+	if n.field = from.Field(); from.Size() == 1 || !c.descend() {
 		return n
 	}
-	defer t.ascend()
-	if !t.cursor.GoToFirstChild() {
-		return n
-	}
-	for more := true; more; more = t.cursor.GoToNextSibling() {
-		if child := t.copy(); child != nil {
-			n.tokens = append(n.tokens, child)
-			if child.named {
-				n.children = append(n.children, child)
-			}
+	first := len(t.pending)
+	for child := range from.Children() {
+		if copied := t.copy(c, child); copied != nil {
+			t.pending = append(t.pending, copied)
 		}
 	}
-	t.cursor.GoToParent()
+	c.ascend()
+	tokens := len(t.lists)
+	t.lists = append(t.lists, t.pending[first:]...)
+	named := len(t.lists)
+	for _, child := range t.pending[first:] {
+		if child.named {
+			t.lists = append(t.lists, child)
+		}
+	}
+	n.tokens, n.children, t.pending = t.lists[tokens:named:named], slices.Clip(t.lists[named:]), t.pending[:first]
 	return n
 }
 

@@ -3,14 +3,14 @@ package outline
 import (
 	"strings"
 
-	sitter "github.com/smacker/go-tree-sitter"
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 )
 
 // readDeclarator finds the name in a declarator of C or C++. Declarators nest
 // to any depth, as in *(*name[4])(int), which a query cannot express.
-func (r treeReader) readDeclarator(m *mark, declarator *sitter.Node) {
+func (r treeReader) readDeclarator(m *mark, declarator cst.Node) {
 	name, function := declaredName(declarator)
-	if name == nil {
+	if !name.Exists() {
 		return
 	}
 	span := spanOf(name)
@@ -18,10 +18,10 @@ func (r treeReader) readDeclarator(m *mark, declarator *sitter.Node) {
 		m.owner, span.Start = Span{span.Start, span.Start + i}, span.Start+i+2
 	}
 	m.names = append(m.names, span)
-	if function == nil && m.subject == kindFunction && name.Type() == "field_identifier" {
+	if !function.Exists() && m.subject == kindFunction && name.Kind() == "field_identifier" {
 		m.subject = kindField // the grammar reads "int n = 0;" as a pure virtual function
 	}
-	if function == nil || m.subject == kindType {
+	if !function.Exists() || m.subject == kindType {
 		return
 	}
 	if m.subject != kindFunction {
@@ -34,18 +34,18 @@ func (r treeReader) readDeclarator(m *mark, declarator *sitter.Node) {
 }
 
 // declaredName also returns the function declarator, if the name is that of a function.
-func declaredName(n *sitter.Node) (name, function *sitter.Node) {
+func declaredName(n cst.Node) (name, function cst.Node) {
 	for range maxDepth {
-		if n == nil || !strings.HasSuffix(n.Type(), "_declarator") {
+		if !n.Exists() || !strings.HasSuffix(n.Kind(), "_declarator") {
 			break
 		}
-		function = nil
-		if n.Type() == "function_declarator" {
+		function = cst.Node{}
+		if n.Kind() == "function_declarator" {
 			function = n
 		}
-		inner := n.ChildByFieldName("declarator")
-		if inner == nil && !strings.HasPrefix(n.Type(), "abstract_") {
-			inner = n.NamedChild(0)
+		inner := n.Child("declarator")
+		if !inner.Exists() && !strings.HasPrefix(n.Kind(), "abstract_") {
+			inner = firstNamed(n)
 		}
 		n = inner
 	}
@@ -53,25 +53,34 @@ func declaredName(n *sitter.Node) (name, function *sitter.Node) {
 }
 
 // parameterTypes gives each parameter without its name and default, and a final const.
-func parameterTypes(function *sitter.Node) []Span {
+func parameterTypes(function cst.Node) []Span {
 	var types []Span
-	for _, child := range children(function) {
-		if child.Type() == "type_qualifier" {
+	for child := range function.Children() {
+		if child.Kind() == "type_qualifier" {
 			types = append(types, spanOf(child))
 		}
-		if child.Type() != "parameter_list" {
+		if child.Kind() != "parameter_list" {
 			continue
 		}
-		for _, parameter := range children(child) {
+		for parameter := range child.Children() {
 			if !parameter.IsNamed() || isComment(parameter) {
 				continue
 			}
 			span := spanOf(parameter)
-			if name, _ := declaredName(parameter.ChildByFieldName("declarator")); name != nil {
-				span.End = int(name.StartByte())
+			if name, _ := declaredName(parameter.Child("declarator")); name.Exists() {
+				span.End = name.Start()
 			}
 			types = append(types, span)
 		}
 	}
 	return types
+}
+
+func firstNamed(n cst.Node) cst.Node {
+	for child := range n.Children() {
+		if child.IsNamed() {
+			return child
+		}
+	}
+	return cst.Node{}
 }

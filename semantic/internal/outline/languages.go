@@ -21,6 +21,8 @@ import (
 	"github.com/smacker/go-tree-sitter/swift"
 	"github.com/smacker/go-tree-sitter/typescript/tsx"
 	"github.com/smacker/go-tree-sitter/typescript/typescript"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 )
 
 // Language is one row of the language table.
@@ -47,7 +49,8 @@ type Language struct {
 	overloads bool   // a function and a field may share a name
 
 	read    func(*Outline, Trees) bool // readTree, if there is a grammar
-	grammar func() *sitter.Language
+	binding func() *sitter.Language
+	grammar func() *cst.Grammar
 	queries string // files under queries/; the language's name by default
 	query   func() *query
 }
@@ -55,22 +58,22 @@ type Language struct {
 func table() []*Language {
 	return []*Language{
 		{Name: "go", files: ".go", read: readGo, LineComment: "//"},
-		{Name: "python", files: ".py .pyi .pyw", grammar: python.GetLanguage, LineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
-		{Name: "typescript", files: ".ts .mts .cts", grammar: typescript.GetLanguage, LineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "tsx", files: ".tsx", grammar: tsx.GetLanguage, LineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "javascript", files: ".js .jsx .mjs .cjs", grammar: javascript.GetLanguage, LineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "rust", files: ".rs", grammar: rust.GetLanguage, LineComment: "//", FileIsModule: true, Shorthand: true},
-		{Name: "java", files: ".java", grammar: java.GetLanguage, LineComment: "//", overloads: true},
-		{Name: "c", files: ".c", grammar: c.GetLanguage, LineComment: "//"},
+		{Name: "python", files: ".py .pyi .pyw", binding: python.GetLanguage, LineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
+		{Name: "typescript", files: ".ts .mts .cts", binding: typescript.GetLanguage, LineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "tsx", files: ".tsx", binding: tsx.GetLanguage, LineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "javascript", files: ".js .jsx .mjs .cjs", binding: javascript.GetLanguage, LineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "rust", files: ".rs", binding: rust.GetLanguage, LineComment: "//", FileIsModule: true, Shorthand: true},
+		{Name: "java", files: ".java", binding: java.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "c", files: ".c", binding: c.GetLanguage, LineComment: "//"},
 		// A header may be either language, and the grammar of C++ reads both.
-		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", grammar: cpp.GetLanguage, LineComment: "//", queries: "c cpp", overloads: true},
-		{Name: "csharp", files: ".cs", grammar: csharp.GetLanguage, LineComment: "//"},
-		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", grammar: ruby.GetLanguage, LineComment: "#", Script: true},
-		{Name: "php", files: ".php", grammar: php.GetLanguage, LineComment: "//", overloads: true},
-		{Name: "kotlin", files: ".kt .kts", grammar: kotlin.GetLanguage, LineComment: "//", overloads: true},
-		{Name: "swift", files: ".swift", grammar: swift.GetLanguage, LineComment: "//", overloads: true},
-		{Name: "scala", files: ".scala .sc", grammar: scala.GetLanguage, LineComment: "//", Indented: true},
-		{Name: "bash", files: ".sh .bash", grammar: bash.GetLanguage, LineComment: "#", Verbatim: true, Script: true},
+		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", binding: cpp.GetLanguage, LineComment: "//", queries: "c cpp", overloads: true},
+		{Name: "csharp", files: ".cs", binding: csharp.GetLanguage, LineComment: "//"},
+		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", binding: ruby.GetLanguage, LineComment: "#", Script: true},
+		{Name: "php", files: ".php", binding: php.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "kotlin", files: ".kt .kts", binding: kotlin.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "swift", files: ".swift", binding: swift.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "scala", files: ".scala .sc", binding: scala.GetLanguage, LineComment: "//", Indented: true},
+		{Name: "bash", files: ".sh .bash", binding: bash.GetLanguage, LineComment: "#", Verbatim: true, Script: true},
 		{Name: "json", files: ".json .jsonc", read: readJSON, LineComment: "//", Data: true},
 		{Name: "yaml", files: ".yaml .yml", read: readYAML, LineComment: "#", Data: true, Indented: true, Verbatim: true},
 		{Name: "toml", files: ".toml cargo.lock", read: readTOML, LineComment: "#", Data: true},
@@ -83,13 +86,13 @@ func table() []*Language {
 var languagesByFile = sync.OnceValue(func() map[string]*Language {
 	byFile := map[string]*Language{}
 	for _, l := range table() {
-		if l.grammar != nil {
+		if l.binding != nil {
 			files := strings.Fields(l.queries)
 			if len(files) == 0 {
 				files = []string{l.Name}
 			}
 			l.read = readTree
-			l.grammar = sync.OnceValue(l.grammar)
+			l.grammar = sync.OnceValue(func() *cst.Grammar { return cst.NewGrammar(l.binding()) })
 			l.query = sync.OnceValue(func() *query { return compileQuery(l.grammar(), files) })
 		}
 		for _, file := range strings.Fields(l.files) {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strconv"
 
-	sitter "github.com/smacker/go-tree-sitter"
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 )
 
 // The limits past which a file has no outline.
@@ -27,7 +27,7 @@ const (
 // exists, so that one parse can serve other readers too. Either may be nil.
 type Trees struct {
 	Go     func(o *Outline, file GoFile)
-	Sitter func(o *Outline, root *sitter.Node)
+	Sitter func(o *Outline, root cst.Node)
 	// keepBodies says that other versions of a Go file are likely to follow.
 	keepBodies bool
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	sitter "github.com/smacker/go-tree-sitter"
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 )
 
 // queries/README.md explains the captures.
@@ -41,40 +41,29 @@ var subjects = []string{
 
 // mark is all that a query says about one node.
 type mark struct {
-	node    *sitter.Node
+	node    cst.Node
 	subject string
 	lead    int
-	pattern uint16 // of the subject: a later pattern overrides an earlier one
+	pattern int // of the subject: a later pattern overrides an earlier one
 
 	names, signature               []Span
 	owner, value, binds, docstring Span
-	inner, body, after, single     *sitter.Node
-	declarators                    []*sitter.Node
+	inner, body, after, single     cst.Node
+	declarators                    []cst.Node
 
 	commas, ordered, repeatable, payload, enumeration, exports, prototype bool
 }
 
-type captures struct {
-	marks        map[uintptr]*mark
-	literalSpans []Span
-}
-
 type query struct {
-	compiled *sitter.Query
-	names    []string
-	// conditions holds each pattern's #match? predicates. The binding's own
-	// filter compiles the expression again for every match.
-	conditions [][]condition
+	*cst.Query
+	literalKinds []string
 }
 
-type condition struct {
-	capture uint32
-	pattern *regexp.Regexp
-	want    bool
-}
+// literalLine is a pattern that is not run: it would make the query visit every node of a file.
+var literalLine = regexp.MustCompile(`(?m)^(.*) @literal$`)
 
 // compileQuery panics on a faulty query: they are embedded, and a test compiles each.
-func compileQuery(grammar *sitter.Language, files []string) *query {
+func compileQuery(grammar *cst.Grammar, files []string) *query {
 	var text []byte
 	for _, name := range files {
 		content, err := queryFiles.ReadFile("queries/" + name + ".scm")
@@ -83,41 +72,46 @@ func compileQuery(grammar *sitter.Language, files []string) *query {
 		}
 		text = append(text, content...)
 	}
-	compiled, err := sitter.NewQuery(text, grammar)
+	compiled, err := cst.NewQuery(grammar, literalLine.ReplaceAll(text, nil))
 	if err != nil {
 		panic(fmt.Sprintf("outline query %v: %v", files, err))
 	}
-	q := &query{compiled: compiled, conditions: make([][]condition, compiled.PatternCount())}
-	for id := range compiled.CaptureCount() {
-		q.names = append(q.names, compiled.CaptureNameForId(id))
-	}
-	for i := range compiled.PatternCount() {
-		for _, steps := range compiled.PredicatesForPattern(i) {
-			q.conditions[i] = append(q.conditions[i], condition{
-				capture: steps[1].ValueId,
-				pattern: regexp.MustCompile(compiled.StringValueForId(steps[2].ValueId)),
-				want:    compiled.StringValueForId(steps[0].ValueId) == "match?",
-			})
-		}
+	q := &query{Query: compiled}
+	for _, line := range literalLine.FindAllSubmatch(text, -1) {
+		q.literalKinds = append(q.literalKinds, strings.FieldsFunc(string(line[1]), func(r rune) bool { return !IsWord(byte(r)) })...)
 	}
 	return q
 }
 
-func (q *query) run(root *sitter.Node, src []byte) *captures {
-	found := &captures{marks: map[uintptr]*mark{}}
-	cursor := sitter.NewQueryCursor()
-	defer cursor.Close()
-	cursor.Exec(q.compiled, root)
-	for match, ok := cursor.NextMatch(); ok; match, ok = cursor.NextMatch() {
-		if q.holds(match, src) {
-			q.record(found, match)
+func (q *query) literalsIn(root cst.Node) (spans []Span) {
+	root.Walk(func(n cst.Node) bool {
+		isLiteral := n.IsNamed() && slices.Contains(q.literalKinds, n.Kind())
+		if isLiteral {
+			spans = append(spans, spanOf(n))
+		}
+		return !isLiteral
+	})
+	return outermost(spans)
+}
+
+// markOf returns what the query says about a node, or nil. Only the patterns that
+// start at the node or above it can say anything, so no function's body is searched.
+func (r treeReader) markOf(n cst.Node) *mark {
+	if n.IsNamed() && !r.asked[n] {
+		r.ask(n)
+		if m := r.marks[n]; m != nil {
+			m.names, m.signature = outermost(m.names), outermost(m.signature)
 		}
 	}
-	for _, m := range found.marks {
-		m.names, m.signature = outermost(m.names), outermost(m.signature)
+	return r.marks[n]
+}
+
+func (r treeReader) ask(n cst.Node) {
+	if n.Exists() && !r.asked[n] {
+		r.asked[n] = true
+		r.ask(n.Parent())
+		r.query.MatchesAt(n, r.Source, r.record)
 	}
-	found.literalSpans = outermost(found.literalSpans)
-	return found
 }
 
 // outermost sorts spans, and drops each that lies in another.
@@ -132,45 +126,29 @@ func outermost(spans []Span) []Span {
 	return kept
 }
 
-func (q *query) holds(match *sitter.QueryMatch, src []byte) bool {
-	for _, cond := range q.conditions[match.PatternIndex] {
-		for _, c := range match.Captures {
-			if c.Index == cond.capture && cond.pattern.Match(src[c.Node.StartByte():c.Node.EndByte()]) != cond.want {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-func (q *query) record(found *captures, match *sitter.QueryMatch) {
+func (r treeReader) record(pattern int, captures []cst.Capture) {
 	var m *mark
-	for _, c := range match.Captures {
-		name := q.names[c.Index]
-		if name == "literal" {
-			found.literalSpans = append(found.literalSpans, spanOf(c.Node))
-			return
-		}
-		if name != "about" && !slices.Contains(subjects, name) {
+	for _, c := range captures {
+		if c.Name != "about" && !slices.Contains(subjects, c.Name) {
 			continue
 		}
-		if m = found.marks[c.Node.ID()]; m == nil {
+		if m = r.marks[c.Node]; m == nil {
 			m = &mark{node: c.Node}
-			found.marks[c.Node.ID()] = m
+			r.marks[c.Node] = m
 		}
-		if name != "about" && match.PatternIndex >= m.pattern {
-			m.subject, m.pattern = name, match.PatternIndex
+		if c.Name != "about" && pattern >= m.pattern {
+			m.subject, m.pattern = c.Name, pattern
 		}
 	}
 	if m == nil {
 		return
 	}
-	for _, c := range match.Captures {
-		m.set(q.names[c.Index], c.Node)
+	for _, c := range captures {
+		m.set(c.Name, c.Node)
 	}
 }
 
-func (m *mark) set(capture string, n *sitter.Node) {
+func (m *mark) set(capture string, n cst.Node) {
 	switch capture {
 	case "name":
 		m.names = append(m.names, spanOf(n))

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	sitter "github.com/smacker/go-tree-sitter"
-
-	"github.com/agentmesh/agentmesh/semantic/internal/metered"
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 )
 
 // readTree outlines any language that has a tree-sitter grammar and a query.
@@ -17,40 +15,48 @@ func readTree(o *Outline, trees Trees) bool {
 	if nestsTooDeep(o.Source) {
 		return false
 	}
-	tree, _ := metered.Parse(o.Language.grammar(), o.Source, parseBudget(o.Source))
+	tree, _ := cst.Parse(o.Language.grammar(), o.Source, parseBudget(o.Source))
 	if tree == nil {
 		return false
 	}
 	defer tree.Close()
-	root := tree.RootNode()
+	root := tree.Root()
 	if exceedsLimits(root, maxNesting) {
 		return false
 	}
-
-	r := treeReader{Outline: o, captures: o.Language.query().run(root, o.Source)}
-	r.findErrors(root)
-	parts, broken := r.parts(children(root), "", 0)
-	o.Root.Broken = broken || root.IsError()
-	o.setRoot(parts)
-	o.qualify()
-	literals := r.literalSpans
-	o.literals = func() []Span { return literals }
+	o.describeTree(root)
 	if trees.Sitter != nil {
 		trees.Sitter(o, root)
 	}
 	return true
 }
 
+func (o *Outline) describeTree(root cst.Node) {
+	r := treeReader{Outline: o, query: o.Language.query(), marks: map[cst.Node]*mark{}, asked: map[cst.Node]bool{}}
+	r.findErrors(root)
+	parts, broken := r.parts(children(root), "", 0)
+	o.Root.Broken = broken || root.IsError()
+	o.setRoot(parts)
+	o.qualify()
+	literals := r.query.literalsIn(root)
+	o.literals = func() []Span { return literals }
+}
+
 func parseBudget(src []byte) uint64 { return parseCostPerByte*uint64(len(src)) + spareParseCost }
 
 // exceedsLimits guards the queries, whose time grows with the square of a tree's
 // depth and width. It does not look into nodes that are too short for either.
-func exceedsLimits(n *sitter.Node, depthLeft int) bool {
-	if span := spanOf(n); span.End-span.Start < maxNesting {
+func exceedsLimits(n cst.Node, depthLeft int) bool {
+	if n.End()-n.Start() < maxNesting {
 		return false
 	}
-	return depthLeft == 0 || n.ChildCount() > maxChildren ||
-		slices.ContainsFunc(children(n), func(child *sitter.Node) bool { return exceedsLimits(child, depthLeft-1) })
+	count := 0
+	for child := range n.Children() {
+		if count++; count > maxChildren || depthLeft == 0 || exceedsLimits(child, depthLeft-1) {
+			return true
+		}
+	}
+	return depthLeft == 0
 }
 
 // importSpelling evens out the ways to write one import.
@@ -58,57 +64,55 @@ var importSpelling = strings.NewReplacer("'", `"`, ";", "")
 
 type treeReader struct {
 	*Outline
-	*captures
+	query *query
+	marks map[cst.Node]*mark
+	asked map[cst.Node]bool // the nodes at which the query has run
 }
 
-func children(n *sitter.Node) []*sitter.Node {
-	// Child(i) walks from the first child each time; a cursor does not.
-	cursor := sitter.NewTreeCursor(n)
-	defer cursor.Close()
-	var nodes []*sitter.Node
-	for ok := cursor.GoToFirstChild(); ok; ok = cursor.GoToNextSibling() {
-		nodes = append(nodes, cursor.CurrentNode())
-	}
-	return nodes
-}
+func children(n cst.Node) []cst.Node { return slices.Collect(n.Children()) }
 
-func spanOf(n *sitter.Node) Span { return Span{int(n.StartByte()), int(n.EndByte())} }
+func spanOf(n cst.Node) Span { return Span{n.Start(), n.End()} }
 
-func isComment(n *sitter.Node) bool { return strings.HasSuffix(n.Type(), "comment") }
+func isComment(n cst.Node) bool { return strings.HasSuffix(n.Kind(), "comment") }
 
-func (r treeReader) findErrors(root *sitter.Node) {
-	for stack := []*sitter.Node{root}; len(stack) > 0; {
-		n := stack[len(stack)-1]
-		stack = stack[:len(stack)-1]
-		line := int(n.StartPoint().Row) + 1
+func (r treeReader) findErrors(root cst.Node) {
+	for _, n := range faultsIn(root) {
 		switch {
+		case r.Problem != nil:
+			r.Errors++
 		case n.IsMissing():
-			r.fail(line, fmt.Sprintf("missing %q", n.Type()))
+			r.fail(LineAt(r.Source, n.Start()), fmt.Sprintf("missing %q", n.Kind()))
 		case n.IsError():
-			start, end := trim(r.Source, int(n.StartByte()), int(n.EndByte()))
-			r.fail(line, fmt.Sprintf("cannot parse %.40q", r.Source[start:LineEnd(r.Source[:end], start)]))
-		case n.HasError():
-			pending := len(stack)
-			below := children(n)
-			for i := len(below) - 1; i >= 0; i-- {
-				if below[i].HasError() {
-					stack = append(stack, below[i])
-				}
-			}
-			if len(stack) == pending {
-				r.fail(int(n.EndPoint().Row)+1, "incomplete "+strings.ReplaceAll(n.Type(), "_", " "))
-			}
+			start, end := trim(r.Source, n.Start(), n.End())
+			r.fail(LineAt(r.Source, n.Start()), fmt.Sprintf("cannot parse %.40q", r.Source[start:LineEnd(r.Source[:end], start)]))
+		default:
+			r.fail(LineAt(r.Source, n.End()), "incomplete "+strings.ReplaceAll(n.Kind(), "_", " "))
 		}
 	}
 }
 
+// faultsIn lists the nodes that the parser skipped, made up or left incomplete.
+func faultsIn(root cst.Node) (faults []cst.Node) {
+	root.Walk(func(n cst.Node) bool {
+		if !n.HasError() {
+			return false
+		}
+		if !n.IsError() && slices.ContainsFunc(children(n), cst.Node.HasError) {
+			return true
+		}
+		faults = append(faults, n)
+		return false
+	})
+	return faults
+}
+
 // parts classifies the children of a list. broken reports an error between
 // members, after which the members themselves cannot be trusted.
-func (r treeReader) parts(nodes []*sitter.Node, container string, depth int) (parts []part, broken bool) {
+func (r treeReader) parts(nodes []cst.Node, container string, depth int) (parts []part, broken bool) {
 	parts = make([]part, 0, len(nodes))
 	for _, n := range nodes {
 		p := part{Span: spanOf(n)}
-		m := r.marks[n.ID()]
+		m := r.markOf(n)
 		switch {
 		case n.IsError():
 			broken = true
@@ -122,7 +126,7 @@ func (r treeReader) parts(nodes []*sitter.Node, container string, depth int) (pa
 			inner, innerBroken := r.parts(children(n), container, depth)
 			parts, broken = append(parts, inner...), broken || innerBroken
 			continue
-		case (m != nil && m.subject == "continuation" || n.Type() == "heredoc_body") && len(parts) > 0:
+		case (m != nil && m.subject == "continuation" || n.Kind() == "heredoc_body") && len(parts) > 0:
 			parts[len(parts)-1].End = p.End
 			continue
 		default:
@@ -138,21 +142,21 @@ func (r treeReader) parts(nodes []*sitter.Node, container string, depth int) (pa
 // extent mends the span of an import or a package clause, into
 // which some grammars take the comment of the next declaration, and of a label,
 // which leaves out its colon.
-func (r treeReader) extent(n *sitter.Node, m *mark) Span {
+func (r treeReader) extent(n cst.Node, m *mark) Span {
 	span := spanOf(n)
 	switch {
 	case m == nil:
 	case m.subject == "label" && bytes.HasPrefix(r.Source[span.End:], []byte(":")):
 		span.End++
 	case m.subject == "import" || m.subject == "preamble":
-		for i := int(n.ChildCount()) - 1; i > 0 && isComment(n.Child(i)); i-- {
-			span.End = int(n.Child(i - 1).EndByte())
+		for rest := children(n); len(rest) > 1 && isComment(rest[len(rest)-1]); rest = rest[:len(rest)-1] {
+			span.End = rest[len(rest)-2].End()
 		}
 	}
 	return span
 }
 
-func (r treeReader) member(n *sitter.Node, span Span, container string, depth int) *Node {
+func (r treeReader) member(n cst.Node, span Span, container string, depth int) *Node {
 	m := r.unwrap(n)
 	if m == nil || m.subject == "" {
 		if container == "import" {
@@ -172,16 +176,16 @@ func (r treeReader) member(n *sitter.Node, span Span, container string, depth in
 }
 
 // unwrap looks through export statements, decorators and templates for the declaration inside.
-func (r treeReader) unwrap(n *sitter.Node) *mark {
-	m := r.marks[n.ID()]
+func (r treeReader) unwrap(n cst.Node) *mark {
+	m := r.markOf(n)
 	var signature []Span
 	for range maxDepth {
-		if m == nil || m.inner == nil || m.subject != "" {
+		if m == nil || !m.inner.Exists() || m.subject != "" {
 			break
 		}
 		ordered := m.ordered
 		signature = append(signature, m.signature...)
-		if m = r.marks[m.inner.ID()]; m != nil {
+		if m = r.markOf(m.inner); m != nil {
 			m.ordered = m.ordered || ordered
 		}
 	}
@@ -226,9 +230,9 @@ func (r treeReader) describe(m *mark, whole Span) *Node {
 		}
 		node.Role, node.Key = Import, "import "+node.Key
 	case "preamble":
-		node.Role, node.Key = Preamble, "<"+m.node.Type()+">"
+		node.Role, node.Key = Preamble, "<"+m.node.Kind()+">"
 	case "group":
-		node.Role, node.Key, node.Repeatable = Group, "<"+m.node.Type()+">"+node.Key, true
+		node.Role, node.Key, node.Repeatable = Group, "<"+m.node.Kind()+">"+node.Key, true
 	case "label":
 		node.Role, node.Ordered = Label, true
 	case "item":
@@ -300,42 +304,42 @@ func (r treeReader) fillMembers(node *Node, m *mark, depth int) {
 }
 
 // locate finds the extent of a declaration's list, and the nodes in it.
-func (r treeReader) locate(m *mark) (*List, []*sitter.Node) {
-	var nodes []*sitter.Node
+func (r treeReader) locate(m *mark) (*List, []cst.Node) {
+	var nodes []cst.Node
 	var span Span
 	switch {
-	case m.single != nil:
+	case m.single.Exists():
 		span = spanOf(m.single)
-		return &List{Open: span.Start, Start: span.Start, End: span.End, Close: span.End, Single: true}, []*sitter.Node{m.single}
-	case m.body != nil:
+		return &List{Open: span.Start, Start: span.Start, End: span.End, Close: span.End, Single: true}, []cst.Node{m.single}
+	case m.body.Exists():
 		nodes, span = children(m.body), spanOf(m.body)
-	case m.after != nil:
-		span = Span{int(m.after.EndByte()), int(m.node.EndByte())}
+	case m.after.Exists():
+		span = Span{m.after.End(), m.node.End()}
 		for _, n := range children(m.node) {
-			if int(n.StartByte()) >= span.Start {
+			if n.Start() >= span.Start {
 				nodes = append(nodes, n)
 			}
 		}
 	default:
 		return nil, nil
 	}
-	if last := len(nodes) - 1; last > 0 && isBracketPair(nodes[0].Type(), nodes[last].Type()) {
+	if last := len(nodes) - 1; last > 0 && isBracketPair(nodes[0].Kind(), nodes[last].Kind()) {
 		open, closing := spanOf(nodes[0]), spanOf(nodes[last])
 		return &List{Open: open.Start, Start: open.End, End: closing.Start, Close: closing.End}, nodes[1:last]
 	}
-	if last := len(nodes) - 1; last >= 0 && nodes[last].Type() == "#endif" {
-		nodes, span.End = nodes[:last], int(nodes[last].StartByte())
+	if last := len(nodes) - 1; last >= 0 && nodes[last].Kind() == "#endif" {
+		nodes, span.End = nodes[:last], nodes[last].Start()
 	}
-	if m.body != nil && len(nodes) > 0 && nodes[0].Type() == ":" {
-		nodes, span.Start = nodes[1:], int(nodes[0].EndByte())
-	} else if m.body != nil {
+	if m.body.Exists() && len(nodes) > 0 && nodes[0].Kind() == ":" {
+		nodes, span.Start = nodes[1:], nodes[0].End()
+	} else if m.body.Exists() {
 		// A grammar puts the comments above the first member outside of a body without brackets.
-		before := m.body.PrevSibling()
-		for ; before != nil && isComment(before); before = before.PrevSibling() {
-			nodes = append([]*sitter.Node{before}, nodes...)
+		before := m.body.Previous()
+		for ; before.Exists() && isComment(before); before = before.Previous() {
+			nodes = append([]cst.Node{before}, nodes...)
 		}
-		if before != nil {
-			span.Start = int(before.EndByte())
+		if before.Exists() {
+			span.Start = before.End()
 		}
 	} else if m.subject == "import" {
 		span.Start, _ = trim(r.Source, span.Start, span.End)
@@ -358,8 +362,8 @@ func (r treeReader) orderVariants(enum *Node, m *mark) {
 	if numbered && m.payload {
 		// Variants with data have no number, unless an attribute asks for one.
 		numbered = false
-		for a := m.node.PrevNamedSibling(); a != nil && (isComment(a) || a.Type() == "attribute_item"); a = a.PrevNamedSibling() {
-			text := r.Source[a.StartByte():a.EndByte()]
+		for a := m.node.Previous(); a.Exists() && (isComment(a) || a.Kind() == "attribute_item"); a = a.Previous() {
+			text := r.Source[a.Start():a.End()]
 			numbered = numbered || bytes.Contains(text, []byte("Ord")) || bytes.Contains(text, []byte("repr("))
 		}
 	}
