@@ -65,6 +65,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.NodeService":        {anyToken: "Status", anOperator: "Invite"},
 	"agentmesh.v1.OrientationService": {aSession: "Orient SelectWork RecordDeviation"},
 	"agentmesh.v1.OversightService":   {anAgent: "GetOrientation", aReviewer: "ListEscalations GetEscalation Decide GetSubmission ApproveSubmission Audit"},
+	"agentmesh.v1.PlanService":        {anAgent: "GetWork ImportWork GetBoard WatchPlan ClaimWork RenewLease ReleaseWork AppendTranscript", aReviewer: "EditWork RetryWork CancelWork GetTranscript SetPaused"},
 	"agentmesh.v1.QueryService":       {anAgent: "FindContext SearchText Outline ReadLines SymbolHistory Impact CodeMap", aSession: "WatchDependencies"},
 	"agentmesh.v1.QueueService":       {anAgent: "GetQueue"},
 	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Offer Events"},

@@ -56,6 +56,13 @@ var rules = map[string]credential{
 	"/agentmesh.v1.WorkService/CreateWork":          agentToken,
 	"/agentmesh.v1.WorkService/ListWork":            agentToken,
 
+	"/agentmesh.v1.PlanService/":              agentToken,
+	"/agentmesh.v1.PlanService/EditWork":      reviewerToken,
+	"/agentmesh.v1.PlanService/RetryWork":     reviewerToken,
+	"/agentmesh.v1.PlanService/CancelWork":    reviewerToken,
+	"/agentmesh.v1.PlanService/GetTranscript": reviewerToken,
+	"/agentmesh.v1.PlanService/SetPaused":     reviewerToken,
+
 	"/agentmesh.v1.NodeService/Status": agentToken,
 	"/agentmesh.v1.NodeService/Invite": operatorToken,
 }

@@ -111,6 +111,7 @@ func New(cfg Config) *Server {
 	agentmeshv1.RegisterOrientationServiceServer(s.grpc, orientationService{Server: s})
 	agentmeshv1.RegisterOversightServiceServer(s.grpc, oversightService{Server: s})
 	agentmeshv1.RegisterWorkServiceServer(s.grpc, workService{Server: s})
+	agentmeshv1.RegisterPlanServiceServer(s.grpc, planService{Server: s})
 	agentmeshv1.RegisterTokenServiceServer(s.grpc, tokenService{Server: s})
 	agentmeshv1.RegisterSessionServiceServer(s.grpc, sessionService{Server: s})
 	agentmeshv1.RegisterFolderServiceServer(s.grpc, folderService{Server: s})

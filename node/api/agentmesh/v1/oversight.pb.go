@@ -1622,7 +1622,29 @@ type Work struct {
 	AcceptedBy string   `protobuf:"bytes,16,opt,name=accepted_by,json=acceptedBy,proto3" json:"accepted_by,omitempty"`
 	ClosedBy   string   `protobuf:"bytes,17,opt,name=closed_by,json=closedBy,proto3" json:"closed_by,omitempty"`
 	// A hash of the item, its landings with their evidence, and the policy.
-	Receipt       string `protobuf:"bytes,18,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	Receipt string `protobuf:"bytes,18,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// What to do, beyond the title. It is the words of created_by, who may be an agent.
+	Body string `protobuf:"bytes,19,opt,name=body,proto3" json:"body,omitempty"`
+	// The items that must land before it starts.
+	After []string `protobuf:"bytes,20,rep,name=after,proto3" json:"after,omitempty"`
+	// The higher goes first.
+	Priority int32 `protobuf:"varint,21,opt,name=priority,proto3" json:"priority,omitempty"`
+	// A capability that the worker must have.
+	Needs string `protobuf:"bytes,22,opt,name=needs,proto3" json:"needs,omitempty"`
+	// The item that it is a part of. A part starts once its parent has landed or is split.
+	Parent string      `protobuf:"bytes,23,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parts  []string    `protobuf:"bytes,24,rep,name=parts,proto3" json:"parts,omitempty"`
+	Limits *WorkLimits `protobuf:"bytes,25,opt,name=limits,proto3" json:"limits,omitempty"`
+	// What its attempts and its parts' have reported, in US dollars.
+	Cost float64 `protobuf:"fixed64,26,opt,name=cost,proto3" json:"cost,omitempty"`
+	// ready, blocked (by other items), working, waiting (for a person), landed or cancelled.
+	Stage string `protobuf:"bytes,27,opt,name=stage,proto3" json:"stage,omitempty"`
+	// One line on why it is blocked or waiting, or on what its agent is doing.
+	Detail string `protobuf:"bytes,28,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Oldest first. A listing has only the latest.
+	Attempts []*Attempt `protobuf:"bytes,29,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	// What a person said on having it tried again.
+	RetryNote     string `protobuf:"bytes,30,opt,name=retry_note,json=retryNote,proto3" json:"retry_note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1783,6 +1805,354 @@ func (x *Work) GetReceipt() string {
 	return ""
 }
 
+func (x *Work) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *Work) GetAfter() []string {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Work) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Work) GetNeeds() string {
+	if x != nil {
+		return x.Needs
+	}
+	return ""
+}
+
+func (x *Work) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Work) GetParts() []string {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Work) GetLimits() *WorkLimits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Work) GetCost() float64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Work) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *Work) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Work) GetAttempts() []*Attempt {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+func (x *Work) GetRetryNote() string {
+	if x != nil {
+		return x.RetryNote
+	}
+	return ""
+}
+
+// WorkLimits says when an item stops being tried, and waits for a person. A retry grants them afresh.
+type WorkLimits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Failed attempts. Zero leaves it to the first worker, and else means 3.
+	MaxAttempts uint32 `protobuf:"varint,1,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	// In US dollars, for the item with all its parts. Zero leaves it to the first worker, and else means no limit.
+	MaxCost       float64 `protobuf:"fixed64,2,opt,name=max_cost,json=maxCost,proto3" json:"max_cost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkLimits) Reset() {
+	*x = WorkLimits{}
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkLimits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkLimits) ProtoMessage() {}
+
+func (x *WorkLimits) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkLimits.ProtoReflect.Descriptor instead.
+func (*WorkLimits) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WorkLimits) GetMaxAttempts() uint32 {
+	if x != nil {
+		return x.MaxAttempts
+	}
+	return 0
+}
+
+func (x *WorkLimits) GetMaxCost() float64 {
+	if x != nil {
+		return x.MaxCost
+	}
+	return 0
+}
+
+// Attempt is one worker's try at an item.
+type Attempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From 1. It is the lease's fence: only the item's latest attempt can land, and only until it ends.
+	Number   uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Agent    string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
+	Identity string `protobuf:"bytes,3,opt,name=identity,proto3" json:"identity,omitempty"`
+	NodeId   string `protobuf:"bytes,4,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// The changeset that landed, or else the latest that its token opened.
+	ChangesetId string `protobuf:"bytes,5,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	StartedAt   string `protobuf:"bytes,6,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt     string `protobuf:"bytes,7,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Empty while it runs. Then landed, one of ReleaseWorkRequest's, lost (its lease ran out) or cancelled.
+	Outcome  string           `protobuf:"bytes,8,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Reason   string           `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
+	Progress *AttemptProgress `protobuf:"bytes,10,opt,name=progress,proto3" json:"progress,omitempty"`
+	// What it landed as.
+	Version       string `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
+	Commit        string `protobuf:"bytes,12,opt,name=commit,proto3" json:"commit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attempt) Reset() {
+	*x = Attempt{}
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attempt) ProtoMessage() {}
+
+func (x *Attempt) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
+func (*Attempt) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *Attempt) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Attempt) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *Attempt) GetIdentity() string {
+	if x != nil {
+		return x.Identity
+	}
+	return ""
+}
+
+func (x *Attempt) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *Attempt) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *Attempt) GetStartedAt() string {
+	if x != nil {
+		return x.StartedAt
+	}
+	return ""
+}
+
+func (x *Attempt) GetEndedAt() string {
+	if x != nil {
+		return x.EndedAt
+	}
+	return ""
+}
+
+func (x *Attempt) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *Attempt) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Attempt) GetProgress() *AttemptProgress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *Attempt) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Attempt) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+// AttemptProgress is a worker's report. Each replaces the one before, except that the totals never fall.
+type AttemptProgress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The attempt's totals so far. The cost is in US dollars.
+	Turns uint32  `protobuf:"varint,1,opt,name=turns,proto3" json:"turns,omitempty"`
+	Cost  float64 `protobuf:"fixed64,2,opt,name=cost,proto3" json:"cost,omitempty"`
+	// One line on what the agent is doing.
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Where its unlanded work is, on the worker's machine. Report it at once, so that it is known if the worker dies.
+	Folder        string `protobuf:"bytes,4,opt,name=folder,proto3" json:"folder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttemptProgress) Reset() {
+	*x = AttemptProgress{}
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttemptProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttemptProgress) ProtoMessage() {}
+
+func (x *AttemptProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttemptProgress.ProtoReflect.Descriptor instead.
+func (*AttemptProgress) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AttemptProgress) GetTurns() uint32 {
+	if x != nil {
+		return x.Turns
+	}
+	return 0
+}
+
+func (x *AttemptProgress) GetCost() float64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *AttemptProgress) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *AttemptProgress) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
 type CreateWorkRequest struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Codebase        string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
@@ -1794,13 +2164,21 @@ type CreateWorkRequest struct {
 	Link            string                 `protobuf:"bytes,7,opt,name=link,proto3" json:"link,omitempty"`
 	NeedsLink       bool                   `protobuf:"varint,8,opt,name=needs_link,json=needsLink,proto3" json:"needs_link,omitempty"`
 	NeedsReadiness  bool                   `protobuf:"varint,9,opt,name=needs_readiness,json=needsReadiness,proto3" json:"needs_readiness,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// See Work for these.
+	Body     string   `protobuf:"bytes,10,opt,name=body,proto3" json:"body,omitempty"`
+	After    []string `protobuf:"bytes,11,rep,name=after,proto3" json:"after,omitempty"`
+	Priority int32    `protobuf:"varint,12,opt,name=priority,proto3" json:"priority,omitempty"`
+	Needs    string   `protobuf:"bytes,13,opt,name=needs,proto3" json:"needs,omitempty"`
+	// A part stays inside its parent's targets and limits, and takes from it what it does not set.
+	Parent        string      `protobuf:"bytes,14,opt,name=parent,proto3" json:"parent,omitempty"`
+	Limits        *WorkLimits `protobuf:"bytes,15,opt,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateWorkRequest) Reset() {
 	*x = CreateWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1812,7 +2190,7 @@ func (x *CreateWorkRequest) String() string {
 func (*CreateWorkRequest) ProtoMessage() {}
 
 func (x *CreateWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1825,7 +2203,7 @@ func (x *CreateWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWorkRequest.ProtoReflect.Descriptor instead.
 func (*CreateWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{20}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CreateWorkRequest) GetCodebase() string {
@@ -1891,6 +2269,48 @@ func (x *CreateWorkRequest) GetNeedsReadiness() bool {
 	return false
 }
 
+func (x *CreateWorkRequest) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *CreateWorkRequest) GetAfter() []string {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *CreateWorkRequest) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *CreateWorkRequest) GetNeeds() string {
+	if x != nil {
+		return x.Needs
+	}
+	return ""
+}
+
+func (x *CreateWorkRequest) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *CreateWorkRequest) GetLimits() *WorkLimits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 type ListWorkRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
@@ -1902,7 +2322,7 @@ type ListWorkRequest struct {
 
 func (x *ListWorkRequest) Reset() {
 	*x = ListWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1914,7 +2334,7 @@ func (x *ListWorkRequest) String() string {
 func (*ListWorkRequest) ProtoMessage() {}
 
 func (x *ListWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1927,7 +2347,7 @@ func (x *ListWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{21}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListWorkRequest) GetCodebase() string {
@@ -1953,7 +2373,7 @@ type ListWorkResponse struct {
 
 func (x *ListWorkResponse) Reset() {
 	*x = ListWorkResponse{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2385,7 @@ func (x *ListWorkResponse) String() string {
 func (*ListWorkResponse) ProtoMessage() {}
 
 func (x *ListWorkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2398,7 @@ func (x *ListWorkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{22}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListWorkResponse) GetItems() []*Work {
@@ -1999,7 +2419,7 @@ type AuthorizeWorkRequest struct {
 
 func (x *AuthorizeWorkRequest) Reset() {
 	*x = AuthorizeWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2431,7 @@ func (x *AuthorizeWorkRequest) String() string {
 func (*AuthorizeWorkRequest) ProtoMessage() {}
 
 func (x *AuthorizeWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2444,7 @@ func (x *AuthorizeWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeWorkRequest.ProtoReflect.Descriptor instead.
 func (*AuthorizeWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{23}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AuthorizeWorkRequest) GetCodebase() string {
@@ -2059,7 +2479,7 @@ type AcceptWorkRequest struct {
 
 func (x *AcceptWorkRequest) Reset() {
 	*x = AcceptWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2071,7 +2491,7 @@ func (x *AcceptWorkRequest) String() string {
 func (*AcceptWorkRequest) ProtoMessage() {}
 
 func (x *AcceptWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2084,7 +2504,7 @@ func (x *AcceptWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptWorkRequest.ProtoReflect.Descriptor instead.
 func (*AcceptWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{24}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AcceptWorkRequest) GetCodebase() string {
@@ -2119,7 +2539,7 @@ type CloseWorkRequest struct {
 
 func (x *CloseWorkRequest) Reset() {
 	*x = CloseWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2131,7 +2551,7 @@ func (x *CloseWorkRequest) String() string {
 func (*CloseWorkRequest) ProtoMessage() {}
 
 func (x *CloseWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2144,7 +2564,7 @@ func (x *CloseWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseWorkRequest.ProtoReflect.Descriptor instead.
 func (*CloseWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{25}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CloseWorkRequest) GetCodebase() string {
@@ -2315,7 +2735,7 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\x06detail\x18\t \x01(\tR\x06detail\x12 \n" +
 	"\vescalations\x18\n" +
 	" \x03(\tR\vescalations\x129\n" +
-	"\bevidence\x18\v \x01(\v2\x1d.agentmesh.v1.EvidenceSummaryR\bevidence\"\x8b\x04\n" +
+	"\bevidence\x18\v \x01(\v2\x1d.agentmesh.v1.EvidenceSummaryR\bevidence\"\xdb\x06\n" +
 	"\x04Work\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bcodebase\x18\x02 \x01(\tR\bcodebase\x12\x14\n" +
@@ -2340,7 +2760,44 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\vaccepted_by\x18\x10 \x01(\tR\n" +
 	"acceptedBy\x12\x1b\n" +
 	"\tclosed_by\x18\x11 \x01(\tR\bclosedBy\x12\x18\n" +
-	"\areceipt\x18\x12 \x01(\tR\areceipt\"\x9b\x02\n" +
+	"\areceipt\x18\x12 \x01(\tR\areceipt\x12\x12\n" +
+	"\x04body\x18\x13 \x01(\tR\x04body\x12\x14\n" +
+	"\x05after\x18\x14 \x03(\tR\x05after\x12\x1a\n" +
+	"\bpriority\x18\x15 \x01(\x05R\bpriority\x12\x14\n" +
+	"\x05needs\x18\x16 \x01(\tR\x05needs\x12\x16\n" +
+	"\x06parent\x18\x17 \x01(\tR\x06parent\x12\x14\n" +
+	"\x05parts\x18\x18 \x03(\tR\x05parts\x120\n" +
+	"\x06limits\x18\x19 \x01(\v2\x18.agentmesh.v1.WorkLimitsR\x06limits\x12\x12\n" +
+	"\x04cost\x18\x1a \x01(\x01R\x04cost\x12\x14\n" +
+	"\x05stage\x18\x1b \x01(\tR\x05stage\x12\x16\n" +
+	"\x06detail\x18\x1c \x01(\tR\x06detail\x121\n" +
+	"\battempts\x18\x1d \x03(\v2\x15.agentmesh.v1.AttemptR\battempts\x12\x1d\n" +
+	"\n" +
+	"retry_note\x18\x1e \x01(\tR\tretryNote\"J\n" +
+	"\n" +
+	"WorkLimits\x12!\n" +
+	"\fmax_attempts\x18\x01 \x01(\rR\vmaxAttempts\x12\x19\n" +
+	"\bmax_cost\x18\x02 \x01(\x01R\amaxCost\"\xe8\x02\n" +
+	"\aAttempt\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
+	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x1a\n" +
+	"\bidentity\x18\x03 \x01(\tR\bidentity\x12\x17\n" +
+	"\anode_id\x18\x04 \x01(\tR\x06nodeId\x12!\n" +
+	"\fchangeset_id\x18\x05 \x01(\tR\vchangesetId\x12\x1d\n" +
+	"\n" +
+	"started_at\x18\x06 \x01(\tR\tstartedAt\x12\x19\n" +
+	"\bended_at\x18\a \x01(\tR\aendedAt\x12\x18\n" +
+	"\aoutcome\x18\b \x01(\tR\aoutcome\x12\x16\n" +
+	"\x06reason\x18\t \x01(\tR\x06reason\x129\n" +
+	"\bprogress\x18\n" +
+	" \x01(\v2\x1d.agentmesh.v1.AttemptProgressR\bprogress\x12\x18\n" +
+	"\aversion\x18\v \x01(\tR\aversion\x12\x16\n" +
+	"\x06commit\x18\f \x01(\tR\x06commit\"k\n" +
+	"\x0fAttemptProgress\x12\x14\n" +
+	"\x05turns\x18\x01 \x01(\rR\x05turns\x12\x12\n" +
+	"\x04cost\x18\x02 \x01(\x01R\x04cost\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x16\n" +
+	"\x06folder\x18\x04 \x01(\tR\x06folder\"\xc1\x03\n" +
 	"\x11CreateWorkRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x14\n" +
@@ -2352,7 +2809,14 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\x04link\x18\a \x01(\tR\x04link\x12\x1d\n" +
 	"\n" +
 	"needs_link\x18\b \x01(\bR\tneedsLink\x12'\n" +
-	"\x0fneeds_readiness\x18\t \x01(\bR\x0eneedsReadiness\"?\n" +
+	"\x0fneeds_readiness\x18\t \x01(\bR\x0eneedsReadiness\x12\x12\n" +
+	"\x04body\x18\n" +
+	" \x01(\tR\x04body\x12\x14\n" +
+	"\x05after\x18\v \x03(\tR\x05after\x12\x1a\n" +
+	"\bpriority\x18\f \x01(\x05R\bpriority\x12\x14\n" +
+	"\x05needs\x18\r \x01(\tR\x05needs\x12\x16\n" +
+	"\x06parent\x18\x0e \x01(\tR\x06parent\x120\n" +
+	"\x06limits\x18\x0f \x01(\v2\x18.agentmesh.v1.WorkLimitsR\x06limits\"?\n" +
 	"\x0fListWorkRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\"<\n" +
@@ -2404,7 +2868,7 @@ func file_agentmesh_v1_oversight_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_oversight_proto_rawDescData
 }
 
-var file_agentmesh_v1_oversight_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_agentmesh_v1_oversight_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_agentmesh_v1_oversight_proto_goTypes = []any{
 	(*OrientRequest)(nil),            // 0: agentmesh.v1.OrientRequest
 	(*GetOrientationRequest)(nil),    // 1: agentmesh.v1.GetOrientationRequest
@@ -2426,12 +2890,15 @@ var file_agentmesh_v1_oversight_proto_goTypes = []any{
 	(*AuditResponse)(nil),            // 17: agentmesh.v1.AuditResponse
 	(*AuditEntry)(nil),               // 18: agentmesh.v1.AuditEntry
 	(*Work)(nil),                     // 19: agentmesh.v1.Work
-	(*CreateWorkRequest)(nil),        // 20: agentmesh.v1.CreateWorkRequest
-	(*ListWorkRequest)(nil),          // 21: agentmesh.v1.ListWorkRequest
-	(*ListWorkResponse)(nil),         // 22: agentmesh.v1.ListWorkResponse
-	(*AuthorizeWorkRequest)(nil),     // 23: agentmesh.v1.AuthorizeWorkRequest
-	(*AcceptWorkRequest)(nil),        // 24: agentmesh.v1.AcceptWorkRequest
-	(*CloseWorkRequest)(nil),         // 25: agentmesh.v1.CloseWorkRequest
+	(*WorkLimits)(nil),               // 20: agentmesh.v1.WorkLimits
+	(*Attempt)(nil),                  // 21: agentmesh.v1.Attempt
+	(*AttemptProgress)(nil),          // 22: agentmesh.v1.AttemptProgress
+	(*CreateWorkRequest)(nil),        // 23: agentmesh.v1.CreateWorkRequest
+	(*ListWorkRequest)(nil),          // 24: agentmesh.v1.ListWorkRequest
+	(*ListWorkResponse)(nil),         // 25: agentmesh.v1.ListWorkResponse
+	(*AuthorizeWorkRequest)(nil),     // 26: agentmesh.v1.AuthorizeWorkRequest
+	(*AcceptWorkRequest)(nil),        // 27: agentmesh.v1.AcceptWorkRequest
+	(*CloseWorkRequest)(nil),         // 28: agentmesh.v1.CloseWorkRequest
 }
 var file_agentmesh_v1_oversight_proto_depIdxs = []int32{
 	19, // 0: agentmesh.v1.Orientation.work:type_name -> agentmesh.v1.Work
@@ -2442,42 +2909,46 @@ var file_agentmesh_v1_oversight_proto_depIdxs = []int32{
 	14, // 5: agentmesh.v1.Submission.evidence:type_name -> agentmesh.v1.EvidenceSummary
 	18, // 6: agentmesh.v1.AuditResponse.entries:type_name -> agentmesh.v1.AuditEntry
 	14, // 7: agentmesh.v1.AuditEntry.evidence:type_name -> agentmesh.v1.EvidenceSummary
-	19, // 8: agentmesh.v1.ListWorkResponse.items:type_name -> agentmesh.v1.Work
-	0,  // 9: agentmesh.v1.OrientationService.Orient:input_type -> agentmesh.v1.OrientRequest
-	5,  // 10: agentmesh.v1.OrientationService.SelectWork:input_type -> agentmesh.v1.SelectWorkRequest
-	6,  // 11: agentmesh.v1.OrientationService.RecordDeviation:input_type -> agentmesh.v1.RecordDeviationRequest
-	1,  // 12: agentmesh.v1.OversightService.GetOrientation:input_type -> agentmesh.v1.GetOrientationRequest
-	8,  // 13: agentmesh.v1.OversightService.ListEscalations:input_type -> agentmesh.v1.ListEscalationsRequest
-	10, // 14: agentmesh.v1.OversightService.GetEscalation:input_type -> agentmesh.v1.GetEscalationRequest
-	11, // 15: agentmesh.v1.OversightService.Decide:input_type -> agentmesh.v1.DecideRequest
-	12, // 16: agentmesh.v1.OversightService.GetSubmission:input_type -> agentmesh.v1.GetSubmissionRequest
-	15, // 17: agentmesh.v1.OversightService.ApproveSubmission:input_type -> agentmesh.v1.ApproveSubmissionRequest
-	16, // 18: agentmesh.v1.OversightService.Audit:input_type -> agentmesh.v1.AuditRequest
-	20, // 19: agentmesh.v1.WorkService.CreateWork:input_type -> agentmesh.v1.CreateWorkRequest
-	21, // 20: agentmesh.v1.WorkService.ListWork:input_type -> agentmesh.v1.ListWorkRequest
-	23, // 21: agentmesh.v1.WorkService.AuthorizeWork:input_type -> agentmesh.v1.AuthorizeWorkRequest
-	24, // 22: agentmesh.v1.WorkService.AcceptWork:input_type -> agentmesh.v1.AcceptWorkRequest
-	25, // 23: agentmesh.v1.WorkService.CloseWork:input_type -> agentmesh.v1.CloseWorkRequest
-	2,  // 24: agentmesh.v1.OrientationService.Orient:output_type -> agentmesh.v1.Orientation
-	2,  // 25: agentmesh.v1.OrientationService.SelectWork:output_type -> agentmesh.v1.Orientation
-	7,  // 26: agentmesh.v1.OrientationService.RecordDeviation:output_type -> agentmesh.v1.Escalation
-	2,  // 27: agentmesh.v1.OversightService.GetOrientation:output_type -> agentmesh.v1.Orientation
-	9,  // 28: agentmesh.v1.OversightService.ListEscalations:output_type -> agentmesh.v1.ListEscalationsResponse
-	7,  // 29: agentmesh.v1.OversightService.GetEscalation:output_type -> agentmesh.v1.Escalation
-	7,  // 30: agentmesh.v1.OversightService.Decide:output_type -> agentmesh.v1.Escalation
-	13, // 31: agentmesh.v1.OversightService.GetSubmission:output_type -> agentmesh.v1.Submission
-	7,  // 32: agentmesh.v1.OversightService.ApproveSubmission:output_type -> agentmesh.v1.Escalation
-	17, // 33: agentmesh.v1.OversightService.Audit:output_type -> agentmesh.v1.AuditResponse
-	19, // 34: agentmesh.v1.WorkService.CreateWork:output_type -> agentmesh.v1.Work
-	22, // 35: agentmesh.v1.WorkService.ListWork:output_type -> agentmesh.v1.ListWorkResponse
-	19, // 36: agentmesh.v1.WorkService.AuthorizeWork:output_type -> agentmesh.v1.Work
-	19, // 37: agentmesh.v1.WorkService.AcceptWork:output_type -> agentmesh.v1.Work
-	19, // 38: agentmesh.v1.WorkService.CloseWork:output_type -> agentmesh.v1.Work
-	24, // [24:39] is the sub-list for method output_type
-	9,  // [9:24] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	20, // 8: agentmesh.v1.Work.limits:type_name -> agentmesh.v1.WorkLimits
+	21, // 9: agentmesh.v1.Work.attempts:type_name -> agentmesh.v1.Attempt
+	22, // 10: agentmesh.v1.Attempt.progress:type_name -> agentmesh.v1.AttemptProgress
+	20, // 11: agentmesh.v1.CreateWorkRequest.limits:type_name -> agentmesh.v1.WorkLimits
+	19, // 12: agentmesh.v1.ListWorkResponse.items:type_name -> agentmesh.v1.Work
+	0,  // 13: agentmesh.v1.OrientationService.Orient:input_type -> agentmesh.v1.OrientRequest
+	5,  // 14: agentmesh.v1.OrientationService.SelectWork:input_type -> agentmesh.v1.SelectWorkRequest
+	6,  // 15: agentmesh.v1.OrientationService.RecordDeviation:input_type -> agentmesh.v1.RecordDeviationRequest
+	1,  // 16: agentmesh.v1.OversightService.GetOrientation:input_type -> agentmesh.v1.GetOrientationRequest
+	8,  // 17: agentmesh.v1.OversightService.ListEscalations:input_type -> agentmesh.v1.ListEscalationsRequest
+	10, // 18: agentmesh.v1.OversightService.GetEscalation:input_type -> agentmesh.v1.GetEscalationRequest
+	11, // 19: agentmesh.v1.OversightService.Decide:input_type -> agentmesh.v1.DecideRequest
+	12, // 20: agentmesh.v1.OversightService.GetSubmission:input_type -> agentmesh.v1.GetSubmissionRequest
+	15, // 21: agentmesh.v1.OversightService.ApproveSubmission:input_type -> agentmesh.v1.ApproveSubmissionRequest
+	16, // 22: agentmesh.v1.OversightService.Audit:input_type -> agentmesh.v1.AuditRequest
+	23, // 23: agentmesh.v1.WorkService.CreateWork:input_type -> agentmesh.v1.CreateWorkRequest
+	24, // 24: agentmesh.v1.WorkService.ListWork:input_type -> agentmesh.v1.ListWorkRequest
+	26, // 25: agentmesh.v1.WorkService.AuthorizeWork:input_type -> agentmesh.v1.AuthorizeWorkRequest
+	27, // 26: agentmesh.v1.WorkService.AcceptWork:input_type -> agentmesh.v1.AcceptWorkRequest
+	28, // 27: agentmesh.v1.WorkService.CloseWork:input_type -> agentmesh.v1.CloseWorkRequest
+	2,  // 28: agentmesh.v1.OrientationService.Orient:output_type -> agentmesh.v1.Orientation
+	2,  // 29: agentmesh.v1.OrientationService.SelectWork:output_type -> agentmesh.v1.Orientation
+	7,  // 30: agentmesh.v1.OrientationService.RecordDeviation:output_type -> agentmesh.v1.Escalation
+	2,  // 31: agentmesh.v1.OversightService.GetOrientation:output_type -> agentmesh.v1.Orientation
+	9,  // 32: agentmesh.v1.OversightService.ListEscalations:output_type -> agentmesh.v1.ListEscalationsResponse
+	7,  // 33: agentmesh.v1.OversightService.GetEscalation:output_type -> agentmesh.v1.Escalation
+	7,  // 34: agentmesh.v1.OversightService.Decide:output_type -> agentmesh.v1.Escalation
+	13, // 35: agentmesh.v1.OversightService.GetSubmission:output_type -> agentmesh.v1.Submission
+	7,  // 36: agentmesh.v1.OversightService.ApproveSubmission:output_type -> agentmesh.v1.Escalation
+	17, // 37: agentmesh.v1.OversightService.Audit:output_type -> agentmesh.v1.AuditResponse
+	19, // 38: agentmesh.v1.WorkService.CreateWork:output_type -> agentmesh.v1.Work
+	25, // 39: agentmesh.v1.WorkService.ListWork:output_type -> agentmesh.v1.ListWorkResponse
+	19, // 40: agentmesh.v1.WorkService.AuthorizeWork:output_type -> agentmesh.v1.Work
+	19, // 41: agentmesh.v1.WorkService.AcceptWork:output_type -> agentmesh.v1.Work
+	19, // 42: agentmesh.v1.WorkService.CloseWork:output_type -> agentmesh.v1.Work
+	28, // [28:43] is the sub-list for method output_type
+	13, // [13:28] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_oversight_proto_init() }
@@ -2491,7 +2962,7 @@ func file_agentmesh_v1_oversight_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_oversight_proto_rawDesc), len(file_agentmesh_v1_oversight_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -570,6 +570,7 @@ const (
 //
 // WorkService keeps a codebase's work items.
 type WorkServiceClient interface {
+	// With an attempt's token, the new item is a part of that attempt's item.
 	CreateWork(ctx context.Context, in *CreateWorkRequest, opts ...grpc.CallOption) (*Work, error)
 	ListWork(ctx context.Context, in *ListWorkRequest, opts ...grpc.CallOption) (*ListWorkResponse, error)
 	// Gives the readiness authorization, and the link if one is missing.
@@ -644,6 +645,7 @@ func (c *workServiceClient) CloseWork(ctx context.Context, in *CloseWorkRequest,
 //
 // WorkService keeps a codebase's work items.
 type WorkServiceServer interface {
+	// With an attempt's token, the new item is a part of that attempt's item.
 	CreateWork(context.Context, *CreateWorkRequest) (*Work, error)
 	ListWork(context.Context, *ListWorkRequest) (*ListWorkResponse, error)
 	// Gives the readiness authorization, and the link if one is missing.
