@@ -107,9 +107,10 @@ func commonLists(lists trio[[]*outline.List]) []trio[*outline.List] {
 	return common
 }
 
-// mergeAround merges some lists, and as text all that is around them. It returns nil if there are none.
+// mergeAround merges some lists, and as text all that is around them. It returns nil if there are none,
+// or if both sides changed an expression that they are part of.
 func (m *merger) mergeAround(whole excerpt, lists []trio[*outline.List]) piece {
-	if len(lists) == 0 {
+	if len(lists) == 0 || !m.language.Data && m.blendsAround(whole, lists) {
 		return nil
 	}
 	var out sequence

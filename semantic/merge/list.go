@@ -60,7 +60,7 @@ func (m *merger) mergeList(lists trio[*outline.List]) *list {
 	if !m.language.Data {
 		l.checkNumbering()
 	}
-	if m.language.Script && l.reordered {
+	if l.reordered && (m.language.Script || slices.Contains(initializeInOrder, m.language.Name)) {
 		l.checkLoadOrder()
 	}
 	return l
@@ -91,6 +91,14 @@ func (l *list) add(e *member) {
 		c.Symbol, c.Kind, c.fit = "comment after "+c.Symbol, "", nil
 	}
 	l.items = append(l.items, item{first: e, last: e, code: l.code[e], trail: trail})
+}
+
+// changesFields reports whether a side added a member that may be a value in a call or a literal.
+func (l *list) changesFields() bool {
+	return slices.ContainsFunc(l.items, func(it item) bool {
+		n := it.first.newest()
+		return it.first.added() && n.Role == outline.Definition && (n.Kind == "field" || n.Ordered)
+	})
 }
 
 func (l *list) isEmpty() bool {

@@ -64,11 +64,23 @@ func mentionsIn(tokens []token) map[string]mentions {
 	return found
 }
 
-func hasWholeWord(text []byte, word string) bool {
-	for field := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r < 0x80 && !outline.IsWord(byte(r)) }) {
-		if string(field) == word {
-			return true
+func wordsOf(text []byte) [][]byte {
+	return bytes.FieldsFunc(text, func(r rune) bool { return r < 0x80 && !outline.IsWord(byte(r)) })
+}
+
+func hasWholeWord(text []byte, word string) bool { return countWholeWord(text, word) > 0 }
+
+func countWholeWord(text []byte, word string) (count int) {
+	for end := 0; word != ""; {
+		i := bytes.Index(text[end:], []byte(word))
+		if i < 0 {
+			break
+		}
+		start := end + i
+		end = start + len(word)
+		if (start == 0 || !outline.IsWord(text[start-1])) && (end == len(text) || !outline.IsWord(text[end])) {
+			count++
 		}
 	}
-	return false
+	return count
 }

@@ -3,7 +3,6 @@ package merge
 import (
 	"bytes"
 	"cmp"
-	"regexp"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/members"
@@ -76,6 +75,11 @@ func (m *merger) mergeMember(e *member) piece {
 	}
 	if e.added() {
 		return m.mergeAdditions(e)
+	}
+	if m.addsToMovedImport(texts) {
+		c := m.conflictOver(e, "one side changed the module, and the other takes a further name from it")
+		c.firm = true
+		return c
 	}
 	if e.allHaveMembers() {
 		return m.mergeContainer(e)
@@ -179,7 +183,7 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 	if m.language.Data && e.node[ours].Key != e.node[theirs].Key && !breaksLine(texts[base]) {
 		return c
 	}
-	m.mergedAsText = true
+	m.mergedInside = true
 	inside := m.mergeInside(e, x)
 	merged, ok := inside.texts, inside.clean
 	if inside.reason != "" {
@@ -218,6 +222,7 @@ func (m *merger) mergeContainer(e *member) piece {
 	if body == nil {
 		return m.mergeUnlisted(e)
 	}
+	m.mergedInside = m.mergedInside || body.changesFields()
 	body.vanishes = e.newest().Role == outline.Import && e.newest().Binds == ""
 	head, tail := e.excerpt(headOf), e.excerpt(tailOf)
 	body.head, body.tail = m.mergeFrame(e, head), m.mergeFrame(e, tail)
@@ -237,23 +242,6 @@ func (m *merger) mergeContainer(e *member) piece {
 		}
 	}
 	return body
-}
-
-var typeImport = regexp.MustCompile(`(?m)^\s*import\s+type\s*\{`)
-
-// addsToTypeImport reports whether a name would join an import that the other side has left without values.
-func (m *merger) addsToTypeImport(e *member) bool {
-	if e.newest().Role != outline.Import || slices.Contains(e.node[:], nil) {
-		return false
-	}
-	texts := m.slice(e.excerpt(codeOf))
-	return !typeImport.Match(texts[base]) && slices.ContainsFunc(sides[:], func(side version) bool {
-		other := side.other()
-		return typeImport.Match(texts[side]) && !typeImport.Match(texts[other]) && slices.ContainsFunc(e.node[other].Children(), func(n *outline.Node) bool {
-			isSame := func(known *outline.Node) bool { return known.Binds == n.Binds }
-			return !slices.ContainsFunc(e.node[base].Children(), isSame) && !slices.ContainsFunc(e.node[side].Children(), isSame)
-		})
-	})
 }
 
 // mergeFrame merges the text before or after a container's list.

@@ -207,8 +207,8 @@ type merger struct {
 	stillUsed map[string]bool
 	// symbolInConflict says that two changes to one symbol or record were refused, whatever their lines.
 	symbolInConflict bool
-	// mergedAsText says that the result may have both sides' lines within one member.
-	mergedAsText bool
+	// mergedInside says that the result may have both sides' lines within one member, or their changes to one type's fields.
+	mergedInside bool
 	// comparisons counts the work spent on finding similar texts.
 	comparisons int
 	baseLines   lines // made when the first conflict needs a line number
@@ -291,7 +291,7 @@ func (m *merger) withBlankLinesOfLineMerge(text []byte) []byte {
 
 // mergeByLine is what git would do, followed by the checks that git lacks.
 func (m *merger) mergeByLine() Result {
-	m.mergedAsText = true
+	m.mergedInside = true
 	tree := m.mergeLines(m.wholeFile(), false)
 	conflicts, text := survey(tree)
 	if len(conflicts) > 0 {

@@ -92,6 +92,9 @@ func numberOf(file *outline.Outline, n *outline.Node) (uint64, bool) {
 	return value, err == nil
 }
 
+// initializeInOrder are the languages, besides scripts, in which a field's first value can use only the fields above it.
+var initializeInOrder = []string{"java", "csharp", "kotlin", "scala", "c", "cpp"}
+
 // checkLoadOrder finds code that one side made use a definition above it, which
 // the other side's move has put below it.
 func (l *list) checkLoadOrder() {
@@ -110,6 +113,9 @@ func (l *list) checkLoadOrder() {
 				if l.comparisons++; n == nil || n.Role != outline.Definition || later.first.index[side] > user.index[side] {
 					continue
 				}
+				if !l.language.Script && (n.Kind == "function" || n.Members != nil) {
+					continue
+				}
 				l.comparisons += len(text)
 				if l.comparisons > maxComparisons || hasWholeWord(text, n.Name) && !hasWholeWord(known, n.Name) {
 					l.refuse(at, "one side uses "+n.Name+" here, and the other's order defines it later")
@@ -123,7 +129,7 @@ func (l *list) checkLoadOrder() {
 // runOnLoad is the text of a member that may run when the file does: of a function, only its decorators.
 func (l *list) runOnLoad(e *member, v version) []byte {
 	switch n := e.node[v]; {
-	case n == nil:
+	case n == nil, !l.language.Script && (n.Kind == "function" || n.Members != nil):
 		return nil
 	case n.Kind == "function":
 		return l.files[v].Source[n.Decl:max(n.Decl, n.NameAt)]

@@ -20,6 +20,7 @@ const minProse = 48
 type token struct {
 	space, text      []byte
 	literal, comment bool
+	prose            bool // a word of a long string
 	endsLine         bool // a comment that runs to the end of its line
 }
 
@@ -54,7 +55,8 @@ func tokenize(text []byte, file *outline.Outline, offset int) []token {
 			literal := file.Source[literals[0].Start:literals[0].End]
 			t.literal = true
 			t.comment = file.Language.StartsWithComment(literal[:min(2, len(literal))]) || bytes.HasPrefix(literal, []byte("/*"))
-			if end = min(literals[0].End-offset, len(text)); t.comment || len(literal) >= minProse {
+			t.prose = !t.comment && len(literal) >= minProse
+			if end = min(literals[0].End-offset, len(text)); t.comment || t.prose {
 				end = wordEnd(text[:end], start)
 			}
 			t.endsLine = t.comment && end == literals[0].End-offset && !breaksLine(literal) && !bytes.HasPrefix(literal, []byte("/*"))
@@ -146,9 +148,9 @@ func wider(a, b []byte) []byte {
 	return a
 }
 
-// mergeTokens merges edits that have at least one unchanged token between them.
+// mergeTokens merges edits that are in different expressions, with at least one unchanged token between them.
 func (m *merger) mergeTokens(text trio[lines], in trio[stretch]) ([]byte, bool) {
-	if m.language != nil && m.language.Verbatim {
+	if m.language != nil && m.language.Verbatim || m.addsToMovedImport(textsOf(text, in)) {
 		return nil, false
 	}
 	var tokens trio[[]token]
@@ -204,6 +206,13 @@ func (m *merger) mergeTokens(text trio[lines], in trio[stretch]) ([]byte, bool) 
 		}
 	}
 	keepUntil(len(tokens[base]))
+	scope := trio[[]byte]{text[base].source, text[ours].source, text[theirs].source}
+	if m.symbol != nil {
+		scope = m.slice(*m.symbol)
+	}
+	if m.blendsExpression(tokens, merged, scope) {
+		return nil, false
+	}
 	return joinTokens(merged)
 }
 

@@ -41,13 +41,11 @@ func (m *merger) invalid(text []byte) string {
 	if name := merged.Redeclared(parsed[ours], parsed[theirs]); name != "" {
 		return "the two changes together declare " + name + " twice"
 	}
-	if !m.parsed() || m.language.Data {
+	if !m.parsed() {
 		return ""
 	}
-	if m.mergedAsText {
-		if fault := merged.CallFault(m.read[base], m.read[ours], m.read[theirs]); fault != "" {
-			return fault
-		}
+	if fault := m.miscounted(merged); fault != "" || m.language.Data {
+		return fault
 	}
 	if name := revived(parsed, merged.Outline); name != "" {
 		return "one side removed " + name + ", and the other moved it"
@@ -56,6 +54,19 @@ func (m *merger) invalid(text []byte) string {
 		return "one side removed " + strings.Join(slices.Sorted(maps.Keys(m.stillUsed)), ", ") + ", which the other began to use"
 	}
 	return ""
+}
+
+// miscounted finds what relies on the number or the positions of a list's members, which the other side changed.
+func (m *merger) miscounted(merged *members.File) string {
+	old, a, b := m.read[base], m.read[ours], m.read[theirs]
+	fault := merged.StaleCount(old, a, b)
+	if fault == "" && m.mergedInside {
+		fault = merged.Misfit(old, a, b)
+	}
+	if fault == "" && (m.mergedInside || merged.HasRecords()) && !m.language.Data {
+		fault = merged.CallFault(old, a, b)
+	}
+	return fault
 }
 
 // doubleClaim finds a name, key, route or number that a member of each side takes.

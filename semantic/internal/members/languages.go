@@ -18,7 +18,7 @@ func languages() []*dialect {
 	component.files, component.component = "*.vue *.svelte", true
 	return []*dialect{
 		{names: "go", code: true, groups: true, describe: goRules},
-		{names: "python", code: true, braces: literalsOnly, attribute: "@", describe: pythonRules},
+		{names: "python", code: true, braces: literalsOnly, attribute: "@", prepare: (*File).readRecords, describe: pythonRules},
 		script("typescript", false),
 		script("tsx javascript", true),
 		component,
@@ -162,6 +162,8 @@ func goRules() []rule {
 func pythonRules() []rule {
 	return with(optional(`(NAME)\s*(?::[^=]*)?=`), nameFirst, namedWith("="), []rule{
 		{what: "name", in: block, entry: `((?:self\.)?NAME)\s*(?::[^=\n]+)?=[^=]`, reach: ownFunction, also: true, when: inBlock},
+		{what: "field", family: optionalParameter, in: block, entry: `(NAME)\s*:[^=\n]*=`, order: free, reach: nowhere, when: isRecordField},
+		{what: "field", in: block, entry: `(NAME)\s*:`, reach: nowhere, when: isRecordField},
 		{what: "name", in: block, entry: `(?:async\s+)?def\s+(NAME)`, also: true, when: isUndecorated},
 		{what: "name", in: brackets | arguments, head: `\b__(?:all|slots)__(?::[^=\n]*)?\s*\+?=`, entry: `(STRING)\z`, order: free},
 		{what: "name", in: arguments, head: `\bimport`, entry: `(?:NAME\s+as\s+)?(NAME)`, order: free},

@@ -58,7 +58,7 @@ type site struct {
 	depth  int
 	// scope is the offset of the list in which names must differ, or wholeFile.
 	scope int
-	// callee is the name before a list of parameters or arguments.
+	// callee is the name before a list of parameters or arguments, or that of a record.
 	callee string
 	isEnum bool
 	// isBranch marks the block of a statement that defines no function and no class.
@@ -197,7 +197,13 @@ func (r *reader) readBlock(e *entry, opener, depth int) int {
 	list.NeedsMember = r.file.Language.Indented
 	s := e.in.below(block, list)
 	s.isBranch = !r.is(e.tokens.start, "def", "class") && !r.is(e.tokens.start+1, "def")
+	if r.is(e.tokens.start, "class") {
+		s.callee = recordNamed(r.src[e.Decl:list.Open])
+	}
 	e.add(r.fill(s, r.statements(extent{first, end}, false), false))
+	if s.callee != "" {
+		r.signatures[s.callee] = append(r.signatures[s.callee], r.fieldsOf(list))
+	}
 	return end
 }
 

@@ -22,11 +22,12 @@ type File struct {
 	// Outline has the file's symbols or, for a format that has none, its entries.
 	*outline.Outline
 
-	dialect  *dialect
-	isTest   bool
-	literals []outline.Span // where the outline's own will not do
-	regions  []outline.Span // the parts that are read, each as a list
-	claims   []claim        // those that the reader cannot see
+	dialect    *dialect
+	isTest     bool
+	hasRecords bool
+	literals   []outline.Span // where the outline's own will not do
+	regions    []outline.Span // the parts that are read, each as a list
+	claims     []claim        // those that the reader cannot see
 	// documents is nil for anything but YAML.
 	documents []*outline.Node
 

@@ -34,6 +34,10 @@ func Combine(ours, theirs Run) Order {
 	family, ok := ours.family()
 	other, otherOK := theirs.family()
 	switch {
+	case family == optionalParameter && theirs.allRequiredFields():
+		return TheirsFirst
+	case other == optionalParameter && ours.allRequiredFields():
+		return OursFirst
 	case !ok || !otherOK || family != other:
 		return combineStatements(ours, theirs)
 	case family == optionalParameter:
