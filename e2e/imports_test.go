@@ -89,9 +89,9 @@ var importRules = []importRule{
 	{"verify", "Judges the trees that it is handed. It knows no cluster, so any node can run it.",
 		`gitobj internal/cache internal/notify policy policy/strictyaml semantic/graph semantic/syntax state/record
 		verify/internal/checkout verify/internal/checks verify/internal/findings verify/internal/folder verify/internal/pipeline
-		verify/internal/sandbox verify/internal/toolchain`},
+		sandbox verify/internal/toolchain`},
 	{"verify/internal/checkout", "Joins a folder, its toolchain and the sandbox. It knows files, not git or policy.",
-		`verify/internal/findings verify/internal/folder verify/internal/repository verify/internal/sandbox
+		`hosttools sandbox verify/internal/findings verify/internal/folder verify/internal/repository
 		verify/internal/toolchain`},
 	{"verify/internal/checks", "Reads the graph, and runs no command.",
 		"semantic/graph semantic/syntax verify/internal/findings"},
@@ -153,7 +153,7 @@ const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
 	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch policy/strictyaml
 	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
-	verify/internal/findings verify/internal/folder verify/internal/sandbox`
+	verify/internal/findings verify/internal/folder hosttools sandbox`
 
 type importRule struct{ pkg, reason, imports string }
 

@@ -16,9 +16,9 @@ import (
 	"github.com/agentmesh/agentmesh/internal/cache"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/checkout"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
+	"github.com/agentmesh/agentmesh/node/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 
@@ -74,7 +74,7 @@ func (h *Host) buildSeed(ctx context.Context, seed string) error {
 	for _, script := range []string{toolchain.GoCompile, goVet, goTestVet, "go build -o ../bin/ ./gooverlay"} {
 		result, err := h.box.Run(ctx, sandbox.Command{
 			Args: []string{"sh", "-c", script}, Dir: path.Join(h.box.Path(stage), "module"), Mounts: []sandbox.Mount{stage}, Timeout: Timeout,
-			Env: append(slices.Clone(toolchain.GoEnv), "GOPROXY=off", "PATH="+strings.Join(h.path, ":"), "GOCACHE="+path.Join(h.box.Path(stage), "cache")),
+			Env: append(slices.Clone(toolchain.GoEnv), "GOPROXY=off", "PATH="+strings.Join(h.tools.Path, ":"), "GOCACHE="+path.Join(h.box.Path(stage), "cache")),
 		})
 		if err != nil {
 			return err

@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
+	"github.com/agentmesh/agentmesh/node/internal/hosttools"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/repository"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
@@ -28,20 +27,20 @@ func (h *Host) logins(p toolchain.Project) logins {
 	l := logins{home: map[string]string{}}
 	for _, name := range p.Logins {
 		if !strings.HasPrefix(name, ".") {
-			l.env = append(l.env, nodeVariables(name)...)
-		} else if text := homeFile(name); text != "" {
+			l.env = append(l.env, hosttools.Variables(name)...)
+		} else if text := hosttools.HomeFile(name); text != "" {
 			l.home[name] = text
 		}
 	}
 	// The registry may be set in a file that is not passed on. The project's own settings still come first.
 	if slices.ContainsFunc(p.Needs, func(t toolchain.Tool) bool { return t.Program == "npm" }) {
-		if registry, err := url.Parse(h.npmRegistry()); err == nil && registry.Host != "" {
+		if registry, err := url.Parse(h.tools.NpmRegistry()); err == nil && registry.Host != "" {
 			l.home[".npmrc"] = fmt.Sprintf("registry=%s\n%s", registry, l.home[".npmrc"])
 			l.home[".yarnrc.yml"] = fmt.Sprintf("npmRegistryServer: %q\nunsafeHttpWhitelist: [%q]\n", registry, registry.Hostname())
 		}
 	}
 	if filepath.Base(p.From) == "Cargo.toml" {
-		l.cargo = cargoMirrors()
+		l.cargo = hosttools.CargoMirrors()
 	}
 	return l
 }
@@ -60,43 +59,6 @@ func (l logins) write(home, cache string) error {
 	return writeFiles(home, l.home)
 }
 
-func homeFile(name string) string {
-	text, _ := os.ReadFile(filepath.Join(os.Getenv("HOME"), name)) // most machines have none
-	return string(text)
-}
-
-// nodeVariables returns the node's variables whose names start with one of the prefixes.
-func nodeVariables(prefixes ...string) []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
-	})
-}
-
-var (
-	// cargoFolder matches a mirror of crates that lies on this machine.
-	cargoFolder = regexp.MustCompile(`(?m)^\s*(?:directory|local-registry) = ['"](.*)['"]$`)
-	namesFiles  = regexp.MustCompile(`(?i)cert|_ca(_|info|file|path)|find_links|index|userconfig|config_file`).MatchString
-	isSecret    = regexp.MustCompile(`^\w*(PASSWORD|TOKEN|CLIENT_CERT|CONFIG_FILE)\w*=|://[^/\s]+@`).MatchString
-)
-
-// cargoMirrors returns where the node's cargo finds crates, and nothing else of its settings: gates can read the result.
-func cargoMirrors() string {
-	text := homeFile(".cargo/config.toml")
-	if home := os.Getenv("CARGO_HOME"); home != "" {
-		content, _ := os.ReadFile(filepath.Join(home, "config.toml")) // most machines have none
-		text = string(content)
-	}
-	var kept struct {
-		Source     map[string]any `toml:"source,omitempty"`
-		Registries map[string]struct {
-			Index string `toml:"index"`
-		} `toml:"registries,omitempty"`
-	}
-	_ = toml.Unmarshal([]byte(text), &kept) // the operator's own cargo will have complained
-	mirrors, _ := toml.Marshal(kept)
-	return string(mirrors) + "\n"
-}
-
 // newRelay returns the Maven repository that the workspace's builds see, or nil if none needs one.
 func (w *Workspace) newRelay() *repository.Proxy {
 	var named []string
@@ -108,7 +70,7 @@ func (w *Workspace) newRelay() *repository.Proxy {
 	}
 	return &repository.Proxy{
 		Cache: filepath.Join(w.store.dir, "maven"), Local: filepath.Join(os.Getenv("HOME"), ".m2", "repository"),
-		Upstreams: mavenUpstreams(homeFile(".m2/settings.xml"), w.layer.Answers, named),
+		Upstreams: mavenUpstreams(hosttools.HomeFile(".m2/settings.xml"), w.layer.Answers, named),
 	}
 }
 

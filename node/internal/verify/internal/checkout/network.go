@@ -5,10 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/hosttools"
+	"github.com/agentmesh/agentmesh/node/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/folder"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 
@@ -41,19 +41,10 @@ func (w *Workspace) fetch(ctx context.Context, p *toolchain.Project, step toolch
 
 // connect gives a command the network, with the node's proxies and certificates and the given variables.
 func (w *Workspace) connect(command *sandbox.Command, variables []string) {
-	variables = append(nodeVariables("SSL_CERT_", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CA",
-		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"), variables...)
-	command.Network, command.Env = true, slices.Concat(variables, command.Env, w.host.goFetch)
-	visible := []string{"/etc/pip.conf", "/etc/uv"}
-	for _, variable := range variables {
-		if name, value, _ := strings.Cut(variable, "="); namesFiles(name) {
-			visible = append(visible, strings.FieldsFunc(strings.ReplaceAll(value, "file://", ""), func(r rune) bool { return r == ' ' || r == ',' })...)
-		}
-	}
-	for _, name := range visible {
-		if source, err := filepath.EvalSymlinks(name); err == nil && filepath.IsAbs(name) && !strings.HasPrefix(name, "/etc/ssl/certs") {
-			command.Mounts = append(command.Mounts, sandbox.Mount{Source: source, Target: name})
-		}
+	variables = append(hosttools.NetworkVariables(), variables...)
+	command.Network, command.Env = true, slices.Concat(variables, command.Env, w.host.tools.GoFetch)
+	for _, file := range hosttools.FetchFiles(variables) {
+		command.Mounts = append(command.Mounts, sandbox.Mount{Source: file.Source, Target: file.Name})
 	}
 }
 
@@ -70,11 +61,7 @@ func (w *Workspace) runConnected(ctx context.Context, c toolchain.Command, comma
 func (w *Workspace) runSetup(ctx context.Context) Outcome {
 	c := toolchain.Command{Dir: ".", Script: w.Setup}
 	command := w.command(nil, c, nil, installTimeout)
-	variables := nodeVariables("PIP_", "UV_INDEX", "UV_DEFAULT_INDEX", "UV_FIND_LINKS", "UV_NO_INDEX")
-	if registry := w.host.npmRegistry(); registry != "" {
-		variables = append(variables, "npm_config_registry="+registry)
-	}
-	w.connect(&command, slices.DeleteFunc(variables, isSecret))
+	w.connect(&command, w.host.tools.Registries())
 	if err := os.MkdirAll(filepath.Join(w.deps.Dir, "home"), 0o755); err != nil {
 		return Outcome{Err: err}
 	}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agentmesh/agentmesh/node/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 

@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agentmesh/agentmesh/node/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/findings"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/repository"
-	"github.com/agentmesh/agentmesh/node/internal/verify/internal/sandbox"
 	"github.com/agentmesh/agentmesh/node/internal/verify/internal/toolchain"
 )
 
@@ -161,7 +161,7 @@ func (w *Workspace) command(p *toolchain.Project, c toolchain.Command, args []st
 	if p != nil && !p.UsesOthers {
 		projects = []toolchain.Project{*p}
 	}
-	env := slices.Concat([]string{"CI=true", "LANG=C.UTF-8", "TERM=dumb", "NO_COLOR=1", "USER=gate", "SHELL=/bin/sh"}, w.host.env, w.Env)
+	env := slices.Concat([]string{"CI=true", "LANG=C.UTF-8", "TERM=dumb", "NO_COLOR=1", "USER=gate", "SHELL=/bin/sh"}, w.host.tools.Env, w.Env)
 	var own, programs, imports []string
 	for _, p := range projects {
 		if p.Managers != "" {
@@ -178,7 +178,7 @@ func (w *Workspace) command(p *toolchain.Project, c toolchain.Command, args []st
 	if w.Setup != "" && !c.CompilesGo {
 		programs = append(programs, "$DEPS/home/.local/bin", "$DEPS/home/go/bin")
 	}
-	own = append(own, "DEPS=$DEPS", "PATH="+strings.Join(append(programs, w.host.path...), ":"), "PYTHONPATH="+strings.Join(imports, ":"))
+	own = append(own, "DEPS=$DEPS", "PATH="+strings.Join(append(programs, w.host.tools.Path...), ":"), "PYTHONPATH="+strings.Join(imports, ":"))
 	if len(args) > 0 {
 		c.Script += ` "$@"`
 	}

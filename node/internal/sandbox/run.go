@@ -26,6 +26,10 @@ type Command struct {
 	// Relay, if set, answers the command at the URL in RelayVariable, even without Network.
 	Relay   http.Handler
 	Timeout time.Duration
+	// Stdin and Stdout, if set, are for a command that the caller talks to. Result.Output then has only its stderr.
+	Stdin, Stdout *os.File
+	// Poll is how often the limits are checked. Zero suits a command that ends soon.
+	Poll time.Duration
 }
 
 // Result is how a command ended.
@@ -67,6 +71,12 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (Result, error) {
 	}
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stdout, cmd.Stderr = w.output, w.output
+	if c.Stdin != nil {
+		cmd.Stdin = c.Stdin
+	}
+	if c.Stdout != nil {
+		cmd.Stdout = c.Stdout
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Dir = "/"
 	cmd.Env = []string{"HOME=" + home, "TMPDIR=/tmp"}
@@ -78,6 +88,12 @@ func (s *Sandbox) Run(ctx context.Context, c Command) (Result, error) {
 		defer os.RemoveAll(scratch)
 		cmd.Env = []string{"HOME=" + scratch, "TMPDIR=" + scratch}
 		cmd.WaitDelay = time.Second // a child left in the background holds the output open
+		lifeline, held, err := os.Pipe()
+		if err != nil {
+			return Result{}, err
+		}
+		defer closeAll([]*os.File{lifeline, held})
+		cmd.ExtraFiles = []*os.File{lifeline}
 	}
 	cmd.Env = append(cmd.Env, c.Env...) // of two with one name, the last counts
 	if c.Relay != nil {

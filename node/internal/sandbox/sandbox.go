@@ -42,6 +42,7 @@ type Sandbox struct {
 	config      Config
 	bwrap       string
 	view        []string // bubblewrap's arguments for the system and the tools
+	seal        []string // makes what covers the hidden folders read-only, once a command's mounts are in them
 	sizedTmpfs  bool     // bubblewrap has --size, which came with 0.7
 	memory      *budget
 	oomCounters []string
@@ -77,7 +78,7 @@ func New(config Config) (*Sandbox, error) {
 	}
 	help, _ := exec.Command(s.bwrap, "--help").Output() // a bubblewrap that cannot run fails the trial below
 	s.sizedTmpfs = strings.Contains(string(help), "--size")
-	s.view = hostView(config)
+	s.view, s.seal = hostView(config)
 	trial, err := s.Run(context.Background(), Command{Args: []string{"/bin/sh", "-c", ":"}, Dir: "/", Timeout: time.Minute})
 	if err != nil {
 		return nil, diagnose(readFacts(s.bwrap, err.Error()))
@@ -99,9 +100,9 @@ func (s *Sandbox) Path(m Mount) string {
 	return m.Target
 }
 
-func hostView(config Config) []string {
+func hostView(config Config) (args, seal []string) {
 	javaSettings, _ := filepath.Glob("/etc/java*") // the pattern is well formed
-	var args, visible []string
+	var visible []string
 	for _, paths := range [][]string{systemPaths, javaSettings, config.Tools} {
 		for _, path := range paths {
 			if _, err := os.Stat(path); err != nil || withinAny(path, visible) || withinAny(resolve(path), resolveAll(config.Hide)) {
@@ -116,11 +117,12 @@ func hostView(config Config) []string {
 	for i, hidden := range hide {
 		for _, path := range visible {
 			if rest, ok := relativeTo(resolve(path), hidden); ok && !withinAny(hidden, hide[:i]) {
-				args = append(args, "--tmpfs", filepath.Join(path, rest), "--remount-ro", filepath.Join(path, rest))
+				args = append(args, "--tmpfs", filepath.Join(path, rest))
+				seal = append(seal, "--remount-ro", filepath.Join(path, rest))
 			}
 		}
 	}
-	return args
+	return args, seal
 }
 
 // lowerSession is needed because Linux may schedule a new session as a group, whose share ignores its
@@ -130,14 +132,18 @@ const lowerSession = `(for try in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16; do tes
 
 // prologue reports on descriptor 3 that the sandbox stands: whatever fails after that is the command's doing,
 // a missing folder too. It also has a kernel that is out of memory kill the command rather than the node.
-const prologue = `echo >&3; exec 3>&-; { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; cd "$1" || exit; unset OLDPWD; shift; `
+// If nobody hears the report, the caller died before bubblewrap could tie the command to it.
+const prologue = `echo >&3 || exit; exec 3>&-; { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; cd "$1" || exit; unset OLDPWD; shift; `
+
+// dieWithCaller stands in for bubblewrap's --die-with-parent. Descriptor 4 ends when the caller does, however that happens.
+const dieWithCaller = `( (read -r _ <&4; kill -KILL 0) >/dev/null 2>&1 & ); exec 4<&-; `
 
 var tmpfsFolders = []string{"/tmp", "/dev/shm", home}
 
 func (s *Sandbox) arguments(c Command) []string {
 	if s.config.Bare {
 		// The shell looks the program up on the command's PATH, not on the node's.
-		return append([]string{"/bin/sh", "-c", prologue + `exec "$@"`, "sh", c.Dir}, c.Args...)
+		return append([]string{"/bin/sh", "-c", prologue + dieWithCaller + `exec "$@"`, "sh", c.Dir}, c.Args...)
 	}
 	args := []string{s.bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL",
 		"--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"}
@@ -158,6 +164,7 @@ func (s *Sandbox) arguments(c Command) []string {
 			args = append(args, "--ro-bind", m.Source, m.Target)
 		}
 	}
+	args = append(args, s.seal...)
 	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
 	// With a shell as process 1, bubblewrap exits only when the kernel has emptied the namespace.
 	script := prologue + lowerSession + ` "$@"; exit`

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -41,7 +42,7 @@ type watch struct {
 func (w *watch) supervise(ctx context.Context, started, exited <-chan struct{}) *stop {
 	deadline := time.NewTimer(w.command.Timeout)
 	defer deadline.Stop()
-	poll := time.NewTicker(pollInterval)
+	poll := time.NewTicker(cmp.Or(w.command.Poll, pollInterval))
 	defer poll.Stop()
 	for {
 		select {
