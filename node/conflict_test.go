@@ -23,7 +23,7 @@ func testDifferentSymbolsMerge(t *testing.T, s shop) {
 		path := s.file(t, name, source)
 		left, right := s.pair(t)
 		left.Replace(path, "111", "1")
-		if warnings := right.MustWrite(path, replaced(t, source, "222", "2")).ConflictWarnings; (len(warnings) > 0) != (name == "a.txt") {
+		if warnings := right.MustWrite(path, replaced(t, right.MustRead(path), "222", "2")).ConflictWarnings; (len(warnings) > 0) != (name == "a.txt") {
 			t.Errorf("%s: the warnings are %v", name, warnings)
 		}
 		left.MustLand()

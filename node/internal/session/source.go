@@ -8,6 +8,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -34,27 +35,51 @@ func (src source) Blob(hash gitobj.Hash) ([]byte, error) {
 
 func (src source) MergeRules(tree gitobj.Tree) rebase.Rules { return src.s.mergeRules(tree) }
 
-// BeforeOthers stops at the agent's own last change, since it knew the file then.
-func (src source) BeforeOthers(upTo uint64, path string) (earlier []workspace.Earlier, err error) {
-	const changesBack = 8
+func (src source) LastChange(upTo uint64, path string) (*workspace.Landed, error) {
 	s := src.s
-	for range changesBack {
-		version, err := s.m.Store.LastChange(s.Codebase, 0, upTo, path, "")
-		if version == nil || version.Agent == s.Agent {
-			return earlier, err
-		}
-		upTo = version.Number - 1
-		tree, err := src.Version(upTo)
-		if err != nil {
-			return nil, err
-		}
-		entry, err := tree.File(path)
-		if err != nil || !entry.Mode.IsRegular() {
-			return earlier, err
-		}
-		earlier = append(earlier, workspace.Earlier{Entry: entry, Guarded: oversight.GuardsFileOf(version)})
+	version, err := s.m.Store.LastChange(s.Codebase, 0, upTo, path, "")
+	if version == nil && err == nil {
+		version, err = src.distantChange(upTo, path)
 	}
-	return earlier, nil
+	if version == nil {
+		return nil, err
+	}
+	before, beforeErr := src.fileAt(version.Number-1, path)
+	after, afterErr := src.fileAt(version.Number, path)
+	return &workspace.Landed{
+		Version: version.Number, Before: before, After: after,
+		Own: version.Agent == s.Agent, Guarded: oversight.GuardsFileOf(version),
+	}, errors.Join(beforeErr, afterErr)
+}
+
+// distantChange finds, by halving, a version that gave a file its content too long ago for the store's search.
+func (src source) distantChange(upTo uint64, path string) (*record.Version, error) {
+	imported, importedErr := src.fileAt(1, path)
+	latest, err := src.fileAt(upTo, path)
+	if err := errors.Join(importedErr, err); err != nil || imported == latest {
+		return nil, err
+	}
+	for differs := uint64(1); upTo-differs > 1; {
+		middle := (differs + upTo) / 2
+		entry, err := src.fileAt(middle, path)
+		switch {
+		case err != nil:
+			return nil, err
+		case entry == latest:
+			upTo = middle
+		default:
+			differs = middle
+		}
+	}
+	return src.s.m.Store.Version(src.s.Codebase, upTo)
+}
+
+func (src source) fileAt(version uint64, path string) (gitobj.Entry, error) {
+	tree, err := src.Version(version)
+	if err != nil {
+		return gitobj.Entry{}, err
+	}
+	return tree.File(path)
 }
 
 func (src source) Normalize(rules gitobj.Files, path string, content []byte, stored gitobj.Entry) ([]byte, error) {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
@@ -21,7 +20,8 @@ func must[T any](value T, err error) T {
 // rig is a workspace with a codebase and a store in memory.
 type rig struct {
 	*workspace.Workspace
-	versions []gitobj.Tree // from version 1
+	versions []gitobj.Tree   // from version 1
+	own      map[uint64]bool // the versions that are the agent's own
 	// header, drafts and blobs are what the updates have stored.
 	header []byte
 	drafts map[string][]byte
@@ -59,11 +59,13 @@ func (s source) Version(number uint64) (gitobj.Tree, error) { return s.r.version
 func (s source) Blob(hash gitobj.Hash) ([]byte, error)      { return s.r.blobs[hash], nil }
 func (source) MergeRules(gitobj.Tree) rebase.Rules          { return rebase.Rules{} }
 
-func (s source) BeforeOthers(upTo uint64, path string) (earlier []workspace.Earlier, _ error) {
-	for _, tree := range slices.Backward(s.r.versions[:upTo-1]) {
-		earlier = append(earlier, workspace.Earlier{Entry: must(tree.File(path))})
+func (s source) LastChange(upTo uint64, path string) (*workspace.Landed, error) {
+	for ; upTo > 1; upTo-- {
+		if before, after := must(s.r.versions[upTo-2].File(path)), must(s.r.versions[upTo-1].File(path)); before != after {
+			return &workspace.Landed{Version: upTo, Before: before, After: after, Own: s.r.own[upTo]}, nil
+		}
 	}
-	return earlier, nil
+	return nil, nil
 }
 
 func (source) Normalize(_ gitobj.Files, _ string, content []byte, _ gitobj.Entry) ([]byte, error) {

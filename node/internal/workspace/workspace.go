@@ -24,8 +24,8 @@ type Source interface {
 	Blob(hash gitobj.Hash) ([]byte, error)
 	// MergeRules says how files are merged onto a tree.
 	MergeRules(tree gitobj.Tree) rebase.Rules
-	// BeforeOthers gives a file as it was before each of the latest changes that other agents made to it, up to a version.
-	BeforeOthers(upTo uint64, path string) ([]Earlier, error)
+	// LastChange finds the latest change to a file up to a version, or gives nil if it is as it was imported.
+	LastChange(upTo uint64, path string) (*Landed, error)
 	// Normalize gives content the line ends that git would store at a path, where stored has landed.
 	Normalize(rules gitobj.Files, path string, content []byte, stored gitobj.Entry) ([]byte, error)
 	// LastAuthor finds who last changed a symbol in the versions (after, upTo], or gives nil.
