@@ -3,12 +3,14 @@ package node_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/agentmesh/agentmesh/e2e/gittest"
+	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/workdir"
 
@@ -347,4 +349,40 @@ func TestAnInterruptedUpdateIsFinished(t *testing.T) {
 	}
 	wantSame(t, "the files", f.read("merges.txt")+f.read("goes.txt")+f.read("plain.txt"), "ONE\n\n\n\nFIVE\nmine\nb\n")
 	wantText(t, f.read("clashes.txt"), "<<<<<<< this folder\n1\n=======\nONE\n")
+}
+
+func TestAProposalIsTakenWithOneCall(t *testing.T) {
+	t.Parallel()
+	n := startProject(t, map[string]string{policyPath: structural, "plan.go": nodetest.PlanSource, "notes.txt": "a\n"})
+	f, helped, other := n.folder(t, "author"), n.folder(t, "helped"), n.Agent("other")
+	other.Replace("plan.go", "2", "4")
+	other.Replace("notes.txt", "a", "theirs")
+	other.MustLand()
+	f.edit("plan.go", "16", "64")
+	f.edit("notes.txt", "a", "ours")
+	check(t, os.Chmod(filepath.Join(f.Dir, "plan.go"), 0o755))
+	wantText(t, fmt.Sprint(f.sync().Conflicts), "hold a proposal", "resolve --keep proposal")
+
+	both := strings.NewReplacer("2", "4", "16", "64").Replace(nodetest.PlanSource)
+	f.open(func(opened *workdir.Folder) {
+		wantLeft := func(err error, path string) {
+			t.Helper()
+			if left, ok := errors.AsType[*workdir.Unsettled](err); !ok || len(left.Conflicts) != 1 || left.Conflicts[0].Path != path {
+				t.Errorf("got %v, want a conflict in %s", err, path)
+			}
+		}
+		wantLeft(opened.Resolve(t.Context(), n.Client, filepath.Join(f.Dir, "plan.go")), "plan.go")
+		wantLeft(opened.TakeProposals(t.Context(), n.Client), "notes.txt")
+		wantSame(t, "the file", f.read("plan.go"), both)
+		f.write("notes.txt", "both\n")
+		check(t, opened.Resolve(t.Context(), n.Client, filepath.Join(f.Dir, "notes.txt")))
+	})
+	wantText(t, f.Git("diff", "HEAD", "plan.go"), "new mode 100755")
+
+	helped.edit("plan.go", "16", "64")
+	tools := n.mcpIn(t, helped.Dir)
+	tools.Refused("mesh_land", nil, "hold a proposal", "call dk_resolve with manual and no content")
+	tools.OK("dk_resolve", mcpArgs{"resolution": "manual"}, "No conflict is left")
+	tools.OK("mesh_land", nil, "Landed as v3")
+	wantSame(t, "the head", n.atHead("plan.go"), both)
 }

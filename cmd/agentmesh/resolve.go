@@ -17,12 +17,18 @@ import (
 func newResolveCommand() *cobra.Command {
 	var keep, file string
 	cmd := &cobra.Command{
-		Use:   "resolve PATH... | --session ID --keep SIDE [CONFLICT]",
+		Use:   "resolve PATH... | --keep proposal [PATH...] | --session ID --keep SIDE [CONFLICT]",
 		Short: "Settle conflicts, in a work folder or in a session",
-		Long: "In a work folder, take the named files as they are on disk. A file with markers needs only editing.\n" +
+		Long: "In a work folder, take the named files as they are on disk. A file with markers needs editing instead,\n" +
+			"unless their two halves are the same: that is a proposal with both edits, and `--keep proposal` takes it.\n" +
 			"With --session, settle the conflict FILE::SYMBOL by a side or by a file's text. `--keep yours` or `--keep proposal` alone settles all.",
-		Example: "  agentmesh resolve logo.png\n  agentmesh resolve --session \"$ID\" --keep theirs price.go::Tax",
+		Example: "  agentmesh resolve logo.png\n  agentmesh resolve --keep proposal\n  agentmesh resolve --session \"$ID\" --keep theirs price.go::Tax",
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if keep == "proposal" && sessionFlag(cmd) == "" {
+				return inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
+					return folder.TakeProposals(cmd.Context(), c, args...)
+				})(cmd, args)
+			}
 			if keep != "" || file != "" || cmd.Flags().Changed("session") {
 				return withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
 					return resolveInSession(cmd, c, args, keep, file)

@@ -109,19 +109,24 @@ func (f *folder) sync(ctx context.Context) (string, error) {
 	return r.String(), f.share(ctx)
 }
 
-// resolve keeps files as they are on disk. There, any other choice is an edit.
+// resolve keeps files as they are on disk, or takes their proposals. There, any other choice is an edit.
 func (f *folder) resolve(ctx context.Context, in resolveInput) (string, error) {
-	var settled string
-	switch how := strings.ToLower(in.Resolution); {
-	case how == "proceed":
-		settled = f.dir
-	case how == "keep_yours" && in.Conflict != nil:
+	settled, settle := f.dir, (*workdir.Folder).Resolve
+	how := strings.ToLower(in.Resolution)
+	if in.Conflict != nil && how != "proceed" {
 		path, _, _ := strings.Cut(f.relative(*in.Conflict), "::")
 		settled = filepath.Join(f.dir, path)
-	default:
+	}
+	switch {
+	case how == "manual" && in.Content == nil:
+		settle = (*workdir.Folder).TakeProposals
+	case how != "proceed" && (how != "keep_yours" || in.Conflict == nil):
 		return "", errors.New("in a work folder, make the file as it should be. Then call mesh_land, or if the conflict has no markers, dk_resolve with keep_yours and the path as conflict_id")
 	}
-	err := f.with(ctx, workdir.Glance, func(opened *workdir.Folder) error { return opened.Resolve(ctx, f.Client, settled) })
+	err := f.with(ctx, workdir.Glance, func(opened *workdir.Folder) error { return settle(opened, ctx, f.Client, settled) })
+	if _, some := errors.AsType[*workdir.Unsettled](err); some {
+		err = nil // all that are left are listed below
+	}
 	if err == nil {
 		err = f.share(ctx)
 	}

@@ -27,6 +27,7 @@ var (
 		strings.Join(slices.Sorted(maps.Keys(toolOfCall)), "|") + `)\b( in |[:.(]\S)?`)
 	toolOfCommand = strings.NewReplacer(
 		excerpt.LogCommand, logTool,
+		"run `agentmesh resolve --keep proposal`", "call dk_resolve with manual and no content",
 		"run `agentmesh resolve PATH`", "call dk_resolve with keep_yours and the path as conflict_id",
 		"`agentmesh resolve PATH`", "dk_resolve, with keep_yours and the path as conflict_id",
 		"run `agentmesh sync`", "call mesh_sync", "run `agentmesh land`", "call mesh_land", "`agentmesh folder`", "dk_status",

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/client"
@@ -17,6 +16,8 @@ const ourLabel = "this folder"
 type conflict struct {
 	Reasons []string     `json:"reasons"`
 	Kind    conflictKind `json:"kind"`
+	// Proposal says that the file has markers around one.
+	Proposal bool `json:"proposal,omitempty"`
 	// IDs are the node's, for a conflict across files.
 	IDs [][]byte `json:"ids,omitempty"`
 	// Displaced holds the landed files above or below the path, where it is a file
@@ -143,6 +144,10 @@ func (c conflict) note(n name) Note {
 		acrossFiles: "Adapt your change, or keep it with `agentmesh resolve PATH`",
 		wholeFile:   "`git show HEAD:PATH` shows theirs. Leave the file as it should be, then run `agentmesh resolve PATH`",
 	}
+	if c.Proposal {
+		next[inText] = "Markers whose two halves are the same hold a proposal, which has both edits: " +
+			"run `agentmesh resolve --keep proposal` to take it, or edit the file to remove the conflict markers"
+	}
 	return Note{string(n), strings.Join(c.Reasons, "; ") + ". " + next[c.Kind]}
 }
 
@@ -151,44 +156,4 @@ func (f *Folder) conflictNotes() (notes []Note) {
 		notes = append(notes, f.state.Conflicts[n].note(n))
 	}
 	return notes
-}
-
-// Resolve settles the conflicts at and below some paths with the files as they are on
-// disk. A path is absolute, or from the current folder.
-func (f *Folder) Resolve(ctx context.Context, c *client.Client, paths ...string) error {
-	if _, err := f.begin(ctx, c); err != nil {
-		return err
-	}
-	for _, given := range paths {
-		absolute, err := filepath.Abs(given)
-		if err != nil {
-			return err
-		}
-		// The folder's root is above every path.
-		top, settled := name(strings.TrimPrefix(absolute, f.git.dir+"/")), 0
-		for _, n := range f.state.Conflicts.names() {
-			if n == top || n.isBelow(top) || absolute == f.git.dir {
-				if err := f.settle(ctx, n); err != nil {
-					return err
-				}
-				settled++
-			}
-		}
-		if settled == 0 {
-			return fmt.Errorf("%q has no conflict: `agentmesh folder` lists those that are open", given)
-		}
-	}
-	return f.save()
-}
-
-func (f *Folder) settle(ctx context.Context, n name) error {
-	open := f.state.Conflicts[n]
-	if len(open.Displaced) > 0 && !exists(f.path(n)) {
-		if _, err := f.git.feed(ctx, listed(open.Displaced.names()), "checkout", "--quiet", f.state.Commit, "--pathspec-from-file=-", "--pathspec-file-nul"); err != nil {
-			return err
-		}
-	}
-	f.state.Kept = append(f.state.Kept, open.IDs...)
-	delete(f.state.Conflicts, n)
-	return nil
 }

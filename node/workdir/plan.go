@@ -57,7 +57,8 @@ func (p *plan) takeEdit(ctx context.Context, git repo, path *agentmeshv1.EditedP
 	case c.AcrossFiles:
 		put(&p.conflicts, n, conflict{Reasons: c.Reasons, Kind: acrossFiles, IDs: c.Ids})
 	case c.Markers != nil:
-		put(&p.conflicts, n, conflict{Reasons: c.Reasons, Kind: inText})
+		_, proposed := withProposals(c.Markers)
+		put(&p.conflicts, n, conflict{Reasons: c.Reasons, Kind: inText, Proposal: proposed})
 		p.markers = append(p.markers, markerLines(c.Markers)...)
 		next.Hash, content = "", c.Markers
 	default:
