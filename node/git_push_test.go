@@ -233,3 +233,14 @@ func TestGitPushRefusals(t *testing.T) {
 		t.Errorf("the pushes left %v", left)
 	}
 }
+
+func TestGitPushNamesTheSymbolsThatItWasMergedWithin(t *testing.T) {
+	t.Parallel()
+	n := startProject(t, map[string]string{policyPath: structural + "same_symbol: merge\n", "plan.go": nodetest.PlanSource})
+	ann, other := n.clone(t, "ann"), n.Agent("other")
+	other.Replace("plan.go", "2", "4")
+	other.MustLand()
+	ann.change("A larger batch", "plan.go", "16", "64")
+	ann.lands("as v3")
+	wantText(t, ann.atHead("log", "-1", "origin/main"), "Merged-Within: plan.go::")
+}

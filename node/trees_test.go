@@ -73,6 +73,10 @@ func testClashesOfFiles(t *testing.T, s shop) {
 		{put(link, "notes.txt", symlink), put(link, "edited\n", 0), "symlink"},
 	} {
 		left, right := s.pair(t)
+		for _, path := range []string{image, notes, gone, link} {
+			_, _ = left.Read(t.Context(), path) // an earlier case may have deleted it
+			_, _ = right.Read(t.Context(), path)
+		}
 		left.Apply(c.first)
 		right.Apply(c.second)
 		left.MustLand()
@@ -186,6 +190,14 @@ func testAWriteFromMemoryUndoesNothing(t *testing.T, s shop) {
 	late.MustLand()
 	s.wantHead(t, path, replaced(t, landed, "five", "5"))
 
+	creator := s.AgentOn(t, "", "creator")
+	creator.MustWrite(path+".new", "theirs\n")
+	creator.MustWrite(path+".new.more", "with this, replacing the file is no revert of the whole landing\n")
+	creator.MustLand()
+	late = s.AgentOn(t, "", "late")
+	late.MustWrite(path+".new", "ours\n")
+	wantText(t, late.WantSubmit(conflicted).String(), "creator", "without reading it")
+
 	// Once it has read the file, an agent may replace what it likes.
 	informed := s.AgentOn(t, "", "informed")
 	replacement := informed.Replace(path, "5", "cinco")
@@ -248,5 +260,8 @@ func TestEditsToOneSymbolMergeIfTheTestsPass(t *testing.T) {
 
 	// Its own pass was on a tree without the others.
 	_, err = agents["safe"].Merge(t.Context(), "")
-	nodetest.WantCode(t, err, codes.FailedPrecondition, "tests failed")
+	nodetest.WantCode(t, err, codes.FailedPrecondition, "tests failed", "Your edit to mail.py::send was merged with that of loud in v3")
+	agents["safe"].WantSubmit(accepted)
+	steps, _ := agents["safe"].Verify(t.Context(), nil)
+	wantText(t, fmt.Sprint(steps), "was merged with that of loud")
 }

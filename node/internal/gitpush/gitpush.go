@@ -119,6 +119,7 @@ func (l *Lander) land(ctx context.Context, id string, push Push, change upstream
 		return "", err
 	}
 	request := session.MergeRequest{Message: messageOf(change.Commits), AuthorName: first.Name, AuthorEmail: first.Email, Pushed: change.Pushed}
+	request.Combined = change.Combined
 	count := len(change.Pushed.Commits)
 	push.Waiting(fmt.Sprintf("%s on %s", plural(count, "commit"), state.VersionName(change.Version)))
 	stopFollowing := l.follow(ctx, id, push.Waiting)

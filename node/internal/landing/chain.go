@@ -33,7 +33,6 @@ type chain struct {
 	store      *state.Store
 	indexes    *index.Indexes
 	attributes *attributes.Reader
-	mergeRules func(codebase string, head gitobj.Tree) rebase.Rules
 	codebase   string
 	authority  uint64
 	head, tip  point
@@ -77,7 +76,7 @@ func (l *lane) newChain() (*chain, error) {
 	}
 	head := point{codebase.Version, gitobj.HashFrom(codebase.Commit), l.Store.Head(codebase)}
 	return &chain{
-		store: l.Store, indexes: l.Indexes, attributes: l.Attributes, mergeRules: l.MergeRules,
+		store: l.Store, indexes: l.Indexes, attributes: l.Attributes,
 		codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head,
 	}, nil
 }
@@ -106,7 +105,7 @@ func (c *chain) changesGates() bool {
 	return len(c.commits) > 0 && slices.ContainsFunc(gitobj.Paths(c.commits[len(c.commits)-1].plan.Changes), verify.DefinesGates)
 }
 
-func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error) {
+func (l *lane) merge(ctx context.Context, c *chain, t *ticket, changeset *record.Changeset) (*candidate, error) {
 	if err := c.refuseRepeat(t.Pushed); err != nil {
 		return nil, err
 	}
@@ -119,7 +118,7 @@ func (c *chain) merge(t *ticket, changeset *record.Changeset) (*candidate, error
 		return nil, err
 	}
 	ours := c.store.Tree(c.codebase, gitobj.HashFrom(changeset.Tree))
-	plan, err := rebase.NewPlan(c.indexes, c.codebase, base, ours, c.tip.tree, c.mergeRules(c.codebase, c.tip.tree))
+	plan, err := l.plan(ctx, t, base, ours, c.tip.tree)
 	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, plan: plan}
 	if err != nil || !plan.Clean() {
 		return cand, err

@@ -1,6 +1,7 @@
 package landing
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // MergeRules says how changes are merged onto a head. A policy or gates that cannot be read allow no more than the
@@ -31,6 +33,18 @@ func (cand *candidate) combined() []rebase.Place {
 		return !slices.ContainsFunc(cand.plan.Changes, func(c gitobj.Change) bool { return c.Path == p.Path })
 	})
 	return rebase.JoinPlaces(cand.plan.Combined, earlier)
+}
+
+// DescribeCombined tells the author of a change that failed whose edits, up to a version, it shares its symbols with.
+func (c Config) DescribeCombined(codebase string, upTo uint64, places []rebase.Place) string {
+	var lines strings.Builder
+	for _, p := range places[:min(len(places), maxVersionsNamed)] {
+		if other, _ := c.Store.LastChange(codebase, 0, upTo, p.Path, p.Symbol); other != nil { // it is only a hint
+			fmt.Fprintf(&lines, "Your edit to %.200s was merged with that of %s in %s (%.100s): check that the two fit together\n",
+				oneLine(p.String()), other.Agent, state.VersionName(other.Number), oneLine(other.Intent))
+		}
+	}
+	return lines.String()
 }
 
 func combinedTrailers(places []rebase.Place) string {

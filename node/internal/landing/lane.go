@@ -11,9 +11,11 @@ import (
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -26,6 +28,12 @@ type ticket struct {
 	// These two are set before done closes. An interrupted ticket has no reply: its callers ask whoever leads again.
 	reply       reply
 	interrupted bool
+
+	// callers counts those who wait for it.
+	callers atomic.Int32
+	// memo belongs to the last of asides until that has ended, and otherwise to the lane.
+	memo   rebase.Memo
+	asides []*merging
 
 	// steps are those of the queue's last check of it that passed.
 	steps []verify.Step
@@ -49,13 +57,14 @@ func keys(tickets []*ticket) []schedule.Ticket {
 // and nothing else moves that codebase's head.
 type lane struct {
 	Config
-	codebase string
-	term     *consensus.Term
-	log      state.Log
-	wake     chan struct{}
-	ended    chan struct{}
-	finished chan *run
-	status   atomic.Pointer[Status]
+	codebase   string
+	term       *consensus.Term
+	log        state.Log
+	mergeRules func(codebase string, head gitobj.Tree) rebase.Rules
+	wake       chan struct{}
+	ended      chan struct{}
+	finished   chan *run
+	status     atomic.Pointer[Status]
 
 	// Only the lane's goroutine uses these.
 	schedule   schedule.Schedule
@@ -71,15 +80,16 @@ type lane struct {
 
 func newLane(cfg Config, codebase string, term *consensus.Term) *lane {
 	return &lane{
-		Config:   cfg,
-		codebase: codebase,
-		term:     term,
-		log:      term.Append,
-		wake:     make(chan struct{}, 1),
-		ended:    make(chan struct{}),
-		finished: make(chan *run),
-		runs:     map[schedule.RunID]*run{},
-		tickets:  map[schedule.Ticket]*ticket{},
+		Config:     cfg,
+		codebase:   codebase,
+		term:       term,
+		log:        term.Append,
+		mergeRules: cfg.MergeRules,
+		wake:       make(chan struct{}, 1),
+		ended:      make(chan struct{}),
+		finished:   make(chan *run),
+		runs:       map[schedule.RunID]*run{},
+		tickets:    map[schedule.Ticket]*ticket{},
 	}
 }
 
@@ -119,7 +129,7 @@ func (l *lane) enqueue(req Request) *ticket {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.tickets[key] == nil {
-		l.tickets[key] = &ticket{Request: req, done: make(chan struct{})}
+		l.tickets[key] = &ticket{Request: req, done: make(chan struct{}), memo: rebase.Memo{}}
 		l.waiting = append(l.waiting, l.tickets[key])
 		l.signal()
 	}
@@ -199,7 +209,7 @@ func (l *lane) landWaiting(ctx context.Context) (needRun []schedule.Arrival) {
 			later = append(later, t)
 			continue
 		}
-		cand, again := l.prepare(c, t)
+		cand, again := l.prepare(ctx, c, t)
 		if cand != nil {
 			var arrival *schedule.Arrival
 			arrival, again = l.route(ctx, c, cand)
@@ -217,8 +227,8 @@ func (l *lane) landWaiting(ctx context.Context) (needRun []schedule.Arrival) {
 }
 
 // prepare merges a ticket's submission onto the chain. If it returns no
-// candidate, the ticket is answered, or must be tried again on a later chain.
-func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
+// candidate, the ticket is answered or has gone aside, or must be tried again on a later chain.
+func (l *lane) prepare(ctx context.Context, c *chain, t *ticket) (cand *candidate, again bool) {
 	changeset, err := l.Store.Changeset(l.codebase, t.Changeset)
 	switch {
 	case err != nil:
@@ -229,8 +239,11 @@ func (l *lane) prepare(c *chain, t *ticket) (cand *candidate, again bool) {
 		return nil, false
 	default:
 		if err = Ready(changeset); err == nil {
-			cand, err = c.merge(t, changeset)
+			cand, err = l.merge(ctx, c, t, changeset)
 		}
+	}
+	if errors.Is(err, errAside) {
+		return nil, false
 	}
 	if err == nil && cand.plan.Clean() {
 		return cand, false

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -17,7 +19,9 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/index"
+	"github.com/agentmesh/agentmesh/node/internal/landing/schedule"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/state/statetest"
@@ -69,11 +73,13 @@ func newTestQueue(t *testing.T, rules string) testQueue {
 }
 
 // submit stores a changeset that adds a file, and leaves its gates to the queue.
-func (q testQueue) submit(t *testing.T, id string) Request {
+func (q testQueue) submit(t *testing.T, id string) Request { return q.submitFile(t, id, id+".txt", id) }
+
+func (q testQueue) submitFile(t *testing.T, id, path, content string) Request {
 	codebase, err := q.Store.Codebase(shop)
 	check(t, err)
 	head, log := q.Store.Head(codebase), state.Log(q.Cluster.Propose)
-	tree, err := head.With([]gitobj.Put{gitobj.PutFile(id+".txt", gitobj.ModeFile, []byte(id))})
+	tree, err := head.With([]gitobj.Put{gitobj.PutFile(path, gitobj.ModeFile, []byte(content))})
 	check(t, err)
 	upload, hash := q.Store.NewUpload(log, shop), tree.Hash()
 	check(t, upload.AddTree(t.Context(), head, tree))
@@ -134,4 +140,68 @@ func TestMergeLandsAfterAnInterruptionThatTheTermOutlives(t *testing.T) {
 			}
 		})
 	}
+}
+
+// slowMerge has "slow" change a file that has changed since, and holds that merge up until release is closed.
+func slowMerge(t *testing.T) (q testQueue, l *lane, slow Request, begun, release chan struct{}) {
+	const source = "def f():\n    a = %d\n    g()\n    b = %d\n"
+	q = newTestQueue(t, "evidence_profile: structural\n")
+	term, err := q.Cluster.Leadership(t.Context())
+	check(t, err)
+	l, err = q.lane(shop, term)
+	check(t, err)
+	begun, release = make(chan struct{}), make(chan struct{})
+	hold := sync.OnceValue(func() bool {
+		close(begun)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return true
+	})
+	l.mergeRules = func(string, gitobj.Tree) rebase.Rules { return rebase.Rules{WithinSymbols: hold} }
+	q.mustLand(t, q.submitFile(t, "first", "a.py", fmt.Sprintf(source, 0, 0)), 2)
+	slow = q.submitFile(t, "slow", "a.py", fmt.Sprintf(source, 1, 0))
+	q.mustLand(t, q.submitFile(t, "other", "a.py", fmt.Sprintf(source, 0, 1)), 3)
+	return q, l, slow, begun, release
+}
+
+func (q testQueue) mustLand(t *testing.T, request Request, version uint64) {
+	t.Helper()
+	if outcome, err := q.Merge(t.Context(), request); err != nil || outcome.Version != version {
+		t.Errorf("%s: got %+v and %v, want version %d", request.Changeset, outcome, err, version)
+	}
+}
+
+func TestASlowMergeHoldsUpNoOtherLanding(t *testing.T) {
+	t.Parallel()
+	q, _, slow, begun, release := slowMerge(t)
+	var caller sync.WaitGroup
+	caller.Go(func() { q.mustLand(t, slow, 5) })
+	<-begun
+	q.mustLand(t, q.submit(t, "quick"), 4)
+	close(release)
+	caller.Wait()
+	head, err := q.Store.VersionTree(shop, 5)
+	check(t, err)
+	if text, err := head.Read("a.py"); err != nil || strings.Count(string(text), "= 1") != 2 {
+		t.Errorf("the head has %q, %v", text, err)
+	}
+}
+
+func TestASlowMergeStopsWithoutItsCaller(t *testing.T) {
+	t.Parallel()
+	q, l, slow, begun, release := slowMerge(t)
+	ctx, giveUp := context.WithCancel(t.Context())
+	go q.Merge(ctx, slow) //nolint:errcheck // it is given up
+	<-begun
+	left := l.lookUp([]schedule.Ticket{slow.key()})[0]
+	giveUp()
+	<-left.done
+	close(release)
+	<-left.asides[0].done
+	if err := left.asides[0].err; !errors.Is(err, context.Canceled) {
+		t.Errorf("the merge ended with %v", err)
+	}
+	q.mustLand(t, slow, 4)
 }

@@ -107,7 +107,8 @@ func (q *Queue) Close() error {
 }
 
 // Merge lands a submission, once however often it is asked. A caller that gives
-// up does not cancel the landing, and asking again tells the outcome.
+// up does not cancel the landing, and asking again tells the outcome. Only a merge
+// that is slow enough to have gone aside stops without a caller, until it is asked for again.
 func (q *Queue) Merge(ctx context.Context, req Request) (Outcome, error) {
 	encoded, err := json.Marshal(req)
 	if err != nil {
@@ -143,6 +144,8 @@ func (q *Queue) handle(ctx context.Context, _ string, encoded []byte) ([]byte, e
 		return nil, err
 	}
 	t := l.enqueue(req)
+	t.callers.Add(1)
+	defer t.callers.Add(-1)
 	select {
 	case <-t.done:
 		if t.interrupted {

@@ -32,11 +32,16 @@ func (l *lane) reject(ctx context.Context, cand *candidate, failure gates.Verdic
 		"%s%sYour session is now on the head: fix it, then Submit and Verify again", gates.DescribeFailure(evidence), outcome.Rivals))
 }
 
-// describeCause names, of the changes that landed since the candidate last passed, those nearest to what failed.
+// describeCause names the landed changes that a failure may come from.
 func (l *lane) describeCause(cand *candidate, report verify.Report) string {
 	if report.HeadRed {
 		return "The head is already red: it fails without your change too. A change that makes the gate pass lands as usual.\n"
 	}
+	return l.DescribeCombined(l.codebase, cand.onto.number, cand.combined()) + l.describeLanded(cand, report)
+}
+
+// describeLanded names, of the changes that landed since the candidate last passed, those nearest to what failed.
+func (l *lane) describeLanded(cand *candidate, report verify.Report) string {
 	since := max(cand.changeset.BaseVersion, cand.changeset.Evidence.GetBaseVersion())
 	var landed []*record.Version
 	var paths [][]string

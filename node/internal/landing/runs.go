@@ -96,7 +96,7 @@ func (l *lane) start(ctx context.Context, offer schedule.Start) schedule.Started
 		// What follows a change to the gates must pass the new ones.
 		later := len(c.commits) >= offer.Limit || c.full() || c.changesGates()
 		if !later {
-			later = l.addToChain(c, t, nil)
+			later = l.addToChain(ctx, c, t, nil)
 		}
 		if later {
 			started.Later = append(started.Later, t.key())
@@ -115,9 +115,9 @@ func (l *lane) start(ctx context.Context, offer schedule.Start) schedule.Started
 	return started
 }
 
-// addToChain adds a ticket to the chain, answers it, or reports that it must wait for a later chain.
-func (l *lane) addToChain(c *chain, t *ticket, evidence *record.Evidence) (later bool) {
-	cand, later := l.prepare(c, t)
+// addToChain adds a ticket to the chain, answers it, sets it aside, or reports that it must wait for a later chain.
+func (l *lane) addToChain(ctx context.Context, c *chain, t *ticket, evidence *record.Evidence) (later bool) {
+	cand, later := l.prepare(ctx, c, t)
 	if cand == nil {
 		return later
 	}
@@ -234,7 +234,7 @@ func (l *lane) land(ctx context.Context, passed *run) schedule.Landed {
 	evidence := passed.verdict.Evidence()
 	var left []*ticket
 	for _, t := range tickets {
-		later := l.addToChain(c, t, evidence)
+		later := l.addToChain(ctx, c, t, evidence)
 		if later {
 			left = append(left, t)
 		}

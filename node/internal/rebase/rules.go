@@ -16,7 +16,9 @@ type Rules struct {
 	WithinSymbols func() bool
 	Attributes    *attributes.Reader
 
-	ctx context.Context
+	ctx      context.Context
+	memo     Memo
+	onlyMemo bool
 }
 
 // Until gives rules under which a merge fails once a context has ended.
@@ -41,12 +43,12 @@ func (r Rules) Merge(tree gitobj.Files, path string, s Sides) (Merged, error) {
 			opt.Union = true
 		}
 	}
-	strict, err := mergeUntil(ctx, path, s, opt)
+	strict, err := r.recallOrMerge(ctx, path, s, opt)
 	if err != nil || strict.Clean() || strict.text == nil || r.WithinSymbols == nil || !r.WithinSymbols() {
 		return strict, err
 	}
 	opt.WithinSymbols = true
-	m, err := mergeUntil(ctx, path, s, opt)
+	m, err := r.recallOrMerge(ctx, path, s, opt)
 	for _, c := range strict.Conflicts {
 		if !slices.ContainsFunc(m.Conflicts, func(left merge.Conflict) bool { return left.Symbol == c.Symbol }) {
 			m.Combined = append(m.Combined, Place{path, c.Symbol})

@@ -10,6 +10,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
@@ -22,6 +23,8 @@ type MergeRequest struct {
 	Changeset, Message, AuthorName, AuthorEmail string
 	// Pushed is set for edits that came by git push.
 	Pushed landing.Pushed
+	// Combined lists the symbols in which the edits were merged with others' before the session got them.
+	Combined []rebase.Place
 }
 
 // Merged is the outcome of Merge: a version, or conflicts.
@@ -124,7 +127,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		AuthorName:  req.AuthorName,
 		AuthorEmail: req.AuthorEmail,
 		Pushed:      req.Pushed,
-		Combined:    s.work.Combined,
+		Combined:    rebase.JoinPlaces(s.work.Combined, req.Combined),
 		Parses:      !c.Evidence.GetPassed() && s.submissionParses(),
 	}, nil
 }

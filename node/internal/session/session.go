@@ -37,7 +37,7 @@ type session struct {
 	deleted   bool
 	// unreadable is set, with or without the lock, once some of its content has been found damaged.
 	unreadable atomic.Pointer[string]
-	// combinesWithHead lists the symbols that its latest submission shared with the head, for its review.
+	// combinesWithHead lists the symbols that its latest submission shared with the head, for its review and its failures.
 	combinesWithHead []rebase.Place
 }
 

@@ -55,13 +55,18 @@ func (m *Manager) verify(ctx context.Context, id, changeset string, started func
 		if subject.Backing, err = s.backing(subject); err != nil {
 			return err
 		}
-		event := s.event(feed.VerifyStarted, "")
+		event, combined := s.event(feed.VerifyStarted, ""), rebase.JoinPlaces(s.work.Combined, s.combinesWithHead)
 		s.verifying = s.verifying.joinOrReplace(ctx, asked, func(ctx context.Context, each func(verify.Step)) error {
 			if asked.submission == 0 {
 				_, err := m.runGates(ctx, subject, each)
 				return err
 			}
-			return m.verifySubmission(ctx, id, subject, asked.submission, event, each)
+			return m.verifySubmission(ctx, id, subject, asked.submission, event, func(step verify.Step) {
+				if step.Blocks() {
+					step.Output = m.Queue.DescribeCombined(subject.Codebase, subject.BaseVersion, combined) + step.Output
+				}
+				each(step)
+			})
 		})
 		run, release = s.verifying, s.hold()
 		return nil
@@ -153,6 +158,7 @@ func (s *session) subject() (gates.Subject, error) {
 	}
 	ours := store.Tree(s.Codebase, gitobj.HashFrom(s.changeset.Tree))
 	plan, err := rebase.NewPlan(s.m.Indexes, s.Codebase, base, ours, head, s.mergeRules(head))
+	s.combinesWithHead = plan.Combined
 	if subject.Tree = plan.Tree; !plan.Clean() {
 		// A conflict is for Merge to report. Until then the change stands alone.
 		subject.BaseVersion, subject.Base, subject.Tree = s.changeset.BaseVersion, base, ours

@@ -116,14 +116,14 @@ func (s *Service) awaitPreviousPull(ctx context.Context, codebase string) (*reco
 		return previous, err
 	}
 	// A refusal is for whoever asked for that pull.
-	if _, err := s.enqueue(ctx, codebase, previous.Submission); err != nil && fault.KindOf(err) == fault.Internal {
+	if _, err := s.enqueue(ctx, codebase, previous.Submission, nil); err != nil && fault.KindOf(err) == fault.Internal {
 		return nil, err
 	}
 	return s.config.Store.Changeset(codebase, pullChangeset)
 }
 
 // enqueue has the queue run a submitted pull's gates and land it. It may be repeated.
-func (s *Service) enqueue(ctx context.Context, codebase string, submission uint64) (landing.Outcome, error) {
+func (s *Service) enqueue(ctx context.Context, codebase string, submission uint64, combined []rebase.Place) (landing.Outcome, error) {
 	approve := &record.Approve{ChangesetId: pullChangeset, Submission: submission}
 	err := s.config.Log.Do(ctx, &record.Command{Codebase: codebase, Action: &record.Command_Approve{Approve: approve}})
 	// If it has landed or failed already, the queue says so.
@@ -132,6 +132,7 @@ func (s *Service) enqueue(ctx context.Context, codebase string, submission uint6
 	}
 	return s.config.Queue.Merge(ctx, landing.Request{
 		Codebase: codebase, Changeset: pullChangeset, Submission: submission, AuthorName: "agentmesh", AuthorEmail: "agentmesh@localhost",
+		Combined: combined,
 	})
 }
 
@@ -193,7 +194,7 @@ func (p *puller) run(ctx context.Context) error {
 	} else if returned > known {
 		p.result.Returned = returned
 	}
-	return p.land(ctx, head, plan.Tree, &record.Pull{Commit: tip[:], Returned: returned, Shallow: cuts})
+	return p.land(ctx, head, plan.Result, &record.Pull{Commit: tip[:], Returned: returned, Shallow: cuts})
 }
 
 // findTip fetches the branch. It returns the zero hash if the upstream is empty.
@@ -255,8 +256,8 @@ func (p *puller) returnedBefore() (uint64, error) {
 }
 
 // land submits the merged tree as a change to head, and waits for the queue.
-func (p *puller) land(ctx context.Context, head *record.Version, merged gitobj.Tree, pull *record.Pull) error {
-	submit, err := p.submission(ctx, head, merged, pull)
+func (p *puller) land(ctx context.Context, head *record.Version, merged rebase.Result, pull *record.Pull) error {
+	submit, err := p.submission(ctx, head, merged.Tree, pull)
 	if err != nil {
 		return err
 	}
@@ -264,7 +265,7 @@ func (p *puller) land(ctx context.Context, head *record.Version, merged gitobj.T
 	err = p.config.Log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Submit{Submit: submit}})
 	var outcome landing.Outcome
 	if err == nil {
-		outcome, err = p.enqueue(ctx, name, number)
+		outcome, err = p.enqueue(ctx, name, number, merged.Combined)
 	}
 	switch {
 	case err != nil:

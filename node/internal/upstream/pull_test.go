@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
@@ -245,4 +247,15 @@ func TestPullsAtOnceLandOnce(t *testing.T) {
 	}
 	pulls.Wait()
 	equal(t, "version", m.head().Version, 2)
+}
+
+func TestPullNamesTheSymbolsThatItWasMergedWithin(t *testing.T) {
+	const source = "def f():\n    a = %d\n    g()\n    b = %d\n"
+	m := newTeam(t, files{"a.py": fmt.Sprintf(source, 0, 0), ".agentmesh/policy.yaml": "evidence_profile: structural\nsame_symbol: merge\n"})
+	m.land("one edit", files{"a.py": fmt.Sprintf(source, 1, 0)})
+	m.commitUpstream(files{"a.py": fmt.Sprintf(source, 0, 1)})
+	m.pull(PullRequest{})
+	commit, err := m.store.Head(m.head()).Object(gitobj.HashFrom(m.head().Commit))
+	check(t, err)
+	equal(t, "the symbols", fmt.Sprint(rebase.CombinedIn(commit.Data)), "[a.py::f]")
 }
