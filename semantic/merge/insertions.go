@@ -2,6 +2,9 @@ package merge
 
 import (
 	"bytes"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/members"
 )
 
 // containing finds the side that made the other's whole change, line for line,
@@ -41,7 +44,22 @@ func (m *merger) joinInsertions(text trio[lines], in trio[stretch]) ([]byte, boo
 	if text[ours].isDocumentation(in[ours]) && text[theirs].isDocumentation(in[theirs]) {
 		return joinDocumentation(texts)
 	}
+	if m.language != nil && !m.language.Data && areFreeLinks(text[ours], in[ours]) && areFreeLinks(text[theirs], in[theirs]) &&
+		bytes.Equal(depthOf(texts[ours]), depthOf(texts[theirs])) {
+		return slices.Concat(texts[ours], texts[theirs]), true
+	}
 	return nil, false
+}
+
+// areFreeLinks reports whether lines are whole links of a chain of calls, whose order among themselves means nothing.
+func areFreeLinks(text lines, s stretch) bool {
+	added := text.text(s)
+	open, closes := openBrackets(added)
+	return open == 0 && !closes && !text.touchesLongString(s) && !slices.ContainsFunc(filledLines(added), func(line []byte) bool {
+		deeper := len(indentation(line)) > len(depthOf(added))
+		line = bytes.TrimSpace(line)
+		return !members.IsFreeLink(line) && (line[0] == '.' || !deeper && hasWord(line))
+	})
 }
 
 // touchesLongString reports whether any of some lines starts inside a string.

@@ -22,6 +22,11 @@ type attempt struct {
 func (m *merger) mergeInside(e *member, x excerpt) attempt {
 	if e.broken() {
 		texts, ok := m.mergeText(x, false)
+		if !ok && m.read[base].IsComponent() {
+			if merged, ok := m.mergeWithStyle(x); ok {
+				return attempt{texts: trio[[]byte]{ours: merged, theirs: merged}, clean: true}
+			}
+		}
 		return attempt{texts: texts, clean: ok}
 	}
 	return m.textOrMembers(x, func() piece {
@@ -40,6 +45,25 @@ func (m *merger) mergeInside(e *member, x excerpt) attempt {
 		}
 		return m.mergeAround(x, commonLists(lists))
 	})
+}
+
+// mergeWithStyle merges the markup of a component by line, and the style sheet in it as a file of its own.
+func (m *merger) mergeWithStyle(x excerpt) ([]byte, bool) {
+	var before, sheet, after excerpt
+	for v, span := range x {
+		var ok bool
+		if sheet[v], ok = m.read[v].Style(span); !ok {
+			return nil, false
+		}
+		before[v], after[v] = outline.Span{Start: span.Start, End: sheet[v].Start}, outline.Span{Start: sheet[v].End, End: span.End}
+	}
+	top, topOK := m.mergeText(before, false)
+	bottom, bottomOK := m.mergeText(after, false)
+	style := mergeFile(m.done, "style.scss", m.slice(sheet), m.Options)
+	if !topOK || !bottomOK || !style.Clean() {
+		return nil, false
+	}
+	return slices.Concat(top[ours], style.Render(nil), bottom[ours]), true
 }
 
 // textOrMembers takes the better of a merge as text and one by members, which may be nil.

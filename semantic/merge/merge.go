@@ -77,7 +77,7 @@ func FilesContext(ctx context.Context, path string, baseText, ourText, theirText
 			result = entireFile(fmt.Sprintf("a bug in agentmesh stopped the merge, so please report it: %v", fault), texts)
 		}
 	}()
-	return mergeFile(ctx, path, texts, opt), nil
+	return mergeFile(ctx.Done(), path, texts, opt), nil
 }
 
 // abandoned is the panic that unwinds a merge whose context has ended.
@@ -92,7 +92,7 @@ func (m *merger) proceed() {
 	}
 }
 
-func mergeFile(ctx context.Context, path string, texts trio[[]byte], opt Options) Result {
+func mergeFile(done <-chan struct{}, path string, texts trio[[]byte], opt Options) Result {
 	if texts[base] == nil && !opt.Union && !bytes.Equal(texts[ours], texts[theirs]) {
 		return entireFile("both sides added the file, with different content", texts)
 	}
@@ -110,7 +110,7 @@ func mergeFile(ctx context.Context, path string, texts trio[[]byte], opt Options
 	if opt.Union {
 		return clean(union(withOneLineEnding(texts)))
 	}
-	m := newMerger(ctx, path, withOneLineEnding(texts), opt)
+	m := newMerger(done, path, withOneLineEnding(texts), opt)
 	result := m.merge()
 	if !result.Clean() {
 		if plain := m.byBrackets(); plain != nil {
@@ -122,9 +122,9 @@ func mergeFile(ctx context.Context, path string, texts trio[[]byte], opt Options
 	return result
 }
 
-func newMerger(ctx context.Context, path string, texts trio[[]byte], opt Options) *merger {
+func newMerger(done <-chan struct{}, path string, texts trio[[]byte], opt Options) *merger {
 	opt.WithinSymbols = opt.WithinSymbols || !members.HasSymbols(path)
-	m := &merger{Options: opt, done: ctx.Done(), path: path, language: outline.LanguageOf(path), texts: texts}
+	m := &merger{Options: opt, done: done, path: path, language: outline.LanguageOf(path), texts: texts}
 	var read trio[*members.File]
 	for _, v := range versions {
 		m.proceed()

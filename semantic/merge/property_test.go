@@ -2,7 +2,6 @@ package merge
 
 import (
 	"bytes"
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -165,7 +164,7 @@ func lawful(path string, texts trio[[]byte], opt Options) (Result, error) {
 			return r, fmt.Errorf("one change alone does not give that change")
 		}
 		// Files answers these without parsing, so the engine is asked too.
-		m := newMerger(context.Background(), path, trivial, opt)
+		m := newMerger(nil, path, trivial, opt)
 		if !m.structured() || m.files[base].Errors+m.files[ours].Errors+m.files[theirs].Errors > 0 {
 			continue
 		}
@@ -175,7 +174,7 @@ func lawful(path string, texts trio[[]byte], opt Options) (Result, error) {
 			}
 		}
 	}
-	result := mergeFile(context.Background(), path, trio[[]byte]{b, texts[ours], texts[theirs]}, opt) // which lets a panic through
+	result := mergeFile(nil, path, trio[[]byte]{b, texts[ours], texts[theirs]}, opt) // which lets a panic through
 	if symbols := symbolsIn(result); len(slices.Compact(slices.Sorted(slices.Values(symbols)))) != len(symbols) || slices.Contains(symbols, "") {
 		return result, fmt.Errorf("the conflicts %q have no unique names", symbols)
 	}

@@ -66,8 +66,13 @@ func (r *reader) repeats() map[string]int {
 // ClaimedTwice lists what a merged file claims more often in one scope than the two changes account for.
 // base may be nil.
 func (f *File) ClaimedTwice(base, ours, theirs *File) []string {
-	if base != nil && f.dialect.code && !f.dialect.component && f.Root.Members != nil && len(f.read(f.changedSince(base)).repeats()) == 0 {
-		return nil
+	if base != nil && f.dialect.code && !f.dialect.component && f.Root.Members != nil {
+		// What theirs lacks is one change, where theirs may be many. Alone it can only repeat its own claims, or the file's.
+		own := f.read(f.changedSince(theirs))
+		reachesOut := slices.ContainsFunc(own.claims, func(c claim) bool { return c.scope == wholeFile })
+		if len(own.repeats()) == 0 && (!reachesOut || len(f.read(f.changedSince(base)).repeats()) == 0) {
+			return nil
+		}
 	}
 	repeats := f.lists().repeats()
 	if len(repeats) == 0 {
@@ -84,14 +89,16 @@ func (f *File) ClaimedTwice(base, ours, theirs *File) []string {
 
 // changedSince finds the top-level members that another version lacks. Most merges need no more read than these.
 func (f *File) changedSince(old *File) []outline.Span {
-	known := make(map[string]bool, len(old.Root.Children()))
+	known := make(map[string]int, len(old.Root.Children()))
 	whole := string(old.Source)
 	for _, n := range old.Root.Children() {
-		known[whole[n.Start:n.CodeEnd]] = true
+		known[whole[n.Start:n.CodeEnd]]++
 	}
 	var changed []outline.Span
 	for _, n := range f.Root.Children() {
-		if !known[string(f.Code(n))] {
+		if code := f.Code(n); known[string(code)] > 0 {
+			known[string(code)]--
+		} else {
 			changed = append(changed, outline.Span{Start: n.Start, End: n.End})
 		}
 	}

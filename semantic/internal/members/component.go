@@ -69,6 +69,20 @@ func (f *File) readComponent(src []byte) {
 	}
 }
 
+// IsComponent reports whether a file is of Vue or Svelte.
+func (f *File) IsComponent() bool { return f.dialect.component }
+
+var styleTag = regexp.MustCompile(`(?ms)^<style(?:\s+(?:scoped|module|lang=["'](?:css|scss|less|postcss)["']))*>(.*?)</style>`)
+
+// Style finds the content of the first style sheet in a span of a component, if that is written with braces.
+func (f *File) Style(span outline.Span) (outline.Span, bool) {
+	match := styleTag.FindSubmatchIndex(f.Source[span.Start:span.End])
+	if match == nil {
+		return outline.Span{}, false
+	}
+	return outline.Span{Start: span.Start + match[2], End: span.Start + match[3]}, true
+}
+
 var attributeValue = regexp.MustCompile(`=("[^"]*"|'[^']*')`)
 
 // attributeValues finds the strings of markup. A quote anywhere else is only text.

@@ -40,6 +40,7 @@ type dialect struct {
 	groups        bool // Go's var (...), receivers and literals
 	bareFunctions bool // no keyword need precede a function
 	endsWithEnd   bool
+	endsWithTag   bool
 	attribute     string // what starts a decorator or an annotation
 	arms          string // the word before a block whose entries may end in commas
 	sameScope     string // the word before a block whose entries share the scope around it

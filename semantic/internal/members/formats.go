@@ -48,6 +48,14 @@ func formats() []*dialect {
 		rule{what: "column", in: arguments, head: `(?i:create\s[\w\s]*table\s[\w\s."\x60]+)`, entry: `(STRING|\w+)\s`, spelling: strings.ToLower, order: free},
 		rule{what: "name", in: block, entry: `(?i:create\s+(?:unique\s+)?(?:table|index|view|type)\s+(?:if\s+not\s+exists\s+)?)([\w."\x60]+)`, spelling: strings.ToLower, order: free})
 	sql.ending = atSemicolon
+	const coordinates = `>\s*<groupId>([^<]*)</groupId>\s*<artifactId>([^<]*)<`
+	pom := lines("pom.xml", atIndent,
+		rule{what: "dependency", in: block, entry: `<(?:dependency|exclusion)` + coordinates, order: free},
+		rule{what: "plugin", in: block, entry: `<plugin` + coordinates},
+		rule{what: "module", in: block, entry: `<module>([^<]*)<`, order: free},
+		rule{what: "property", in: block, head: `<properties>`, entry: `<([\w.-]+)>`, order: free},
+		rule{what: "element", in: block, entry: `<(project|dependencies|dependencyManagement|properties|modules|build|plugins)[\s>]`, order: unordered, container: closed})
+	pom.endsWithTag = true
 	return []*dialect{
 		{names: "json", braces: literalsOnly, describe: jsonRules},
 		{files: "*.ipynb *.webmanifest composer.lock pipfile.lock flake.lock deno.lock bun.lock .babelrc .eslintrc", like: "a.json", braces: literalsOnly, describe: jsonRules},
@@ -66,7 +74,7 @@ func formats() []*dialect {
 			rule{what: "key", in: block, entry: `(STRING|[^\s:]+)`, order: free}),
 		lines("changes changes.rst changes.txt changelog changelog.rst changelog.txt history.rst news news.rst", atIndent,
 			rule{what: "bullet", in: block, entry: `[-*]\s`, order: free}),
-		makefile, ini, proto, sql,
+		makefile, ini, proto, sql, pom,
 		lines("dockerfile dockerfile.* *.dockerfile", atIndent, rule{what: "variable", in: block, entry: `((?:ENV|ARG)\s+\w+)`, also: true}),
 		lines("codeowners", atLine, rule{what: "pattern", in: block, entry: `(\S+)`}),
 		lines("gemfile.lock", atIndent, rule{what: "package", in: block, entry: `([\w.-]+ \([^)]*\)|[a-z][\w.-]*)`, each: `\A(\S+)`, order: sorted}),

@@ -1,6 +1,7 @@
 package members
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -205,6 +206,11 @@ func rustRules() []rule {
 		{what: "case", in: block, entry: `(` + variant + `)\s*[({](?:[\s,.&]|\b[a-z_]\w*)*[)}]\s*=>`, order: free, when: bindsOnly},
 	})
 }
+
+var freeLink = compile(`\A`, `\.route\(`+fixedPath+`,|`+addOption+`\(QUOTE-`, "")
+
+// IsFreeLink reports whether a line continues a chain of calls with one route that has a fixed path, or with one flag.
+func IsFreeLink(line []byte) bool { return freeLink.Match(line) && !bytes.Contains(line, []byte(").")) }
 
 var pathParameter = regexp.MustCompile(`\{[^}]*\}|<[^>]*>|:\w+`)
 

@@ -57,7 +57,7 @@ func (r *reader) statements(all extent, arms bool) []extent {
 			return false
 		case r.dialect.ending == atLine:
 			return true
-		case t.indent > r.tokens[current.start].indent:
+		case t.indent > r.tokens[current.start].indent, r.dialect.endsWithTag && bytes.HasPrefix(r.text(next), []byte("</")):
 			return false
 		case r.is(last, ","):
 			code = r.skipAttributes(extent{next, all.end})
