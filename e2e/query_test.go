@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"os/exec"
 	"regexp"
 	"strings"
 	"syscall"
@@ -69,6 +70,10 @@ func testQueryCommands(t *testing.T, p *process) {
   test    cart/cart_test.go:3  TestCheckout
   needs   github.com/acme/money v1.2.3
 `)
+	issue := func(cmd *exec.Cmd) {
+		cmd.Stdin = strings.NewReader("It crashes in the caf\xe9\n\npanic: oops\n\t/build/price/price.go:8 +0x1d\n")
+	}
+	wantText(t, run(t, issue, "context", "-", "--limit", "1", "--data", p.dir).ok(t), "price/price.go:8  tax")
 	wantOutput(t, p.run("grep", "-EiC1", "^TYPE|^.items|^package", "cart", "!*_test.go"),
 		"cart/cart.go:1:package cart\ncart/cart.go-2-\n--\ncart/cart.go-4-\ncart/cart.go:5:type Cart struct {\ncart/cart.go:6:\titems []int\ncart/cart.go-7-}\n")
 	wantText(t, p.run("outline", "cart/cart.go").ok(t), "5-7         type Cart struct", "6-6           items []int", "9-10        func (c *Cart) Checkout() int")

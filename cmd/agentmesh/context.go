@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
@@ -18,9 +20,10 @@ func newContextCommand() *cobra.Command {
 	req := &agentmeshv1.FindContextRequest{}
 	cmd := &cobra.Command{
 		Use:   "context QUESTION",
-		Short: "Find symbols by a question in English, a name, an id or a path",
+		Short: "Find symbols by a question in English, a whole issue, a name, an id or a path",
 		Example: `  agentmesh context where is the session cookie signed
-  agentmesh context Server.Shutdown --depth call_graph --tests`,
+  agentmesh context Server.Shutdown --depth call_graph --tests
+  agentmesh context - < issue.md`,
 		Args: needs("a question, a name or a path", 0),
 	}
 	depth := cmd.Flags().String("depth", "signatures", "signatures, full (with source) or call_graph (with callers and callees too)")
@@ -35,7 +38,11 @@ func newContextCommand() *cobra.Command {
 		if !known {
 			return nil, fmt.Errorf("there is no depth %q: give signatures, full or call_graph", *depth)
 		}
-		req.Query, req.Depth = strings.Join(args, " "), dkodv1.ContextDepth(number)
+		query, err := queryText(cmd, args)
+		if err != nil {
+			return nil, err
+		}
+		req.Query, req.Depth = query, dkodv1.ContextDepth(number)
 		return code.Context(cmd.Context(), req)
 	}
 	return codeCommand(cmd, ask, func(out, notes io.Writer, reply *agentmeshv1.FindContextResponse) error {
@@ -50,6 +57,23 @@ func newContextCommand() *cobra.Command {
 		showContext(out, reply, req.Depth)
 		return nil
 	})
+}
+
+// queryText joins a command's words, or reads standard input for "-". A pasted log may be in any encoding.
+func queryText(cmd *cobra.Command, words []string) (string, error) {
+	const limit = 16 << 20
+	text := strings.Join(words, " ")
+	if text == "-" {
+		data, err := io.ReadAll(io.LimitReader(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)), limit+1))
+		if err != nil {
+			return "", fmt.Errorf("read the question: %w", err)
+		}
+		if len(data) > limit {
+			return "", fmt.Errorf("the question is over %d MiB: give its start and the end of its log", limit>>20)
+		}
+		text = string(data)
+	}
+	return strings.ToValidUTF8(text, " "), nil
 }
 
 func showContext(out io.Writer, reply *agentmeshv1.FindContextResponse, depth dkodv1.ContextDepth) {

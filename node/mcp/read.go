@@ -17,7 +17,7 @@ const (
 )
 
 func (b *bridge) addReadTools() {
-	addInSession(b, "dk_context", reads, "Find symbols by a question in plain English, a name or a path.", findContext)
+	addInSession(b, "dk_context", reads, "Find symbols by a question, a whole issue with its traceback, a name or a path.", findContext)
 	addInSession(b, "dk_file_read", reads, "Read a file, or some of its lines, with this session's edits.", b.readFile)
 	addInSession(b, "dk_file_list", reads, "List files, and who else is changing them.", listFiles)
 	addInSession(b, "mesh_search", reads, "Find the lines that hold a text or match a regular expression.", searchText)

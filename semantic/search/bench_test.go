@@ -5,6 +5,7 @@ import (
 	gobuild "go/build"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -71,6 +72,22 @@ func benchmarkManyVersions(b *testing.B, g *graph.Graph, index *Index) {
 				}
 			}
 			b.ReportMetric(heapMB(), "heap-MB")
+		})
+	}
+}
+
+// BenchmarkLongTask shows that past the limit of what is read, a task's length costs nothing.
+func BenchmarkLongTask(b *testing.B) {
+	tr := readTree(b, filepath.Join(gobuild.Default.GOROOT, "src", "net"))
+	var text strings.Builder
+	for _, file := range tr.files {
+		text.Write(tr.blobs[file.Blob])
+	}
+	for _, size := range []int{1 << 10, 8 << 10, 64 << 10, 2 << 20} {
+		b.Run(fmt.Sprint(size>>10, "KiB"), func(b *testing.B) {
+			for b.Loop() {
+				tr.search(text.String()[:size], DefaultLimit)
+			}
 		})
 	}
 }

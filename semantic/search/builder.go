@@ -80,8 +80,12 @@ func placeOf(file string) string { return strings.TrimSuffix(file, path.Ext(file
 
 func (b *builder) tallyDeclaration(s *syntax.Symbol, withCompounds bool) {
 	b.tally.mark(s.Name, inName)
-	previous := ""
-	for word := range words(s.Name) {
+	previous, end := "", 0
+	for w := nextWord(s.Name, 0); w.start < len(s.Name); w = nextWord(s.Name, w.end) {
+		word := s.Name[w.start:w.end]
+		if w.start == end+1 && 'A' <= s.Name[end] && s.Name[end] <= 'Z' {
+			b.tally.markTerm(termOf(s.Name[end:w.end]), inName) // the ETag of makeETag
+		}
 		if withCompounds {
 			// "host name" and "hostname" find each other, whichever the name has.
 			if previous != "" {
@@ -91,7 +95,7 @@ func (b *builder) tallyDeclaration(s *syntax.Symbol, withCompounds bool) {
 				b.tally.markTerm(termOf(piece), inName)
 			}
 		}
-		previous = word
+		previous, end = word, w.end
 	}
 	b.tally.mark(ownerOf(s), inOwner)
 	b.tally.mark(s.Signature, inSignature)
@@ -117,20 +121,26 @@ func summaryOf(doc string) string {
 // tallyBody counts a symbol's own text. Of its members only the names count, or
 // a class would answer every question that one of its methods does.
 func (b *builder) tallyBody(symbols []syntax.Symbol, i int) {
-	count := func(start, end int) {
+	ownText(symbols, i, func(start, end int, next *syntax.Symbol) {
 		for _, w := range b.file.between(start, end) {
 			b.tally.countTerm(w.term, bodyText)
 		}
-	}
+		if next != nil {
+			b.tally.count(next.Name, bodyText)
+		}
+	})
+}
+
+// ownText visits the ranges of a symbol that lie outside its members, each with the member that follows it, if any.
+func ownText(symbols []syntax.Symbol, i int, visit func(start, end int, next *syntax.Symbol)) {
 	at, end := symbols[i].Start, symbols[i].End
 	for j := i + 1; j < len(symbols) && symbols[j].Start < end; j++ {
 		if member := &symbols[j]; member.Parent == i && member.Start >= at {
-			count(at, member.Start)
-			b.tally.count(member.Name, bodyText)
+			visit(at, member.Start, member)
 			at = min(member.End, end)
 		}
 	}
-	count(at, end)
+	visit(at, end, nil)
 }
 
 // emit turns the tally into the postings of one symbol.

@@ -88,6 +88,10 @@ func TestChangedIndexEqualsOneFromScratch(t *testing.T) {
 
 			checked := versions[len(versions)-1-random.IntN(min(4, len(versions)))]
 			scratch := newTree(t, checked.texts)
+			task := randomWords(random, 12, " ") + "\n" + randomWords(random, 12, "() ") + "\n at " + randomPath() + ":3"
+			if got, want := checked.search(task, 20), scratch.search(task, 20); !slices.Equal(got, want) {
+				t.Fatalf("seed %d, step %d: %q gave\n%q, and from scratch\n%q", seed, step, task, got, want)
+			}
 			for _, text := range []string{randomWords(random, 3, " "), randomWords(random, 2, "_"), "d1/"} {
 				if got, want := checked.search(text, 20), scratch.search(text, 20); !slices.Equal(got, want) {
 					t.Fatalf("seed %d, step %d: %q gave\n%q, and from scratch\n%q", seed, step, text, got, want)

@@ -36,6 +36,10 @@ type spelling struct {
 	postings [][]posting // by part of the index
 }
 
+func (s spelling) counts(post posting) bool {
+	return !s.nameOnly || post.presence()&(inName|inOwner|inPath) != 0
+}
+
 type question struct {
 	concepts     []concept
 	total        float32 // of the concepts' weights
@@ -43,10 +47,7 @@ type question struct {
 }
 
 func (ix *Index) parseQuestion(text string) *question {
-	all := slices.Collect(words(strings.ToValidUTF8(text, " ")))
-	for i, word := range all {
-		all[i] = strings.ToLower(word)
-	}
+	all := lowerWords(text)
 	q := &question{traitFactors: traitFactors(all)}
 	onlyStopWords := !slices.ContainsFunc(all, func(word string) bool { return !isStopWord(word) })
 	seen := make(map[term]bool)
@@ -61,7 +62,7 @@ func (ix *Index) parseQuestion(text string) *question {
 		q.concepts = append(q.concepts, concept{spellings: []spelling{whole}})
 	}
 	q.concepts = q.concepts[:min(len(q.concepts), maxConcepts)]
-	ix.weigh(q)
+	ix.weigh(q, rarityPower)
 	return q
 }
 
@@ -153,11 +154,8 @@ func isCompound(name string) bool {
 
 // weigh gives each spelling its inverse document frequency. No spelling counts
 // as rarer than the word that was asked, or an odd synonym would outweigh it.
-func (ix *Index) weigh(q *question) {
-	symbols := 0
-	for _, p := range ix.parts {
-		symbols += p.liveSymbols()
-	}
+func (ix *Index) weigh(q *question, power float64) {
+	symbols := ix.liveSymbols()
 	for i := range q.concepts {
 		c := &q.concepts[i]
 		limit := float32(math.Inf(1))
@@ -169,7 +167,7 @@ func (ix *Index) weigh(q *question) {
 				s.postings[n] = p.postingsOf(s.term)
 				count += p.liveCount(s.postings[n])
 			}
-			rarity := float32(math.Pow(float64(inverseFrequency(count, symbols)), rarityPower))
+			rarity := float32(math.Pow(float64(inverseFrequency(count, symbols)), power))
 			if j == 0 {
 				limit = rarity
 			}
@@ -182,6 +180,23 @@ func (ix *Index) weigh(q *question) {
 		c.spellings = found
 		q.total += c.weight
 	}
+}
+
+func (ix *Index) liveSymbols() int {
+	symbols := 0
+	for _, p := range ix.parts {
+		symbols += p.liveSymbols()
+	}
+	return symbols
+}
+
+// count is the number of symbols that have a term.
+func (ix *Index) count(t term) int {
+	count := 0
+	for _, p := range ix.parts {
+		count += p.liveCount(p.postingsOf(t))
+	}
+	return count
 }
 
 func inverseFrequency(count, symbols int) float32 {

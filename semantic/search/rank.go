@@ -12,32 +12,36 @@ import (
 // coverageWeight is the share of a score that depends on having all the question's words.
 const coverageWeight = 0.2
 
-// presenceWeights says what each presence is worth. The fields add up and then
-// saturate, as in BM25F, so one word found everywhere is worth less than two words.
+// presenceWeights says what each presence is worth.
 var presenceWeights = func() (table [1 << presenceBits]float32) {
 	const docWeight, bodyWeight = 0.6, 1.0
-	flags := []struct {
-		flag   presence
-		weight float32
-	}{{inName, 1.1}, {inOwner, 0.6}, {inPath, 1}, {inSummary, 0.6}, {inSignature, 0.2}}
 	for i := range table {
 		where := presence(i)
-		sum := docWeight*float32(where>>docShift&docLevels)/docLevels + bodyWeight*float32(where>>bodyShift)/bodyLevels
-		for _, f := range flags {
-			if where&f.flag != 0 {
-				sum += f.weight
-			}
-		}
-		table[i] = sum / (sum + 1.1)
+		table[i] = saturate(where, docWeight*float32(where>>docShift&docLevels)/docLevels+bodyWeight*float32(where>>bodyShift)/bodyLevels)
 	}
 	return table
 }()
+
+// saturate adds a presence's flags to the worth of its text. The fields add up and then
+// saturate, as in BM25F, so one word found everywhere is worth less than two words.
+func saturate(where presence, sum float32) float32 {
+	for _, f := range [...]struct {
+		flag   presence
+		weight float32
+	}{{inName, 1.1}, {inOwner, 0.6}, {inPath, 1}, {inSummary, 0.6}, {inSignature, 0.2}} {
+		if where&f.flag != 0 {
+			sum += f.weight
+		}
+	}
+	return sum / (sum + 1.1)
+}
 
 // hit is a symbol that matches, by its file and its position in the file's facts.
 type hit struct {
 	path     string
 	symbol   int
 	score    float32
+	traits   traits
 	declared *syntax.Symbol // nil until it is looked up
 }
 
@@ -50,7 +54,7 @@ func bestFirst(a, b hit) int {
 
 func (p part) hit(symbol uint32, score float32) hit {
 	file := &p.files[p.fileOf[symbol]]
-	return hit{path: file.path, symbol: int(symbol - file.first), score: score}
+	return hit{path: file.path, symbol: int(symbol - file.first), score: score, traits: p.traits[symbol]}
 }
 
 // leaders keeps the best hits of those offered.
@@ -78,6 +82,17 @@ type progress struct {
 	covered float32 // the weight of the concepts that it has at all
 	best    float32 // its score for the concept below
 	concept uint32  // the last that it matched, from 1
+}
+
+// raise counts a match, if it is the best so far of its concept.
+func (p *progress) raise(concept uint32, score float32) {
+	if p.concept != concept {
+		p.concept, p.best = concept, 0
+	}
+	if score > p.best {
+		p.score += score - p.best
+		p.best = score
+	}
 }
 
 // scoreboard is all zero between uses.
@@ -108,7 +123,7 @@ func (ix *Index) match(q *question, limit int) []hit {
 				continue
 			}
 			score := got.score * q.traitFactors[p.traits[symbol]] * (1 - coverageWeight + coverageWeight*got.covered/q.total)
-			if score >= top.floor && !p.dead.has(p.fileOf[symbol]) {
+			if score > 0 && score >= top.floor && !p.dead.has(p.fileOf[symbol]) {
 				top.offer(p.hit(symbol, score))
 			}
 		}
@@ -120,7 +135,7 @@ func (ix *Index) match(q *question, limit int) []hit {
 
 func (b *scoreboard) add(postings []posting, concept uint32, s spelling) {
 	for _, post := range postings {
-		if s.nameOnly && post.presence()&(inName|inOwner|inPath) == 0 {
+		if !s.counts(post) {
 			continue
 		}
 		got := &b.bySymbol[post.symbol()]
@@ -128,12 +143,8 @@ func (b *scoreboard) add(postings []posting, concept uint32, s spelling) {
 			if got.concept == 0 {
 				b.touched = append(b.touched, post.symbol())
 			}
-			got.concept, got.best = concept, 0
 			got.covered += s.weight
 		}
-		if score := s.weight * presenceWeights[post.presence()]; score > got.best {
-			got.score += score - got.best
-			got.best = score
-		}
+		got.raise(concept, s.weight*presenceWeights[post.presence()])
 	}
 }

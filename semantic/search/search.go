@@ -11,33 +11,46 @@ import (
 // DefaultLimit is the number of results for a Query that sets none.
 const DefaultLimit = 50
 
-// maxQueryBytes is how much of a query is read.
-const maxQueryBytes = 4096
+// maxQuestionBytes is how much of a name or a question is read.
+const maxQuestionBytes = 4096
 
 var symbolID = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
 
-// Query is a question in English, or a name, a symbol id or a path. No text is an error.
+// Query is a question in English, a whole task with its code and stack traces,
+// or a name, a symbol id or a path. No text is an error.
 type Query struct {
 	Text  string
 	Limit int
+	// Content, if set, lets quotations of code and error messages count.
+	// A file that it fails to read is taken to hold none.
+	Content Content
 }
 
 // Search returns the symbols that answer the query, best first. The graph must
 // be that of the index's tree.
 func (ix *Index) Search(g *graph.Graph, q Query) []graph.Symbol {
-	text := strings.TrimSpace(q.Text[:min(len(q.Text), maxQueryBytes)])
+	text := strings.TrimSpace(q.Text)
+	text = text[:min(len(text), maxQuestionBytes)]
 	limit := q.Limit
 	if limit <= 0 {
 		limit = DefaultLimit
 	}
-	found := ix.Lookup(g, text, limit)
+	var found []graph.Symbol
+	if !strings.Contains(text, "\n") {
+		found = ix.Lookup(g, text, limit)
+	}
 	// A plain word may be a name or a topic, so it gets both answers.
 	if len(found) > 0 && !isPlainWords(text) || symbolID.MatchString(text) {
 		return found
 	}
 	named := len(found)
-	question := ix.parseQuestion(text)
-	for _, h := range rerank(g, question, ix.match(question, max(limit, rerankDepth))) {
+	var hits []hit
+	if t := readTask(q.Text); t.isQuestion() {
+		hits = ix.answer(g, text, q.Content, limit)
+	} else {
+		hits = ix.locate(g, t, q.Content, limit)
+	}
+	for _, h := range hits {
 		if len(found) == limit {
 			break
 		}

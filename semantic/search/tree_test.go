@@ -80,7 +80,7 @@ func readTree(t testing.TB, dir string) tree {
 // search returns its results as path::qualified name.
 func (tr tree) search(text string, limit int) []string {
 	var names []string
-	for _, s := range tr.index.Search(tr.graph, Query{Text: text, Limit: limit}) {
+	for _, s := range tr.index.Search(tr.graph, Query{Text: text, Limit: limit, Content: tr.blobs.read}) {
 		names = append(names, s.Path+"::"+s.QualifiedName)
 	}
 	return names

@@ -49,7 +49,7 @@ func largeView(b *testing.B) View {
 }
 
 // threadTime is the calling thread's CPU time, which other load on the machine hardly changes.
-func threadTime(b *testing.B) time.Duration {
+func threadTime(b testing.TB) time.Duration {
 	var now unix.Timespec
 	check(b, unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &now))
 	return time.Duration(now.Nano())

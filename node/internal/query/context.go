@@ -78,7 +78,19 @@ func answer(ctx context.Context, v View, req *dkodv1.ContextRequest, limit int) 
 		tokensLeft: budget, bytesLeft: maxReplyBytes,
 		edges: make(map[edgeKey]bool),
 	}
-	for _, s := range v.Index.Search(v.Graph, search.Query{Text: req.GetQuery(), Limit: cmp.Or(limit, resultsFor(req))}) {
+	var unread error
+	content := func(blob [20]byte) ([]byte, error) {
+		var text []byte
+		if unread = cmp.Or(unread, ctx.Err()); unread == nil {
+			text, unread = v.Tree.Blob(blob)
+		}
+		return text, unread
+	}
+	found := v.Index.Search(v.Graph, search.Query{Text: req.GetQuery(), Limit: cmp.Or(limit, resultsFor(req)), Content: content})
+	if unread != nil {
+		return nil, unread
+	}
+	for _, s := range found {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
