@@ -19,7 +19,7 @@ var importRules = []importRule{
 		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
 		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
-		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp policy policy/strictyaml preflight
+		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
 		rpc scrub session session/feed session/presence state upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
@@ -31,7 +31,7 @@ var importRules = []importRule{
 		"node/api/dkod/v1"},
 	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
 		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
-		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch policy preflight query rebase scrub semantic/review session
+		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch plan policy preflight query rebase scrub semantic/review session
 		session/feed state state/record upstream verify workspace`},
 	{"web", "Serves health and speaks git's protocol. What a push lands is for gitpush to decide.",
 		"auth excerpt fault gitobj gitpush upstream"},
@@ -48,6 +48,9 @@ var importRules = []importRule{
 	{"query", "Answers in the API's terms about a tree that it is handed. It knows no session.",
 		`fault gitobj node/api/agentmesh/v1 node/api/dkod/v1 semantic/graph semantic/search semantic/syntax state
 		state/record`},
+	{"plan", "Hands out work items and ends their leases. It knows no session, and lands nothing.",
+		`auth consensus disk fault index internal/atomicfile internal/notify oversight plan/checklist policy semantic/graph
+		semantic/search state state/record`},
 	{"delegation", "Joins AGH to sessions, from outside both.",
 		"envelope fault gitobj mesh/agh oversight policy session state"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
@@ -151,7 +154,7 @@ var importRules = []importRule{
 // leaves import nothing from this module, so that any package can use them without taking on more.
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
-	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch policy/strictyaml
+	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch plan/checklist policy/strictyaml
 	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
 	verify/internal/findings verify/internal/folder hosttools sandbox`
 

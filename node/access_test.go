@@ -65,7 +65,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.NodeService":        {anyToken: "Status", anOperator: "Invite"},
 	"agentmesh.v1.OrientationService": {aSession: "Orient SelectWork RecordDeviation"},
 	"agentmesh.v1.OversightService":   {anAgent: "GetOrientation", aReviewer: "ListEscalations GetEscalation Decide GetSubmission ApproveSubmission Audit"},
-	"agentmesh.v1.PlanService":        {anAgent: "GetWork ImportWork GetBoard WatchPlan ClaimWork RenewLease ReleaseWork AppendTranscript", aReviewer: "EditWork RetryWork CancelWork GetTranscript SetPaused"},
+	"agentmesh.v1.PlanService":        {anAgent: "GetWork GetPatch ImportWork GetBoard WatchPlan ClaimWork RenewLease ReleaseWork AppendTranscript", aReviewer: "EditWork RetryWork CancelWork GetTranscript SetPaused"},
 	"agentmesh.v1.QueryService":       {anAgent: "FindContext SearchText Outline ReadLines SymbolHistory Impact CodeMap", aSession: "WatchDependencies"},
 	"agentmesh.v1.QueueService":       {anAgent: "GetQueue"},
 	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Offer Events"},
@@ -145,7 +145,7 @@ func TestEveryCallChecksItsCaller(t *testing.T) {
 	check(t, err)
 	// The source to import does not exist, so that call changes nothing.
 	d.fields = fmt.Sprintf(`"codebase": %[1]q, "scope": {"codebase": %[1]q}, "peer": {"name": "nobody", "channel": %[2]q}, "source": %[3]q,
-		"resolution": "RESOLUTION_MODE_PROCEED", "tier": "deep", "kind": "say", "body": "{\"text\": \"hello\"}"`,
+		"resolution": "RESOLUTION_MODE_PROCEED", "until_idle": true, "tier": "deep", "kind": "say", "body": "{\"text\": \"hello\"}"`,
 		privateCodebase, agh.ChannelFor(privateCodebase), base64.StdEncoding.EncodeToString([]byte(filepath.Join(project, "missing"))))
 
 	rows := map[string]clearance{}

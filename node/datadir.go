@@ -31,6 +31,8 @@ const (
 	localDir   = "local"
 	gitDir     = "git"
 	verifyDir  = "verify"
+	// attemptsDir has the transcripts and patches of the attempts that this node has handed out.
+	attemptsDir = "attempts"
 )
 
 // dataDir is a data folder that this process has to itself.

@@ -34,6 +34,7 @@ func (p *parts) startServers(context.Context) error {
 		Authority:   p.authority,
 		Sessions:    p.sessions,
 		Delegations: p.delegations,
+		Plan:        p.plan,
 		Upstream:    p.upstream,
 		Preflight:   p.preflight,
 		Logs:        gates.NewLogs(p.raft, p.runner),

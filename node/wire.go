@@ -25,6 +25,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/index"
 	"github.com/agentmesh/agentmesh/node/internal/landing"
+	"github.com/agentmesh/agentmesh/node/internal/plan"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
@@ -62,6 +63,7 @@ type parts struct {
 	preflight   *preflight.Service
 	sessions    *session.Manager
 	delegations *delegation.Reporter
+	plan        *plan.Service
 	upstream    *upstream.Service
 	janitor     *admin.Janitor
 	scrubber    *scrub.Scrubber
@@ -263,6 +265,11 @@ func (p *parts) startWork(context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.plan = plan.New(plan.Config{
+		NodeID: p.host.ID(), Store: p.store, Log: p.log, Cluster: p.raft, Indexes: p.indexes, Dir: p.dir.path(attemptsDir), Floor: p.floor(), Logger: logger,
+		BeingEdited: func(codebase, path string) bool { return len(present.Touching(codebase, path, "")) > 0 },
+	})
+	p.loop(p.plan.ExpireLeases)
 	p.delegations, err = delegation.Open(delegation.Config{Sessions: p.sessions, Store: p.store, Network: p.network, Logger: logger})
 	if err == nil {
 		p.loop(p.sessions.Expire)

@@ -19,6 +19,10 @@ const (
 	Unread ErrorCode = "unread"
 	// ConflictMarker means that a file which was given as resolved is not.
 	ConflictMarker ErrorCode = "conflict_marker"
+	// AttemptOver means that the session's attempt at a work item has ended, or has landed already.
+	AttemptOver ErrorCode = "attempt_over"
+	// Paused means that no attempt lands until a person lets the agents go on.
+	Paused ErrorCode = "paused"
 )
 
 // CodeOf returns the code of a call's error, or "" if it has none.

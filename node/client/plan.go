@@ -61,8 +61,13 @@ func LeaseEnded(err error) bool {
 
 // Release ends the attempt and its token, and returns the item as that leaves it. It is safe to repeat.
 func (l *Lease) Release(ctx context.Context, outcome Outcome, reason string, progress *agentmeshv1.AttemptProgress) (*agentmeshv1.Work, error) {
+	return l.ReleaseWithPatch(ctx, outcome, reason, progress, nil)
+}
+
+// ReleaseWithPatch is Release that leaves the unlanded work with the node, as a git patch.
+func (l *Lease) ReleaseWithPatch(ctx context.Context, outcome Outcome, reason string, progress *agentmeshv1.AttemptProgress, patch []byte) (*agentmeshv1.Work, error) {
 	return l.plan.ReleaseWork(ctx, &agentmeshv1.ReleaseWorkRequest{
-		Codebase: l.Work.Codebase, WorkId: l.Work.Id, Attempt: l.Attempt, Outcome: string(outcome), Reason: reason, Progress: progress,
+		Codebase: l.Work.Codebase, WorkId: l.Work.Id, Attempt: l.Attempt, Outcome: string(outcome), Reason: reason, Progress: progress, Patch: patch,
 	})
 }
 

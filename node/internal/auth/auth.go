@@ -75,7 +75,7 @@ func (a *Authority) Authenticate(ctx context.Context, token string) (Principal, 
 		return Principal{}, err
 	}
 	if held == nil {
-		return Principal{}, fault.New(fault.Unauthenticated, "this cluster did not issue that token: %s", where)
+		return Principal{}, fault.New(fault.Unauthenticated, "this cluster did not issue that token, or it was for an attempt that has ended: %s", where)
 	}
 	if status := state.TokenStatusAt(held, time.Now()); status != state.TokenActive {
 		return Principal{}, fault.New(fault.Unauthenticated, "the token is %s: ask an operator for a new one (`agentmesh token create`)", status)

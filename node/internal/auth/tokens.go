@@ -75,6 +75,12 @@ func (a *Authority) Issue(ctx context.Context, by Principal, spec TokenSpec) (se
 	return secret, token, a.register(ctx, secret, token)
 }
 
+// Mint makes a secret and its hash, for a token that a command of another kind stores.
+func Mint() (secret string, hash []byte) {
+	secret = newSecret()
+	return secret, hashOf(secret)
+}
+
 func newSecret() string { return secretPrefix + rand.Text() }
 
 func hashOf(secret string) []byte {

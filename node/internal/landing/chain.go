@@ -63,6 +63,8 @@ type candidate struct {
 	plan      rebase.Plan
 	grants    []string
 	backing   oversight.Backing
+	// work is the item that an attempt would land with it.
+	work string
 }
 
 func (l *lane) newChain() (*chain, error) {
@@ -109,6 +111,10 @@ func (l *lane) merge(ctx context.Context, c *chain, t *ticket, changeset *record
 	if err := c.refuseRepeat(t.Pushed); err != nil {
 		return nil, err
 	}
+	work, err := c.passFence(changeset.Id)
+	if err != nil {
+		return nil, err
+	}
 	rules, err := oversight.RulesOf(c.tip.tree)
 	if err != nil {
 		return nil, err
@@ -119,7 +125,7 @@ func (l *lane) merge(ctx context.Context, c *chain, t *ticket, changeset *record
 	}
 	ours := c.store.Tree(c.codebase, gitobj.HashFrom(changeset.Tree))
 	plan, err := l.plan(ctx, t, base, ours, c.tip.tree)
-	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, plan: plan}
+	cand := &candidate{ticket: t, changeset: changeset, onto: c.tip, work: work, plan: plan}
 	if err != nil || !plan.Clean() {
 		return cand, err
 	}

@@ -1,9 +1,12 @@
 package landing
 
 import (
+	"slices"
+
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // oversee decides whether a clean candidate may land, on what it would really
@@ -52,4 +55,13 @@ func (c *chain) leastProfile() (least policy.Profile) {
 		}
 	}
 	return least
+}
+
+// passFence refuses what Apply's fence would: the change of an attempt that is over, or a second change for its item.
+func (c *chain) passFence(changeset string) (work string, err error) {
+	work, err = c.store.CheckFence(c.codebase, changeset)
+	if err == nil && work != "" && slices.ContainsFunc(c.commits, func(p pending) bool { return p.work == work }) {
+		err = fault.Coded(fault.Precondition, state.CodeAttemptOver, "another change is landing for the work item %s", work)
+	}
+	return work, err
 }

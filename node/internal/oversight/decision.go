@@ -27,7 +27,7 @@ type Decision struct {
 
 // Decide grants or denies exactly what an escalation asks for.
 func (o Overseer) Decide(ctx context.Context, codebase string, by Actor, d Decision) (*record.Escalation, error) {
-	if err := checkText("note", d.Note); err != nil {
+	if err := CheckText("note", d.Note); err != nil {
 		return nil, err
 	}
 	e, err := o.Store.Escalation(codebase, d.Escalation)
@@ -157,7 +157,7 @@ func (o Overseer) Approve(ctx context.Context, by Actor, s Submitted, receipt, n
 	if len(stops) == 0 {
 		return nil, fault.New(fault.Precondition, "submission %d is approved already, or changes nothing under approval_paths", s.Record.Submission)
 	}
-	if err := errors.Join(o.mayDecide(by, record.Role_ROLE_REVIEWER, stops[0].Paths), checkText("note", note)); err != nil {
+	if err := errors.Join(o.mayDecide(by, record.Role_ROLE_REVIEWER, stops[0].Paths), CheckText("note", note)); err != nil {
 		return nil, err
 	}
 	e, err := o.file(ctx, s.Attempt, "Merge", stops[0], "")

@@ -106,6 +106,9 @@ func (o Overseer) gather(a Attempt) (policy.Case, error) {
 	if err != nil {
 		return policy.Case{}, err
 	}
+	if token.Attempt != 0 && a.Changeset != "" && (token.Attempt != m.attempt || token.WorkId != m.work.GetId()) {
+		return policy.Case{}, errBound(token)
+	}
 	c := policy.Case{
 		Policy:     a.Rules.Policy,
 		Broken:     a.Rules.Broken,
@@ -113,6 +116,11 @@ func (o Overseer) gather(a Attempt) (policy.Case, error) {
 		TokenPaths: token.Paths,
 		Work:       workOf(m.work),
 		Grants:     m.grants(),
+	}
+	if m.work != nil {
+		if c.Work.WaitsFor, err = o.Store.Items(a.Codebase).WaitsFor(m.work); err != nil {
+			return c, err
+		}
 	}
 	if c.Policy.ProtectedPaths, err = throughLinks(a.Rules.tree, c.Policy.ProtectedPaths); err != nil {
 		return c, err

@@ -76,6 +76,7 @@ func (o Overseer) Note(ctx context.Context, codebase string, note *record.Note) 
 // mandate is a changeset's replicated mandate, with all that it names.
 type mandate struct {
 	work        *record.Work
+	attempt     uint32
 	escalations []*record.Escalation
 }
 
@@ -92,6 +93,7 @@ func (o Overseer) mandate(codebase, changeset string) (m mandate, err error) {
 		m.escalations = append(m.escalations, escalation)
 	}
 	if stored.WorkId != "" {
+		m.attempt = stored.Attempt
 		m.work, err = o.Store.Work(codebase, stored.WorkId)
 	}
 	return m, err

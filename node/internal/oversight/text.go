@@ -13,8 +13,8 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 )
 
-// checkText refuses text that is too long to replicate, or must not be.
-func checkText(what, text string) error {
+// CheckText refuses text that is too long to replicate, or must not be.
+func CheckText(what, text string) error {
 	if len(text) > maxText {
 		return fault.New(fault.Invalid, "the %s is %d bytes long, and the limit is %d: shorten it", what, len(text), maxText)
 	}
@@ -25,7 +25,7 @@ func requireText(what, text string) (string, error) {
 	if text = strings.TrimSpace(text); text == "" {
 		return "", fault.New(fault.Invalid, "the %s is empty: say it in a few words", what)
 	}
-	return text, checkText(what, text)
+	return text, CheckText(what, text)
 }
 
 // cut makes any bytes fit a record's string.

@@ -13,50 +13,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
-// WorkSpec describes a work item to create. Only the title is required.
-type WorkSpec struct {
-	Title, Link                string
-	Paths, Symbols             []string
-	AgentMode, EvidenceProfile string
-	NeedsLink, NeedsReadiness  bool
-}
-
-// CreateWork adds a work item. Any role may, since an item only ever narrows
-// what a token allows.
-func (o Overseer) CreateWork(ctx context.Context, codebase string, by Actor, spec WorkSpec) (*record.Work, error) {
-	const maxSymbols = 200
-	title, titleErr := requireText("title", spec.Title)
-	paths, pathsErr := policy.CleanPatterns(spec.Paths)
-	mode, modeErr := policy.ParseMode(spec.AgentMode)
-	profile, profileErr := policy.ParseProfile(spec.EvidenceProfile)
-	if err := errors.Join(titleErr, pathsErr, modeErr, profileErr, checkText("link", spec.Link)); err != nil {
-		return nil, fault.New(fault.Invalid, "%v", err)
-	}
-	unusable := func(name string) bool { return strings.TrimSpace(name) == "" || len(name) > 512 }
-	if len(spec.Symbols) > maxSymbols || slices.ContainsFunc(spec.Symbols, unusable) {
-		return nil, fault.New(fault.Invalid, "a work item names at most %d symbols, each as NAME or FILE::NAME and of at most 512 bytes", maxSymbols)
-	}
-	if err := ScreenText("list of targets", strings.Join(slices.Concat(paths, spec.Symbols), "\n")); err != nil {
-		return nil, err
-	}
-	work := &record.Work{
-		Id:              newID("w-"),
-		Title:           title,
-		Paths:           paths,
-		Symbols:         spec.Symbols,
-		AgentMode:       string(mode),
-		EvidenceProfile: string(profile),
-		Link:            strings.TrimSpace(spec.Link),
-		NeedsLink:       spec.NeedsLink,
-		NeedsReadiness:  spec.NeedsReadiness,
-		CreatedBy:       by.Identity,
-	}
-	if err := o.do(ctx, codebase, &record.Command{Action: &record.Command_CreateWork{CreateWork: &record.CreateWork{Work: work}}}); err != nil {
-		return nil, err
-	}
-	return o.Store.Work(codebase, work.Id)
-}
-
 // SelectWork ties an attempt's changeset to a work item: the one named, or else
 // the only free one that fits its token.
 func (o Overseer) SelectWork(ctx context.Context, a Attempt, id string) error {
@@ -64,9 +20,19 @@ func (o Overseer) SelectWork(ctx context.Context, a Attempt, id string) error {
 	if err != nil {
 		return err
 	}
+	token, err := o.Token(a.By)
+	if err != nil {
+		return err
+	}
 	current := m.work != nil && !state.Finished(m.work)
-	if current && (id == "" || id == m.work.Id) {
+	switch same := current && (id == "" || id == m.work.Id); {
+	case same && m.attempt == token.Attempt:
 		return nil
+	case token.Attempt != 0:
+		return errBound(token)
+	case same:
+		// A person takes on the edits that an attempt has left.
+		id, current = m.work.Id, false
 	}
 	if current && len(a.Changes) > 0 {
 		return ErrBusy(m.work.Id)
@@ -89,6 +55,20 @@ func (o Overseer) SelectWork(ctx context.Context, a Attempt, id string) error {
 	return o.do(ctx, a.Codebase, &record.Command{Action: &record.Command_SelectWork{SelectWork: selection}})
 }
 
+func errBound(token *record.Token) error {
+	return fault.New(fault.Denied, "the token is for the work item %s alone, and only in sessions that it has opened with Connect", token.WorkId)
+}
+
+// JoinAttempt ties a changeset to the attempt that its token belongs to, if there is one.
+func (o Overseer) JoinAttempt(ctx context.Context, codebase, changeset string, by Actor) error {
+	token, err := o.Token(by)
+	if token.GetAttempt() == 0 {
+		return err
+	}
+	join := &record.JoinAttempt{WorkId: token.WorkId, Attempt: token.Attempt, ChangesetId: changeset}
+	return o.do(ctx, codebase, &record.Command{Action: &record.Command_JoinAttempt{JoinAttempt: join}})
+}
+
 // ErrBusy keeps edits from slipping out of the scope that they were made under.
 func ErrBusy(work string) error {
 	return fault.New(fault.Precondition, "the session has unmerged edits for the work item %s: merge or undo them before it takes other work", work)
@@ -106,7 +86,13 @@ func (o Overseer) onlyFit(ctx context.Context, a Attempt) (string, error) {
 	}
 	var ids, titles []string
 	for _, work := range items {
-		if !state.Finished(work) && len(work.Changesets) == 0 && policy.MayOverlap(work.Paths, token.Paths) && len(ids) < maxChoices {
+		free := !state.Finished(work) && len(work.Changesets) == 0 && !work.Leased && !work.Split && (work.Attempts == 0 || len(work.Landings) == 0)
+		if !free || !policy.MayOverlap(work.Paths, token.Paths) || len(ids) == maxChoices {
+			continue
+		}
+		if waitsFor, err := o.Store.Items(a.Codebase).WaitsFor(work); err != nil {
+			return "", err
+		} else if waitsFor == "" {
 			ids, titles = append(ids, work.Id), append(titles, fmt.Sprintf("%s (%.80s)", work.Id, work.Title))
 		}
 	}
@@ -150,7 +136,7 @@ func (o Overseer) AdvanceWork(ctx context.Context, codebase string, by Actor, st
 	if len(work.Symbols) > 0 {
 		targets = nil
 	}
-	if err := errors.Join(o.mayDecide(by, record.Role_ROLE_REVIEWER, targets), checkText("link", step.Link)); err != nil {
+	if err := errors.Join(o.mayDecide(by, record.Role_ROLE_REVIEWER, targets), CheckText("link", step.Link)); err != nil {
 		return nil, err
 	}
 	if step.Link = strings.TrimSpace(step.Link); step.Step != record.WorkStep_WORK_STEP_AUTHORIZE {

@@ -165,6 +165,8 @@ func (j *judge) readiness() {
 	switch {
 	case w.Finished:
 		j.stop(Stop{Code: NotReady, Conflict: "the work item " + w.ID + " is finished", Needed: "select other work, or Connect again"})
+	case w.WaitsFor != "":
+		j.stop(Stop{Code: NotReady, Conflict: "the work item " + w.ID + " cannot start: " + w.WaitsFor, Needed: "wait for that, or select other work"})
 	case w.LacksLink:
 		j.stop(Stop{
 			Code: NotReady, Conflict: "the work item " + w.ID + " has no link to its ticket or parent", Decider: Reviewer,

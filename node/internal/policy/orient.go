@@ -16,6 +16,8 @@ type Work struct {
 	// LacksLink and LacksReadiness are its gates that have not passed.
 	LacksLink, LacksReadiness bool
 	Finished                  bool
+	// WaitsFor says which other items must land first, if any.
+	WaitsFor string
 }
 
 // Source says where an effective value comes from.

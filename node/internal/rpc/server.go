@@ -22,6 +22,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/auth"
 	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
+	"github.com/agentmesh/agentmesh/node/internal/plan"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
@@ -52,6 +53,7 @@ type Config struct {
 	Authority   *auth.Authority
 	Sessions    *session.Manager
 	Delegations *delegation.Reporter
+	Plan        *plan.Service
 	Upstream    *upstream.Service
 	Preflight   *preflight.Service
 	Logs        *gates.Logs

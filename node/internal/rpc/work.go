@@ -2,9 +2,9 @@ package rpc
 
 import (
 	"context"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -16,6 +16,10 @@ type workService struct {
 }
 
 func (s workService) CreateWork(ctx context.Context, req *agentmeshv1.CreateWorkRequest) (*agentmeshv1.Work, error) {
+	limits, err := limitsFrom(req.Limits)
+	if err != nil {
+		return nil, err
+	}
 	return s.onWork(ctx, req.Codebase, func(codebase string) (*record.Work, error) {
 		return s.overseer().CreateWork(ctx, codebase, callerOf(principalOf(ctx)), oversight.WorkSpec{
 			Title:           req.Title,
@@ -26,6 +30,12 @@ func (s workService) CreateWork(ctx context.Context, req *agentmeshv1.CreateWork
 			EvidenceProfile: req.EvidenceProfile,
 			NeedsLink:       req.NeedsLink,
 			NeedsReadiness:  req.NeedsReadiness,
+			Body:            req.Body,
+			After:           req.After,
+			Priority:        req.Priority,
+			Needs:           req.Needs,
+			Parent:          req.Parent,
+			Limits:          limits,
 		})
 	})
 }
@@ -35,23 +45,14 @@ func (s workService) ListWork(ctx context.Context, req *agentmeshv1.ListWorkRequ
 	if err != nil {
 		return nil, err
 	}
-	rules, _, err := s.overseer().HeadRules(codebase)
+	items, err := s.Store.WorkItems(codebase)
 	if err != nil {
 		return nil, err
 	}
-	items, err := s.Store.WorkItems(codebase)
-	reply := &agentmeshv1.ListWorkResponse{}
-	for _, work := range items {
-		if work.ClosedBy != "" && !req.All {
-			continue
-		}
-		item, err := workOf(codebase, rules, work)
-		if err != nil {
-			return nil, err
-		}
-		reply.Items = append(reply.Items, item)
-	}
-	return reply, err
+	items = slices.DeleteFunc(items, func(work *record.Work) bool { return work.ClosedBy != "" && !req.All })
+	listed, err := s.describeWork(codebase, latestAttempt, items...)
+	trimBodies(listed)
+	return &agentmeshv1.ListWorkResponse{Items: listed}, err
 }
 
 func (s workService) AuthorizeWork(ctx context.Context, req *agentmeshv1.AuthorizeWorkRequest) (*agentmeshv1.Work, error) {
@@ -72,7 +73,7 @@ func (s workService) advance(ctx context.Context, name string, step oversight.Ad
 	})
 }
 
-func (s workService) onWork(ctx context.Context, name string, act func(codebase string) (*record.Work, error)) (*agentmeshv1.Work, error) {
+func (s *Server) onWork(ctx context.Context, name string, act func(codebase string) (*record.Work, error)) (*agentmeshv1.Work, error) {
 	codebase, err := s.currentCodebase(ctx, name)
 	if err != nil {
 		return nil, err
@@ -81,48 +82,5 @@ func (s workService) onWork(ctx context.Context, name string, act func(codebase 
 	if err != nil {
 		return nil, err
 	}
-	rules, _, err := s.overseer().HeadRules(codebase)
-	if err != nil {
-		return nil, err
-	}
-	return workOf(codebase, rules, work)
-}
-
-func workOf(codebase string, rules oversight.Rules, work *record.Work) (*agentmeshv1.Work, error) {
-	receipt, err := oversight.WorkReceipt(rules, work)
-	item := &agentmeshv1.Work{
-		Id:              work.Id,
-		Codebase:        codebase,
-		State:           workState(work),
-		Title:           work.Title,
-		Paths:           work.Paths,
-		Symbols:         work.Symbols,
-		AgentMode:       work.AgentMode,
-		EvidenceProfile: work.EvidenceProfile,
-		Link:            work.Link,
-		NeedsLink:       work.NeedsLink,
-		NeedsReadiness:  work.NeedsReadiness,
-		AuthorizedBy:    work.AuthorizedBy,
-		CreatedBy:       work.CreatedBy,
-		CreatedAt:       timestamp(work.CreatedAt),
-		AcceptedBy:      work.AcceptedBy,
-		ClosedBy:        work.ClosedBy,
-		Receipt:         receipt,
-	}
-	for _, number := range work.Landings {
-		item.Landings = append(item.Landings, state.VersionName(number))
-	}
-	return item, err
-}
-
-func workState(work *record.Work) string {
-	switch {
-	case work.ClosedBy != "":
-		return "closed"
-	case work.AcceptedBy != "":
-		return "accepted"
-	case len(work.Changesets) > 0:
-		return "selected"
-	}
-	return "open"
+	return s.describeOne(codebase, work)
 }

@@ -81,7 +81,7 @@ func (m *Manager) Connect(ctx context.Context, c Connection) (Connected, error) 
 			Active:    m.Presence.Count(s.Codebase),
 			Others:    s.others(),
 		}
-		return nil
+		return m.overseer().JoinAttempt(ctx, s.Codebase, s.Changeset, s.Caller)
 	})
 	return result, err
 }

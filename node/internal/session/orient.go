@@ -76,6 +76,7 @@ func (m *Manager) TakeWork(ctx context.Context, id, work string, spec oversight.
 		if current.ID != "" && !current.Finished && len(s.work.Modified()) > 0 {
 			return "", oversight.ErrBusy(current.ID)
 		}
+		spec.ForSession = true
 		created, err := m.overseer().CreateWork(ctx, s.Codebase, s.Caller, spec)
 		return created.GetId(), err
 	})

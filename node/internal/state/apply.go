@@ -157,6 +157,24 @@ func (a *applier) run() error {
 		return a.selectWork(action.SelectWork)
 	case *record.Command_AdvanceWork:
 		return a.advanceWork(action.AdvanceWork)
+	case *record.Command_AddWork:
+		return a.addWork(action.AddWork)
+	case *record.Command_EditWork:
+		return a.editWork(action.EditWork)
+	case *record.Command_RetryWork:
+		return a.retryWork(action.RetryWork)
+	case *record.Command_CancelWork:
+		return a.cancelWork(action.CancelWork)
+	case *record.Command_StartAttempt:
+		return a.startAttempt(action.StartAttempt)
+	case *record.Command_JoinAttempt:
+		return a.joinAttempt(action.JoinAttempt)
+	case *record.Command_RenewAttempt:
+		return a.renewAttempt(action.RenewAttempt)
+	case *record.Command_EndAttempt:
+		return a.endAttempt(action.EndAttempt)
+	case *record.Command_SetPause:
+		return a.setPause(action.SetPause)
 	case *record.Command_Note:
 		return a.note(action.Note)
 	case *record.Command_RecordReview:

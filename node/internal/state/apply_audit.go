@@ -94,22 +94,6 @@ func (a *applier) recordLanding(version *record.Version) error {
 	return a.audit(entry)
 }
 
-func (a *applier) creditWork(version *record.Version) error {
-	mandate, err := a.mandate(version.ChangesetId)
-	if err != nil || mandate.WorkId == "" {
-		return err
-	}
-	work, err := loadWork(a, a.space, mandate.WorkId)
-	if err != nil {
-		return err
-	}
-	work.Landings = append(work.Landings, version.Number)
-	if !slices.Contains(work.Authors, version.Identity) {
-		work.Authors = append(work.Authors, version.Identity)
-	}
-	return a.putWork(work)
-}
-
 func (a *applier) note(c *record.Note) error {
 	key, entry := a.space.tagged(noteTag, c.GetId()), c.GetEntry()
 	if held, err := a.get(key); held != nil || err != nil {

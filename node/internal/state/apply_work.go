@@ -15,8 +15,13 @@ func (s *Store) Work(codebase, id string) (*record.Work, error) {
 // WorkItems lists a codebase's work items, oldest first.
 func (s *Store) WorkItems(codebase string) ([]*record.Work, error) {
 	items, err := list[record.Work](s, spaceOf(codebase).tagged(workTag, ""), "", 0)
-	slices.SortStableFunc(items, func(a, b *record.Work) int { return cmp.Compare(a.CreatedAt, b.CreatedAt) })
+	slices.SortStableFunc(items, func(a, b *record.Work) int { return Older(a, b) })
 	return items, err
+}
+
+// Older orders work items as they were made. Only those from before the plan go by a clock.
+func Older(a, b *record.Work) int {
+	return cmp.Or(cmp.Compare(a.CreatedIn, b.CreatedIn), cmp.Compare(a.CreatedAt, b.CreatedAt), cmp.Compare(a.Id, b.Id))
 }
 
 // Finished reports that nothing more may land for a work item.
@@ -30,7 +35,16 @@ func loadWork(from getter, keys space, id string) (*record.Work, error) {
 	return work, err
 }
 
+func (a *applier) work(id string) (*record.Work, error) { return loadWork(a, a.space, id) }
+
 func (a *applier) putWork(work *record.Work) error {
+	if a.clusterVersion >= PlanVersion {
+		revision, err := a.journal(work.Id)
+		if err != nil {
+			return err
+		}
+		work.ChangedIn = revision
+	}
 	return a.put(a.space.tagged(workTag, work.Id), work)
 }
 
@@ -54,6 +68,13 @@ func (a *applier) createWork(work *record.Work) error {
 		return err
 	}
 	work.CreatedAt = a.command.Time
+	if a.clusterVersion >= PlanVersion {
+		revision, err := number(a, a.space.planRevision())
+		if err != nil {
+			return err
+		}
+		work.CreatedIn = revision + 1
+	}
 	return a.publishWork(work, "created", &record.AuditEntry{Identity: work.CreatedBy})
 }
 
@@ -64,6 +85,8 @@ func (a *applier) selectWork(c *record.SelectWork) error {
 		return err
 	case Finished(work):
 		return refuse(record.Refusal_REFUSAL_INVALID, "the work item %s is finished: select another", work.Id)
+	case work.Leased:
+		return refuse(record.Refusal_REFUSAL_STALE, "an agent is at work on %s: select another, or wait until `agentmesh items show %[1]s` says that it has ended", work.Id)
 	case c.OnlyIfFree && len(work.Changesets) > 0:
 		return refuse(record.Refusal_REFUSAL_STALE, "another session has just selected the work item %s: select again", work.Id)
 	}
@@ -87,7 +110,7 @@ func (a *applier) assign(changeset string, to *record.Work) error {
 	if err != nil {
 		return err
 	}
-	if mandate.WorkId != "" {
+	if mandate.WorkId != "" && mandate.Attempt == 0 {
 		from, err := loadWork(a, a.space, mandate.WorkId)
 		if err != nil {
 			return err
@@ -97,7 +120,7 @@ func (a *applier) assign(changeset string, to *record.Work) error {
 			return err
 		}
 	}
-	mandate.WorkId = to.GetId()
+	mandate.WorkId, mandate.Attempt = to.GetId(), 0
 	if to != nil {
 		to.Changesets = append(to.Changesets, changeset)
 	}
@@ -130,6 +153,11 @@ func (a *applier) advanceWork(c *record.AdvanceWork) error {
 		return refuse(record.Refusal_REFUSAL_STALE, "receipt_required: more has landed for %s since that receipt: look at it again", work.Id)
 	}
 	*by = c.Identity
+	if Cancelled(work) {
+		if err := a.dropWork(work, c.Identity); err != nil {
+			return err
+		}
+	}
 	for _, changeset := range work.Changesets {
 		err := a.retire(changeset, nil, func(e *record.Escalation) bool { return e.State == Asked && e.Code == "not_ready" })
 		if err != nil {
@@ -140,4 +168,30 @@ func (a *applier) advanceWork(c *record.AdvanceWork) error {
 		return err
 	}
 	return a.reviseAuthority()
+}
+
+// creditWork records a landing with its changeset's work item, if the fence lets it through.
+func (a *applier) creditWork(version *record.Version) error {
+	mandate, err := a.mandate(version.ChangesetId)
+	if err != nil || mandate.WorkId == "" {
+		return err
+	}
+	work, err := a.work(mandate.WorkId)
+	if err != nil {
+		return err
+	}
+	if mandate.Attempt != 0 {
+		if err := a.creditAttempt(work, mandate, version); err != nil {
+			return err
+		}
+	}
+	wasLanded := Landed(work)
+	work.Landings, work.Waiting = append(work.Landings, version.Number), ""
+	if !slices.Contains(work.Authors, version.Identity) {
+		work.Authors = append(work.Authors, version.Identity)
+	}
+	if err := a.putWork(work); err != nil || wasLanded || !Landed(work) {
+		return err
+	}
+	return a.endPart(work)
 }

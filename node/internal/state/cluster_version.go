@@ -39,7 +39,10 @@ var steps = [NewestClusterVersion + 1]step{
 		"reassign", "end_changeset", "expire_changeset", "escalate", "decide", "end_mandate", "create_work",
 		"select_work", "advance_work", "note", "set_upstream", "record_review",
 	}},
-	2: {kinds: []protoreflect.Name{"raise_version", "record_verdicts"}},
+	2: {kinds: []protoreflect.Name{
+		"raise_version", "record_verdicts",
+		"add_work", "edit_work", "retry_work", "cancel_work", "start_attempt", "join_attempt", "renew_attempt", "end_attempt", "set_pause",
+	}},
 }
 
 // errUnknownKind stops a node. Skipping the command would leave it with other state than the rest.
@@ -63,6 +66,15 @@ func versionNeeded(command *record.Command) (uint32, error) {
 
 // ClusterVersion is the version that the cluster has agreed on. It never falls.
 func (s *Store) ClusterVersion() (uint32, error) { return clusterVersion(s) }
+
+// RequireVersion refuses what the cluster's version is too low for, as a proposal would be refused.
+func (s *Store) RequireVersion(needed uint32) error {
+	version, err := s.ClusterVersion()
+	if err != nil {
+		return err
+	}
+	return checkReached(needed, version)
+}
 
 // CheckEntry refuses a proposal that a member may be unable to apply. That includes a raise,
 // which only a leader that has asked every member may append.

@@ -20,6 +20,8 @@ const (
 	codebasePrefix = "B"
 	// nodeTokensPrefix lists, for a node, the hashes of the tokens in its data folder.
 	nodeTokensPrefix = "N"
+	// pauseKey is set while agents are paused.
+	pauseKey = "Z"
 	// clusterAudit is the space of the audit record that belongs to no codebase.
 	clusterAudit space = "U"
 )
@@ -45,6 +47,11 @@ const (
 	endedTag      = 'y'
 	branchTag     = 'b'
 	reviewTag     = 'r'
+
+	attemptTag      = 'A'
+	workSourceTag   = 'S'
+	planRevisionTag = 'P'
+	planJournalTag  = 'J'
 
 	verdictTag      = 'd'
 	verdictOrderTag = 'q'

@@ -7,11 +7,12 @@
 package agentmeshv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -1892,9 +1893,9 @@ func (x *Work) GetRetryNote() string {
 // WorkLimits says when an item stops being tried, and waits for a person. A retry grants them afresh.
 type WorkLimits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Failed attempts. Zero leaves it to the first worker, and else means 3.
+	// Failed attempts. Zero leaves it to the worker, and else means 3.
 	MaxAttempts uint32 `protobuf:"varint,1,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
-	// In US dollars, for the item with all its parts. Zero leaves it to the first worker, and else means no limit.
+	// In US dollars, for the item with all its parts. Zero leaves it to the worker, and else means no limit.
 	MaxCost       float64 `protobuf:"fixed64,2,opt,name=max_cost,json=maxCost,proto3" json:"max_cost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1961,8 +1962,10 @@ type Attempt struct {
 	Reason   string           `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
 	Progress *AttemptProgress `protobuf:"bytes,10,opt,name=progress,proto3" json:"progress,omitempty"`
 	// What it landed as.
-	Version       string `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
-	Commit        string `protobuf:"bytes,12,opt,name=commit,proto3" json:"commit,omitempty"`
+	Version string `protobuf:"bytes,11,opt,name=version,proto3" json:"version,omitempty"`
+	Commit  string `protobuf:"bytes,12,opt,name=commit,proto3" json:"commit,omitempty"`
+	// It was released with unlanded work, which GetPatch reads.
+	HasPatch      bool `protobuf:"varint,13,opt,name=has_patch,json=hasPatch,proto3" json:"has_patch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2079,6 +2082,13 @@ func (x *Attempt) GetCommit() string {
 		return x.Commit
 	}
 	return ""
+}
+
+func (x *Attempt) GetHasPatch() bool {
+	if x != nil {
+		return x.HasPatch
+	}
+	return false
 }
 
 // AttemptProgress is a worker's report. Each replaces the one before, except that the totals never fall.
@@ -2777,7 +2787,7 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\n" +
 	"WorkLimits\x12!\n" +
 	"\fmax_attempts\x18\x01 \x01(\rR\vmaxAttempts\x12\x19\n" +
-	"\bmax_cost\x18\x02 \x01(\x01R\amaxCost\"\xe8\x02\n" +
+	"\bmax_cost\x18\x02 \x01(\x01R\amaxCost\"\x85\x03\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x1a\n" +
@@ -2792,7 +2802,8 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\bprogress\x18\n" +
 	" \x01(\v2\x1d.agentmesh.v1.AttemptProgressR\bprogress\x12\x18\n" +
 	"\aversion\x18\v \x01(\tR\aversion\x12\x16\n" +
-	"\x06commit\x18\f \x01(\tR\x06commit\"k\n" +
+	"\x06commit\x18\f \x01(\tR\x06commit\x12\x1b\n" +
+	"\thas_patch\x18\r \x01(\bR\bhasPatch\"k\n" +
 	"\x0fAttemptProgress\x12\x14\n" +
 	"\x05turns\x18\x01 \x01(\rR\x05turns\x12\x12\n" +
 	"\x04cost\x18\x02 \x01(\x01R\x04cost\x12\x16\n" +

@@ -7,11 +7,12 @@
 package agentmeshv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -28,7 +29,7 @@ type ClaimWorkRequest struct {
 	Agent string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
 	// What the worker offers to items that need something.
 	Capabilities []string `protobuf:"bytes,3,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
-	// Become the limits of an item that has none.
+	// They hold for an item that has none of its own, and for its parts.
 	DefaultLimits *WorkLimits `protobuf:"bytes,4,opt,name=default_limits,json=defaultLimits,proto3" json:"default_limits,omitempty"`
 	// Return with no claim once nothing is being worked on and no ready item fits this worker.
 	// If another kind of worker could take a ready item, it gets a few seconds to do so.
@@ -163,6 +164,7 @@ type Claim struct {
 	// An agent's token for this codebase, with the worker's identity. It ends with the attempt, and no node keeps it.
 	// Every session that it opens or resumes has the item selected, and cannot select another. Its first landing
 	// is the item's: that marks the item as landed, and a second is refused. After that it still reads and syncs.
+	// Such refusals have the code attempt_over, or paused while agents are. Close its sessions before ReleaseWork.
 	Token string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	// How often to call RenewLease.
 	RenewMillis uint32 `protobuf:"varint,4,opt,name=renew_millis,json=renewMillis,proto3" json:"renew_millis,omitempty"`
@@ -392,8 +394,10 @@ type ReleaseWorkRequest struct {
 	// Empty means failed.
 	Outcome string `protobuf:"bytes,4,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	// Why, for a person and for the next attempt. It is cut at 4 KiB.
-	Reason        string           `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
-	Progress      *AttemptProgress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	Reason   string           `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Progress *AttemptProgress `protobuf:"bytes,6,opt,name=progress,proto3" json:"progress,omitempty"`
+	// The unlanded work as a git patch of at most 8 MiB, for a person or the next attempt. This node keeps it.
+	Patch         []byte `protobuf:"bytes,7,opt,name=patch,proto3" json:"patch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -466,6 +470,13 @@ func (x *ReleaseWorkRequest) GetReason() string {
 func (x *ReleaseWorkRequest) GetProgress() *AttemptProgress {
 	if x != nil {
 		return x.Progress
+	}
+	return nil
+}
+
+func (x *ReleaseWorkRequest) GetPatch() []byte {
+	if x != nil {
+		return x.Patch
 	}
 	return nil
 }
@@ -1046,20 +1057,135 @@ func (x *Transcript) GetText() string {
 	return ""
 }
 
+type GetPatchRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	WorkId   string                 `protobuf:"bytes,2,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	// Zero is the latest that has one.
+	Attempt       uint32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPatchRequest) Reset() {
+	*x = GetPatchRequest{}
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPatchRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPatchRequest) ProtoMessage() {}
+
+func (x *GetPatchRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPatchRequest.ProtoReflect.Descriptor instead.
+func (*GetPatchRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetPatchRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *GetPatchRequest) GetWorkId() string {
+	if x != nil {
+		return x.WorkId
+	}
+	return ""
+}
+
+func (x *GetPatchRequest) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+type Patch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       uint32                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Patch         []byte                 `protobuf:"bytes,2,opt,name=patch,proto3" json:"patch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Patch) Reset() {
+	*x = Patch{}
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Patch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Patch) ProtoMessage() {}
+
+func (x *Patch) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Patch.ProtoReflect.Descriptor instead.
+func (*Patch) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Patch) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Patch) GetPatch() []byte {
+	if x != nil {
+		return x.Patch
+	}
+	return nil
+}
+
 type ImportWorkRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
 	// The file as it was saved.
 	Checklist []byte `protobuf:"bytes,2,opt,name=checklist,proto3" json:"checklist,omitempty"`
 	// Tells what would be added, and adds nothing.
-	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// Each task waits for the one before it.
+	InOrder       bool `protobuf:"varint,4,opt,name=in_order,json=inOrder,proto3" json:"in_order,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ImportWorkRequest) Reset() {
 	*x = ImportWorkRequest{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[16]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1197,7 @@ func (x *ImportWorkRequest) String() string {
 func (*ImportWorkRequest) ProtoMessage() {}
 
 func (x *ImportWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[16]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1210,7 @@ func (x *ImportWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportWorkRequest.ProtoReflect.Descriptor instead.
 func (*ImportWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{16}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ImportWorkRequest) GetCodebase() string {
@@ -1108,6 +1234,13 @@ func (x *ImportWorkRequest) GetDryRun() bool {
 	return false
 }
 
+func (x *ImportWorkRequest) GetInOrder() bool {
+	if x != nil {
+		return x.InOrder
+	}
+	return false
+}
+
 type ImportWorkResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Created []*Work                `protobuf:"bytes,1,rep,name=created,proto3" json:"created,omitempty"`
@@ -1120,7 +1253,7 @@ type ImportWorkResponse struct {
 
 func (x *ImportWorkResponse) Reset() {
 	*x = ImportWorkResponse{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[17]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1265,7 @@ func (x *ImportWorkResponse) String() string {
 func (*ImportWorkResponse) ProtoMessage() {}
 
 func (x *ImportWorkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[17]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1278,7 @@ func (x *ImportWorkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportWorkResponse.ProtoReflect.Descriptor instead.
 func (*ImportWorkResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{17}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ImportWorkResponse) GetCreated() []*Work {
@@ -1187,7 +1320,7 @@ type EditWorkRequest struct {
 
 func (x *EditWorkRequest) Reset() {
 	*x = EditWorkRequest{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[18]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1332,7 @@ func (x *EditWorkRequest) String() string {
 func (*EditWorkRequest) ProtoMessage() {}
 
 func (x *EditWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[18]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1345,7 @@ func (x *EditWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditWorkRequest.ProtoReflect.Descriptor instead.
 func (*EditWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{18}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EditWorkRequest) GetCodebase() string {
@@ -1290,7 +1423,7 @@ type RetryWorkRequest struct {
 
 func (x *RetryWorkRequest) Reset() {
 	*x = RetryWorkRequest{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[19]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1435,7 @@ func (x *RetryWorkRequest) String() string {
 func (*RetryWorkRequest) ProtoMessage() {}
 
 func (x *RetryWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[19]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1448,7 @@ func (x *RetryWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryWorkRequest.ProtoReflect.Descriptor instead.
 func (*RetryWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{19}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RetryWorkRequest) GetCodebase() string {
@@ -1349,7 +1482,7 @@ type CancelWorkRequest struct {
 
 func (x *CancelWorkRequest) Reset() {
 	*x = CancelWorkRequest{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[20]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1494,7 @@ func (x *CancelWorkRequest) String() string {
 func (*CancelWorkRequest) ProtoMessage() {}
 
 func (x *CancelWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[20]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1507,7 @@ func (x *CancelWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelWorkRequest.ProtoReflect.Descriptor instead.
 func (*CancelWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{20}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CancelWorkRequest) GetCodebase() string {
@@ -1401,7 +1534,7 @@ type SetPausedRequest struct {
 
 func (x *SetPausedRequest) Reset() {
 	*x = SetPausedRequest{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[21]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1546,7 @@ func (x *SetPausedRequest) String() string {
 func (*SetPausedRequest) ProtoMessage() {}
 
 func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[21]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1559,7 @@ func (x *SetPausedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedRequest.ProtoReflect.Descriptor instead.
 func (*SetPausedRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{21}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetPausedRequest) GetPaused() bool {
@@ -1452,7 +1585,7 @@ type SetPausedResponse struct {
 
 func (x *SetPausedResponse) Reset() {
 	*x = SetPausedResponse{}
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[22]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1464,7 +1597,7 @@ func (x *SetPausedResponse) String() string {
 func (*SetPausedResponse) ProtoMessage() {}
 
 func (x *SetPausedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_plan_proto_msgTypes[22]
+	mi := &file_agentmesh_v1_plan_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1477,7 +1610,7 @@ func (x *SetPausedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPausedResponse.ProtoReflect.Descriptor instead.
 func (*SetPausedResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{22}
+	return file_agentmesh_v1_plan_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetPausedResponse) GetPause() *Pause {
@@ -1521,14 +1654,15 @@ const file_agentmesh_v1_plan_proto_rawDesc = "" +
 	"\x06landed\x18\x02 \x01(\tR\x06landed\x12\x16\n" +
 	"\x06paused\x18\x03 \x01(\bR\x06pausedB\f\n" +
 	"\n" +
-	"_cost_left\"\xd0\x01\n" +
+	"_cost_left\"\xe6\x01\n" +
 	"\x12ReleaseWorkRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x17\n" +
 	"\awork_id\x18\x02 \x01(\tR\x06workId\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12\x18\n" +
 	"\aoutcome\x18\x04 \x01(\tR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x05 \x01(\tR\x06reason\x129\n" +
-	"\bprogress\x18\x06 \x01(\v2\x1d.agentmesh.v1.AttemptProgressR\bprogress\"|\n" +
+	"\bprogress\x18\x06 \x01(\v2\x1d.agentmesh.v1.AttemptProgressR\bprogress\x12\x14\n" +
+	"\x05patch\x18\a \x01(\fR\x05patch\"|\n" +
 	"\x17AppendTranscriptRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x17\n" +
 	"\awork_id\x18\x02 \x01(\tR\x06workId\x12\x18\n" +
@@ -1569,11 +1703,19 @@ const file_agentmesh_v1_plan_proto_rawDesc = "" +
 	"\n" +
 	"Transcript\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"f\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"`\n" +
+	"\x0fGetPatchRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x17\n" +
+	"\awork_id\x18\x02 \x01(\tR\x06workId\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"7\n" +
+	"\x05Patch\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\rR\aattempt\x12\x14\n" +
+	"\x05patch\x18\x02 \x01(\fR\x05patch\"\x81\x01\n" +
 	"\x11ImportWorkRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x1c\n" +
 	"\tchecklist\x18\x02 \x01(\fR\tchecklist\x12\x17\n" +
-	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"v\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x19\n" +
+	"\bin_order\x18\x04 \x01(\bR\ainOrder\"v\n" +
 	"\x12ImportWorkResponse\x12,\n" +
 	"\acreated\x18\x01 \x03(\v2\x12.agentmesh.v1.WorkR\acreated\x12\x1a\n" +
 	"\bexisting\x18\x02 \x01(\rR\bexisting\x12\x16\n" +
@@ -1604,7 +1746,7 @@ const file_agentmesh_v1_plan_proto_rawDesc = "" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\">\n" +
 	"\x11SetPausedResponse\x12)\n" +
-	"\x05pause\x18\x01 \x01(\v2\x13.agentmesh.v1.PauseR\x05pause2\xcb\a\n" +
+	"\x05pause\x18\x01 \x01(\v2\x13.agentmesh.v1.PauseR\x05pause2\x8b\b\n" +
 	"\vPlanService\x12L\n" +
 	"\tClaimWork\x12\x1e.agentmesh.v1.ClaimWorkRequest\x1a\x1f.agentmesh.v1.ClaimWorkResponse\x12O\n" +
 	"\n" +
@@ -1614,7 +1756,8 @@ const file_agentmesh_v1_plan_proto_rawDesc = "" +
 	"\tWatchPlan\x12\x1e.agentmesh.v1.WatchPlanRequest\x1a\x18.agentmesh.v1.PlanStatus0\x01\x12;\n" +
 	"\aGetWork\x12\x1c.agentmesh.v1.GetWorkRequest\x1a\x12.agentmesh.v1.Work\x12>\n" +
 	"\bGetBoard\x12\x1d.agentmesh.v1.GetBoardRequest\x1a\x13.agentmesh.v1.Board\x12M\n" +
-	"\rGetTranscript\x12\".agentmesh.v1.GetTranscriptRequest\x1a\x18.agentmesh.v1.Transcript\x12O\n" +
+	"\rGetTranscript\x12\".agentmesh.v1.GetTranscriptRequest\x1a\x18.agentmesh.v1.Transcript\x12>\n" +
+	"\bGetPatch\x12\x1d.agentmesh.v1.GetPatchRequest\x1a\x13.agentmesh.v1.Patch\x12O\n" +
 	"\n" +
 	"ImportWork\x12\x1f.agentmesh.v1.ImportWorkRequest\x1a .agentmesh.v1.ImportWorkResponse\x12=\n" +
 	"\bEditWork\x12\x1d.agentmesh.v1.EditWorkRequest\x1a\x12.agentmesh.v1.Work\x12?\n" +
@@ -1635,7 +1778,7 @@ func file_agentmesh_v1_plan_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_plan_proto_rawDescData
 }
 
-var file_agentmesh_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_agentmesh_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_agentmesh_v1_plan_proto_goTypes = []any{
 	(*ClaimWorkRequest)(nil),         // 0: agentmesh.v1.ClaimWorkRequest
 	(*ClaimWorkResponse)(nil),        // 1: agentmesh.v1.ClaimWorkResponse
@@ -1653,31 +1796,33 @@ var file_agentmesh_v1_plan_proto_goTypes = []any{
 	(*Board)(nil),                    // 13: agentmesh.v1.Board
 	(*GetTranscriptRequest)(nil),     // 14: agentmesh.v1.GetTranscriptRequest
 	(*Transcript)(nil),               // 15: agentmesh.v1.Transcript
-	(*ImportWorkRequest)(nil),        // 16: agentmesh.v1.ImportWorkRequest
-	(*ImportWorkResponse)(nil),       // 17: agentmesh.v1.ImportWorkResponse
-	(*EditWorkRequest)(nil),          // 18: agentmesh.v1.EditWorkRequest
-	(*RetryWorkRequest)(nil),         // 19: agentmesh.v1.RetryWorkRequest
-	(*CancelWorkRequest)(nil),        // 20: agentmesh.v1.CancelWorkRequest
-	(*SetPausedRequest)(nil),         // 21: agentmesh.v1.SetPausedRequest
-	(*SetPausedResponse)(nil),        // 22: agentmesh.v1.SetPausedResponse
-	nil,                              // 23: agentmesh.v1.PlanStatus.LeasesEntry
-	(*WorkLimits)(nil),               // 24: agentmesh.v1.WorkLimits
-	(*Work)(nil),                     // 25: agentmesh.v1.Work
-	(*AttemptProgress)(nil),          // 26: agentmesh.v1.AttemptProgress
+	(*GetPatchRequest)(nil),          // 16: agentmesh.v1.GetPatchRequest
+	(*Patch)(nil),                    // 17: agentmesh.v1.Patch
+	(*ImportWorkRequest)(nil),        // 18: agentmesh.v1.ImportWorkRequest
+	(*ImportWorkResponse)(nil),       // 19: agentmesh.v1.ImportWorkResponse
+	(*EditWorkRequest)(nil),          // 20: agentmesh.v1.EditWorkRequest
+	(*RetryWorkRequest)(nil),         // 21: agentmesh.v1.RetryWorkRequest
+	(*CancelWorkRequest)(nil),        // 22: agentmesh.v1.CancelWorkRequest
+	(*SetPausedRequest)(nil),         // 23: agentmesh.v1.SetPausedRequest
+	(*SetPausedResponse)(nil),        // 24: agentmesh.v1.SetPausedResponse
+	nil,                              // 25: agentmesh.v1.PlanStatus.LeasesEntry
+	(*WorkLimits)(nil),               // 26: agentmesh.v1.WorkLimits
+	(*Work)(nil),                     // 27: agentmesh.v1.Work
+	(*AttemptProgress)(nil),          // 28: agentmesh.v1.AttemptProgress
 }
 var file_agentmesh_v1_plan_proto_depIdxs = []int32{
-	24, // 0: agentmesh.v1.ClaimWorkRequest.default_limits:type_name -> agentmesh.v1.WorkLimits
+	26, // 0: agentmesh.v1.ClaimWorkRequest.default_limits:type_name -> agentmesh.v1.WorkLimits
 	2,  // 1: agentmesh.v1.ClaimWorkResponse.claim:type_name -> agentmesh.v1.Claim
 	9,  // 2: agentmesh.v1.ClaimWorkResponse.status:type_name -> agentmesh.v1.PlanStatus
-	25, // 3: agentmesh.v1.Claim.work:type_name -> agentmesh.v1.Work
-	25, // 4: agentmesh.v1.Claim.parents:type_name -> agentmesh.v1.Work
-	26, // 5: agentmesh.v1.RenewLeaseRequest.progress:type_name -> agentmesh.v1.AttemptProgress
-	26, // 6: agentmesh.v1.ReleaseWorkRequest.progress:type_name -> agentmesh.v1.AttemptProgress
+	27, // 3: agentmesh.v1.Claim.work:type_name -> agentmesh.v1.Work
+	27, // 4: agentmesh.v1.Claim.parents:type_name -> agentmesh.v1.Work
+	28, // 5: agentmesh.v1.RenewLeaseRequest.progress:type_name -> agentmesh.v1.AttemptProgress
+	28, // 6: agentmesh.v1.ReleaseWorkRequest.progress:type_name -> agentmesh.v1.AttemptProgress
 	10, // 7: agentmesh.v1.PlanStatus.pause:type_name -> agentmesh.v1.Pause
-	23, // 8: agentmesh.v1.PlanStatus.leases:type_name -> agentmesh.v1.PlanStatus.LeasesEntry
+	25, // 8: agentmesh.v1.PlanStatus.leases:type_name -> agentmesh.v1.PlanStatus.LeasesEntry
 	9,  // 9: agentmesh.v1.Board.status:type_name -> agentmesh.v1.PlanStatus
-	25, // 10: agentmesh.v1.Board.items:type_name -> agentmesh.v1.Work
-	25, // 11: agentmesh.v1.ImportWorkResponse.created:type_name -> agentmesh.v1.Work
+	27, // 10: agentmesh.v1.Board.items:type_name -> agentmesh.v1.Work
+	27, // 11: agentmesh.v1.ImportWorkResponse.created:type_name -> agentmesh.v1.Work
 	10, // 12: agentmesh.v1.SetPausedResponse.pause:type_name -> agentmesh.v1.Pause
 	0,  // 13: agentmesh.v1.PlanService.ClaimWork:input_type -> agentmesh.v1.ClaimWorkRequest
 	3,  // 14: agentmesh.v1.PlanService.RenewLease:input_type -> agentmesh.v1.RenewLeaseRequest
@@ -1687,26 +1832,28 @@ var file_agentmesh_v1_plan_proto_depIdxs = []int32{
 	11, // 18: agentmesh.v1.PlanService.GetWork:input_type -> agentmesh.v1.GetWorkRequest
 	12, // 19: agentmesh.v1.PlanService.GetBoard:input_type -> agentmesh.v1.GetBoardRequest
 	14, // 20: agentmesh.v1.PlanService.GetTranscript:input_type -> agentmesh.v1.GetTranscriptRequest
-	16, // 21: agentmesh.v1.PlanService.ImportWork:input_type -> agentmesh.v1.ImportWorkRequest
-	18, // 22: agentmesh.v1.PlanService.EditWork:input_type -> agentmesh.v1.EditWorkRequest
-	19, // 23: agentmesh.v1.PlanService.RetryWork:input_type -> agentmesh.v1.RetryWorkRequest
-	20, // 24: agentmesh.v1.PlanService.CancelWork:input_type -> agentmesh.v1.CancelWorkRequest
-	21, // 25: agentmesh.v1.PlanService.SetPaused:input_type -> agentmesh.v1.SetPausedRequest
-	1,  // 26: agentmesh.v1.PlanService.ClaimWork:output_type -> agentmesh.v1.ClaimWorkResponse
-	4,  // 27: agentmesh.v1.PlanService.RenewLease:output_type -> agentmesh.v1.RenewLeaseResponse
-	25, // 28: agentmesh.v1.PlanService.ReleaseWork:output_type -> agentmesh.v1.Work
-	7,  // 29: agentmesh.v1.PlanService.AppendTranscript:output_type -> agentmesh.v1.AppendTranscriptResponse
-	9,  // 30: agentmesh.v1.PlanService.WatchPlan:output_type -> agentmesh.v1.PlanStatus
-	25, // 31: agentmesh.v1.PlanService.GetWork:output_type -> agentmesh.v1.Work
-	13, // 32: agentmesh.v1.PlanService.GetBoard:output_type -> agentmesh.v1.Board
-	15, // 33: agentmesh.v1.PlanService.GetTranscript:output_type -> agentmesh.v1.Transcript
-	17, // 34: agentmesh.v1.PlanService.ImportWork:output_type -> agentmesh.v1.ImportWorkResponse
-	25, // 35: agentmesh.v1.PlanService.EditWork:output_type -> agentmesh.v1.Work
-	25, // 36: agentmesh.v1.PlanService.RetryWork:output_type -> agentmesh.v1.Work
-	25, // 37: agentmesh.v1.PlanService.CancelWork:output_type -> agentmesh.v1.Work
-	22, // 38: agentmesh.v1.PlanService.SetPaused:output_type -> agentmesh.v1.SetPausedResponse
-	26, // [26:39] is the sub-list for method output_type
-	13, // [13:26] is the sub-list for method input_type
+	16, // 21: agentmesh.v1.PlanService.GetPatch:input_type -> agentmesh.v1.GetPatchRequest
+	18, // 22: agentmesh.v1.PlanService.ImportWork:input_type -> agentmesh.v1.ImportWorkRequest
+	20, // 23: agentmesh.v1.PlanService.EditWork:input_type -> agentmesh.v1.EditWorkRequest
+	21, // 24: agentmesh.v1.PlanService.RetryWork:input_type -> agentmesh.v1.RetryWorkRequest
+	22, // 25: agentmesh.v1.PlanService.CancelWork:input_type -> agentmesh.v1.CancelWorkRequest
+	23, // 26: agentmesh.v1.PlanService.SetPaused:input_type -> agentmesh.v1.SetPausedRequest
+	1,  // 27: agentmesh.v1.PlanService.ClaimWork:output_type -> agentmesh.v1.ClaimWorkResponse
+	4,  // 28: agentmesh.v1.PlanService.RenewLease:output_type -> agentmesh.v1.RenewLeaseResponse
+	27, // 29: agentmesh.v1.PlanService.ReleaseWork:output_type -> agentmesh.v1.Work
+	7,  // 30: agentmesh.v1.PlanService.AppendTranscript:output_type -> agentmesh.v1.AppendTranscriptResponse
+	9,  // 31: agentmesh.v1.PlanService.WatchPlan:output_type -> agentmesh.v1.PlanStatus
+	27, // 32: agentmesh.v1.PlanService.GetWork:output_type -> agentmesh.v1.Work
+	13, // 33: agentmesh.v1.PlanService.GetBoard:output_type -> agentmesh.v1.Board
+	15, // 34: agentmesh.v1.PlanService.GetTranscript:output_type -> agentmesh.v1.Transcript
+	17, // 35: agentmesh.v1.PlanService.GetPatch:output_type -> agentmesh.v1.Patch
+	19, // 36: agentmesh.v1.PlanService.ImportWork:output_type -> agentmesh.v1.ImportWorkResponse
+	27, // 37: agentmesh.v1.PlanService.EditWork:output_type -> agentmesh.v1.Work
+	27, // 38: agentmesh.v1.PlanService.RetryWork:output_type -> agentmesh.v1.Work
+	27, // 39: agentmesh.v1.PlanService.CancelWork:output_type -> agentmesh.v1.Work
+	24, // 40: agentmesh.v1.PlanService.SetPaused:output_type -> agentmesh.v1.SetPausedResponse
+	27, // [27:41] is the sub-list for method output_type
+	13, // [13:27] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -1720,14 +1867,14 @@ func file_agentmesh_v1_plan_proto_init() {
 	file_agentmesh_v1_oversight_proto_init()
 	file_agentmesh_v1_plan_proto_msgTypes[2].OneofWrappers = []any{}
 	file_agentmesh_v1_plan_proto_msgTypes[4].OneofWrappers = []any{}
-	file_agentmesh_v1_plan_proto_msgTypes[18].OneofWrappers = []any{}
+	file_agentmesh_v1_plan_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_plan_proto_rawDesc), len(file_agentmesh_v1_plan_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,6 +8,7 @@ package agentmeshv1
 
 import (
 	context "context"
+
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
 	status "google.golang.org/grpc/status"
@@ -27,6 +28,7 @@ const (
 	PlanService_GetWork_FullMethodName          = "/agentmesh.v1.PlanService/GetWork"
 	PlanService_GetBoard_FullMethodName         = "/agentmesh.v1.PlanService/GetBoard"
 	PlanService_GetTranscript_FullMethodName    = "/agentmesh.v1.PlanService/GetTranscript"
+	PlanService_GetPatch_FullMethodName         = "/agentmesh.v1.PlanService/GetPatch"
 	PlanService_ImportWork_FullMethodName       = "/agentmesh.v1.PlanService/ImportWork"
 	PlanService_EditWork_FullMethodName         = "/agentmesh.v1.PlanService/EditWork"
 	PlanService_RetryWork_FullMethodName        = "/agentmesh.v1.PlanService/RetryWork"
@@ -63,6 +65,8 @@ type PlanServiceClient interface {
 	GetBoard(ctx context.Context, in *GetBoardRequest, opts ...grpc.CallOption) (*Board, error)
 	// Reads a transcript from whichever node has it.
 	GetTranscript(ctx context.Context, in *GetTranscriptRequest, opts ...grpc.CallOption) (*Transcript, error)
+	// Reads the unlanded work that an attempt was released with, from whichever node has it.
+	GetPatch(ctx context.Context, in *GetPatchRequest, opts ...grpc.CallOption) (*Patch, error)
 	// Adds the open tasks of a Markdown checklist, all or none. A task that is an item already is left as it is.
 	ImportWork(ctx context.Context, in *ImportWorkRequest, opts ...grpc.CallOption) (*ImportWorkResponse, error)
 	// Changes an item that has not landed.
@@ -172,6 +176,16 @@ func (c *planServiceClient) GetTranscript(ctx context.Context, in *GetTranscript
 	return out, nil
 }
 
+func (c *planServiceClient) GetPatch(ctx context.Context, in *GetPatchRequest, opts ...grpc.CallOption) (*Patch, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Patch)
+	err := c.cc.Invoke(ctx, PlanService_GetPatch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *planServiceClient) ImportWork(ctx context.Context, in *ImportWorkRequest, opts ...grpc.CallOption) (*ImportWorkResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ImportWorkResponse)
@@ -251,6 +265,8 @@ type PlanServiceServer interface {
 	GetBoard(context.Context, *GetBoardRequest) (*Board, error)
 	// Reads a transcript from whichever node has it.
 	GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error)
+	// Reads the unlanded work that an attempt was released with, from whichever node has it.
+	GetPatch(context.Context, *GetPatchRequest) (*Patch, error)
 	// Adds the open tasks of a Markdown checklist, all or none. A task that is an item already is left as it is.
 	ImportWork(context.Context, *ImportWorkRequest) (*ImportWorkResponse, error)
 	// Changes an item that has not landed.
@@ -294,6 +310,9 @@ func (UnimplementedPlanServiceServer) GetBoard(context.Context, *GetBoardRequest
 }
 func (UnimplementedPlanServiceServer) GetTranscript(context.Context, *GetTranscriptRequest) (*Transcript, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetTranscript not implemented")
+}
+func (UnimplementedPlanServiceServer) GetPatch(context.Context, *GetPatchRequest) (*Patch, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPatch not implemented")
 }
 func (UnimplementedPlanServiceServer) ImportWork(context.Context, *ImportWorkRequest) (*ImportWorkResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ImportWork not implemented")
@@ -468,6 +487,24 @@ func _PlanService_GetTranscript_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PlanService_GetPatch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetPatchRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PlanServiceServer).GetPatch(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PlanService_GetPatch_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PlanServiceServer).GetPatch(ctx, req.(*GetPatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PlanService_ImportWork_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ImportWorkRequest)
 	if err := dec(in); err != nil {
@@ -592,6 +629,10 @@ var PlanService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetTranscript",
 			Handler:    _PlanService_GetTranscript_Handler,
+		},
+		{
+			MethodName: "GetPatch",
+			Handler:    _PlanService_GetPatch_Handler,
 		},
 		{
 			MethodName: "ImportWork",

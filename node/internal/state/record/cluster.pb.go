@@ -7,11 +7,12 @@
 package record
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -335,7 +336,10 @@ type Token struct {
 	RevokedAt int64  `protobuf:"varint,8,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
 	CreatedBy string `protobuf:"bytes,9,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
 	// The node in whose data folder it is. Removing that node revokes it.
-	NodeId        string `protobuf:"bytes,10,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	NodeId string `protobuf:"bytes,10,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// The attempt that it belongs to, at an item of its one codebase. It is removed when that ends.
+	WorkId        string `protobuf:"bytes,11,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
+	Attempt       uint32 `protobuf:"varint,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +442,20 @@ func (x *Token) GetNodeId() string {
 		return x.NodeId
 	}
 	return ""
+}
+
+func (x *Token) GetWorkId() string {
+	if x != nil {
+		return x.WorkId
+	}
+	return ""
+}
+
+func (x *Token) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 // Found starts a cluster with its first member.
@@ -934,7 +952,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05guest\x18\x02 \x01(\bR\x05guest\x12\x1d\n" +
 	"\n" +
 	"expires_at\x18\x03 \x01(\x03R\texpiresAt\x12\x17\n" +
-	"\aused_by\x18\x04 \x01(\tR\x06usedBy\"\xac\x02\n" +
+	"\aused_by\x18\x04 \x01(\tR\x06usedBy\"\xdf\x02\n" +
 	"\x05Token\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12*\n" +
@@ -950,7 +968,9 @@ const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"created_by\x18\t \x01(\tR\tcreatedBy\x12\x17\n" +
 	"\anode_id\x18\n" +
-	" \x01(\tR\x06nodeId\"X\n" +
+	" \x01(\tR\x06nodeId\x12\x17\n" +
+	"\awork_id\x18\v \x01(\tR\x06workId\x12\x18\n" +
+	"\aattempt\x18\f \x01(\rR\aattempt\"X\n" +
 	"\x05Found\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x120\n" +

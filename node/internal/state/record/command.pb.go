@@ -7,11 +7,12 @@
 package record
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -132,6 +133,15 @@ type Command struct {
 	//	*Command_SelectWork
 	//	*Command_AdvanceWork
 	//	*Command_Note
+	//	*Command_AddWork
+	//	*Command_EditWork
+	//	*Command_RetryWork
+	//	*Command_CancelWork
+	//	*Command_StartAttempt
+	//	*Command_JoinAttempt
+	//	*Command_RenewAttempt
+	//	*Command_EndAttempt
+	//	*Command_SetPause
 	//	*Command_SetUpstream
 	//	*Command_RecordReview
 	//	*Command_RecordVerdicts
@@ -434,6 +444,87 @@ func (x *Command) GetNote() *Note {
 	return nil
 }
 
+func (x *Command) GetAddWork() *AddWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_AddWork); ok {
+			return x.AddWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEditWork() *EditWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_EditWork); ok {
+			return x.EditWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRetryWork() *RetryWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RetryWork); ok {
+			return x.RetryWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetCancelWork() *CancelWork {
+	if x != nil {
+		if x, ok := x.Action.(*Command_CancelWork); ok {
+			return x.CancelWork
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetStartAttempt() *StartAttempt {
+	if x != nil {
+		if x, ok := x.Action.(*Command_StartAttempt); ok {
+			return x.StartAttempt
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetJoinAttempt() *JoinAttempt {
+	if x != nil {
+		if x, ok := x.Action.(*Command_JoinAttempt); ok {
+			return x.JoinAttempt
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRenewAttempt() *RenewAttempt {
+	if x != nil {
+		if x, ok := x.Action.(*Command_RenewAttempt); ok {
+			return x.RenewAttempt
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEndAttempt() *EndAttempt {
+	if x != nil {
+		if x, ok := x.Action.(*Command_EndAttempt); ok {
+			return x.EndAttempt
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSetPause() *SetPause {
+	if x != nil {
+		if x, ok := x.Action.(*Command_SetPause); ok {
+			return x.SetPause
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetSetUpstream() *SetUpstream {
 	if x != nil {
 		if x, ok := x.Action.(*Command_SetUpstream); ok {
@@ -573,6 +664,42 @@ type Command_Note struct {
 	Note *Note `protobuf:"bytes,46,opt,name=note,proto3,oneof"`
 }
 
+type Command_AddWork struct {
+	AddWork *AddWork `protobuf:"bytes,50,opt,name=add_work,json=addWork,proto3,oneof"`
+}
+
+type Command_EditWork struct {
+	EditWork *EditWork `protobuf:"bytes,51,opt,name=edit_work,json=editWork,proto3,oneof"`
+}
+
+type Command_RetryWork struct {
+	RetryWork *RetryWork `protobuf:"bytes,52,opt,name=retry_work,json=retryWork,proto3,oneof"`
+}
+
+type Command_CancelWork struct {
+	CancelWork *CancelWork `protobuf:"bytes,53,opt,name=cancel_work,json=cancelWork,proto3,oneof"`
+}
+
+type Command_StartAttempt struct {
+	StartAttempt *StartAttempt `protobuf:"bytes,54,opt,name=start_attempt,json=startAttempt,proto3,oneof"`
+}
+
+type Command_JoinAttempt struct {
+	JoinAttempt *JoinAttempt `protobuf:"bytes,55,opt,name=join_attempt,json=joinAttempt,proto3,oneof"`
+}
+
+type Command_RenewAttempt struct {
+	RenewAttempt *RenewAttempt `protobuf:"bytes,56,opt,name=renew_attempt,json=renewAttempt,proto3,oneof"`
+}
+
+type Command_EndAttempt struct {
+	EndAttempt *EndAttempt `protobuf:"bytes,57,opt,name=end_attempt,json=endAttempt,proto3,oneof"`
+}
+
+type Command_SetPause struct {
+	SetPause *SetPause `protobuf:"bytes,58,opt,name=set_pause,json=setPause,proto3,oneof"`
+}
+
 type Command_SetUpstream struct {
 	SetUpstream *SetUpstream `protobuf:"bytes,70,opt,name=set_upstream,json=setUpstream,proto3,oneof"`
 }
@@ -639,6 +766,24 @@ func (*Command_AdvanceWork) isCommand_Action() {}
 
 func (*Command_Note) isCommand_Action() {}
 
+func (*Command_AddWork) isCommand_Action() {}
+
+func (*Command_EditWork) isCommand_Action() {}
+
+func (*Command_RetryWork) isCommand_Action() {}
+
+func (*Command_CancelWork) isCommand_Action() {}
+
+func (*Command_StartAttempt) isCommand_Action() {}
+
+func (*Command_JoinAttempt) isCommand_Action() {}
+
+func (*Command_RenewAttempt) isCommand_Action() {}
+
+func (*Command_EndAttempt) isCommand_Action() {}
+
+func (*Command_SetPause) isCommand_Action() {}
+
 func (*Command_SetUpstream) isCommand_Action() {}
 
 func (*Command_RecordReview) isCommand_Action() {}
@@ -702,7 +847,8 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\freview.proto\x1a\rverdict.proto\"\xa4\x0f\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\n" +
+	"plan.proto\x1a\freview.proto\x1a\rverdict.proto\"\xe4\x13\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
@@ -738,7 +884,19 @@ const file_command_proto_rawDesc = "" +
 	"\vselect_work\x18, \x01(\v2\x1c.agentmesh.record.SelectWorkH\x00R\n" +
 	"selectWork\x12B\n" +
 	"\fadvance_work\x18- \x01(\v2\x1d.agentmesh.record.AdvanceWorkH\x00R\vadvanceWork\x12,\n" +
-	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x12B\n" +
+	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x126\n" +
+	"\badd_work\x182 \x01(\v2\x19.agentmesh.record.AddWorkH\x00R\aaddWork\x129\n" +
+	"\tedit_work\x183 \x01(\v2\x1a.agentmesh.record.EditWorkH\x00R\beditWork\x12<\n" +
+	"\n" +
+	"retry_work\x184 \x01(\v2\x1b.agentmesh.record.RetryWorkH\x00R\tretryWork\x12?\n" +
+	"\vcancel_work\x185 \x01(\v2\x1c.agentmesh.record.CancelWorkH\x00R\n" +
+	"cancelWork\x12E\n" +
+	"\rstart_attempt\x186 \x01(\v2\x1e.agentmesh.record.StartAttemptH\x00R\fstartAttempt\x12B\n" +
+	"\fjoin_attempt\x187 \x01(\v2\x1d.agentmesh.record.JoinAttemptH\x00R\vjoinAttempt\x12E\n" +
+	"\rrenew_attempt\x188 \x01(\v2\x1e.agentmesh.record.RenewAttemptH\x00R\frenewAttempt\x12?\n" +
+	"\vend_attempt\x189 \x01(\v2\x1c.agentmesh.record.EndAttemptH\x00R\n" +
+	"endAttempt\x129\n" +
+	"\tset_pause\x18: \x01(\v2\x1a.agentmesh.record.SetPauseH\x00R\bsetPause\x12B\n" +
 	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstream\x12E\n" +
 	"\rrecord_review\x18P \x01(\v2\x1e.agentmesh.record.RecordReviewH\x00R\frecordReview\x12K\n" +
 	"\x0frecord_verdicts\x18Q \x01(\v2 .agentmesh.record.RecordVerdictsH\x00R\x0erecordVerdictsB\b\n" +
@@ -803,9 +961,18 @@ var file_command_proto_goTypes = []any{
 	(*SelectWork)(nil),      // 27: agentmesh.record.SelectWork
 	(*AdvanceWork)(nil),     // 28: agentmesh.record.AdvanceWork
 	(*Note)(nil),            // 29: agentmesh.record.Note
-	(*SetUpstream)(nil),     // 30: agentmesh.record.SetUpstream
-	(*RecordReview)(nil),    // 31: agentmesh.record.RecordReview
-	(*RecordVerdicts)(nil),  // 32: agentmesh.record.RecordVerdicts
+	(*AddWork)(nil),         // 30: agentmesh.record.AddWork
+	(*EditWork)(nil),        // 31: agentmesh.record.EditWork
+	(*RetryWork)(nil),       // 32: agentmesh.record.RetryWork
+	(*CancelWork)(nil),      // 33: agentmesh.record.CancelWork
+	(*StartAttempt)(nil),    // 34: agentmesh.record.StartAttempt
+	(*JoinAttempt)(nil),     // 35: agentmesh.record.JoinAttempt
+	(*RenewAttempt)(nil),    // 36: agentmesh.record.RenewAttempt
+	(*EndAttempt)(nil),      // 37: agentmesh.record.EndAttempt
+	(*SetPause)(nil),        // 38: agentmesh.record.SetPause
+	(*SetUpstream)(nil),     // 39: agentmesh.record.SetUpstream
+	(*RecordReview)(nil),    // 40: agentmesh.record.RecordReview
+	(*RecordVerdicts)(nil),  // 41: agentmesh.record.RecordVerdicts
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -835,15 +1002,24 @@ var file_command_proto_depIdxs = []int32{
 	27, // 24: agentmesh.record.Command.select_work:type_name -> agentmesh.record.SelectWork
 	28, // 25: agentmesh.record.Command.advance_work:type_name -> agentmesh.record.AdvanceWork
 	29, // 26: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
-	30, // 27: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
-	31, // 28: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
-	32, // 29: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
-	0,  // 30: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	30, // 27: agentmesh.record.Command.add_work:type_name -> agentmesh.record.AddWork
+	31, // 28: agentmesh.record.Command.edit_work:type_name -> agentmesh.record.EditWork
+	32, // 29: agentmesh.record.Command.retry_work:type_name -> agentmesh.record.RetryWork
+	33, // 30: agentmesh.record.Command.cancel_work:type_name -> agentmesh.record.CancelWork
+	34, // 31: agentmesh.record.Command.start_attempt:type_name -> agentmesh.record.StartAttempt
+	35, // 32: agentmesh.record.Command.join_attempt:type_name -> agentmesh.record.JoinAttempt
+	36, // 33: agentmesh.record.Command.renew_attempt:type_name -> agentmesh.record.RenewAttempt
+	37, // 34: agentmesh.record.Command.end_attempt:type_name -> agentmesh.record.EndAttempt
+	38, // 35: agentmesh.record.Command.set_pause:type_name -> agentmesh.record.SetPause
+	39, // 36: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
+	40, // 37: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
+	41, // 38: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
+	0,  // 39: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -855,6 +1031,7 @@ func file_command_proto_init() {
 	file_codebase_proto_init()
 	file_expiry_proto_init()
 	file_oversight_proto_init()
+	file_plan_proto_init()
 	file_review_proto_init()
 	file_verdict_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
@@ -885,6 +1062,15 @@ func file_command_proto_init() {
 		(*Command_SelectWork)(nil),
 		(*Command_AdvanceWork)(nil),
 		(*Command_Note)(nil),
+		(*Command_AddWork)(nil),
+		(*Command_EditWork)(nil),
+		(*Command_RetryWork)(nil),
+		(*Command_CancelWork)(nil),
+		(*Command_StartAttempt)(nil),
+		(*Command_JoinAttempt)(nil),
+		(*Command_RenewAttempt)(nil),
+		(*Command_EndAttempt)(nil),
+		(*Command_SetPause)(nil),
 		(*Command_SetUpstream)(nil),
 		(*Command_RecordReview)(nil),
 		(*Command_RecordVerdicts)(nil),

@@ -7,11 +7,12 @@
 package record
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -139,7 +140,9 @@ type Mandate struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	WorkId string                 `protobuf:"bytes,1,opt,name=work_id,json=workId,proto3" json:"work_id,omitempty"`
 	// Its open, granted and denied escalations since its last landing.
-	Escalations   []string `protobuf:"bytes,2,rep,name=escalations,proto3" json:"escalations,omitempty"`
+	Escalations []string `protobuf:"bytes,2,rep,name=escalations,proto3" json:"escalations,omitempty"`
+	// The attempt at that item whose token opened the changeset, or 0. It is the fence of its landing.
+	Attempt       uint32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +189,13 @@ func (x *Mandate) GetEscalations() []string {
 		return x.Escalations
 	}
 	return nil
+}
+
+func (x *Mandate) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 // Escalation is a stop that waits for a person. Once granted, it is the grant.
@@ -442,15 +452,51 @@ type Work struct {
 	CreatedBy       string                 `protobuf:"bytes,10,opt,name=created_by,json=createdBy,proto3" json:"created_by,omitempty"`
 	CreatedAt       int64                  `protobuf:"varint,11,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	AuthorizedBy    string                 `protobuf:"bytes,12,opt,name=authorized_by,json=authorizedBy,proto3" json:"authorized_by,omitempty"`
-	// The changesets that have it selected.
+	// The changesets that have selected it by hand.
 	Changesets []string `protobuf:"bytes,13,rep,name=changesets,proto3" json:"changesets,omitempty"`
 	Landings   []uint64 `protobuf:"varint,14,rep,packed,name=landings,proto3" json:"landings,omitempty"`
 	// The identities that landed those.
-	Authors       []string `protobuf:"bytes,15,rep,name=authors,proto3" json:"authors,omitempty"`
-	AcceptedBy    string   `protobuf:"bytes,16,opt,name=accepted_by,json=acceptedBy,proto3" json:"accepted_by,omitempty"`
-	ClosedBy      string   `protobuf:"bytes,17,opt,name=closed_by,json=closedBy,proto3" json:"closed_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Authors    []string `protobuf:"bytes,15,rep,name=authors,proto3" json:"authors,omitempty"`
+	AcceptedBy string   `protobuf:"bytes,16,opt,name=accepted_by,json=acceptedBy,proto3" json:"accepted_by,omitempty"`
+	ClosedBy   string   `protobuf:"bytes,17,opt,name=closed_by,json=closedBy,proto3" json:"closed_by,omitempty"`
+	// The rest came with cluster version 2. Costs are in millionths of a US dollar.
+	Body     string   `protobuf:"bytes,18,opt,name=body,proto3" json:"body,omitempty"`
+	After    []string `protobuf:"bytes,19,rep,name=after,proto3" json:"after,omitempty"`
+	Priority int32    `protobuf:"varint,20,opt,name=priority,proto3" json:"priority,omitempty"`
+	Needs    string   `protobuf:"bytes,21,opt,name=needs,proto3" json:"needs,omitempty"`
+	// The paths of the tokens that made it and its parents. No attempt's token reaches further.
+	Bounds []string `protobuf:"bytes,22,rep,name=bounds,proto3" json:"bounds,omitempty"`
+	// A hash of what it was made from, so that the same never makes a second item.
+	Source []byte `protobuf:"bytes,23,opt,name=source,proto3" json:"source,omitempty"`
+	// The plan's revision when it was made, and when it last changed.
+	CreatedIn uint64   `protobuf:"varint,24,opt,name=created_in,json=createdIn,proto3" json:"created_in,omitempty"`
+	ChangedIn uint64   `protobuf:"varint,25,opt,name=changed_in,json=changedIn,proto3" json:"changed_in,omitempty"`
+	Parent    string   `protobuf:"bytes,26,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parts     []string `protobuf:"bytes,27,rep,name=parts,proto3" json:"parts,omitempty"`
+	// The parts that have neither landed nor been cancelled.
+	OpenParts   uint32 `protobuf:"varint,28,opt,name=open_parts,json=openParts,proto3" json:"open_parts,omitempty"`
+	LandedParts uint32 `protobuf:"varint,29,opt,name=landed_parts,json=landedParts,proto3" json:"landed_parts,omitempty"`
+	// All its work is left to its parts.
+	Split bool `protobuf:"varint,30,opt,name=split,proto3" json:"split,omitempty"`
+	// The number of its latest attempt, and whether that has yet to end.
+	Attempts uint32 `protobuf:"varint,31,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Leased   bool   `protobuf:"varint,32,opt,name=leased,proto3" json:"leased,omitempty"`
+	// Why it waits for a person.
+	Waiting     string `protobuf:"bytes,33,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	MaxAttempts uint32 `protobuf:"varint,34,opt,name=max_attempts,json=maxAttempts,proto3" json:"max_attempts,omitempty"`
+	MaxCost     int64  `protobuf:"varint,35,opt,name=max_cost,json=maxCost,proto3" json:"max_cost,omitempty"`
+	// With its parts'.
+	Cost int64 `protobuf:"varint,36,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The limits count from the last retry.
+	Failures    uint32 `protobuf:"varint,37,opt,name=failures,proto3" json:"failures,omitempty"`
+	Lapses      uint32 `protobuf:"varint,38,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	CostAtRetry int64  `protobuf:"varint,39,opt,name=cost_at_retry,json=costAtRetry,proto3" json:"cost_at_retry,omitempty"`
+	RetryNote   string `protobuf:"bytes,40,opt,name=retry_note,json=retryNote,proto3" json:"retry_note,omitempty"`
+	// The limits of its latest worker, which hold where it has none of its own.
+	WorkerMaxAttempts uint32 `protobuf:"varint,41,opt,name=worker_max_attempts,json=workerMaxAttempts,proto3" json:"worker_max_attempts,omitempty"`
+	WorkerMaxCost     int64  `protobuf:"varint,42,opt,name=worker_max_cost,json=workerMaxCost,proto3" json:"worker_max_cost,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Work) Reset() {
@@ -600,6 +646,181 @@ func (x *Work) GetClosedBy() string {
 		return x.ClosedBy
 	}
 	return ""
+}
+
+func (x *Work) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *Work) GetAfter() []string {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Work) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Work) GetNeeds() string {
+	if x != nil {
+		return x.Needs
+	}
+	return ""
+}
+
+func (x *Work) GetBounds() []string {
+	if x != nil {
+		return x.Bounds
+	}
+	return nil
+}
+
+func (x *Work) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Work) GetCreatedIn() uint64 {
+	if x != nil {
+		return x.CreatedIn
+	}
+	return 0
+}
+
+func (x *Work) GetChangedIn() uint64 {
+	if x != nil {
+		return x.ChangedIn
+	}
+	return 0
+}
+
+func (x *Work) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Work) GetParts() []string {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Work) GetOpenParts() uint32 {
+	if x != nil {
+		return x.OpenParts
+	}
+	return 0
+}
+
+func (x *Work) GetLandedParts() uint32 {
+	if x != nil {
+		return x.LandedParts
+	}
+	return 0
+}
+
+func (x *Work) GetSplit() bool {
+	if x != nil {
+		return x.Split
+	}
+	return false
+}
+
+func (x *Work) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *Work) GetLeased() bool {
+	if x != nil {
+		return x.Leased
+	}
+	return false
+}
+
+func (x *Work) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+func (x *Work) GetMaxAttempts() uint32 {
+	if x != nil {
+		return x.MaxAttempts
+	}
+	return 0
+}
+
+func (x *Work) GetMaxCost() int64 {
+	if x != nil {
+		return x.MaxCost
+	}
+	return 0
+}
+
+func (x *Work) GetCost() int64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *Work) GetFailures() uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *Work) GetLapses() uint32 {
+	if x != nil {
+		return x.Lapses
+	}
+	return 0
+}
+
+func (x *Work) GetCostAtRetry() int64 {
+	if x != nil {
+		return x.CostAtRetry
+	}
+	return 0
+}
+
+func (x *Work) GetRetryNote() string {
+	if x != nil {
+		return x.RetryNote
+	}
+	return ""
+}
+
+func (x *Work) GetWorkerMaxAttempts() uint32 {
+	if x != nil {
+		return x.WorkerMaxAttempts
+	}
+	return 0
+}
+
+func (x *Work) GetWorkerMaxCost() int64 {
+	if x != nil {
+		return x.WorkerMaxCost
+	}
+	return 0
 }
 
 // AuditEntry is never changed or removed.
@@ -1197,10 +1418,11 @@ var File_oversight_proto protoreflect.FileDescriptor
 
 const file_oversight_proto_rawDesc = "" +
 	"\n" +
-	"\x0foversight.proto\x12\x10agentmesh.record\x1a\rcluster.proto\"D\n" +
+	"\x0foversight.proto\x12\x10agentmesh.record\x1a\rcluster.proto\"^\n" +
 	"\aMandate\x12\x17\n" +
 	"\awork_id\x18\x01 \x01(\tR\x06workId\x12 \n" +
-	"\vescalations\x18\x02 \x03(\tR\vescalations\"\xe0\x05\n" +
+	"\vescalations\x18\x02 \x03(\tR\vescalations\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xe0\x05\n" +
 	"\n" +
 	"Escalation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
@@ -1233,7 +1455,7 @@ const file_oversight_proto_rawDesc = "" +
 	"decided_by\x18\x17 \x01(\tR\tdecidedBy\x12\x1d\n" +
 	"\n" +
 	"decided_at\x18\x18 \x01(\x03R\tdecidedAt\x12\x12\n" +
-	"\x04note\x18\x19 \x01(\tR\x04note\"\xf9\x03\n" +
+	"\x04note\x18\x19 \x01(\tR\x04note\"\xb8\t\n" +
 	"\x04Work\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x14\n" +
@@ -1259,7 +1481,36 @@ const file_oversight_proto_rawDesc = "" +
 	"\aauthors\x18\x0f \x03(\tR\aauthors\x12\x1f\n" +
 	"\vaccepted_by\x18\x10 \x01(\tR\n" +
 	"acceptedBy\x12\x1b\n" +
-	"\tclosed_by\x18\x11 \x01(\tR\bclosedBy\"\xfd\x01\n" +
+	"\tclosed_by\x18\x11 \x01(\tR\bclosedBy\x12\x12\n" +
+	"\x04body\x18\x12 \x01(\tR\x04body\x12\x14\n" +
+	"\x05after\x18\x13 \x03(\tR\x05after\x12\x1a\n" +
+	"\bpriority\x18\x14 \x01(\x05R\bpriority\x12\x14\n" +
+	"\x05needs\x18\x15 \x01(\tR\x05needs\x12\x16\n" +
+	"\x06bounds\x18\x16 \x03(\tR\x06bounds\x12\x16\n" +
+	"\x06source\x18\x17 \x01(\fR\x06source\x12\x1d\n" +
+	"\n" +
+	"created_in\x18\x18 \x01(\x04R\tcreatedIn\x12\x1d\n" +
+	"\n" +
+	"changed_in\x18\x19 \x01(\x04R\tchangedIn\x12\x16\n" +
+	"\x06parent\x18\x1a \x01(\tR\x06parent\x12\x14\n" +
+	"\x05parts\x18\x1b \x03(\tR\x05parts\x12\x1d\n" +
+	"\n" +
+	"open_parts\x18\x1c \x01(\rR\topenParts\x12!\n" +
+	"\flanded_parts\x18\x1d \x01(\rR\vlandedParts\x12\x14\n" +
+	"\x05split\x18\x1e \x01(\bR\x05split\x12\x1a\n" +
+	"\battempts\x18\x1f \x01(\rR\battempts\x12\x16\n" +
+	"\x06leased\x18  \x01(\bR\x06leased\x12\x18\n" +
+	"\awaiting\x18! \x01(\tR\awaiting\x12!\n" +
+	"\fmax_attempts\x18\" \x01(\rR\vmaxAttempts\x12\x19\n" +
+	"\bmax_cost\x18# \x01(\x03R\amaxCost\x12\x12\n" +
+	"\x04cost\x18$ \x01(\x03R\x04cost\x12\x1a\n" +
+	"\bfailures\x18% \x01(\rR\bfailures\x12\x16\n" +
+	"\x06lapses\x18& \x01(\rR\x06lapses\x12\"\n" +
+	"\rcost_at_retry\x18' \x01(\x03R\vcostAtRetry\x12\x1d\n" +
+	"\n" +
+	"retry_note\x18( \x01(\tR\tretryNote\x12.\n" +
+	"\x13worker_max_attempts\x18) \x01(\rR\x11workerMaxAttempts\x12&\n" +
+	"\x0fworker_max_cost\x18* \x01(\x03R\rworkerMaxCost\"\xfd\x01\n" +
 	"\n" +
 	"AuditEntry\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x12\n" +
