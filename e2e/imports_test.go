@@ -20,7 +20,7 @@ var importRules = []importRule{
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
 		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
-		rpc scrub session session/feed session/presence state upstream verify web web/dashboard`},
+		reclaim rpc scrub session session/feed session/presence state upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
 	{"node/mcp", "A client of the API, so that it can run apart from the node.",
@@ -31,7 +31,7 @@ var importRules = []importRule{
 		"node/api/dkod/v1"},
 	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
 		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
-		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch plan policy preflight query rebase scrub semantic/review session
+		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch plan policy preflight query rebase reclaim scrub semantic/review session
 		session/feed state state/record upstream verify workspace`},
 	{"web", "Serves health and speaks git's protocol. What a push lands is for gitpush to decide.",
 		"auth excerpt fault gitobj gitpush upstream"},
@@ -45,6 +45,8 @@ var importRules = []importRule{
 		"admin consensus disk node/api/agentmesh/v1 oversight policy preflight scrub session state verify"},
 	{"scrub", "Has each store check and mend itself, and knows none of their formats.",
 		"consensus disk fault internal/badgerdb state"},
+	{"reclaim", "Has the state free and purge, and each store erase. What else holds content is for node to name.",
+		"consensus disk fault gitobj internal/atomicfile internal/badgerdb state state/record"},
 	{"query", "Answers in the API's terms about a tree that it is handed. It knows no session.",
 		`fault gitobj node/api/agentmesh/v1 node/api/dkod/v1 semantic/graph semantic/search semantic/syntax state
 		state/record`},

@@ -57,7 +57,7 @@ var rpcClearances = map[string]map[clearance]string{
 		aSession: "Context Submit Verify Merge Watch FileRead FileWrite FileList PreSubmitCheck GetSessionStatus Push Approve Resolve Close Abandon Review RecordReview",
 	},
 	"agentmesh.v1.ActivityService":    {anyToken: "WatchActivity CreateDashboardLink", anAgent: "ListVersions GetVersion ListSessions"},
-	"agentmesh.v1.ClusterService":     {anOperator: "RemoveMember Leave TransferLeader Backup Check Diagnose"},
+	"agentmesh.v1.ClusterService":     {anOperator: "RemoveMember Leave TransferLeader Backup Check Diagnose CollectGarbage Purge"},
 	"agentmesh.v1.CodebaseService":    {anAgent: "Export GetUpstream", anOperator: "Import SetUpstream Push Pull"},
 	"agentmesh.v1.FolderService":      {aSession: "ReplaceEdits GetEdits GetHistory GetMirror GetSetup"},
 	"agentmesh.v1.GatesService":       {anAgent: "GetGates RunGates GetGateLog"},

@@ -32,6 +32,9 @@ const DefaultRetention = 90 * 24 * time.Hour
 // DefaultMaxSessions is how many sessions a node holds at most, unless told otherwise.
 const DefaultMaxSessions = 100_000
 
+// DefaultMaxUnlandedMiB is four sessions of the largest size.
+const DefaultMaxUnlandedMiB = 8192
+
 const (
 	maxCallRate      = 100_000_000
 	maxGateRuns      = 1024
@@ -87,6 +90,8 @@ type Config struct {
 	Retention time.Duration
 	// MaxSessions is how many sessions the node holds at most, idle ones too.
 	MaxSessions int
+	// MaxUnlandedMiB is how much content one token may have on the node that has not landed.
+	MaxUnlandedMiB uint32
 	// CallRate is how many calls a second one token may make, with its sessions.
 	CallRate int
 	// LeaderTimeout is how long a leader may be silent before it is replaced. Give
@@ -132,7 +137,7 @@ func (c *Config) complete() error {
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, session.DefaultIdleTimeout)
 	c.LeaderTimeout, c.MinFreeMiB = cmp.Or(c.LeaderTimeout, consensus.DefaultTimeout), cmp.Or(c.MinFreeMiB, DefaultMinFreeMiB)
 	c.Retention, c.CallRate = cmp.Or(c.Retention, DefaultRetention), cmp.Or(c.CallRate, DefaultCallRate)
-	c.MaxSessions = cmp.Or(c.MaxSessions, DefaultMaxSessions)
+	c.MaxSessions, c.MaxUnlandedMiB = cmp.Or(c.MaxSessions, DefaultMaxSessions), cmp.Or(c.MaxUnlandedMiB, DefaultMaxUnlandedMiB)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}

@@ -58,6 +58,7 @@ func (p *parts) startNetwork(local *disk.DB) (err error) {
 	settings := p.cfg.Network
 	p.network, err = agh.Open(agh.Config{
 		DB:                local.DB.DB,
+		Writing:           local.Writing(),
 		CheckRoom:         func() error { return p.floor().WithRoom(local.CheckRoom) },
 		Host:              p.host,
 		Channels:          p.host.Gossip(mesh.Guest),

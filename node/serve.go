@@ -40,6 +40,7 @@ func (p *parts) startServers(context.Context) error {
 		Logs:        gates.NewLogs(p.raft, p.runner),
 		Network:     p.network,
 		Scrubber:    p.scrubber,
+		Reclaimer:   p.reclaimer,
 		Diagnose:    p.diagnose,
 		CallRate:    p.cfg.CallRate,
 		Metrics:     p.metrics,

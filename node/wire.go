@@ -27,6 +27,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/landing"
 	"github.com/agentmesh/agentmesh/node/internal/plan"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
+	"github.com/agentmesh/agentmesh/node/internal/reclaim"
 	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
@@ -67,6 +68,7 @@ type parts struct {
 	upstream    *upstream.Service
 	janitor     *admin.Janitor
 	scrubber    *scrub.Scrubber
+	reclaimer   *reclaim.Service
 	metrics     *prometheus.Registry
 }
 
@@ -202,7 +204,7 @@ func (p *parts) admit(peers []admin.Peer) {
 	p.host.SetPeers(admitted)
 }
 
-func (p *parts) startWork(context.Context) error {
+func (p *parts) startWork(ctx context.Context) error {
 	logger := p.cfg.Logger
 	local, err := disk.OpenOrSalvage(p.dir.path(localDir), logger)
 	if err != nil {
@@ -259,6 +261,7 @@ func (p *parts) startWork(context.Context) error {
 		Logger:      logger,
 		IdleTimeout: p.cfg.SessionTimeout,
 		MaxSessions: p.cfg.MaxSessions,
+		MaxUnlanded: int64(p.cfg.MaxUnlandedMiB) << 20,
 		Retention:   p.cfg.Retention,
 		Notice:      p.cfg.notice(),
 	})
@@ -277,6 +280,7 @@ func (p *parts) startWork(context.Context) error {
 		p.loop(p.sessions.EndRevoked)
 		p.janitor = p.cluster.NewJanitor(p.cfg.Retention, p.cfg.notice(), p.sessions.Holds)
 		p.loop(p.janitor.Run)
+		err = p.startReclaiming(ctx, local, feeds)
 	}
 	return err
 }

@@ -185,6 +185,7 @@ func printReport(cmd *cobra.Command, report workdir.Report) {
 	printNotes(out, report.Skipped, func(note workdir.Note) string {
 		return fmt.Sprintf("Not updated: %q: %s", note.Path, harmless(note.Text))
 	})
+	printNotes(out, report.Purged, func(note workdir.Note) string { return fmt.Sprintf("Gone: %q: %s", note.Path, note.Text) })
 	printLeftOut(out, report.KeptOut)
 	printOverlaps(out, report.Overlaps)
 	if report.Folded > 0 {

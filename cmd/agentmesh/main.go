@@ -179,6 +179,8 @@ func newRootCommand() *cobra.Command {
 		newRestoreCommand(),
 		newRecoverCommand(),
 		newFsckCommand(),
+		newGCCommand(),
+		newPurgeCommand(),
 	)
 	root.AddCommand(newVersionCommand())
 	return root

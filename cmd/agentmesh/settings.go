@@ -43,6 +43,7 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.DurationVar(&cfg.LeaderTimeout, "leader-timeout", 0, "how long a leader may be silent; use 2s on all members over slow links (default 500ms)")
 	flags.DurationVar(&cfg.Retention, "retention", 0, "how long work that nobody comes back to is kept (default 2160h, which is 90 days)")
 	flags.IntVar(&cfg.MaxSessions, "max-sessions", node.DefaultMaxSessions, "how many sessions this node holds at most, idle ones too")
+	flags.Uint32Var(&cfg.MaxUnlandedMiB, "max-unlanded-mib", node.DefaultMaxUnlandedMiB, "how much content one token may have on this node that has not landed")
 	flags.IntVar(&cfg.CallRate, "call-rate", node.DefaultCallRate, "how many calls a second one token may make, with its sessions")
 	flags.Uint32Var(&cfg.MinFreeMiB, "min-free-mib", node.DefaultMinFreeMiB, "refuse writes when the disk has less free space than this")
 	addNetworkFlags(cmd, &cfg.Network)

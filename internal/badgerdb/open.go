@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -34,6 +35,9 @@ type DB struct {
 	acknowledged *Mark
 	dir          string
 	compactsAt   int
+	// Badger fails writes while it flushes on demand, and must not be asked for two compactions at once.
+	flushing   sync.RWMutex
+	compacting sync.Mutex
 }
 
 // Open opens or creates a store. A crash is no damage, and what it leaves behind is cleared up.

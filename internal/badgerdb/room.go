@@ -51,6 +51,8 @@ func (db *DB) Update(write func(*badger.Txn) error) error {
 	if err := db.CheckRoom(); err != nil {
 		return err
 	}
+	db.flushing.RLock()
+	defer db.flushing.RUnlock()
 	return db.DB.Update(write)
 }
 

@@ -58,6 +58,8 @@ type Streams interface {
 type Config struct {
 	// DB must sync its writes. The node keeps to keys that begin with "agh/".
 	DB *badger.DB
+	// Writing, if set, is held around each write, for an owner of DB that needs to hold them up.
+	Writing sync.Locker
 	// CheckRoom, if set, can refuse a change of DB, as when the disk is full.
 	CheckRoom func() error
 	Host      Host
@@ -121,7 +123,7 @@ func Open(config Config) (*Node, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	stored, err := store.Open(config.DB, config.CheckRoom)
+	stored, err := store.Open(config.DB, config.CheckRoom, config.Writing)
 	if err != nil {
 		return nil, err
 	}

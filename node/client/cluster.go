@@ -66,3 +66,13 @@ func (c *Client) Check(ctx context.Context) (*agentmeshv1.CheckResponse, error) 
 func (c *Client) Diagnose(ctx context.Context) (*agentmeshv1.DiagnoseResponse, error) {
 	return c.cluster().Diagnose(ctx, &agentmeshv1.DiagnoseRequest{})
 }
+
+// CollectGarbage frees now, on every member, what would be freed later.
+func (c *Client) CollectGarbage(ctx context.Context) (*agentmeshv1.CollectGarbageResponse, error) {
+	return c.cluster().CollectGarbage(ctx, &agentmeshv1.CollectGarbageRequest{})
+}
+
+// Purge removes paths from every version, or a whole codebase. Only a backup can undo it.
+func (c *Client) Purge(ctx context.Context, request *agentmeshv1.PurgeRequest) (*agentmeshv1.PurgeResponse, error) {
+	return c.cluster().Purge(ctx, request)
+}

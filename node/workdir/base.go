@@ -19,6 +19,9 @@ func (f *Folder) findBase(ctx context.Context, s *client.Session, snap *snapshot
 		snap.base = newest
 		return nil
 	}
+	if err := f.refuseOldHistory(ctx); err != nil {
+		return err
+	}
 	if s != nil {
 		if newest, err = f.catchUp(ctx, s, ""); err != nil {
 			return err
@@ -71,8 +74,7 @@ func (f *Folder) followRewrite(ctx context.Context, snap *snapshot, newest strin
 // earlierHeads reads from git's log where the current branch has been, and where it was before its latest run of commits.
 // A detached HEAD counts from its checkout.
 func (f *Folder) earlierHeads(ctx context.Context) (all []string, beforeCommits string) {
-	branch, _ := f.git.run(ctx, "symbolic-ref", "--quiet", "HEAD")
-	log, _ := f.git.run(ctx, "log", "--walk-reflogs", "--no-show-signature", "--max-count=200", "--format=%H %gs", cmp.Or(branch, "HEAD"), "--") // a user may keep none
+	log, _ := f.git.run(ctx, "log", "--walk-reflogs", "--no-show-signature", "--max-count=200", "--format=%H %gs", cmp.Or(f.branch(ctx), "HEAD"), "--") // a user may keep none
 	for line := range strings.Lines(log) {
 		commit, cause, _ := strings.Cut(line, " ")
 		all = append(all, commit)

@@ -38,6 +38,8 @@ type Folder struct {
 	first *firstFormat
 	// fetched is the newest commit that this command has brought from the node.
 	fetched string
+	// purged are the files that this command has dropped because an operator has purged them.
+	purged []Note
 	// scratch is this command's folder for temporary files, once it has needed one.
 	scratch string
 }
@@ -197,6 +199,8 @@ func (f *Folder) begin(ctx context.Context, c *client.Client) (*client.Session, 
 		err = f.convert(ctx, s)
 	case f.state.Commit == "":
 		_, err = f.fill(ctx, s)
+	default:
+		err = f.followPurge(ctx, s)
 	}
 	return s, err
 }

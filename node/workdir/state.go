@@ -48,6 +48,8 @@ type state struct {
 	// FoldedCommits are those commits. LandedCommits are the latest local ones that have gone into a version.
 	FoldedCommits []string `json:"folded_commits,omitempty"`
 	LandedCommits []string `json:"landed_commits,omitempty"`
+	// PurgedCommits holds, for each purge, the first commit that it has replaced.
+	PurgedCommits []string `json:"purged_commits,omitempty"`
 	// Sent lists what may yet land, or has landed unseen.
 	Sent []sent `json:"sent,omitempty"`
 	// Updating outlives a command only if that was interrupted.

@@ -26,6 +26,8 @@ type Report struct {
 	Skipped []Note
 	// KeptOut lists the files that stay ignored, although the update has changed the rules.
 	KeptOut []Note
+	// Purged lists the files that an operator has removed from all history since the last command.
+	Purged []Note
 	// Conflicts lists those that now keep the folder from landing.
 	Conflicts []Note
 	// Overlaps are the symbols that other agents are changing too.
@@ -80,7 +82,7 @@ func (f *Folder) apply(ctx context.Context, snap *snapshot, at *standing) (Repor
 	if err := f.skipBlocked(ctx, snap, p); err != nil {
 		return Report{}, err
 	}
-	report := Report{Version: at.version, Landed: at.landed}
+	report := Report{Version: at.version, Landed: at.landed, Purged: f.purged}
 	next := f.state
 	var unchanged byName[stamp]
 	// While the version stays and no file changes, local commits and the index stay too.

@@ -2,6 +2,7 @@
 package logstore
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -23,7 +24,6 @@ const format = "1"
 const (
 	entryPrefix = 'e'
 	formatKey   = "format"
-	reclaimKey  = "reclaim"
 	stableKeys  = "stable/"
 )
 
@@ -290,15 +290,10 @@ func (s *Store) CountNewest(bytes int64) (count uint64) {
 
 // Reclaim gives the space of deleted entries back now, and holds up writes meanwhile.
 // A busy log does not need it: Badger compacts as new entries arrive.
-func (s *Store) Reclaim() error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	// Dropping a key is Badger's only way to flush its memory table and compact on demand.
-	if err := s.write(1, func(txn *badger.Txn, _ int) error { return txn.Set([]byte(reclaimKey), nil) }); err != nil {
-		return err
-	}
-	return s.db.DropPrefix([]byte(reclaimKey))
-}
+func (s *Store) Reclaim() error { return s.db.Flush() }
+
+// Expunge is Reclaim that leaves no byte of a deleted entry on the disk.
+func (s *Store) Expunge(ctx context.Context) error { return s.db.Expunge(ctx) }
 
 // write runs count operations in order, in as few transactions as Badger allows.
 func (s *Store) write(count int, operation func(txn *badger.Txn, i int) error) error {

@@ -33,13 +33,13 @@ type DB struct {
 
 // Open opens the store in dir, creating it if needed.
 func Open(dir string, logger *slog.Logger) (*DB, error) {
-	return open(dir, valueThreshold, logger)
+	return open(settings(dir, valueThreshold, logger).WithValueLogMaxEntries(valuesPerFile))
 }
 
 // OpenForKeeping opens a store whose large values are seldom deleted. They all go to the value
 // log, where no compaction copies them: that would take memory in proportion to a burst of writes.
 func OpenForKeeping(dir string, logger *slog.Logger) (*DB, error) {
-	return open(dir, 32<<10, logger)
+	return open(settings(dir, 32<<10, logger))
 }
 
 func settings(dir string, threshold int64, logger *slog.Logger) badger.Options {
@@ -56,8 +56,8 @@ func settings(dir string, threshold int64, logger *slog.Logger) badger.Options {
 		WithLogger(badgerLog{logger})
 }
 
-func open(dir string, threshold int64, logger *slog.Logger) (*DB, error) {
-	inner, err := badgerdb.Open(settings(dir, threshold, logger))
+func open(options badger.Options) (*DB, error) {
+	inner, err := badgerdb.Open(options)
 	if err != nil {
 		return nil, fmt.Errorf("open a store: %w", err)
 	}
@@ -105,6 +105,17 @@ func (db *DB) Scan(prefix, from string, visit func(key string, value []byte) (mo
 	txn := db.NewTransaction(false)
 	defer txn.Discard()
 	return ScanTxn(txn, prefix, from, visit)
+}
+
+// EachKey visits the keys with a prefix, and reads no value.
+func (db *DB) EachKey(prefix string, visit func(key string)) {
+	txn := db.NewTransaction(false)
+	defer txn.Discard()
+	it := txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
+	defer it.Close()
+	for it.Rewind(); it.Valid(); it.Next() {
+		visit(string(it.Item().Key()))
+	}
 }
 
 // ScanTxn is Scan within a transaction that the caller holds.

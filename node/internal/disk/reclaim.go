@@ -3,11 +3,10 @@ package disk
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 // Badger learns that a large value is dead only when it compacts the value's key, and compacts
@@ -52,7 +51,7 @@ func (db *DB) reclaim(ctx context.Context, allowance int64) error {
 		if err := db.fillMemtable(); err != nil {
 			return err
 		}
-		if err := db.Flatten(1); err != nil {
+		if err := db.Flatten(); err != nil {
 			return err
 		}
 		for ctx.Err() == nil && db.hasRoomToCollect() && db.RunValueLogGC(0.5) == nil {
@@ -63,13 +62,10 @@ func (db *DB) reclaim(ctx context.Context, allowance int64) error {
 }
 
 func (db *DB) isBloated(allowance int64) bool {
-	entries, _ := os.ReadDir(db.Opts().ValueDir) // a folder that cannot be read fails the writes too
 	var stored, newest, live int64
-	for _, entry := range entries {
-		// The newest file is never collected, and is mostly a hole.
-		if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) == ".vlog" {
-			stored, newest = stored+newest, info.Size()
-		}
+	// The newest file is never collected.
+	for _, file := range db.valueFiles() {
+		stored, newest = stored+newest, badgerdb.Allocated(file)
 	}
 	if stored <= allowance {
 		return false

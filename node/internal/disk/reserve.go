@@ -19,6 +19,9 @@ const (
 
 func (f Floor) reserve() string { return filepath.Join(f.Dir, reserveFile) }
 
+// Reserved is the size of the reserve now.
+func (f Floor) Reserved() int64 { return badgerdb.Allocated(f.reserve()) }
+
 // Reserve takes the reserve, if the disk is above the floor.
 func (f Floor) Reserve() {
 	if badgerdb.Allocated(f.reserve()) > 0 || badgerdb.FreeBytes(f.Dir) < f.Bytes {

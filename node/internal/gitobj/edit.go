@@ -14,6 +14,8 @@ type Put struct {
 	Entry Entry
 	// Content is the blob, or nil if the tree can already read it.
 	Content []byte
+	// folderToo also removes a folder of that name.
+	folderToo bool
 }
 
 // PutFile is the Put for new content.
@@ -21,7 +23,7 @@ func PutFile(path string, mode Mode, content []byte) Put {
 	if content == nil {
 		content = []byte{}
 	}
-	return Put{path, Entry{mode, BlobHash(content)}, content}
+	return Put{Path: path, Entry: Entry{mode, BlobHash(content)}, Content: content}
 }
 
 // FileAndFolderError says that one name would be both a file and a folder.
@@ -49,18 +51,27 @@ func (t Tree) With(puts []Put) (Tree, error) {
 	return edited, err
 }
 
+// Without returns the tree without some files and folders.
+func (t Tree) Without(paths []string) (Tree, error) {
+	puts := make([]Put, len(paths))
+	for i, path := range paths {
+		puts[i] = Put{Path: path, folderToo: true}
+	}
+	return t.With(puts)
+}
+
 // rebuild applies puts, whose paths all start with dir, to that folder.
 func (t Tree) rebuild(dir string, h Hash, puts []Put) (Hash, error) {
 	old, err := t.folder(h)
 	if err != nil {
 		return Hash{}, err
 	}
-	files, folders := map[string]Entry{}, map[string][]Put{}
+	files, folders := map[string]Put{}, map[string][]Put{}
 	for _, put := range puts {
 		if name, _, nested := strings.Cut(put.Path[len(dir):], "/"); nested {
 			folders[name] = append(folders[name], put)
 		} else {
-			files[name] = put.Entry
+			files[name] = put
 		}
 	}
 
@@ -81,9 +92,12 @@ func (t Tree) rebuild(dir string, h Hash, puts []Put) (Hash, error) {
 			changed[name+"/"] = DirEntry{name, Entry{ModeDir, child}}
 		}
 	}
-	for name, entry := range files {
-		file := DirEntry{name, entry}
+	for name, put := range files {
+		file := DirEntry{name, put.Entry}
 		changed[file.sortName()] = file
+		if put.folderToo {
+			changed[name+"/"] = DirEntry{}
+		}
 	}
 	edited := old.with(changed)
 	for _, name := range slices.Concat(folderNames, slices.Sorted(maps.Keys(files))) {

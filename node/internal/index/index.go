@@ -37,6 +37,7 @@ type codebaseIndexes struct {
 	graph  *derived[*graph.Graph]
 	search *derived[*search.Index]
 
+	purges     int
 	lastSearch atomic.Int64 // in Unix milliseconds
 	followed   uint64       // the version that Follow saw last
 }
@@ -111,8 +112,10 @@ func (x *Indexes) buildHeads() (behind bool, err error) {
 func (x *Indexes) of(codebase string) *codebaseIndexes {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.codebases[codebase] == nil {
+	// A purge deletes the trees that they were made from.
+	if held, purges := x.codebases[codebase], x.store.Purges(codebase); held == nil || held.purges != purges {
 		x.codebases[codebase] = x.newCodebase(codebase)
+		x.codebases[codebase].purges = purges
 	}
 	return x.codebases[codebase]
 }

@@ -207,5 +207,5 @@ func (c *chain) propose(ctx context.Context, log state.Log) error {
 		return err
 	}
 	land.Parts = parts
-	return log.Do(ctx, &record.Command{Codebase: c.codebase, Action: &record.Command_Land{Land: land}})
+	return upload.Do(ctx, &record.Command{Action: &record.Command_Land{Land: land}})
 }

@@ -62,6 +62,7 @@ type lane struct {
 	log        state.Log
 	mergeRules func(codebase string, head gitobj.Tree) rebase.Rules
 	wake       chan struct{}
+	stop       context.CancelFunc
 	ended      chan struct{}
 	finished   chan *run
 	status     atomic.Pointer[Status]

@@ -143,12 +143,14 @@ func (q *Queue) handle(ctx context.Context, _ string, encoded []byte) ([]byte, e
 	if err != nil {
 		return nil, err
 	}
+	purges := q.Store.Purges(req.Codebase)
 	t := l.enqueue(req)
 	t.callers.Add(1)
 	defer t.callers.Add(-1)
 	select {
 	case <-t.done:
-		if t.interrupted {
+		// A purge deletes trees from under the lane.
+		if t.interrupted || t.reply.Fault != nil && q.Store.Purges(req.Codebase) != purges {
 			return nil, consensus.ErrNotLeader
 		}
 		return json.Marshal(t.reply)
@@ -172,6 +174,21 @@ func (q *Queue) lane(codebase string, term *consensus.Term) (*lane, error) {
 	}
 	l := newLane(q.Config, codebase, term)
 	q.lanes[codebase] = l
-	q.running.Go(func() { l.run(q.ctx) })
+	ctx, stop := context.WithCancel(q.ctx)
+	l.stop = stop
+	q.running.Go(func() {
+		defer stop()
+		l.run(ctx)
+	})
 	return l, nil
+}
+
+// Restart ends a codebase's lane with its runs, as a new term would. Those who wait ask again.
+func (q *Queue) Restart(codebase string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if l := q.lanes[codebase]; l != nil {
+		delete(q.lanes, codebase)
+		l.stop()
+	}
 }

@@ -151,14 +151,31 @@ func (s *Service) keep(codebase string, r Result) Result {
 		return r // a run on a later head has overtaken it
 	}
 	s.results[codebase] = r
-	encoded, err := json.Marshal(s.results)
-	if err == nil {
-		err = atomicfile.Write(s.config.File, encoded, 0o600)
-	}
-	if err != nil {
+	if err := s.save(); err != nil {
 		s.config.Logger.Warn("cannot keep the gates' result, so a restart will try them again", "codebase", codebase, "error", err)
 	}
 	return r
+}
+
+func (s *Service) save() error {
+	encoded, err := json.Marshal(s.results)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.config.File, encoded, 0o600)
+}
+
+// Forget ends a codebase's runs and drops its last result, which may quote any file.
+func (s *Service) Forget(codebase string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, r := range s.runs {
+		if key.codebase == codebase {
+			r.cancel()
+		}
+	}
+	delete(s.results, codebase)
+	return s.save()
 }
 
 // load gives no results for a file that cannot be read: they can all be had again.

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/agentmesh/agentmesh/internal/notify"
@@ -105,7 +106,7 @@ func (s *Service) execute(ctx context.Context, h Head, r *run) {
 	})
 	update(func() {
 		r.ended, r.err = true, err
-		if err != nil && ctx.Err() != nil {
+		if errors.Is(err, context.Canceled) || err != nil && ctx.Err() != nil {
 			return
 		}
 		r.result = s.keep(h.Codebase, judge(h, attempt{r.steps, evidence, err, began, time.Since(began), s.config.NodeID}))

@@ -24,6 +24,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/plan"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
+	"github.com/agentmesh/agentmesh/node/internal/reclaim"
 	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -59,6 +60,7 @@ type Config struct {
 	Logs        *gates.Logs
 	Network     *agh.Node
 	Scrubber    *scrub.Scrubber
+	Reclaimer   *reclaim.Service
 	// Diagnose examines the node.
 	Diagnose func(context.Context) []*agentmeshv1.Diagnosis
 	// DashboardLink makes a link that signs a browser in with a token.

@@ -119,6 +119,7 @@ func (m *Manager) create(h header, work workspace.Header, first func(*workspace.
 	if m.count() >= m.MaxSessions {
 		return fault.New(fault.Limit, "this node holds %d sessions, its limit: Close those that are done, use another node, or raise --max-sessions", m.MaxSessions)
 	}
+	h.Purges = m.Store.Purges(h.Codebase)
 	s := m.newSession(h, work)
 	if err := s.edit(first); err != nil {
 		return err

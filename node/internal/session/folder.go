@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -24,6 +25,12 @@ type Folder struct {
 type SentTree struct {
 	Changeset string
 	Tree      gitobj.Hash
+}
+
+// is also knows the submission by the trees that it had before purges.
+func (t SentTree) is(c *record.Changeset) bool {
+	same := func(tree []byte) bool { return gitobj.HashFrom(tree) == t.Tree }
+	return t.Changeset == c.Id && (same(c.Tree) || slices.ContainsFunc(c.EarlierTrees, same))
 }
 
 // Replace puts the session on a folder's version with exactly its edits. If some of those have
@@ -63,7 +70,7 @@ func (s *session) landedOf(sent []SentTree) (*record.Changeset, *record.Version,
 				return nil, nil, err
 			}
 		}
-		if c.GetLandedVersion() == 0 || gitobj.HashFrom(c.Tree) != one.Tree {
+		if c.GetLandedVersion() == 0 || !one.is(c) {
 			continue
 		}
 		version, err := s.m.Store.Version(s.Codebase, c.LandedVersion)
@@ -116,7 +123,7 @@ func (m *Manager) Edits(id string, sent []SentTree) (edits Edits, err error) {
 			return err
 		}
 		if landed != nil && landed.Number <= s.work.Base {
-			edits.Landed, edits.LandedTree = landed, gitobj.HashFrom(c.Tree)
+			edits.Landed, edits.LandedTree = landed, sent[slices.IndexFunc(sent, func(one SentTree) bool { return one.is(c) })].Tree
 		}
 		if edits.Version, err = m.Store.Version(s.Codebase, s.work.Base); err != nil {
 			return err

@@ -113,6 +113,9 @@ func (s *session) withdraw(ctx context.Context) error {
 	if state.Refused(err, record.Refusal_REFUSAL_FENCED) {
 		return nil
 	}
+	if err == nil {
+		s.discardSubmission()
+	}
 	return err
 }
 
@@ -121,6 +124,7 @@ func (s *session) delete() error {
 		return err
 	}
 	s.deleted = true
+	s.recharge()
 	s.leaveChannel()
 	s.deactivate(errClosed)
 	s.m.unregister(s.owners())
@@ -169,6 +173,7 @@ func (s *session) abandon(ctx context.Context, reason string, now time.Time) err
 		return err
 	}
 	s.header = h
+	s.recharge()
 	s.leaveChannel()
 	return nil
 }

@@ -51,6 +51,8 @@ type Config struct {
 	Logger           *slog.Logger
 	// MaxSessions is how many this node holds at most. Each former id of a resumed session counts too.
 	MaxSessions int
+	// MaxUnlanded is how many bytes one token may have here that have not landed.
+	MaxUnlanded int64
 	// IdleTimeout is how long an unused session stays active.
 	IdleTimeout time.Duration
 	// Retention is how long a stranded session keeps its work, and Notice how much longer once the log has warned of that.
@@ -63,6 +65,7 @@ type Manager struct {
 	// written holds the content that sessions stored last. A read from Local would wait for others' syncs.
 	written  *cache.Cache[gitobj.Hash, []byte]
 	observer func(Locked, Activity)
+	quota    quota
 	// loss is set if this start found the local store damaged.
 	loss string
 
@@ -88,14 +91,20 @@ func hashOf(id string) ownerHash { return sha256.Sum256([]byte(id)) }
 func Open(cfg Config) (*Manager, error) {
 	m := &Manager{
 		Config: cfg, written: cache.New[gitobj.Hash, []byte](4 << 20),
-		sessions: map[ownerHash]registered{},
+		sessions: map[ownerHash]registered{}, quota: quota{limit: cfg.MaxUnlanded, used: map[string]int64{}},
 	}
 	loaded, err := m.loadSessions()
 	if err == nil {
 		err = m.takeLoss(loaded)
 	}
+	if err == nil {
+		if err := m.dropStrays(loaded); err != nil {
+			m.Logger.Warn("cannot delete what closed sessions have left, so the next start will", "error", err)
+		}
+	}
 	for _, s := range loaded {
 		m.register(s)
+		s.recharge()
 		if s.Status != active || s.Damage != "" {
 			continue
 		}
@@ -170,9 +179,9 @@ func (m *Manager) lock(id string) (*session, error) {
 		return nil, m.errUnknown()
 	}
 	s.mu.Lock()
-	if s.deleted {
+	if err := s.followPurges(); err != nil || s.deleted {
 		s.mu.Unlock()
-		return nil, errUnknownSession
+		return nil, cmp.Or(err, errUnknownSession)
 	}
 	return s, nil
 }

@@ -33,6 +33,8 @@ type header struct {
 	Resumed      []resumed `json:"resumed,omitempty"`
 	// Offered lets another session of the same identity take the work over, once nothing watches this one.
 	Offered bool `json:"offered,omitempty"`
+	// Purges is how many of its codebase's the session has followed.
+	Purges int `json:"purges,omitempty"`
 	// Damage says why the session may have lost edits. It can then only be read and closed.
 	Damage string `json:"damage,omitempty"`
 	// Delegation is package delegation's record of whom the session reports to, if anyone.

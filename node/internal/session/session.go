@@ -35,6 +35,7 @@ type session struct {
 	verifying *verification
 	calls     int // those that are running without the lock
 	deleted   bool
+	charged   charge
 	// unreadable is set, with or without the lock, once some of its content has been found damaged.
 	unreadable atomic.Pointer[string]
 	// combinesWithHead lists the symbols that its latest submission shared with the head, for its review and its failures.
@@ -74,16 +75,34 @@ func (s *session) commitDespite(e *workspace.Edit, harmless error) error {
 	h := s.header
 	if update.Wrote {
 		h.WrittenFor = s.changeset.GetSubmission() + 1
+		if err := s.admit(update); err != nil {
+			return err
+		}
 	}
 	if err := s.save(h, update); err != nil && !errors.Is(err, harmless) {
 		return err
 	}
+	s.apply(h, update)
+	return nil
+}
+
+// admit refuses what the agent may not store. An edit that makes the session smaller is within any limit.
+func (s *session) admit(update workspace.Update) error {
+	if growth := update.Bytes() - s.work.Bytes(); growth > 0 {
+		if err := s.checkQuota(growth); err != nil {
+			return err
+		}
+	}
+	return s.refusePurged(update)
+}
+
+func (s *session) apply(h header, update workspace.Update) {
 	s.header = h
 	s.work.Apply(update)
+	s.recharge()
 	if s.listed {
 		s.announce()
 	}
-	return nil
 }
 
 // editHeader stores a change of the header and puts it in effect.
@@ -130,6 +149,7 @@ func (s *session) readChangeset() (err error) {
 		return err
 	}
 	c := s.changeset
+	s.recharge()
 	if c.State == state.Closed || !slices.ContainsFunc(s.owners(), func(o ownerHash) bool { return bytes.Equal(o[:], c.Owner) }) {
 		s.deactivate(errFenced)
 		return errFenced

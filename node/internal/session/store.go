@@ -51,9 +51,7 @@ func (s *session) save(h header, update workspace.Update) error {
 		}
 	}
 	if total > inlineBlobBytes {
-		batch := s.m.Local.NewWriteBatch()
-		defer batch.Cancel()
-		if err := errors.Join(s.setBlobs(batch, added), batch.Flush()); err != nil {
+		if err := s.m.Local.Batch(func(batch *badger.WriteBatch) error { return s.setBlobs(batch, added) }); err != nil {
 			return err
 		}
 		added = nil
@@ -116,16 +114,44 @@ func (s *session) erase(keep *header) error {
 	if err != nil {
 		return err
 	}
-	batch := s.m.Local.NewWriteBatch()
-	defer batch.Cancel()
-	for path := range s.work.Drafted() {
-		err = errors.Join(err, batch.Delete(s.key(sessionPrefix, path)))
-	}
-	for hash := range s.work.Blobs() {
-		err = errors.Join(err, batch.Delete(s.key(blobPrefix, string(hash[:]))), batch.Delete(s.key(sizePrefix, string(hash[:]))))
-	}
+	erased := s.work
 	s.work = workspace.New(source{s}, emptied)
-	return errors.Join(err, batch.Flush())
+	return s.m.Local.Batch(func(batch *badger.WriteBatch) (err error) {
+		for path := range erased.Drafted() {
+			err = errors.Join(err, batch.Delete(s.key(sessionPrefix, path)))
+		}
+		for hash := range erased.Blobs() {
+			err = errors.Join(err, batch.Delete(s.key(blobPrefix, string(hash[:]))), batch.Delete(s.key(sizePrefix, string(hash[:]))))
+		}
+		return err
+	})
+}
+
+// dropStrays deletes the drafts and content that no session has: a crash has cut short their write or their removal.
+// It must run before any call.
+func (m *Manager) dropStrays(sessions []*session) error {
+	byKey := map[string]*workspace.Workspace{}
+	for _, s := range sessions {
+		byKey[s.Key] = s.work
+	}
+	var strays [][]byte
+	for _, prefix := range []string{sessionPrefix, blobPrefix, sizePrefix} {
+		m.Local.EachKey(prefix, func(key string) {
+			name, rest, _ := strings.Cut(key[len(prefix):], "/")
+			if work := byKey[name]; work == nil || prefix != sessionPrefix && !work.Names(gitobj.HashFrom([]byte(rest))) {
+				strays = append(strays, []byte(key))
+			}
+		})
+	}
+	if len(strays) == 0 {
+		return nil
+	}
+	return m.Local.Batch(func(batch *badger.WriteBatch) (err error) {
+		for _, key := range strays {
+			err = errors.Join(err, batch.Delete(key))
+		}
+		return err
+	})
 }
 
 // storedSession is all that the local store has of a session, but for content.

@@ -168,6 +168,9 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 // returns the head's version.
 func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, only gitobj.Hash) (uint64, []workspace.Conflict, error) {
 	for {
+		if err := s.followPurges(); err != nil || s.deleted {
+			return 0, nil, cmp.Or(err, errUnknownSession)
+		}
 		// A landing of ours may have been waiting for conflicts to be settled.
 		if err := s.reconcile(); err != nil {
 			return 0, nil, err
@@ -199,7 +202,7 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, 
 		if err := s.overseeSubmit(ctx, h, plan); err != nil {
 			return 0, nil, err
 		}
-		// Stale means that an earlier call, given up on, went through meanwhile.
+		// Stale means that an earlier call, given up on, went through meanwhile, or that content was deleted.
 		if err := s.replicate(ctx, intent, gatesAtMerge); !state.Refused(err, record.Refusal_REFUSAL_STALE) {
 			return h.Version, nil, err
 		}
@@ -215,8 +218,16 @@ func (s *session) requireTree(only gitobj.Hash) error {
 }
 
 func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge bool) error {
+	if err := s.checkQuota(0); err != nil {
+		return err
+	}
 	if err := s.claimChangeset(ctx); err != nil {
 		return err
+	}
+	upload := s.m.Store.NewUpload(s.m.Log, s.Codebase)
+	// Apply refuses an upload that began before a purge. This is for trees that were read before one.
+	if s.m.Store.Purges(s.Codebase) > s.Purges {
+		return &state.Refusal{Reason: record.Refusal_REFUSAL_STALE}
 	}
 	base, view, err := s.work.Trees()
 	if err != nil {
@@ -226,7 +237,6 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 	if err != nil {
 		return err
 	}
-	upload := s.m.Store.NewUpload(s.m.Log, s.Codebase)
 	if err := upload.AddTree(ctx, base, view); err != nil {
 		return err
 	}
@@ -234,13 +244,13 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 	if err != nil {
 		return err
 	}
-	tree := view.Hash()
-	return s.do(ctx, &record.Command{Action: &record.Command_Submit{Submit: &record.Submit{
+	tree, number := view.Hash(), s.changeset.GetSubmission()+1
+	err = upload.Do(ctx, &record.Command{Action: &record.Command_Submit{Submit: &record.Submit{
 		Parts: parts,
 		Edits: state.EditRecords(changes),
 		Changeset: &record.Changeset{
 			Id:            s.Changeset,
-			Submission:    s.changeset.GetSubmission() + 1,
+			Submission:    number,
 			Owner:         s.Owner,
 			Identity:      s.Caller.Identity,
 			Agent:         s.Agent,
@@ -253,8 +263,18 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 			Symbols:       s.work.SymbolRecords(),
 			GatesAtMerge:  gatesAtMerge,
 			Reverts:       s.work.Reverts,
+			Uploaded:      upload.Bytes(),
 		},
 	}}})
+	if err != nil {
+		return err
+	}
+	s.discardSubmission()
+	if s.WrittenFor <= number {
+		return nil
+	}
+	// The changeset was closed on another node and then freed, so its numbers have begun again.
+	return s.editHeader(func(h *header) { h.WrittenFor = number })
 }
 
 // do commits a command of the session's codebase.

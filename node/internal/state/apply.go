@@ -34,8 +34,8 @@ func (s *Store) Apply(entries []consensus.Entry) ([][]byte, error) {
 		if err != nil {
 			return results[:stored], fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)
 		}
-		// A migration may scan the store, and a scan does not see the batch.
-		if command.GetRaiseVersion() != nil && i > 0 {
+		// A migration or a purge may scan the store, and a scan does not see the batch.
+		if (command.GetRaiseVersion() != nil || command.GetPurge() != nil) && i > stored {
 			if err := flush(i); err != nil {
 				return results[:stored], err
 			}
@@ -76,6 +76,8 @@ func (s *Store) applyCommand(batch *writes, command *record.Command) ([]byte, er
 }
 
 func (s *Store) commit(batch *writes, index uint64) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	gen, err := s.acquire()
 	if err != nil {
 		return err
@@ -83,10 +85,14 @@ func (s *Store) commit(batch *writes, index uint64) error {
 	defer gen.users.Done()
 	batch.set(appliedKey, []byte(ordered(index)))
 	err = gen.commit(batch.values)
-	if err == nil {
-		s.advance(index)
+	if err != nil {
+		return err
 	}
-	return err
+	if batch.pending(purgesKey) {
+		s.caches.clear()
+	}
+	s.advance(index)
+	return nil
 }
 
 // applier carries out one command. Its writes are dropped if it is refused.
@@ -128,7 +134,7 @@ func (a *applier) run() error {
 		return a.revokeToken(action.RevokeToken)
 
 	case *record.Command_PutParts:
-		return a.putParts(action.PutParts.GetParts())
+		return a.putUploaded(action.PutParts.GetParts())
 	case *record.Command_CreateCodebase:
 		return a.createCodebase(action.CreateCodebase)
 	case *record.Command_Submit:
@@ -181,6 +187,10 @@ func (a *applier) run() error {
 		return a.recordReview(action.RecordReview)
 	case *record.Command_RecordVerdicts:
 		return a.recordVerdicts(action.RecordVerdicts)
+	case *record.Command_Free:
+		return a.free(action.Free)
+	case *record.Command_Purge:
+		return a.purge(action.Purge)
 	case *record.Command_SetUpstream:
 		return a.setUpstream(action.SetUpstream)
 	}

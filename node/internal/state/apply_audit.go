@@ -57,7 +57,10 @@ func number(from getter, key string) (uint64, error) {
 }
 
 func (a *applier) audit(entry *record.AuditEntry) error {
-	keys := auditSpace(a.command.Codebase)
+	return a.auditIn(auditSpace(a.command.Codebase), entry)
+}
+
+func (a *applier) auditIn(keys space, entry *record.AuditEntry) error {
 	last, err := number(a, keys.tagged(lastAuditTag, ""))
 	if err != nil {
 		return err

@@ -27,6 +27,12 @@ const (
 // keptEvents is how far back a watch can resume.
 const keptEvents = 100_000
 
+// EventsKeptAfter reports whether a watch can resume from a cursor. Any later event that is
+// missing is then about a submission that was closed without landing.
+func EventsKeptAfter(cursor uint64, head *record.Codebase) bool {
+	return cursor+keptEvents >= head.LastEvent
+}
+
 func (a *applier) submit(c *record.Submit) error {
 	next := c.GetChangeset()
 	held, err := load[record.Changeset](a, a.space.changeset(next.GetId()))
@@ -49,7 +55,7 @@ func (a *applier) submit(c *record.Submit) error {
 	if base == nil {
 		return refuse(record.Refusal_REFUSAL_NOT_FOUND, "there is no version %d to build on", next.BaseVersion)
 	}
-	if err := a.putParts(c.GetParts()); err != nil {
+	if err := a.putUploaded(c.GetParts()); err != nil {
 		return err
 	}
 	if _, err := a.changes(base.Tree, next.Tree); err != nil {
@@ -58,6 +64,7 @@ func (a *applier) submit(c *record.Submit) error {
 	if held == nil {
 		a.set(a.space.owner(next.Owner), []byte(next.Id))
 	}
+	a.discard(held)
 	next.State, next.SubmittedAt, next.Evidence = Submitted, a.command.Time, nil
 	if a.failureStands(held, next.Tree) {
 		next.State, next.Evidence, next.GatesAtMerge = Rejected, held.Evidence, false
@@ -117,7 +124,7 @@ func (a *applier) land(c *record.Land) error {
 	if !bytes.Equal(codebase.Commit, c.GetParent()) || cluster.GetAuthorityRevision() != c.GetAuthorityRevision() {
 		return refuse(record.Refusal_REFUSAL_STALE, "the head, a token or a grant changed since the merge was made")
 	}
-	if err := a.putParts(c.GetParts()); err != nil {
+	if err := a.putUploaded(c.GetParts()); err != nil {
 		return err
 	}
 	for _, version := range c.GetVersions() {
@@ -183,6 +190,7 @@ func (a *applier) endChangeset(c *record.EndChangeset) error {
 	if err := a.endMandate(changeset.Id); err != nil {
 		return err
 	}
+	a.discard(changeset)
 	changeset.State, changeset.Symbols = Closed, nil
 	return a.putChangeset(changeset, nil)
 }

@@ -1,7 +1,6 @@
 package state
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -11,10 +10,18 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
+// putUploaded is putParts for the command of an Upload.
+func (a *applier) putUploaded(parts []*record.Part) error {
+	if err := a.checkEpoch(); err != nil {
+		return err
+	}
+	return a.putParts(parts)
+}
+
 // putParts keeps the first value that it is given for a key.
 func (a *applier) putParts(parts []*record.Part) error {
 	for _, part := range parts {
-		if len(part.Key) == 0 || len(part.Data) == 0 || !bytes.ContainsRune([]byte{objectTag, factsTag, chunkTag}, rune(part.Key[0])) {
+		if len(part.Data) == 0 || !isPartKey(part.Key) {
 			return refuse(record.Refusal_REFUSAL_INVALID, "a part is empty or has a key that is not for content")
 		}
 		key := a.space.part(partKey(part.Key))
@@ -29,6 +36,9 @@ func (a *applier) putParts(parts []*record.Part) error {
 			if err := a.requirePart(base); err != nil {
 				return fmt.Errorf("the base of a delta %w", err)
 			}
+		}
+		if part.Key[0] != chunkTag && isChunked(part.Data) {
+			a.store.chunked.Add(1)
 		}
 		a.set(key, part.Data)
 	}
@@ -45,6 +55,9 @@ func (a *applier) createCodebase(c *record.CreateCodebase) error {
 		return nil
 	case first != nil:
 		return refuse(record.Refusal_REFUSAL_EXISTS, "the codebase %q exists: import under another name with --name", name)
+	}
+	if err := a.checkEpoch(); err != nil {
+		return err
 	}
 	codebase := &record.Codebase{
 		Name:      name,

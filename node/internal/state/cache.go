@@ -8,7 +8,7 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-// caches hold decoded content. It is addressed by hash, or never changes, so it never goes stale
+// caches hold decoded content. It is addressed by hash, or changes only in a purge, so it does not go stale
 // and says nothing about whether it is stored.
 type caches struct {
 	objects  *cache.Cache[string, unpacked]
@@ -31,6 +31,15 @@ func newCaches() *caches {
 		settings: cache.New[settingsKey, any](4 << 20),
 		spans:    cache.New[spanKey, *span](4 << 20),
 	}
+}
+
+// clear is for when history may have been rewritten.
+func (c *caches) clear() {
+	c.objects.Purge()
+	c.trees.Purge()
+	c.facts.Purge()
+	c.settings.Purge()
+	c.spans.Purge()
 }
 
 // Settings returns what load makes of one folder of a tree, and remembers it for

@@ -12,6 +12,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -40,21 +41,35 @@ func (s *Store) Check(ctx context.Context, pace badgerdb.Pace) ([]Checked, error
 	}
 	var all []Checked
 	for _, codebase := range codebases {
-		c := checker{
-			Checked: Checked{Codebase: codebase.Name},
-			store:   s,
-			pace:    pace,
-			content: &content{fromDisk{s}, spaceOf(codebase.Name), newCaches()},
+		checked, err := s.checkCodebase(ctx, codebase.Name, pace)
+		if fault.KindOf(err) == fault.NotFound {
+			continue // it has just been purged
 		}
-		if err := errors.Join(c.objects(ctx), c.versions(ctx, codebase), c.graph(ctx, codebase)); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		all = append(all, c.Checked)
+		all = append(all, checked)
 	}
 	if problem := FirstProblem(all); problem != nil {
 		_ = s.report(problem) // a record that is gone fails no read by itself
 	}
 	return all, nil
+}
+
+// checkCodebase starts again after a purge, since it has then read parts of two histories.
+func (s *Store) checkCodebase(ctx context.Context, name string, pace badgerdb.Pace) (Checked, error) {
+	for {
+		purges := s.Purges(name)
+		codebase, err := s.Codebase(name)
+		if err != nil {
+			return Checked{}, err
+		}
+		c := checker{Checked: Checked{Codebase: name}, store: s, pace: pace, content: &content{fromDisk{s}, spaceOf(name), newCaches()}}
+		err = errors.Join(c.objects(ctx), c.versions(ctx, codebase), c.graph(ctx, codebase))
+		if err != nil || s.Purges(name) == purges {
+			return c.Checked, err
+		}
+	}
 }
 
 // FirstProblem returns the first as damage, or nil.
@@ -100,7 +115,7 @@ func (c *checker) objects(ctx context.Context) error {
 			c.Objects++
 			hash := gitobj.HashFrom([]byte(key[len(prefix):]))
 			o, err := c.content.Object(hash)
-			if err != nil {
+			if err != nil && !c.freed(key) {
 				c.note("%v", err)
 			}
 			if err := c.pace(objectOverhead + len(o.Data)); err != nil {
@@ -110,6 +125,12 @@ func (c *checker) objects(ctx context.Context) error {
 		from = keys[len(keys)-1] + "\x00"
 	}
 	return ctx.Err()
+}
+
+// freed reports that a key has gone since it was listed.
+func (c *checker) freed(key string) bool {
+	value, err := c.content.stored.get(key)
+	return value == nil && err == nil
 }
 
 // keys reads no value, so a damaged one does not end the list.

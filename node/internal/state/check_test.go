@@ -62,14 +62,14 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 		want  string
 	}{
 		{"unrelated", nil, ""},
-		{blob, pack("", gitobj.Object{Type: gitobj.BlobObject, Data: []byte("other")})[0].Data, "its content has the hash"},
+		{blob, pack("", gitobj.Object{Type: gitobj.BlobObject, Data: []byte("other")}, compress)[0].Data, "its content has the hash"},
 		{blob, []byte{byte(gitobj.BlobObject), storedInline, 0xff}, "is damaged"},
 		{blob, nil, "v1: object"},
 		{keys.part(objectKey(treeHash)), nil, "is not stored"},
 		{keys.part(objectKey(commitHash)), nil, commitHash.String()},
 		{keys.version(1), nil, "no version v1"},
 		{facts, nil, "symbols for \"pkg/a.go\""},
-		{facts, pack("", storedFacts{}.object())[0].Data, "graph digest"},
+		{facts, pack("", storedFacts{}.object(), compress)[0].Data, "graph digest"},
 	} {
 		sound, err := store.get(damage.key)
 		must(err)

@@ -40,7 +40,7 @@ var steps = [NewestClusterVersion + 1]step{
 		"select_work", "advance_work", "note", "set_upstream", "record_review",
 	}},
 	2: {kinds: []protoreflect.Name{
-		"raise_version", "record_verdicts",
+		"raise_version", "record_verdicts", "free", "purge",
 		"add_work", "edit_work", "retry_work", "cancel_work", "start_attempt", "join_attempt", "renew_attempt", "end_attempt", "set_pause",
 	}},
 }
@@ -86,10 +86,10 @@ func (s *Store) CheckEntry(entry []byte) error {
 	return checkReached(uint32(entry[0]), version)
 }
 
-// Frees reports whether an entry only ends something, as Close does. A disk that is nearly full still takes those.
+// Frees reports whether an entry only ends or deletes something, as Close does. A disk that is nearly full still takes those.
 func Frees(entry []byte) bool {
 	command, _ := decodeCommand(entry)
-	return command.GetEndChangeset() != nil || command.GetEndMandate() != nil
+	return command.GetEndChangeset() != nil || command.GetEndMandate() != nil || command.GetFree() != nil || command.GetPurge() != nil
 }
 
 // Raise is the command that takes the cluster to a version, if it has no members but the ready ones.

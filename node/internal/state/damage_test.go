@@ -21,13 +21,13 @@ func TestNoDeltaIsMadeAgainstADamagedBase(t *testing.T) {
 		value     []byte
 		wantDelta bool
 	}{
-		{"sound", pack(base, before)[0].Data, true},
-		{"changed", pack(base, gitobj.Object{Type: gitobj.BlobObject, Data: []byte("onf\n" + text)})[0].Data, false},
+		{"sound", pack(base, before, compress)[0].Data, true},
+		{"changed", pack(base, gitobj.Object{Type: gitobj.BlobObject, Data: []byte("onf\n" + text)}, compress)[0].Data, false},
 		{"unreadable", []byte{byte(gitobj.BlobObject), storedInline, 0xff}, false},
 		{"missing", nil, false},
 	} {
 		parts := partReader{storedValues{keys.part(base): stored.value}, keys, cache.New[string, unpacked](1 << 20)}
-		if made := packDelta(parts, objectKey(after.Hash()), base, after) != nil; made != stored.wantDelta {
+		if made := packDelta(parts, objectKey(after.Hash()), base, after, compress) != nil; made != stored.wantDelta {
 			t.Errorf("against a base that is %s, a delta was made: %t", stored.name, made)
 		}
 	}

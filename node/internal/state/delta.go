@@ -14,7 +14,7 @@ import (
 
 // A landing changes a few bytes of a file, of its facts and of each folder above
 // it. So each is stored as a delta, in git's format, against the one that it
-// replaces. Apply takes a delta only after its base, and nothing deletes a base.
+// replaces. Apply takes a delta only after its base, and a base is deleted only after its deltas.
 const (
 	// maxDeltaDepth is how many deltas may stand on one whole value. A read applies them all.
 	maxDeltaDepth = 12
@@ -25,7 +25,7 @@ const (
 var errDamagedDelta = fmt.Errorf("%w: its delta does not fit its base", errUnsound)
 
 // packDelta returns nil if the content is better stored whole.
-func packDelta(stored partReader, key, base partKey, o gitobj.Object) *record.Part {
+func packDelta(stored partReader, key, base partKey, o gitobj.Object, encode encoder) *record.Part {
 	if base == "" || len(o.Data) < minDeltaSource || len(o.Data) > maxDeltaSource {
 		return nil
 	}
@@ -42,7 +42,7 @@ func packDelta(stored partReader, key, base partKey, o gitobj.Object) *record.Pa
 		return nil
 	}
 	head := binary.AppendUvarint([]byte{byte(o.Type), storedDelta}, uint64(len(base)))
-	return &record.Part{Key: []byte(key), Data: slices.Concat(head, []byte(base), s2.Encode(nil, delta))}
+	return &record.Part{Key: []byte(key), Data: slices.Concat(head, []byte(base), encode(delta))}
 }
 
 // deltaOf splits a stored value that is a delta. For any other, base is empty.

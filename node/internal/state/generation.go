@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -33,6 +34,8 @@ type generation struct {
 	latest *view
 	// codebases holds their keys, once listed. A scan would step over every recent version of each.
 	codebases atomic.Pointer[[]string]
+	// changedKeys, unless nil, gathers those that are committed while the store is being copied. Store.writing guards it.
+	changedKeys map[string]bool
 }
 
 // view is the store as of one commit. Badger lets a read-only transaction be read concurrently.
@@ -111,9 +114,26 @@ func (g *generation) view() *view {
 	return g.latest
 }
 
-// commit sets keys, or deletes those with a nil value, in one synced transaction. Commits come one at a time.
+// commit sets keys, or deletes those with a nil value, durably and all at once. Commits come one at a time.
 func (g *generation) commit(values map[string][]byte) error {
-	err := g.db.Update(func(txn *badger.Txn) (err error) {
+	err := g.write(values)
+	if errors.Is(err, badger.ErrTxnTooBig) {
+		err = g.writeInParts(values)
+	}
+	if err != nil {
+		return err
+	}
+	if g.changedKeys != nil {
+		for key := range values {
+			g.changedKeys[key] = true
+		}
+	}
+	g.publish(values)
+	return nil
+}
+
+func (g *generation) write(values map[string][]byte) error {
+	return g.db.Update(func(txn *badger.Txn) (err error) {
 		for key, value := range values {
 			if value == nil {
 				err = txn.Delete([]byte(key))
@@ -126,11 +146,23 @@ func (g *generation) commit(values map[string][]byte) error {
 		}
 		return nil
 	})
-	if err != nil {
-		return err
+}
+
+// writeInParts takes several transactions. Readers see none until they are published. After a crash
+// in between, the store counts as damaged, and so is built anew from the log.
+func (g *generation) writeInParts(values map[string][]byte) error {
+	part := newWrites(nil)
+	part.set(partialKey, []byte{1})
+	for key, value := range values {
+		if part.set(key, value); part.size >= flushBytes {
+			if err := g.write(part.values); err != nil {
+				return err
+			}
+			part = newWrites(nil)
+		}
 	}
-	g.publish(values)
-	return nil
+	part.remove(partialKey)
+	return g.write(part.values)
 }
 
 func (g *generation) publish(values map[string][]byte) {

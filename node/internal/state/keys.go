@@ -21,7 +21,12 @@ const (
 	// nodeTokensPrefix lists, for a node, the hashes of the tokens in its data folder.
 	nodeTokensPrefix = "N"
 	// pauseKey is set while agents are paused.
-	pauseKey = "Z"
+	pauseKey       = "Z"
+	erasuresPrefix = "E"
+	// purgesKey counts the purges of all codebases.
+	purgesKey = "X"
+	// partialKey is there while a commit that takes several transactions is unfinished.
+	partialKey = "!"
 	// clusterAudit is the space of the audit record that belongs to no codebase.
 	clusterAudit space = "U"
 )
@@ -36,6 +41,7 @@ const (
 	changesetTag = 's'
 	ownerTag     = 'w'
 	eventTag     = 'e'
+	purgedTag    = 'z'
 
 	mandateTag    = 'm'
 	escalationTag = 'x'
@@ -66,17 +72,24 @@ func spaceOf(codebase string) space { return space("c" + codebase + "\x00") }
 
 func (s space) tagged(tag byte, rest string) string { return string(s) + string(tag) + rest }
 
-func (s space) version(number uint64) string { return s.tagged(versionTag, ordered(number)) }
-func (s space) commit(h gitobj.Hash) string  { return s.tagged(commitTag, string(h[:])) }
-func (s space) changeset(id string) string   { return s.tagged(changesetTag, id) }
-func (s space) owner(hash []byte) string     { return s.tagged(ownerTag, string(hash)) }
-func (s space) event(sequence uint64) string { return s.tagged(eventTag, ordered(sequence)) }
+func (s space) version(number uint64) string   { return s.tagged(versionTag, ordered(number)) }
+func (s space) commit(h gitobj.Hash) string    { return s.tagged(commitTag, string(h[:])) }
+func (s space) changeset(id string) string     { return s.tagged(changesetTag, id) }
+func (s space) owner(hash []byte) string       { return s.tagged(ownerTag, string(hash)) }
+func (s space) event(sequence uint64) string   { return s.tagged(eventTag, ordered(sequence)) }
+func (s space) purged(blob gitobj.Hash) string { return s.tagged(purgedTag, string(blob[:])) }
 
 // ordered spells a number so that keys sort by it.
 func ordered(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
 
+func unordered(spelled string) uint64 { return binary.BigEndian.Uint64([]byte(spelled)) }
+
 // partKey names write-once content within a space.
 type partKey string
+
+func isPartKey(key []byte) bool {
+	return len(key) > 0 && (key[0] == objectTag || key[0] == factsTag || key[0] == chunkTag)
+}
 
 func objectKey(h gitobj.Hash) partKey { return partKey(string(objectTag) + string(h[:])) }
 

@@ -67,10 +67,10 @@ func (m *machine) submit(id string, puts ...gitobj.Put) *record.Command {
 	check(m.t, upload.AddObject(ctx, commitHash, commit))
 	parts, err := upload.Finish(ctx)
 	check(m.t, err)
-	check(m.t, m.log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Submit{Submit: &record.Submit{
+	check(m.t, upload.Do(ctx, &record.Command{Action: &record.Command_Submit{Submit: &record.Submit{
 		Parts: parts, Changeset: &record.Changeset{Id: id, Submission: 1, Owner: []byte(id), BaseVersion: head.Version, Tree: treeHash[:]},
 	}}}))
-	return &record.Command{Codebase: name, Action: &record.Command_Land{Land: &record.Land{
+	return &record.Command{Codebase: name, Epoch: m.epoch(), Action: &record.Command_Land{Land: &record.Land{
 		Parent:            head.Commit,
 		AuthorityRevision: m.authorityRevision(),
 		Versions:          []*record.Version{{Number: head.Version + 1, Commit: commitHash[:], Tree: treeHash[:], ChangesetId: id, Submission: 1}},
@@ -91,7 +91,7 @@ func (m *machine) wantRefused(command *record.Command, reason record.Refusal) {
 	}
 }
 
-func dump(t *testing.T, store *state.Store) []byte {
+func dump(t testing.TB, store *state.Store) []byte {
 	snapshot, release, err := store.Snapshot()
 	check(t, err)
 	defer release()

@@ -33,31 +33,47 @@ func (s *Store) Mend(replay func(empty consensus.StateMachine, index uint64) err
 	if err != nil {
 		return err
 	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, err = s.takeOver(fresh.generationDir(built), nil)
+	return err
+}
+
+// takeOver makes the store in dir the next generation, with some last writes. The channel closes once the old one is deleted.
+func (s *Store) takeOver(dir string, last map[string][]byte) (<-chan struct{}, error) {
 	number, err := s.currentGeneration()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	next := s.generationDir(number + 1)
-	if err := errors.Join(os.RemoveAll(next), os.Rename(fresh.generationDir(built), next)); err != nil {
-		return err
+	if err := errors.Join(os.RemoveAll(next), os.Rename(dir, next)); err != nil {
+		return nil, err
 	}
 	gen, applied, err := s.openGeneration(number + 1)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := s.setCurrentGeneration(gen.number); err != nil {
-		return errors.Join(err, gen.close())
+	if len(last) > 0 {
+		applied, err = s.AppliedIndex(), gen.commit(last)
+	}
+	if err == nil {
+		err = s.setCurrentGeneration(gen.number)
+	}
+	if err != nil {
+		return nil, errors.Join(err, gen.close())
 	}
 	old := s.swap(gen)
 	s.advance(applied)
+	retired := make(chan struct{})
 	// Apply may be waiting for this, and a snapshot that holds the old generation for Apply.
 	s.retiring.Go(func() {
+		defer close(retired)
 		if old != nil {
 			_ = old.close() // whatever it fails to write is deleted next
 		}
 		_ = os.RemoveAll(s.generationDir(number)) // or else at the next start
 	})
-	return nil
+	return retired, nil
 }
 
 // SetAside moves the state into dir, and starts again from nothing. The store must not be in use.

@@ -46,9 +46,24 @@ func pending(from getter, key string) bool {
 	return ok && w.pending(key)
 }
 
+// An encoder makes an S2 block.
+type encoder func(data []byte) []byte
+
+func compress(data []byte) []byte { return s2.Encode(nil, data) }
+
+// uncompressed is for Apply: what S2 makes of the same data differs between processors and releases.
+func uncompressed(data []byte) []byte {
+	const longLiteral = 63 << 2
+	block := binary.AppendUvarint(nil, uint64(len(data)))
+	if len(data) == 0 {
+		return block
+	}
+	return append(binary.LittleEndian.AppendUint32(append(block, longLiteral), uint32(len(data)-1)), data...)
+}
+
 // pack turns content into the parts that store it, in the order to send them.
-func pack(key partKey, o gitobj.Object) []*record.Part {
-	compressed := s2.Encode(nil, o.Data)
+func pack(key partKey, o gitobj.Object, encode encoder) []*record.Part {
+	compressed := encode(o.Data)
 	if len(compressed) <= chunkSize {
 		return []*record.Part{{Key: []byte(key), Data: slices.Concat([]byte{byte(o.Type), storedInline}, compressed)}}
 	}
@@ -110,7 +125,7 @@ func (r partReader) read(key partKey, above int) (unpacked, error) {
 func (r partReader) decompress(value []byte) (data []byte, err error) {
 	compressed := value[2:]
 	if value[1] == storedChunked {
-		compressed, err = r.joinChunks(compressed)
+		compressed, err = r.joinChunks(value)
 		if err != nil {
 			return nil, err
 		}
@@ -122,14 +137,32 @@ func (r partReader) decompress(value []byte) (data []byte, err error) {
 	return data, nil
 }
 
-func (r partReader) joinChunks(head []byte) ([]byte, error) {
-	if len(head) <= sha256.Size {
+func isChunked(value []byte) bool { return len(value) > 2+sha256.Size && value[1] == storedChunked }
+
+// partsBelow lists what the stored value of an object or of facts is made from.
+func partsBelow(value []byte) (keys []partKey) {
+	if base, _ := deltaOf(value); base != "" {
+		return []partKey{base}
+	}
+	if !isChunked(value) {
+		return nil
+	}
+	// No value has this many, and a damaged count must not become an allocation.
+	const maxChunks = 1 << 16
+	count, _ := binary.Uvarint(value[2+sha256.Size:])
+	for index := range min(count, maxChunks) {
+		keys = append(keys, chunkKey(value[2:2+sha256.Size], index))
+	}
+	return keys
+}
+
+func (r partReader) joinChunks(value []byte) ([]byte, error) {
+	if !isChunked(value) {
 		return nil, errMissing
 	}
-	count, _ := binary.Uvarint(head[sha256.Size:])
 	var joined []byte
-	for index := range count {
-		chunk, err := r.from.get(r.space.part(chunkKey(head[:sha256.Size], index)))
+	for _, key := range partsBelow(value) {
+		chunk, err := r.from.get(r.space.part(key))
 		if err != nil {
 			return nil, err
 		}

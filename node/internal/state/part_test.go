@@ -31,9 +31,9 @@ func TestFactsCostOneDeltaHoweverManyStandBelow(t *testing.T) {
 	for depth := range maxDeltaDepth + 1 {
 		facts := gitobj.Object{Type: factsType, Data: fmt.Append(nil, strings.Repeat("a symbol that stays\n", 100), depth)}
 		key := factsKey("a.go", gitobj.Hash{byte(depth)}, 1)
-		part := packDelta(freshReader(values), key, previous, facts)
+		part := packDelta(freshReader(values), key, previous, facts, compress)
 		if part == nil {
-			part = pack(key, facts)[0]
+			part = pack(key, facts, compress)[0]
 		}
 		values[reader.space.part(key)], previous = part.Data, key
 
@@ -49,7 +49,7 @@ func TestTheFactsOfARefusedCommandAreForgotten(t *testing.T) {
 	reader, key := freshReader(nil), factsKey("a.go", gitobj.Hash{1}, 1)
 	for _, text := range []string{"refused", "stored"} {
 		batch := newWrites(storedValues{})
-		batch.set(reader.space.part(key), pack(key, gitobj.Object{Type: factsType, Data: []byte(text)})[0].Data)
+		batch.set(reader.space.part(key), pack(key, gitobj.Object{Type: factsType, Data: []byte(text)}, compress)[0].Data)
 		reader.from = &applier{writes: newWrites(batch)}
 		if got, err := reader.read(key, 0); err != nil || string(got.Data) != text {
 			t.Errorf("read %q (%v), want %q", got.Data, err, text)

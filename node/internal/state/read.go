@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"path"
 	"strconv"
 	"strings"
@@ -63,6 +64,36 @@ func list[T any, M message[T]](s *Store, prefix, from string, limit int) ([]M, e
 		return len(found) != limit, err
 	})
 	return found, err
+}
+
+// eachRecord visits the records under a prefix a page at a time, so that visit may use the store.
+func eachRecord[T any, M message[T]](s *Store, prefix string, visit func(key string, m M) error) error {
+	const page = 256
+	for from := ""; ; {
+		var keys []string
+		var found []M
+		err := s.scan(prefix, from, func(key string, value []byte) (bool, error) {
+			m, err := decode[T, M](key, value)
+			keys, found = append(keys, key), append(found, m)
+			return len(found) < page, err
+		})
+		for i := 0; err == nil && i < len(keys); i++ {
+			err = visit(keys[i], found[i])
+		}
+		if err != nil || len(keys) < page {
+			return err
+		}
+		from = keys[page-1] + "\x00"
+	}
+}
+
+// eachKey reads no value.
+func (s *Store) eachKey(prefix string, visit func(key string)) error {
+	keys, err := s.keys(prefix, "", math.MaxInt)
+	for _, key := range keys {
+		visit(key)
+	}
+	return err
 }
 
 // Cluster is nil until the cluster's first entry has reached this node.
@@ -213,8 +244,7 @@ func (s *Store) ChangesetOwnedBy(codebase string, owner []byte) (*record.Changes
 	return s.Changeset(codebase, string(id))
 }
 
-// Events returns up to limit events that follow a sequence number. If the first
-// does not follow directly, those between are no longer kept.
+// Events returns up to limit events that follow a sequence number. There may be gaps: see EventsKeptAfter.
 func (s *Store) Events(codebase string, after uint64, limit int) ([]*record.Event, error) {
 	keys := spaceOf(codebase)
 	events, err := list[record.Event](s, keys.tagged(eventTag, ""), keys.event(after+1), limit)

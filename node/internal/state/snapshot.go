@@ -91,6 +91,8 @@ func (c *countingWriter) Write(p []byte) (int, error) {
 // Restore replaces the whole state with a snapshot. If the snapshot is cut
 // short or damaged, the state stays as it was.
 func (s *Store) Restore(r io.Reader) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	old, err := s.acquire()
 	if err != nil {
 		return err
@@ -98,7 +100,11 @@ func (s *Store) Restore(r io.Reader) error {
 	number := old.number + 1
 	old.users.Done()
 
-	db, err := s.openDB(number)
+	// A copy that was cut short may have left one.
+	if err := os.RemoveAll(s.generationDir(number)); err != nil {
+		return err
+	}
+	db, err := disk.OpenForKeeping(s.generationDir(number), s.logger)
 	if err != nil {
 		return err
 	}
@@ -110,6 +116,7 @@ func (s *Store) Restore(r io.Reader) error {
 		return errors.Join(err, db.Close())
 	}
 	err = s.swap(newGeneration(number, db)).close()
+	s.caches.clear()
 	s.advance(applied)
 	s.retiring.Wait()
 	return errors.Join(err, s.removeGenerationsBut(number))

@@ -44,6 +44,13 @@ type Store struct {
 	// reached is the highest index that the state has had.
 	reached *badgerdb.Mark
 
+	// chunked counts the large values that have been stored, and discarded is for Discarded. Neither is replicated.
+	chunked, discarded atomic.Uint64
+
+	// writing is held by whatever changes or replaces the current generation.
+	writing    sync.Mutex
+	compacting sync.Mutex
+
 	mu      sync.RWMutex
 	current *generation // nil once closed, and while unopened is set
 	// unopened is the damage that keeps the store from being read at all.
@@ -64,7 +71,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(s.removeGenerationsBut(number), os.RemoveAll(filepath.Join(dir, mendingDir))); err != nil {
+	if err := errors.Join(s.removeGenerationsBut(number), os.RemoveAll(filepath.Join(dir, mendingDir)), os.RemoveAll(filepath.Join(dir, compactingDir))); err != nil {
 		return nil, err
 	}
 	if s.reached, err = badgerdb.OpenMark(filepath.Join(dir, appliedFile)); err != nil {
@@ -86,7 +93,7 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 }
 
 func (s *Store) openGeneration(number int) (gen *generation, applied uint64, err error) {
-	db, err := s.openDB(number)
+	db, err := disk.OpenForKeeping(s.generationDir(number), s.logger)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -98,6 +105,8 @@ func (s *Store) openGeneration(number int) (gen *generation, applied uint64, err
 
 // Close waits for reads in progress and releases the folder.
 func (s *Store) Close() error {
+	s.compacting.Lock()
+	defer s.compacting.Unlock()
 	var err error
 	if old := s.swap(nil); old != nil {
 		err = old.close()
@@ -169,7 +178,9 @@ func (d fromDisk) get(key string) ([]byte, error) {
 		return nil, err
 	}
 	defer gen.users.Done()
-	value, err := gen.db.Get(key)
+	view := gen.view()
+	defer view.release()
+	value, err := view.get(key)
 	return value, d.store.noted(gen, err)
 }
 
@@ -186,10 +197,6 @@ func (s *Store) scan(prefix, from string, visit func(key string, value []byte) (
 
 func (s *Store) generationDir(number int) string {
 	return filepath.Join(s.dir, strconv.Itoa(number))
-}
-
-func (s *Store) openDB(generation int) (*disk.DB, error) {
-	return disk.OpenForKeeping(s.generationDir(generation), s.logger)
 }
 
 func (s *Store) currentGeneration() (int, error) {
@@ -245,8 +252,12 @@ func (s *Store) removeGenerationsBut(keep int) error {
 // checkFormat stamps a new store, refuses one that is too new for this build, and returns the
 // applied index.
 func checkFormat(db *disk.DB) (uint64, error) {
-	stored, err := db.Get(versionKey)
-	if err != nil {
+	partial, err := db.Get(partialKey)
+	if partial != nil {
+		return 0, fmt.Errorf("%s %w: the node stopped in the middle of a purge", db.Opts().Dir, badgerdb.ErrDamaged)
+	}
+	stored, versionErr := db.Get(versionKey)
+	if err := errors.Join(err, versionErr); err != nil {
 		return 0, err
 	}
 	if stored == nil {

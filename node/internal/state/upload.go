@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -26,16 +27,32 @@ type Upload struct {
 	store    *Store
 	log      Log
 	codebase string
+	epoch    uint64
 
 	mu      sync.Mutex
 	added   map[partKey]bool
 	pending []*record.Part
 	size    int
+	total   uint64
 }
 
 // NewUpload starts an upload to a codebase, which need not exist yet.
 func (s *Store) NewUpload(log Log, codebase string) *Upload {
-	return &Upload{store: s, log: log, codebase: codebase, added: map[partKey]bool{}}
+	return &Upload{store: s, log: log, codebase: codebase, epoch: s.epoch(codebase), added: map[partKey]bool{}}
+}
+
+// Do commits the command that refers to the upload. If content has been deleted since
+// the upload began, that and any Add are refused as stale, and a new upload must be made.
+func (u *Upload) Do(ctx context.Context, command *record.Command) error {
+	command.Codebase, command.Epoch = u.codebase, u.epoch
+	return u.log.Do(ctx, command)
+}
+
+// Bytes is the length of the content that was not stored before.
+func (u *Upload) Bytes() uint64 {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.total
 }
 
 // AddObject adds a git object unless it is stored. h must be its hash.
@@ -124,13 +141,19 @@ func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (gi
 	if stored, err := u.store.get(spaceOf(u.codebase).part(key)); stored != nil || err != nil {
 		return err
 	}
+	if err := u.refusePurged(key); err != nil {
+		return err
+	}
 	o, err := load()
 	if err != nil {
 		return err
 	}
-	part := packDelta(u.store.content(u.codebase).parts(), key, replaces, o)
+	u.mu.Lock()
+	u.total += uint64(len(o.Data))
+	u.mu.Unlock()
+	part := packDelta(u.store.content(u.codebase).parts(), key, replaces, o, compress)
 	if part == nil {
-		part, err = u.sendChunks(ctx, pack(key, o))
+		part, err = u.sendChunks(ctx, pack(key, o, compress))
 		if err != nil {
 			return err
 		}
@@ -139,6 +162,16 @@ func (u *Upload) add(ctx context.Context, key, replaces partKey, load func() (gi
 		return u.send(ctx, full)
 	}
 	return nil
+}
+
+// refusePurged keeps such content out of the log, where a refusal by Apply would come too late.
+func (u *Upload) refusePurged(key partKey) error {
+	blob := gitobj.HashFrom([]byte(key[1 : 1+len(gitobj.Hash{})]))
+	if purged, err := u.store.WasPurged(u.codebase, blob); !purged {
+		return err
+	}
+	return fault.Coded(fault.Precondition, CodePurged, "this would bring back a file that an operator has purged (the blob %s). "+
+		"If the upstream's history still has it, rewrite that first: `git log --all --find-object=%[1]s` finds it there", blob)
 }
 
 // sendChunks sends all parts but the last at once, so that a value is never stored before its chunks.
@@ -165,10 +198,7 @@ func (u *Upload) enqueue(part *record.Part) (full []*record.Part) {
 }
 
 func (u *Upload) send(ctx context.Context, parts []*record.Part) error {
-	err := u.log.Do(ctx, &record.Command{
-		Codebase: u.codebase,
-		Action:   &record.Command_PutParts{PutParts: &record.PutParts{Parts: parts}},
-	})
+	err := u.Do(ctx, &record.Command{Action: &record.Command_PutParts{PutParts: &record.PutParts{Parts: parts}}})
 	if err != nil {
 		return fmt.Errorf("replicate content: %w", err)
 	}

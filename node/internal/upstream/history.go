@@ -5,12 +5,16 @@ import (
 	"context"
 	"io"
 	"path/filepath"
+	"strings"
 
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
+
+var errRewritten = fault.New(fault.Unavailable, "an operator has just rewritten the history, to purge a file: run the command again")
 
 // History is what a work folder needs to get from one version to a later one.
 type History struct {
@@ -39,10 +43,16 @@ func (s *Service) History(ctx context.Context, name, have, want string) (History
 	var tip gitobj.Hash
 	if have != "" {
 		held, err := s.config.Store.FindVersion(name, have)
-		if err != nil || held.Number >= wanted.Number {
+		if err != nil || have == want {
 			return h, err
 		}
 		tip = gitobj.HashFrom(held.Commit)
+		if len(have) == len(tip.String()) && !strings.EqualFold(have, tip.String()) {
+			return h, errRewritten
+		}
+		if held.Number >= wanted.Number {
+			return h, nil
+		}
 	}
 	err = h.walk.commits(h.Commit, h.walk.ancestorOf(tip))
 	h.Cuts = h.walk.cutsMet

@@ -50,31 +50,8 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 		return nil, err
 	}
 
-	scratch, err := s.scratch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer s.remove(scratch.Dir)
-	im := importer{
-		Service:  s,
-		transfer: s.newTransfer(request.Name, request.Progress),
-		request:  request,
-		scratch:  scratch,
-	}
-	create, err := im.run(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := im.upload.Flush(ctx); err != nil {
-		return nil, err
-	}
-	if origin := create.Upstream; !utf8.ValidString(origin.GetUrl() + origin.GetBranch()) {
-		im.report.warn("the codebase has no upstream, because its path or branch is not UTF-8: name one with `agentmesh upstream`")
-		create.Upstream = nil
-	}
-	create.Extractor, create.ImportId, create.Identity = syntax.ExtractorVersion, rand.Text(), request.Identity
-	err = s.config.Log.Do(ctx, &record.Command{Codebase: request.Name, Action: &record.Command_CreateCodebase{CreateCodebase: create}})
-	if err != nil {
+	im, id := importer{Service: s, request: request}, rand.Text()
+	if err := s.config.Store.DespiteErasures(request.Name, func() error { return im.create(ctx, id) }); err != nil {
 		return nil, err
 	}
 	codebase, err := s.config.Store.Codebase(request.Name)
@@ -97,6 +74,28 @@ type importer struct {
 	transfer
 	request ImportRequest
 	scratch git.Repo
+}
+
+// create can be repeated with the same id, and then sends only what is missing.
+func (im *importer) create(ctx context.Context, id string) (err error) {
+	if im.scratch, err = im.Service.scratch(ctx); err != nil {
+		return err
+	}
+	defer im.remove(im.scratch.Dir)
+	im.transfer = im.newTransfer(im.request.Name, im.request.Progress)
+	create, err := im.run(ctx)
+	if err != nil {
+		return err
+	}
+	if err := im.upload.Flush(ctx); err != nil {
+		return err
+	}
+	if origin := create.Upstream; !utf8.ValidString(origin.GetUrl() + origin.GetBranch()) {
+		im.report.warn("the codebase has no upstream, because its path or branch is not UTF-8: name one with `agentmesh upstream`")
+		create.Upstream = nil
+	}
+	create.Extractor, create.ImportId, create.Identity = syntax.ExtractorVersion, id, im.request.Identity
+	return im.upload.Do(ctx, &record.Command{Action: &record.Command_CreateCodebase{CreateCodebase: create}})
 }
 
 func (im *importer) run(ctx context.Context) (*record.CreateCodebase, error) {

@@ -196,7 +196,7 @@ func (l *link) treeOf(commit gitobj.Hash) (gitobj.Tree, error) {
 	if err != nil {
 		return gitobj.Tree{}, err
 	}
-	tree, _, err := git.Links(o.Data)
+	tree, _, err := gitobj.Links(o.Data)
 	return l.tree(tree[:]), err
 }
 

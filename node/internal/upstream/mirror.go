@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/agentmesh/agentmesh/internal/atomicfile"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
@@ -38,26 +39,49 @@ type mirror struct {
 	tip     gitobj.Hash // zero until the folder has been checked
 }
 
-// mirror returns a codebase's mirror, which holds at least the given head.
-func (s *Service) mirror(ctx context.Context, codebase *record.Codebase) (git.Repo, error) {
+// lockMirror returns a codebase's mirror as it is, and the function that releases it.
+func (s *Service) lockMirror(ctx context.Context, codebase string) (*mirror, func(), error) {
 	s.mu.Lock()
-	m := s.mirrors[codebase.Name]
+	m := s.mirrors[codebase]
 	if m == nil {
 		// The hash keeps names apart on a file system that folds case.
-		sum := sha256.Sum256([]byte(codebase.Name))
-		dir := filepath.Join(s.config.Dir, "mirrors", fmt.Sprintf("%s-%x.git", path.Base(codebase.Name), sum[:8]))
-		m = &mirror{store: s.config.Store, codebase: codebase.Name, dir: dir, filling: make(chan struct{}, 1)}
-		s.mirrors[codebase.Name] = m
+		sum := sha256.Sum256([]byte(codebase))
+		dir := filepath.Join(s.config.Dir, "mirrors", fmt.Sprintf("%s-%x.git", path.Base(codebase), sum[:8]))
+		m = &mirror{store: s.config.Store, codebase: codebase, dir: dir, filling: make(chan struct{}, 1)}
+		s.mirrors[codebase] = m
 	}
 	s.mu.Unlock()
 
 	select {
 	case m.filling <- struct{}{}:
-		defer func() { <-m.filling }()
+		return m, func() { <-m.filling }, nil
 	case <-ctx.Done():
-		return git.Repo{}, ctx.Err()
+		return nil, nil, ctx.Err()
 	}
-	err := m.fill(ctx)
+}
+
+// Forget deletes what this node keeps of a codebase in git's form. The mirror is made anew when it is next needed.
+func (s *Service) Forget(ctx context.Context, codebase string) error {
+	s.sweepScratch()
+	m, unlock, err := s.lockMirror(ctx, codebase)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, gone := s.config.Store.Codebase(codebase); fault.KindOf(gone) == fault.NotFound {
+		err = os.RemoveAll(s.sourceFile(codebase))
+	}
+	return errors.Join(err, os.RemoveAll(m.dir))
+}
+
+// mirror returns a codebase's mirror, which holds at least the given head.
+func (s *Service) mirror(ctx context.Context, codebase *record.Codebase) (git.Repo, error) {
+	m, unlock, err := s.lockMirror(ctx, codebase.Name)
+	if err != nil {
+		return git.Repo{}, err
+	}
+	defer unlock()
+	err = m.fill(ctx)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, state.ErrClosed) {
 		s.config.Logger.Warn("rebuilding a git mirror", "codebase", codebase.Name, "error", err)
 		if err = os.RemoveAll(m.dir); err == nil {
@@ -83,6 +107,9 @@ func (m *mirror) fill(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := m.checkTip(); err != nil {
+		return err
+	}
 	head := gitobj.HashFrom(codebase.Commit)
 	if head == m.tip {
 		return nil
@@ -107,8 +134,19 @@ func (m *mirror) fill(ctx context.Context) (err error) {
 	return err
 }
 
-// open reads where the mirror stands. After a restore from a backup, that may
-// be a commit that the codebase does not have.
+// checkTip finds a mirror of another history, as after a restore from a backup or a purge.
+func (m *mirror) checkTip() error {
+	if m.tip == (gitobj.Hash{}) {
+		return nil
+	}
+	version, err := m.store.FindVersion(m.codebase, m.tip.String())
+	if err == nil && gitobj.HashFrom(version.Commit) != m.tip {
+		return errRewritten
+	}
+	return err
+}
+
+// open reads where the mirror stands.
 func (m *mirror) open(ctx context.Context) (err error) {
 	if m.repo, err = git.Init(ctx, m.dir); err != nil {
 		return err
@@ -123,11 +161,7 @@ func (m *mirror) open(ctx context.Context) (err error) {
 			}
 		}
 	}
-	var found bool
-	if m.tip, found, err = m.repo.Lookup(ctx, mainRef); err != nil || !found {
-		return err
-	}
-	_, err = m.store.FindVersion(m.codebase, m.tip.String())
+	m.tip, _, err = m.repo.Lookup(ctx, mainRef)
 	return err
 }
 

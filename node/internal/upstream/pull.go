@@ -74,8 +74,16 @@ func (s *Service) Pull(ctx context.Context, request PullRequest) (result PullRes
 	if err := checkResolutions(request.Resolutions); err != nil {
 		return result, err
 	}
+	codebase, err := s.Current(ctx, request.Codebase)
+	if err != nil {
+		return result, err
+	}
 	for range maxPullAttempts {
-		if result, err = s.pullOnce(ctx, request); !errors.Is(err, errOvertaken) {
+		err = s.config.Store.DespiteErasures(codebase.Name, func() (err error) {
+			result, err = s.pullOnce(ctx, request)
+			return err
+		})
+		if !errors.Is(err, errOvertaken) {
 			return result, err
 		}
 		if request.Version != "" {
@@ -262,7 +270,7 @@ func (p *puller) land(ctx context.Context, head *record.Version, merged rebase.R
 		return err
 	}
 	name, number := p.codebase.Name, submit.Changeset.Submission
-	err = p.config.Log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Submit{Submit: submit}})
+	err = p.upload.Do(ctx, &record.Command{Action: &record.Command_Submit{Submit: submit}})
 	var outcome landing.Outcome
 	if err == nil {
 		outcome, err = p.enqueue(ctx, name, number, merged.Combined)

@@ -37,6 +37,9 @@ func (q *Quarantine) readHistory(ctx context.Context, tip gitobj.Hash) (h pushed
 	if err != nil {
 		return h, err
 	}
+	if err := q.refuseOldHistory(own); err != nil {
+		return h, err
+	}
 	if len(shared) == 0 {
 		return h, fault.New(fault.Precondition, "these commits share no history with %s: check the remote's address, or %s", q.codebase.Name, rebaseAdvice)
 	}
@@ -61,6 +64,21 @@ func (q *Quarantine) readHistory(ctx context.Context, tip gitobj.Hash) (h pushed
 	}
 	h.bases, err = q.latestOf(ctx, taken, setOf(shared))
 	return h, err
+}
+
+// refuseOldHistory stops commits that stand on versions from before a purge. Those would all land again.
+func (q *Quarantine) refuseOldHistory(own []gitobj.Hash) error {
+	store := q.service.config.Store
+	if store.Purges(q.codebase.Name) == 0 {
+		return nil
+	}
+	for _, commit := range slices.Backward(own) {
+		if version, err := store.FindVersion(q.codebase.Name, commit.String()); err == nil {
+			return fault.New(fault.Precondition, "these commits stand on history that an operator has rewritten, to purge a file. "+
+				"Fetch, and move them to the new one: `git rebase --onto %.12s %.12s`", gitobj.HashFrom(version.Commit), commit)
+		}
+	}
+	return nil
 }
 
 // ownCommits lists, oldest first, what tip's history has and the head's lacks, and the commits that this starts from.

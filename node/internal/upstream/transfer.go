@@ -114,7 +114,7 @@ func cutCommits(ctx context.Context, repo git.Repo, commits []gitobj.Hash, held 
 	among := setOf(commits)
 	var cut [][]byte
 	err := repo.Read(ctx, commits, func(h gitobj.Hash, commit gitobj.Object) error {
-		_, parents, err := git.Links(commit.Data)
+		_, parents, err := gitobj.Links(commit.Data)
 		if slices.ContainsFunc(parents, func(parent gitobj.Hash) bool { return !among[parent] && !held[parent] }) {
 			cut = append(cut, h[:])
 		}

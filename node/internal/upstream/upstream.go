@@ -76,8 +76,7 @@ func (s *Service) Current(ctx context.Context, name string) (*record.Codebase, e
 
 // scratch makes an empty repository. The caller removes its folder.
 func (s *Service) scratch(ctx context.Context) (git.Repo, error) {
-	parent := filepath.Join(s.config.Dir, "scratch")
-	s.sweep.Do(func() { s.remove(parent) })
+	parent := s.sweepScratch()
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return git.Repo{}, err
 	}
@@ -90,6 +89,13 @@ func (s *Service) scratch(ctx context.Context) (git.Repo, error) {
 		s.remove(dir)
 	}
 	return repo, err
+}
+
+// sweepScratch returns the folder of scratch repositories.
+func (s *Service) sweepScratch() string {
+	dir := filepath.Join(s.config.Dir, "scratch")
+	s.sweep.Do(func() { s.remove(dir) })
+	return dir
 }
 
 func (s *Service) remove(dir string) {

@@ -69,7 +69,7 @@ func (w *objectWalk) links(commit gitobj.Hash) (gitobj.Hash, []gitobj.Hash, erro
 	if err != nil {
 		return gitobj.Hash{}, nil, err
 	}
-	tree, parents, err := git.Links(o.Data)
+	tree, parents, err := gitobj.Links(o.Data)
 	if w.cuts[commit] {
 		parents = nil
 	}

@@ -22,10 +22,16 @@ func (l listings) of(codebase string, tree gitobj.Tree) (*toolchain.Tree, error)
 	if !ok {
 		from, _ := l.last.Get(codebase)
 		earlier, ok := l.recent.Get(from.Hash())
-		if !ok {
-			from = gitobj.NewTree(tree.Reader(), gitobj.EmptyTreeHash)
+		var changes []gitobj.Change
+		var err error
+		if ok {
+			changes, err = from.Diff(tree)
 		}
-		changes, err := from.Diff(tree)
+		// The last tree may have been a submission that is freed by now.
+		if !ok || err != nil {
+			earlier = toolchain.Tree{}
+			changes, err = gitobj.NewTree(tree.Reader(), gitobj.EmptyTreeHash).Diff(tree)
+		}
 		if err != nil {
 			return nil, err
 		}

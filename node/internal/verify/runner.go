@@ -69,6 +69,7 @@ type Runner struct {
 
 	mu     sync.Mutex
 	slots  map[slotKey]*checkout.Slot
+	sites  map[string]*site
 	totals Totals
 }
 
@@ -104,7 +105,7 @@ func NewRunner(config Config) (*Runner, error) {
 	if config.Dir, err = realDir(config.Dir); err != nil {
 		return nil, fmt.Errorf("create the verify folder: %w", err)
 	}
-	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*checkout.Slot{}}
+	r := &Runner{config: config, line: newLine(config.Slots), slots: map[slotKey]*checkout.Slot{}, sites: map[string]*site{}}
 	r.verdicts = cache.New[verdictKey, *record.Verdict](8 << 20)
 	r.onHead = cache.NewCounted[resultKey, headOutcome](256)
 	r.reaches = cache.NewCounted[string, Reach](64)

@@ -17,7 +17,7 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 	if earlier, ok := run.recallWhole(); ok {
 		return r.count(run.reuse(earlier), 0), nil
 	}
-	ctx, done, err := r.begin(ctx)
+	ctx, done, err := r.begin(ctx, run.job.Codebase)
 	if err != nil {
 		return Report{}, err
 	}
@@ -31,6 +31,7 @@ func (r *Runner) runGates(ctx context.Context, run *execution) (Report, error) {
 		if earlier, ok := run.recallWhole(); ok { // its twin was ahead in the line
 			return r.count(run.reuse(earlier), 0), nil
 		}
+		r.noteUse(run.job.Codebase)
 		run.slot = r.slot(run.host, slotKey{codebase: run.job.Codebase, number: turn.slot})
 		defer r.watch(run, turn).stop()
 	}
@@ -77,19 +78,23 @@ func (r *Runner) watch(run *execution, turn *Run) *stopwatch {
 	return watch
 }
 
-// begin registers a job with Close, and returns a context that Close ends.
-func (r *Runner) begin(ctx context.Context) (context.Context, func(), error) {
+// begin registers a job with Close and Forget, and returns a context that they end.
+func (r *Runner) begin(ctx context.Context, codebase string) (context.Context, func(), error) {
+	site := r.site(codebase)
+	site.RLock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.closed.Err(); err != nil {
+		site.RUnlock()
 		return nil, nil, fmt.Errorf("the node is stopping: %w", err)
 	}
 	r.active.Add(1)
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(r.closed, cancel)
+	stop := context.AfterFunc(site.life, cancel)
 	return ctx, func() {
 		stop()
 		cancel()
+		site.RUnlock()
 		r.active.Done()
 	}, nil
 }

@@ -41,6 +41,9 @@ type Update struct {
 	staleQuotes []quote
 }
 
+// Bytes is what the workspace's will be.
+func (u Update) Bytes() int { return u.bytes }
+
 // Finish checks the edit as a whole. It does not change the workspace.
 func (e *Edit) Finish() (Update, error) {
 	u := e.w.updateFor(e.header, e.drafts, e.blobs)

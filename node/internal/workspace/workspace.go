@@ -104,6 +104,9 @@ func (w *Workspace) Modified() []string { return w.modified }
 // Blobs lists the content that the drafts keep alive, in no order.
 func (w *Workspace) Blobs() iter.Seq[gitobj.Hash] { return maps.Keys(w.sizes) }
 
+// Names reports whether some draft refers to that content.
+func (w *Workspace) Names(hash gitobj.Hash) bool { return w.uses[hash] > 0 }
+
 // Size is the length of one of Blobs, or else 0.
 func (w *Workspace) Size(hash gitobj.Hash) int { return w.sizes[hash] }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
@@ -30,6 +31,7 @@ var ErrClosed = errors.New("the node is shutting down")
 type Store struct {
 	db        *badger.DB
 	checkRoom func() error
+	writing   sync.Locker
 	jobs      chan *job
 	stop      chan struct{}
 	stopped   chan struct{}
@@ -41,8 +43,9 @@ type job struct {
 }
 
 // Open checks the format of what db holds, and starts the writer. checkRoom, if set, can refuse an Update.
-func Open(db *badger.DB, checkRoom func() error) (*Store, error) {
-	s := &Store{db: db, checkRoom: checkRoom, jobs: make(chan *job), stop: make(chan struct{}), stopped: make(chan struct{})}
+// writing, if set, is held around each write.
+func Open(db *badger.DB, checkRoom func() error, writing sync.Locker) (*Store, error) {
+	s := &Store{db: db, checkRoom: checkRoom, writing: writing, jobs: make(chan *job), stop: make(chan struct{}), stopped: make(chan struct{})}
 	go s.write()
 	found := version
 	err := s.Update(func(tx *Tx) {
@@ -110,6 +113,10 @@ func (s *Store) write() {
 // writeGroup runs j and the jobs that are waiting behind it, until a transaction is full.
 func (s *Store) writeGroup(j *job) {
 	const maxGroup = 256
+	if s.writing != nil {
+		s.writing.Lock()
+		defer s.writing.Unlock()
+	}
 	tx := &Tx{db: s.db, txn: s.db.NewTransaction(true)}
 	for j != nil {
 		j.change(tx)

@@ -14,7 +14,7 @@ func TestLongChangesAreCommittedInParts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	s, err := Open(db, nil)
+	s, err := Open(db, nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

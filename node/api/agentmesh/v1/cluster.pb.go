@@ -7,11 +7,12 @@
 package agentmeshv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -854,6 +855,324 @@ func (x *Diagnosis) GetNextStep() string {
 	return ""
 }
 
+type CollectGarbageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectGarbageRequest) Reset() {
+	*x = CollectGarbageRequest{}
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectGarbageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectGarbageRequest) ProtoMessage() {}
+
+func (x *CollectGarbageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectGarbageRequest.ProtoReflect.Descriptor instead.
+func (*CollectGarbageRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{16}
+}
+
+type CollectGarbageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many the replicated state has lost.
+	Records       uint64         `protobuf:"varint,1,opt,name=records,proto3" json:"records,omitempty"`
+	Nodes         []*NodeErasure `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectGarbageResponse) Reset() {
+	*x = CollectGarbageResponse{}
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectGarbageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectGarbageResponse) ProtoMessage() {}
+
+func (x *CollectGarbageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectGarbageResponse.ProtoReflect.Descriptor instead.
+func (*CollectGarbageResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CollectGarbageResponse) GetRecords() uint64 {
+	if x != nil {
+		return x.Records
+	}
+	return 0
+}
+
+func (x *CollectGarbageResponse) GetNodes() []*NodeErasure {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// NodeErasure is what one member has taken off its disk.
+type NodeErasure struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// The size of its data folder.
+	BytesBefore uint64 `protobuf:"varint,2,opt,name=bytes_before,json=bytesBefore,proto3" json:"bytes_before,omitempty"`
+	BytesAfter  uint64 `protobuf:"varint,3,opt,name=bytes_after,json=bytesAfter,proto3" json:"bytes_after,omitempty"`
+	// It did not answer, and does its part by itself when it is back.
+	Away bool `protobuf:"varint,4,opt,name=away,proto3" json:"away,omitempty"`
+	// Why it could not finish.
+	Failure       string `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeErasure) Reset() {
+	*x = NodeErasure{}
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeErasure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeErasure) ProtoMessage() {}
+
+func (x *NodeErasure) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeErasure.ProtoReflect.Descriptor instead.
+func (*NodeErasure) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *NodeErasure) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *NodeErasure) GetBytesBefore() uint64 {
+	if x != nil {
+		return x.BytesBefore
+	}
+	return 0
+}
+
+func (x *NodeErasure) GetBytesAfter() uint64 {
+	if x != nil {
+		return x.BytesAfter
+	}
+	return 0
+}
+
+func (x *NodeErasure) GetAway() bool {
+	if x != nil {
+		return x.Away
+	}
+	return false
+}
+
+func (x *NodeErasure) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+type PurgeRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	// Files or folders, from the codebase's root.
+	Paths [][]byte `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	// Instead of paths. The codebase must then be named exactly.
+	WholeCodebase bool `protobuf:"varint,3,opt,name=whole_codebase,json=wholeCodebase,proto3" json:"whole_codebase,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeRequest) Reset() {
+	*x = PurgeRequest{}
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeRequest) ProtoMessage() {}
+
+func (x *PurgeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeRequest.ProtoReflect.Descriptor instead.
+func (*PurgeRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *PurgeRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *PurgeRequest) GetPaths() [][]byte {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *PurgeRequest) GetWholeCodebase() bool {
+	if x != nil {
+		return x.WholeCodebase
+	}
+	return false
+}
+
+type PurgeResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	Paths    [][]byte               `protobuf:"bytes,2,rep,name=paths,proto3" json:"paths,omitempty"`
+	// The first version whose commit has changed, if any has.
+	FirstVersion string `protobuf:"bytes,3,opt,name=first_version,json=firstVersion,proto3" json:"first_version,omitempty"`
+	// Up to 20 other paths that have the content of a purged file. They stay.
+	Copies [][]byte `protobuf:"bytes,4,rep,name=copies,proto3" json:"copies,omitempty"`
+	// The URL of the upstream, which a purge does not reach.
+	Upstream      string         `protobuf:"bytes,5,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	Nodes         []*NodeErasure `protobuf:"bytes,6,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeResponse) Reset() {
+	*x = PurgeResponse{}
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeResponse) ProtoMessage() {}
+
+func (x *PurgeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeResponse.ProtoReflect.Descriptor instead.
+func (*PurgeResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *PurgeResponse) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *PurgeResponse) GetPaths() [][]byte {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *PurgeResponse) GetFirstVersion() string {
+	if x != nil {
+		return x.FirstVersion
+	}
+	return ""
+}
+
+func (x *PurgeResponse) GetCopies() [][]byte {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+func (x *PurgeResponse) GetUpstream() string {
+	if x != nil {
+		return x.Upstream
+	}
+	return ""
+}
+
+func (x *PurgeResponse) GetNodes() []*NodeErasure {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 var File_agentmesh_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_cluster_proto_rawDesc = "" +
@@ -910,14 +1229,38 @@ const file_agentmesh_v1_cluster_proto_rawDesc = "" +
 	"\x05check\x18\x01 \x01(\tR\x05check\x12\x1a\n" +
 	"\bseverity\x18\x02 \x01(\tR\bseverity\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x1b\n" +
-	"\tnext_step\x18\x04 \x01(\tR\bnextStep2\xda\x03\n" +
+	"\tnext_step\x18\x04 \x01(\tR\bnextStep\"\x17\n" +
+	"\x15CollectGarbageRequest\"c\n" +
+	"\x16CollectGarbageResponse\x12\x18\n" +
+	"\arecords\x18\x01 \x01(\x04R\arecords\x12/\n" +
+	"\x05nodes\x18\x02 \x03(\v2\x19.agentmesh.v1.NodeErasureR\x05nodes\"\x98\x01\n" +
+	"\vNodeErasure\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12!\n" +
+	"\fbytes_before\x18\x02 \x01(\x04R\vbytesBefore\x12\x1f\n" +
+	"\vbytes_after\x18\x03 \x01(\x04R\n" +
+	"bytesAfter\x12\x12\n" +
+	"\x04away\x18\x04 \x01(\bR\x04away\x12\x18\n" +
+	"\afailure\x18\x05 \x01(\tR\afailure\"g\n" +
+	"\fPurgeRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x14\n" +
+	"\x05paths\x18\x02 \x03(\fR\x05paths\x12%\n" +
+	"\x0ewhole_codebase\x18\x03 \x01(\bR\rwholeCodebase\"\xcb\x01\n" +
+	"\rPurgeResponse\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x14\n" +
+	"\x05paths\x18\x02 \x03(\fR\x05paths\x12#\n" +
+	"\rfirst_version\x18\x03 \x01(\tR\ffirstVersion\x12\x16\n" +
+	"\x06copies\x18\x04 \x03(\fR\x06copies\x12\x1a\n" +
+	"\bupstream\x18\x05 \x01(\tR\bupstream\x12/\n" +
+	"\x05nodes\x18\x06 \x03(\v2\x19.agentmesh.v1.NodeErasureR\x05nodes2\xf9\x04\n" +
 	"\x0eClusterService\x12U\n" +
 	"\fRemoveMember\x12!.agentmesh.v1.RemoveMemberRequest\x1a\".agentmesh.v1.RemoveMemberResponse\x12@\n" +
 	"\x05Leave\x12\x1a.agentmesh.v1.LeaveRequest\x1a\x1b.agentmesh.v1.LeaveResponse\x12[\n" +
 	"\x0eTransferLeader\x12#.agentmesh.v1.TransferLeaderRequest\x1a$.agentmesh.v1.TransferLeaderResponse\x12E\n" +
 	"\x06Backup\x12\x1b.agentmesh.v1.BackupRequest\x1a\x1c.agentmesh.v1.BackupResponse0\x01\x12@\n" +
 	"\x05Check\x12\x1a.agentmesh.v1.CheckRequest\x1a\x1b.agentmesh.v1.CheckResponse\x12I\n" +
-	"\bDiagnose\x12\x1d.agentmesh.v1.DiagnoseRequest\x1a\x1e.agentmesh.v1.DiagnoseResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
+	"\bDiagnose\x12\x1d.agentmesh.v1.DiagnoseRequest\x1a\x1e.agentmesh.v1.DiagnoseResponse\x12[\n" +
+	"\x0eCollectGarbage\x12#.agentmesh.v1.CollectGarbageRequest\x1a$.agentmesh.v1.CollectGarbageResponse\x12@\n" +
+	"\x05Purge\x12\x1a.agentmesh.v1.PurgeRequest\x1a\x1b.agentmesh.v1.PurgeResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
 var (
 	file_agentmesh_v1_cluster_proto_rawDescOnce sync.Once
@@ -931,7 +1274,7 @@ func file_agentmesh_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_cluster_proto_rawDescData
 }
 
-var file_agentmesh_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_agentmesh_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_agentmesh_v1_cluster_proto_goTypes = []any{
 	(*RemoveMemberRequest)(nil),    // 0: agentmesh.v1.RemoveMemberRequest
 	(*RemoveMemberResponse)(nil),   // 1: agentmesh.v1.RemoveMemberResponse
@@ -949,31 +1292,42 @@ var file_agentmesh_v1_cluster_proto_goTypes = []any{
 	(*DiagnoseRequest)(nil),        // 13: agentmesh.v1.DiagnoseRequest
 	(*DiagnoseResponse)(nil),       // 14: agentmesh.v1.DiagnoseResponse
 	(*Diagnosis)(nil),              // 15: agentmesh.v1.Diagnosis
-	nil,                            // 16: agentmesh.v1.StateComparison.DigestsEntry
+	(*CollectGarbageRequest)(nil),  // 16: agentmesh.v1.CollectGarbageRequest
+	(*CollectGarbageResponse)(nil), // 17: agentmesh.v1.CollectGarbageResponse
+	(*NodeErasure)(nil),            // 18: agentmesh.v1.NodeErasure
+	(*PurgeRequest)(nil),           // 19: agentmesh.v1.PurgeRequest
+	(*PurgeResponse)(nil),          // 20: agentmesh.v1.PurgeResponse
+	nil,                            // 21: agentmesh.v1.StateComparison.DigestsEntry
 }
 var file_agentmesh_v1_cluster_proto_depIdxs = []int32{
 	11, // 0: agentmesh.v1.CheckResponse.codebases:type_name -> agentmesh.v1.CodebaseCheck
 	12, // 1: agentmesh.v1.CheckResponse.comparison:type_name -> agentmesh.v1.StateComparison
 	10, // 2: agentmesh.v1.CheckResponse.stores:type_name -> agentmesh.v1.StoreCheck
-	16, // 3: agentmesh.v1.StateComparison.digests:type_name -> agentmesh.v1.StateComparison.DigestsEntry
+	21, // 3: agentmesh.v1.StateComparison.digests:type_name -> agentmesh.v1.StateComparison.DigestsEntry
 	15, // 4: agentmesh.v1.DiagnoseResponse.findings:type_name -> agentmesh.v1.Diagnosis
-	0,  // 5: agentmesh.v1.ClusterService.RemoveMember:input_type -> agentmesh.v1.RemoveMemberRequest
-	2,  // 6: agentmesh.v1.ClusterService.Leave:input_type -> agentmesh.v1.LeaveRequest
-	4,  // 7: agentmesh.v1.ClusterService.TransferLeader:input_type -> agentmesh.v1.TransferLeaderRequest
-	6,  // 8: agentmesh.v1.ClusterService.Backup:input_type -> agentmesh.v1.BackupRequest
-	8,  // 9: agentmesh.v1.ClusterService.Check:input_type -> agentmesh.v1.CheckRequest
-	13, // 10: agentmesh.v1.ClusterService.Diagnose:input_type -> agentmesh.v1.DiagnoseRequest
-	1,  // 11: agentmesh.v1.ClusterService.RemoveMember:output_type -> agentmesh.v1.RemoveMemberResponse
-	3,  // 12: agentmesh.v1.ClusterService.Leave:output_type -> agentmesh.v1.LeaveResponse
-	5,  // 13: agentmesh.v1.ClusterService.TransferLeader:output_type -> agentmesh.v1.TransferLeaderResponse
-	7,  // 14: agentmesh.v1.ClusterService.Backup:output_type -> agentmesh.v1.BackupResponse
-	9,  // 15: agentmesh.v1.ClusterService.Check:output_type -> agentmesh.v1.CheckResponse
-	14, // 16: agentmesh.v1.ClusterService.Diagnose:output_type -> agentmesh.v1.DiagnoseResponse
-	11, // [11:17] is the sub-list for method output_type
-	5,  // [5:11] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	18, // 5: agentmesh.v1.CollectGarbageResponse.nodes:type_name -> agentmesh.v1.NodeErasure
+	18, // 6: agentmesh.v1.PurgeResponse.nodes:type_name -> agentmesh.v1.NodeErasure
+	0,  // 7: agentmesh.v1.ClusterService.RemoveMember:input_type -> agentmesh.v1.RemoveMemberRequest
+	2,  // 8: agentmesh.v1.ClusterService.Leave:input_type -> agentmesh.v1.LeaveRequest
+	4,  // 9: agentmesh.v1.ClusterService.TransferLeader:input_type -> agentmesh.v1.TransferLeaderRequest
+	6,  // 10: agentmesh.v1.ClusterService.Backup:input_type -> agentmesh.v1.BackupRequest
+	8,  // 11: agentmesh.v1.ClusterService.Check:input_type -> agentmesh.v1.CheckRequest
+	13, // 12: agentmesh.v1.ClusterService.Diagnose:input_type -> agentmesh.v1.DiagnoseRequest
+	16, // 13: agentmesh.v1.ClusterService.CollectGarbage:input_type -> agentmesh.v1.CollectGarbageRequest
+	19, // 14: agentmesh.v1.ClusterService.Purge:input_type -> agentmesh.v1.PurgeRequest
+	1,  // 15: agentmesh.v1.ClusterService.RemoveMember:output_type -> agentmesh.v1.RemoveMemberResponse
+	3,  // 16: agentmesh.v1.ClusterService.Leave:output_type -> agentmesh.v1.LeaveResponse
+	5,  // 17: agentmesh.v1.ClusterService.TransferLeader:output_type -> agentmesh.v1.TransferLeaderResponse
+	7,  // 18: agentmesh.v1.ClusterService.Backup:output_type -> agentmesh.v1.BackupResponse
+	9,  // 19: agentmesh.v1.ClusterService.Check:output_type -> agentmesh.v1.CheckResponse
+	14, // 20: agentmesh.v1.ClusterService.Diagnose:output_type -> agentmesh.v1.DiagnoseResponse
+	17, // 21: agentmesh.v1.ClusterService.CollectGarbage:output_type -> agentmesh.v1.CollectGarbageResponse
+	20, // 22: agentmesh.v1.ClusterService.Purge:output_type -> agentmesh.v1.PurgeResponse
+	15, // [15:23] is the sub-list for method output_type
+	7,  // [7:15] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_cluster_proto_init() }
@@ -987,7 +1341,7 @@ func file_agentmesh_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_cluster_proto_rawDesc), len(file_agentmesh_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -61,7 +61,7 @@ func (f *Feeds) Run(ctx context.Context, logger *slog.Logger) {
 		}
 		f.mu.Unlock()
 		for _, codebase := range codebases {
-			if err := f.pump(codebase); err != nil && !errors.Is(err, state.ErrClosed) {
+			if err := f.pump(codebase); err != nil && !errors.Is(err, state.ErrClosed) && fault.KindOf(err) != fault.NotFound {
 				logger.Error("cannot read the event log", "codebase", codebase, "error", err)
 			}
 		}
@@ -77,6 +77,12 @@ func (f *Feeds) Run(ctx context.Context, logger *slog.Logger) {
 func (f *Feeds) pump(codebase string) error {
 	r := f.existing(codebase)
 	head, err := f.store.Codebase(codebase)
+	if r == nil || err != nil {
+		return err
+	}
+	if !state.EventsKeptAfter(r.logged, head) {
+		r.overrun(head.LastEvent)
+	}
 	for err == nil && r.logged < head.LastEvent {
 		var entries []entry
 		var last uint64
@@ -87,17 +93,37 @@ func (f *Feeds) pump(codebase string) error {
 	return err
 }
 
-// read returns the next batch of logged events, and the cursor of the last.
+// read returns the next batch of logged events, and the cursor to go on from. Events that have been freed leave gaps.
 func (f *Feeds) read(codebase string, after uint64) (entries []entry, last uint64, err error) {
+	before, beforeErr := f.store.Codebase(codebase)
 	logged, err := f.store.Events(codebase, after, readBatch)
-	if err == nil && len(logged) == 0 {
-		err = errors.New("the event log ends early")
+	head, headErr := f.store.Codebase(codebase)
+	if err := errors.Join(beforeErr, err, headErr); err != nil {
+		return nil, 0, err
 	}
+	if !state.EventsKeptAfter(after, head) {
+		return nil, 0, fault.New(fault.Precondition, "the events after %d are no longer kept: read the current state, then watch without a cursor", after)
+	}
+	last = before.LastEvent
 	for _, event := range logged {
 		entries = append(entries, expand(codebase, event))
 		last = event.Sequence
 	}
-	return entries, last, err
+	return entries, last, nil
+}
+
+// Forget ends the watches of a codebase that has been removed.
+func (f *Feeds) Forget(codebase string) {
+	erasures, _ := f.store.Erasures(codebase) // nothing can be watched without the store
+	if purges := erasures.GetPurges(); len(purges) == 0 || !purges[len(purges)-1].Whole {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if r := f.rings[codebase]; r != nil {
+		delete(f.rings, codebase)
+		r.overrun(0)
+	}
 }
 
 // Deliver passes on an event that is not replicated.
@@ -160,13 +186,14 @@ func (f *Feeds) Watch(ctx context.Context, codebase string, watch Watch) error {
 		return err
 	}
 	for w.cursor < latest {
-		entries, _, err := f.read(codebase, w.cursor)
+		entries, last, err := f.read(codebase, w.cursor)
 		for i := 0; err == nil && i < len(entries); i++ {
 			err = w.send(entries[i])
 		}
 		if err != nil {
 			return err
 		}
+		w.cursor = max(w.cursor, last)
 	}
 	w.replayed, w.position = w.cursor, position
 	return w.follow(ctx, r, f.turns)
@@ -217,9 +244,6 @@ func (w *watcher) sendBatch(r *ring) (more <-chan struct{}, err error) {
 // watcher wants, so that a resume from any earlier one loses none.
 func (w *watcher) send(e entry) error {
 	cursor := e[0].Cursor
-	if cursor > w.cursor+1 {
-		return fault.New(fault.Precondition, "events %d to %d are no longer kept: read the current state, then watch without a cursor", w.cursor+1, cursor-1)
-	}
 	var held *Event // wanted, and not yet known to be the last
 	for i := range e {
 		wanted, err := w.Wants(e[i])
@@ -256,6 +280,11 @@ func (r *ring) append(entries []entry, logged uint64) {
 		r.logged = logged
 	}
 	r.grown.Raise()
+}
+
+// overrun ends every watch of the ring as one that has fallen behind. Asking again tells the cause.
+func (r *ring) overrun(logged uint64) {
+	r.append(make([]entry, ringSize+1), logged)
 }
 
 // arrivalAt is when the entry at a position arrived, or now if there is none yet.

@@ -51,14 +51,10 @@ func TestAStuckWatcherHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
 	}
 }
 
-func TestAGapInTheLogEndsTheWatch(t *testing.T) {
-	delivered := errors.New("delivered")
-	w := watcher{cursor: 4, Watch: Watch{Wants: everything, Deliver: func(Event, uint64) error { return delivered }}}
-	if err := w.send(entry{{Cursor: 5}}); !errors.Is(err, delivered) {
-		t.Errorf("the next event gave %v", err)
-	}
-	if err := w.send(entry{{Cursor: 7}}); fault.KindOf(err) != fault.Precondition {
-		t.Errorf("an event past a gap gave %v", err)
+func TestAWatchCannotResumeFromBeyondTheKeptEvents(t *testing.T) {
+	head := &record.Codebase{LastEvent: 100_005}
+	if !state.EventsKeptAfter(5, head) || state.EventsKeptAfter(4, head) {
+		t.Error("the last 100,000 events are the ones that are kept")
 	}
 }
 

@@ -777,7 +777,11 @@ type Changeset struct {
 	// an agent which lost the reply can get it again from any node.
 	SealedId []byte `protobuf:"bytes,19,opt,name=sealed_id,json=sealedId,proto3" json:"sealed_id,omitempty"`
 	// The versions that its session was asked to revert.
-	Reverts       []uint64 `protobuf:"varint,20,rep,packed,name=reverts,proto3" json:"reverts,omitempty"`
+	Reverts []uint64 `protobuf:"varint,20,rep,packed,name=reverts,proto3" json:"reverts,omitempty"`
+	// The bytes of new content that this submission brought.
+	Uploaded uint64 `protobuf:"varint,21,opt,name=uploaded,proto3" json:"uploaded,omitempty"`
+	// What its tree was before each purge that changed it.
+	EarlierTrees  [][]byte `protobuf:"bytes,22,rep,name=earlier_trees,json=earlierTrees,proto3" json:"earlier_trees,omitempty"`
 	Pull          *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -935,6 +939,20 @@ func (x *Changeset) GetSealedId() []byte {
 func (x *Changeset) GetReverts() []uint64 {
 	if x != nil {
 		return x.Reverts
+	}
+	return nil
+}
+
+func (x *Changeset) GetUploaded() uint64 {
+	if x != nil {
+		return x.Uploaded
+	}
+	return 0
+}
+
+func (x *Changeset) GetEarlierTrees() [][]byte {
+	if x != nil {
+		return x.EarlierTrees
 	}
 	return nil
 }
@@ -1897,7 +1915,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\rrebased_paths\x18\x0e \x03(\fR\frebasedPaths\x126\n" +
 	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12\x16\n" +
 	"\x06grants\x18\x14 \x03(\tR\x06grants\x12*\n" +
-	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\x9b\x05\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xdc\x05\n" +
 	"\tChangeset\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1919,7 +1937,9 @@ const file_codebase_proto_rawDesc = "" +
 	"\x0egates_at_merge\x18\x0f \x01(\bR\fgatesAtMerge\x12%\n" +
 	"\x0eorigin_version\x18\x10 \x01(\x04R\roriginVersion\x12\x1b\n" +
 	"\tsealed_id\x18\x13 \x01(\fR\bsealedId\x12\x18\n" +
-	"\areverts\x18\x14 \x03(\x04R\areverts\x12*\n" +
+	"\areverts\x18\x14 \x03(\x04R\areverts\x12\x1a\n" +
+	"\buploaded\x18\x15 \x01(\x04R\buploaded\x12#\n" +
+	"\rearlier_trees\x18\x16 \x03(\fR\fearlierTrees\x12*\n" +
 	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xe9\x02\n" +
 	"\bEvidence\x12!\n" +
 	"\fbase_version\x18\x01 \x01(\x04R\vbaseVersion\x12\x12\n" +

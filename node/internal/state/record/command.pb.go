@@ -7,12 +7,11 @@
 package record
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -104,6 +103,8 @@ type Command struct {
 	Codebase string `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
 	// The proposer's clock, in Unix milliseconds. Apply reads no clock.
 	Time int64 `protobuf:"varint,2,opt,name=time,proto3" json:"time,omitempty"`
+	// For a command that stores or frees content: the codebase's Erasures.epoch when its proposer began.
+	Epoch uint64 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Types that are valid to be assigned to Action:
 	//
 	//	*Command_Found
@@ -145,6 +146,8 @@ type Command struct {
 	//	*Command_SetUpstream
 	//	*Command_RecordReview
 	//	*Command_RecordVerdicts
+	//	*Command_Free
+	//	*Command_Purge
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -190,6 +193,13 @@ func (x *Command) GetCodebase() string {
 func (x *Command) GetTime() int64 {
 	if x != nil {
 		return x.Time
+	}
+	return 0
+}
+
+func (x *Command) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
 	}
 	return 0
 }
@@ -552,6 +562,24 @@ func (x *Command) GetRecordVerdicts() *RecordVerdicts {
 	return nil
 }
 
+func (x *Command) GetFree() *Free {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Free); ok {
+			return x.Free
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetPurge() *Purge {
+	if x != nil {
+		if x, ok := x.Action.(*Command_Purge); ok {
+			return x.Purge
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -712,6 +740,14 @@ type Command_RecordVerdicts struct {
 	RecordVerdicts *RecordVerdicts `protobuf:"bytes,81,opt,name=record_verdicts,json=recordVerdicts,proto3,oneof"`
 }
 
+type Command_Free struct {
+	Free *Free `protobuf:"bytes,91,opt,name=free,proto3,oneof"`
+}
+
+type Command_Purge struct {
+	Purge *Purge `protobuf:"bytes,92,opt,name=purge,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Action() {}
 
 func (*Command_AddInvite) isCommand_Action() {}
@@ -790,6 +826,10 @@ func (*Command_RecordReview) isCommand_Action() {}
 
 func (*Command_RecordVerdicts) isCommand_Action() {}
 
+func (*Command_Free) isCommand_Action() {}
+
+func (*Command_Purge) isCommand_Action() {}
+
 // Result is what applying a command gave. A refused command changes nothing.
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -847,11 +887,12 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\n" +
-	"plan.proto\x1a\freview.proto\x1a\rverdict.proto\"\xe4\x13\n" +
+	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\verase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\n" +
+	"plan.proto\x1a\freview.proto\x1a\rverdict.proto\"\xd9\x14\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
-	"\x04time\x18\x02 \x01(\x03R\x04time\x12/\n" +
+	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12/\n" +
 	"\x05found\x18\n" +
 	" \x01(\v2\x17.agentmesh.record.FoundH\x00R\x05found\x12<\n" +
 	"\n" +
@@ -899,7 +940,9 @@ const file_command_proto_rawDesc = "" +
 	"\tset_pause\x18: \x01(\v2\x1a.agentmesh.record.SetPauseH\x00R\bsetPause\x12B\n" +
 	"\fset_upstream\x18F \x01(\v2\x1d.agentmesh.record.SetUpstreamH\x00R\vsetUpstream\x12E\n" +
 	"\rrecord_review\x18P \x01(\v2\x1e.agentmesh.record.RecordReviewH\x00R\frecordReview\x12K\n" +
-	"\x0frecord_verdicts\x18Q \x01(\v2 .agentmesh.record.RecordVerdictsH\x00R\x0erecordVerdictsB\b\n" +
+	"\x0frecord_verdicts\x18Q \x01(\v2 .agentmesh.record.RecordVerdictsH\x00R\x0erecordVerdicts\x12,\n" +
+	"\x04free\x18[ \x01(\v2\x16.agentmesh.record.FreeH\x00R\x04free\x12/\n" +
+	"\x05purge\x18\\ \x01(\v2\x17.agentmesh.record.PurgeH\x00R\x05purgeB\b\n" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x19.agentmesh.record.RefusalR\arefusal\x12\x18\n" +
@@ -973,6 +1016,8 @@ var file_command_proto_goTypes = []any{
 	(*SetUpstream)(nil),     // 39: agentmesh.record.SetUpstream
 	(*RecordReview)(nil),    // 40: agentmesh.record.RecordReview
 	(*RecordVerdicts)(nil),  // 41: agentmesh.record.RecordVerdicts
+	(*Free)(nil),            // 42: agentmesh.record.Free
+	(*Purge)(nil),           // 43: agentmesh.record.Purge
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -1014,12 +1059,14 @@ var file_command_proto_depIdxs = []int32{
 	39, // 36: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
 	40, // 37: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
 	41, // 38: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
-	0,  // 39: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	42, // 39: agentmesh.record.Command.free:type_name -> agentmesh.record.Free
+	43, // 40: agentmesh.record.Command.purge:type_name -> agentmesh.record.Purge
+	0,  // 41: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -1029,6 +1076,7 @@ func file_command_proto_init() {
 	}
 	file_cluster_proto_init()
 	file_codebase_proto_init()
+	file_erase_proto_init()
 	file_expiry_proto_init()
 	file_oversight_proto_init()
 	file_plan_proto_init()
@@ -1074,6 +1122,8 @@ func file_command_proto_init() {
 		(*Command_SetUpstream)(nil),
 		(*Command_RecordReview)(nil),
 		(*Command_RecordVerdicts)(nil),
+		(*Command_Free)(nil),
+		(*Command_Purge)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -56,7 +56,7 @@ func Import(t testing.TB, store *state.Store, log state.Log, name string, files 
 	check(t, upload.AddTree(t.Context(), store.EmptyTree(name), tree))
 	check(t, upload.AddObject(t.Context(), commitHash, commit))
 	check(t, upload.Flush(t.Context()))
-	check(t, log.Do(t.Context(), &record.Command{Codebase: name, Action: &record.Command_CreateCodebase{
+	check(t, upload.Do(t.Context(), &record.Command{Action: &record.Command_CreateCodebase{
 		CreateCodebase: &record.CreateCodebase{Commit: commitHash[:], Tree: treeHash[:], Extractor: syntax.ExtractorVersion, ImportId: name},
 	}}))
 }

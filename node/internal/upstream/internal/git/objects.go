@@ -2,7 +2,6 @@ package git
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -190,25 +189,4 @@ func (r Repo) Read(ctx context.Context, hashes []gitobj.Hash, visit func(gitobj.
 		}
 	}
 	return nil
-}
-
-// Links returns the tree and the parents that a commit names. It reads nothing
-// else, so an old commit with a malformed author is no obstacle.
-func Links(commit []byte) (tree gitobj.Hash, parents []gitobj.Hash, err error) {
-	for line := range bytes.Lines(commit) {
-		name, value, _ := strings.Cut(strings.TrimSuffix(string(line), "\n"), " ")
-		if name != "tree" && name != "parent" {
-			break
-		}
-		h, err := ParseHash(value)
-		if err != nil {
-			return tree, nil, fmt.Errorf("a commit is damaged: %w", err)
-		}
-		if name == "tree" {
-			tree = h
-		} else {
-			parents = append(parents, h)
-		}
-	}
-	return tree, parents, nil
 }

@@ -22,9 +22,12 @@ type Slot struct {
 	holds      *layer // what was last copied in
 }
 
+// Dir is the folder below root that holds a codebase's slots and all that they share.
+func Dir(root, codebase string) string { return filepath.Join(root, toolchain.Digest(codebase)) }
+
 // NewSlot returns the codebase's slot of that number, below dir.
 func (h *Host) NewSlot(dir, codebase string, number int) *Slot {
-	dir = filepath.Join(dir, toolchain.Digest(codebase))
+	dir = Dir(dir, codebase)
 	shared, _ := h.stores.LoadOrStore(dir, &store{dir: dir, held: map[*Slot]*layer{}})
 	own := filepath.Join(dir, fmt.Sprintf("slot-%d", number))
 	return &Slot{
@@ -32,6 +35,9 @@ func (h *Host) NewSlot(dir, codebase string, number int) *Slot {
 		tree: folder.New(filepath.Join(own, "tree")), deps: folder.New(filepath.Join(own, "deps")), goRun: filepath.Join(own, "go-run"),
 	}
 }
+
+// Abandon is for each slot of a codebase whose folder is about to be deleted.
+func (s *Slot) Abandon() { s.host.stores.Delete(s.store.dir) }
 
 // Clear removes what commands have written in the slot. No command may be running in it.
 func (s *Slot) Clear() error {

@@ -1,0 +1,153 @@
+package workdir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agentmesh/agentmesh/node/client"
+)
+
+// commitNow returns what a version's commit is after any purges, and fetches nothing.
+func (f *Folder) commitNow(ctx context.Context, s *client.Session, commit string) (string, error) {
+	return f.fetch(ctx, s, commit, commit)
+}
+
+// followPurge moves the folder to the same version of the new history, if an operator has rewritten
+// that. Its edits stay, and local commits become plain edits, as in any update. It can be repeated.
+func (f *Folder) followPurge(ctx context.Context, s *client.Session) error {
+	old := f.state.Commit
+	now, err := f.commitNow(ctx, s, old)
+	if err != nil || now == old {
+		return err
+	}
+	if err := f.requireGitAtRest(); err != nil {
+		return err
+	}
+	if _, err := f.fetch(ctx, s, f.linkMirror(ctx, s), now); err != nil {
+		return err
+	}
+	lost, err := f.git.run(ctx, "rev-list", "--first-parent", "--reverse", old, "^"+now, "--")
+	if err != nil {
+		return err
+	}
+	firstLost, _, _ := strings.Cut(lost, "\n")
+	next := f.state
+	if f.descendsFrom(ctx, firstLost) {
+		if err := f.moveToNewHistory(ctx, s, &next); err != nil {
+			return err
+		}
+	}
+	if _, err := f.git.run(ctx, "update-ref", baseRef, now); err != nil {
+		return err
+	}
+	next.Commit, next.PurgedCommits = now, append(next.PurgedCommits, firstLost)
+	f.state, f.fetched = next, ""
+	if err := f.save(); err != nil {
+		return err
+	}
+	f.dropOldHistory(ctx)
+	return nil
+}
+
+func (f *Folder) descendsFrom(ctx context.Context, commit string) bool {
+	_, err := f.git.run(ctx, "merge-base", "--is-ancestor", commit, "HEAD")
+	return err == nil
+}
+
+func (f *Folder) moveToNewHistory(ctx context.Context, s *client.Session, next *state) error {
+	snap := &snapshot{head: f.head(ctx)}
+	if err := f.findBase(ctx, nil, snap); err != nil {
+		return err
+	}
+	if snap.obstacle != nil {
+		return snap.obstacle
+	}
+	base, err := f.commitNow(ctx, s, snap.base)
+	if err != nil {
+		return err
+	}
+	messages, err := f.commitMessages(ctx, snap, &standing{})
+	if err != nil {
+		return err
+	}
+	purged, err := f.git.diff(ctx, snap.base, base)
+	if err != nil {
+		return err
+	}
+	if err := f.dropPurged(ctx, snap.base, purged.names()); err != nil {
+		return err
+	}
+	next.Folded = slices.Concat(next.Folded, messages)
+	for n := range purged {
+		delete(next.Behind, n)
+		delete(next.Conflicts, n)
+	}
+	_, err = f.git.run(ctx, "update-ref", "-m", "agentmesh: move to the history after a purge", "HEAD", base, snap.head)
+	return err
+}
+
+// dropPurged deletes those files. One that the agent has edited may be the only copy of that edit, so it stays, ignored.
+func (f *Folder) dropPurged(ctx context.Context, base string, names []name) error {
+	changed, err := f.git.names(ctx, "diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=all", base, "--")
+	if err != nil {
+		return err
+	}
+	edited, untracked := byName[bool]{}, byName[entry]{}
+	for _, n := range changed {
+		edited[n] = true
+	}
+	var kept []name
+	for _, n := range names {
+		untracked[n] = entry{}
+		if edited[n] && exists(f.path(n)) {
+			kept = append(kept, n)
+			f.purged = append(f.purged, Note{string(n), "an operator has purged it. You had edited it, so it stays here, ignored"})
+			continue
+		}
+		f.purged = append(f.purged, Note{string(n), "an operator has purged it"})
+		if err := os.Remove(f.path(n)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+		for dir := filepath.Dir(f.path(n)); dir != f.git.dir && os.Remove(dir) == nil; {
+			dir = filepath.Dir(dir)
+		}
+	}
+	if err := f.git.exclude(kept); err != nil {
+		return err
+	}
+	return f.git.setEntries(ctx, untracked)
+}
+
+// dropOldHistory deletes its objects, but for those that a branch, a tag or a stash of the user's still holds.
+// If that fails, git's own collection does it later.
+func (f *Folder) dropOldHistory(ctx context.Context) {
+	refs := []string{"HEAD"}
+	for _, ref := range []string{baseRef, f.branch(ctx)} {
+		if _, none := f.git.run(ctx, "reflog", "exists", ref); none == nil {
+			refs = append(refs, ref)
+		}
+	}
+	_, _ = f.git.run(ctx, append([]string{"reflog", "expire", "--expire=now"}, refs...)...)
+	_, _ = f.git.run(ctx, "gc", "--quiet", "--prune=now")
+}
+
+// branch is "" for a detached HEAD.
+func (f *Folder) branch(ctx context.Context) string {
+	branch, _ := f.git.run(ctx, "symbolic-ref", "--quiet", "HEAD")
+	return branch
+}
+
+// refuseOldHistory stops a branch that was left behind by a purge. All that has landed since it forked would count as its edits.
+func (f *Folder) refuseOldHistory(ctx context.Context) error {
+	if !slices.ContainsFunc(f.state.PurgedCommits, func(commit string) bool { return f.descendsFrom(ctx, commit) }) {
+		return nil
+	}
+	return &Refused{fmt.Sprintf("HEAD is on history that an operator has rewritten, to purge a file. Move your own commits to the new one: "+
+		"`git rebase --autostash --onto %.12s COMMIT`, where COMMIT is the last one in `git log` that is not yours", f.state.Commit)}
+}
