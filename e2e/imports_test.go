@@ -20,7 +20,7 @@ var importRules = []importRule{
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
 		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
-		reclaim rpc scrub session session/feed session/presence state upstream verify web web/dashboard`},
+		reclaim rpc scrub session session/feed session/presence state state/record upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
 	{"node/mcp", "A client of the API, so that it can run apart from the node.",

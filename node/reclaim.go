@@ -3,11 +3,13 @@ package node
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/reclaim"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
 // startReclaiming comes before the servers, so that a node which has missed a purge serves none of it.
@@ -15,12 +17,14 @@ func (p *parts) startReclaiming(ctx context.Context, local *disk.DB, feeds *feed
 	p.reclaimer = reclaim.New(reclaim.Config{
 		Store: p.store, Raft: p.raft, Local: local, Dir: p.dir.root, Floor: p.floor(), Caches: p.runner,
 		Every: min(p.cfg.Retention/4, time.Hour), Logger: p.cfg.Logger,
-		Forget: func(ctx context.Context, codebase string) error {
+		Forget: func(ctx context.Context, codebase string, purges []*record.Purge) error {
 			// Whatever may be reading the old history ends first.
 			p.queue.Restart(codebase)
 			err := p.runner.Forget(codebase)
-			feeds.Forget(codebase)
-			return errors.Join(err, p.preflight.Forget(codebase), p.upstream.Forget(ctx, codebase), p.sessions.FollowPurges())
+			if slices.ContainsFunc(purges, (*record.Purge).GetWhole) {
+				feeds.Forget(codebase)
+			}
+			return errors.Join(err, p.preflight.Forget(codebase), p.upstream.Forget(ctx, codebase), p.plan.Forget(codebase, purges), p.sessions.FollowPurges())
 		},
 	})
 	p.onClose(p.reclaimer.Close)

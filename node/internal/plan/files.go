@@ -42,8 +42,14 @@ type files struct {
 }
 
 func (f *files) path(l Lease, end string) string {
-	owner := sha256.Sum256([]byte(l.Codebase + "\x00" + l.Work))
-	return filepath.Join(f.dir, fmt.Sprintf("%x-%d%s", owner[:12], l.Attempt, end))
+	work := sha256.Sum256([]byte(l.Work))
+	return filepath.Join(f.dir, fmt.Sprintf("%s%x-%d%s", ownerOf(l.Codebase), work[:12], l.Attempt, end))
+}
+
+// ownerOf starts the names of a codebase's files.
+func ownerOf(codebase string) string {
+	sum := sha256.Sum256([]byte(codebase))
+	return fmt.Sprintf("%x-", sum[:8])
 }
 
 func sizeOf(path string) int64 {

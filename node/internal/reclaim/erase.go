@@ -116,9 +116,7 @@ func (s *Service) erasePurged(ctx context.Context) error {
 		return err
 	}
 	for codebase, count := range purges {
-		if count != erased[codebase] {
-			err = errors.Join(err, s.Forget(ctx, codebase))
-		}
+		err = errors.Join(err, s.forget(ctx, codebase, max(erased[codebase], s.forgotten[codebase]), count))
 	}
 	if err := errors.Join(err, s.Local.RemoveSetAside(), s.rewriteStores(ctx)); err != nil {
 		return err
@@ -129,6 +127,19 @@ func (s *Service) erasePurged(ctx context.Context) error {
 	}
 	s.Logger.Info("erased what was purged")
 	return atomicfile.Write(filepath.Join(s.Dir, erasedFile), text, 0o600)
+}
+
+// forget is not repeated while only the stores fail, since it ends the runs of the gates.
+func (s *Service) forget(ctx context.Context, codebase string, from, to int) error {
+	erasures, err := s.Store.Erasures(codebase)
+	if err != nil || from >= to {
+		return err
+	}
+	if err := s.Forget(ctx, codebase, erasures.Purges[from:to]); err != nil {
+		return err
+	}
+	s.forgotten[codebase] = to
+	return nil
 }
 
 // erased gives nothing for a file that cannot be read, which only repeats the work.

@@ -40,7 +40,8 @@ type Config struct {
 	Floor  disk.Floor
 	Caches Caches
 	// Forget drops all that this node has derived from a codebase's history, and moves its sessions to the new one.
-	Forget func(ctx context.Context, codebase string) error
+	// It gets the purges that this node has yet to erase.
+	Forget func(ctx context.Context, codebase string, purges []*record.Purge) error
 	// Every is the time between two searches for garbage.
 	Every  time.Duration
 	Logger *slog.Logger
@@ -55,11 +56,13 @@ type Service struct {
 
 	// collecting is held while garbage is found and freed, and erasing while this node's files are rewritten.
 	collecting, erasing sync.Mutex
+	// forgotten counts, by codebase, the purges that Forget has had. erasing guards it.
+	forgotten map[string]int
 }
 
 // New makes the node answer the other members.
 func New(config Config) *Service {
-	s := &Service{Config: config}
+	s := &Service{Config: config, forgotten: map[string]int{}}
 	s.life, s.end = context.WithCancel(context.Background())
 	handle(s, methodCollect, s.collectNow)
 	handle(s, methodErase, s.erase)

@@ -114,10 +114,6 @@ func (f *Feeds) read(codebase string, after uint64) (entries []entry, last uint6
 
 // Forget ends the watches of a codebase that has been removed.
 func (f *Feeds) Forget(codebase string) {
-	erasures, _ := f.store.Erasures(codebase) // nothing can be watched without the store
-	if purges := erasures.GetPurges(); len(purges) == 0 || !purges[len(purges)-1].Whole {
-		return
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if r := f.rings[codebase]; r != nil {
