@@ -13,8 +13,6 @@ type Dangling struct {
 	Line int
 	// Symbol is the one that makes the reference.
 	Symbol, Message string
-	// Declared is the file that held what it refers to, if Broken knows of one.
-	Declared string
 }
 
 func (c call) report(format string, args ...any) Dangling {
@@ -34,10 +32,7 @@ func Broken(before, after *Graph, changed []string) []Dangling {
 		case was.sure() && was.target.state == inModule:
 			return now.report("%s is still used here, but %s is gone or no longer imported", was.describe(), was.target.module.path), true
 		case was.sure():
-			declared := was.target.decls[0].file.Path
-			d := now.report("%s is still used here, but no longer resolves; it was declared in %s", was.describe(), declared)
-			d.Declared = declared
-			return d, true
+			return now.report("%s is still used here, but no longer resolves; it was declared in %s", was.describe(), was.target.decls[0].file.Path), true
 		}
 		return Dangling{}, false
 	})
@@ -108,7 +103,7 @@ func Unresolved(before, after *Graph, changed []string) []Dangling {
 	r := after.resolver()
 	for _, p := range changed {
 		f := after.file(p)
-		if f == nil || !f.family.resolved() || IsFixture(p) || f.Partial {
+		if f == nil || !f.family.resolved() || IsFixture(p) || f.Unreliable() {
 			continue
 		}
 		reported := map[string]bool{}

@@ -44,7 +44,7 @@ func TestChecksOfOneChange(t *testing.T) {
 		{"python", "import inside a function", change{{"src/shop/base.py", "", "def f():\n    from .cart import Item"}}, ""},
 		{"typescript", "barrel no longer passes on", change{{"src/model/index.ts", "export * from \"./user.js\";", ""}}, "broken src/view.tsx:12"},
 		{"typescript", "file deleted", change{{"lib/math.js", "", deleted}}, "broken lib/use.js:1, broken lib/use.js:2, broken lib/use.js:5, broken lib/use.js:9"},
-		{"typescript", "left half written", change{{"src/model/user.ts", "export async function load(", "export async ((("}}, ""},
+		{"typescript", "left half written", change{{"src/model/user.ts", "export async function load(", "export async load((("}}, ""},
 		{"rust", "re-export dropped", change{{"src/lib.rs", "pub use cart::Cart as Basket;", ""}}, "broken tests/api.rs:1, broken tests/api.rs:5"},
 		{"rust", "module's file deleted", change{{"src/shape/mod.rs", "", deleted}}, "broken src/cart.rs:1, broken src/cart.rs:3, broken src/lib.rs:2"},
 		{"typescript", "no longer inherited", change{{"src/model/user.ts", " extends Entity", ""}}, "broken src/model/user.ts:15"},

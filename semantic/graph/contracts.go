@@ -30,7 +30,8 @@ func (r *resolver) unimplemented(t decl) []decl {
 				continue
 			}
 			implements := func(d decl) bool { return !d.has(refs.Abstract) && (family == javascript || sameArity(d, wanted)) }
-			if !slices.ContainsFunc(ancestors, func(at decl) bool { return slices.ContainsFunc(r.ownMembers(at, wanted.name()), implements) }) {
+			if !r.listedUnread(t.file.packageScope(), wanted.name()) &&
+				!slices.ContainsFunc(ancestors, func(at decl) bool { return slices.ContainsFunc(r.ownMembers(at, wanted.name()), implements) }) {
 				lacking = append(lacking, wanted)
 			}
 		}

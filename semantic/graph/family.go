@@ -85,3 +85,17 @@ func moduleStem(p string) string {
 }
 
 func familyOfPath(p string) family { return familyOf(syntax.LanguageOf(p)) }
+
+// mayHide reports whether text that was not read may declare a name in a package.
+func (g *Graph) mayHide(scope, name string) bool {
+	return g.listedUnread(scope, name) || g.listedUnread(scope, "")
+}
+
+func (g *Graph) listedUnread(scope, name string) bool {
+	for f := range g.lookup(unreadKey(scope, name)) {
+		if f.packageScope() == scope && f.MayHide(name) {
+			return true
+		}
+	}
+	return false
+}

@@ -133,7 +133,7 @@ func (goRules) name(r *resolver, from *file, _, name string, w want) value {
 			return moduleValue(m)
 		}
 	}
-	if r.goPartial(from.dir) {
+	if r.mayHide(goScope(from.dir), name) {
 		result.state = external
 	}
 	return result
@@ -146,16 +146,6 @@ func (g *Graph) goPackageName(dir string) string {
 		}
 	}
 	return ""
-}
-
-// goPartial reports whether a declaration of the folder may have gone unread.
-func (g *Graph) goPartial(dir string) bool {
-	for _, f := range g.goFiles(dir) {
-		if f.Partial {
-			return true
-		}
-	}
-	return false
 }
 
 func (f *file) importable() bool {
@@ -171,7 +161,7 @@ func (goRules) export(r *resolver, from *file, m module, name string, w want) va
 			decls = appendOwn(decls, f.named("", name))
 		}
 	}
-	if len(decls) == 0 && r.goPartial(m.path) {
+	if len(decls) == 0 && r.mayHide(goScope(m.path), name) {
 		return value{state: external}
 	}
 	return r.choose(decls, w)

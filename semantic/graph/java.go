@@ -37,13 +37,17 @@ func (rules javaRules) name(r *resolver, from *file, scope, name string, w want)
 	if own := from.named("", name); len(own) > 0 {
 		return r.choose(own, w)
 	}
-	if v := rules.export(r, from, module{path: from.text(from.Package)}, name, w); v.found() {
-		return v
+	inPackage := rules.export(r, from, module{path: from.text(from.Package)}, name, w)
+	if inPackage.found() {
+		return inPackage
 	}
 	v := r.scopeMember(from, "", name, w)
+	if !v.found() && inPackage.state == external {
+		return inPackage
+	}
 	// Outside classes rarely hand down a nested type, and java.lang has few that projects declare too.
 	isType := name[0] >= 'A' && name[0] <= 'Z' && strings.ToUpper(name) != name
-	if v.state == external && isType && !from.Partial && !javaStandard[name] && !from.hasForeignWildcard(r) {
+	if v.state == external && isType && !from.MayHide(name) && !javaStandard[name] && !from.hasForeignWildcard(r) {
 		return value{state: missing}
 	}
 	if v.state == missing && (inherited && !isType || javaLang[name]) {
@@ -81,6 +85,9 @@ func (javaRules) export(r *resolver, from *file, m module, name string, w want) 
 		if f.family == java && f.text(f.Package) == m.path {
 			decls = appendOwn(decls, f.named("", name))
 		}
+	}
+	if len(decls) == 0 && (r.mayHide(javaScope(m.path), name) || r.listedUnread(javaScope(""), "")) { // its package may be unread too
+		return value{state: external}
 	}
 	if len(decls) < 2 {
 		return r.choose(decls, w)

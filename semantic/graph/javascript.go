@@ -118,7 +118,7 @@ func (javascriptRules) name(r *resolver, from *file, scope, name string, w want)
 			break
 		}
 	}
-	if from.Partial || javascriptGlobals[name] {
+	if from.MayHide(name) || javascriptGlobals[name] {
 		return value{state: external}
 	}
 	// A script or a declaration file shares its top-level names with every other.

@@ -21,6 +21,9 @@ func declaredKey(scope, name string) key { return makeKey('d', scope, name) }
 // memberKey finds the files that declare a member of this name in any type.
 func memberKey(f family, name string) key { return makeKey('f', string(f), name) }
 
+// unreadKey finds the files of a package whose unread text spells a name. With no name it finds the unreliable ones.
+func unreadKey(scope, name string) key { return makeKey('u', scope, name) }
+
 // abstractKey finds the Go files in which an interface lists a method.
 func abstractKey(name string) key { return makeKey('a', "", name) }
 
@@ -78,6 +81,9 @@ func (f *file) appendKeys(keys []key) []key {
 	}
 	scope := f.packageScope()
 	keys = f.appendModuleKeys(keys)
+	if f.Unreliable() {
+		keys = append(keys, unreadKey(scope, ""))
+	}
 	mentioned := make([]bool, f.Names.Len())
 	for _, e := range f.Exprs {
 		if e.Name != 0 && !mentioned[e.Name] {
@@ -87,6 +93,9 @@ func (f *file) appendKeys(keys []key) []key {
 	}
 	for _, d := range f.Decls {
 		name, owner := f.text(d.Name), f.text(d.Owner)
+		if owner == refs.Unread {
+			keys = append(keys, unreadKey(scope, name))
+		}
 		if d.Flags&refs.Imported != 0 || owner == refs.Exports {
 			continue
 		}

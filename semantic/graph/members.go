@@ -88,7 +88,7 @@ func (r *resolver) scopeMember(f *file, owner, name string, w want) value {
 				return v
 			}
 		}
-		if at.file.Partial {
+		if at.file.MayHide(name) {
 			result.state = external
 		}
 		for _, d := range at.file.named(at.owner, "") {
@@ -145,7 +145,7 @@ func (r *resolver) hierarchy(t decl, visit func(decl) bool) (closed bool) {
 			return false
 		}
 		bases, known := r.bases(at)
-		closed = closed && known && !at.file.Partial
+		closed = closed && known && !at.file.Unreliable()
 		bases = slices.DeleteFunc(bases, func(base decl) bool { return slices.Contains(queue, base) })
 		if t.file.family == golang { // the shallowest embedded member wins
 			queue = append(queue, bases...)
@@ -202,7 +202,10 @@ func (r *resolver) typeMember(t decl, name string, w want, skipOwn bool) value {
 	family := t.file.family
 	separate := family == java || family == rust // a field and a method may share a name
 	var found, otherKind []decl
+	hidden := false
 	closed := r.hierarchy(t, func(at decl) bool {
+		// Go and Rust declare methods in any file.
+		hidden = hidden || at.file.MayHide(name) || (family == golang || family == rust) && r.listedUnread(at.file.packageScope(), name)
 		if skipOwn && at == t {
 			return true
 		}
@@ -229,9 +232,9 @@ func (r *resolver) typeMember(t decl, name string, w want, skipOwn bool) value {
 	switch {
 	case len(found) > 0:
 		v := r.choose(found, w)
-		v.open = family == java && !closed && name != refs.Constructor
+		v.open = hidden || family == java && !closed && name != refs.Constructor
 		return v
-	case !closed || universalMembers[family][name] || family == python && strings.HasPrefix(name, "__"):
+	case !closed || hidden || universalMembers[family][name] || family == python && strings.HasPrefix(name, "__"):
 		return value{state: external}
 	}
 	return value{state: missing, decls: []decl{t}}

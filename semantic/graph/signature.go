@@ -133,7 +133,7 @@ func (c call) fitting() (fit []decl, why string) {
 	if c.use.Keywords != 0 {
 		keywords = strings.Split(c.file.text(c.use.Keywords), ",")
 	}
-	if c.called.state != declared || c.file.Partial {
+	if c.called.state != declared || c.file.Unreliable() {
 		return nil, ""
 	}
 	for _, d := range c.called.decls {
@@ -143,7 +143,7 @@ func (c call) fitting() (fit []decl, why string) {
 			why = reason
 		}
 	}
-	if len(fit) > 0 || c.called.open {
+	if first := c.called.decls[0]; len(fit) > 0 || c.called.open || first.file.MayHide(first.name()) {
 		why = ""
 	}
 	return fit, why

@@ -128,9 +128,11 @@ func withoutUnchanged(old, current []*symbol) (was, now []*symbol) {
 func symbolEdits(files []changedFile) []edit {
 	var old, current []*symbol
 	for i := range files {
-		// What a file with syntax errors seems to have lost may be there still.
-		if f := &files[i]; f.after.Path == "" || f.after.Facts != nil && !f.after.Facts.Refs.Partial {
+		if f := &files[i]; f.after.Path == "" || f.after.Facts != nil && !f.after.Facts.Refs.Unreliable() {
 			was, now := withoutUnchanged(f.before.symbols(), f.after.symbols())
+			// What a file seems to have lost may be in a part that does not parse.
+			was = slices.DeleteFunc(was, func(s *symbol) bool { return f.after.Facts != nil && f.after.Facts.Refs.MayHide(s.Name) })
+			now = slices.DeleteFunc(now, func(s *symbol) bool { return f.after.Facts.Refs.MayHide(s.Name) })
 			old, current = append(old, was...), append(current, now...)
 		}
 	}

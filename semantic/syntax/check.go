@@ -75,13 +75,11 @@ func splitConflicts(src []byte) (first int, ours, theirs []byte) {
 // outlineOf parses through Extract: whoever checks or edits a text wants its facts next.
 func outlineOf(path string, src []byte) *outline.Outline {
 	language := outline.LanguageOf(path)
-	if parsed, ok := outline.Recall(language, src); ok {
+	if parsed, ok := outline.Recall(language, src); ok && parsed.Outline.Errors == 0 {
 		return parsed.Outline
 	}
-	if Extract(path, src) == nil {
-		return nil
-	}
-	return outline.Of(language, src)
+	o, _ := read(language, src)
+	return o
 }
 
 // allowsComments recognises the .json files that their own tools read as JSON with comments.

@@ -19,10 +19,10 @@ type editor struct {
 
 func edit(path string, src []byte) (editor, error) {
 	o := outlineOf(path, src)
-	if o == nil || o.Root.Members == nil {
+	if o == nil || o.Best().Root.Members == nil {
 		return editor{}, fmt.Errorf("%s cannot be read as symbols: send the whole file", path)
 	}
-	return editor{o, path}, nil
+	return editor{o.Best(), path}, nil
 }
 
 // find returns a symbol's node and the container that it is in.
@@ -49,7 +49,7 @@ func (e editor) splice(start, end int, text string) []byte {
 // declaredOnce refuses an edit that leaves a name declared twice.
 func (e editor) declaredOnce(edited []byte) ([]byte, error) {
 	if o := outlineOf(e.path, edited); o != nil {
-		if name := o.Redeclared(e.Outline); name != "" {
+		if name := o.Best().Redeclared(e.Outline); name != "" {
 			return nil, fmt.Errorf("%s already has %s: modify that symbol, or choose another name", e.path, name)
 		}
 	}

@@ -32,37 +32,44 @@ func LanguageOf(path string) Language {
 // returns nil without a grammar, for binary input, and past the limits of size
 // and nesting. The result may be shared with other callers: do not modify it.
 func Extract(path string, src []byte) *Facts {
-	language := outline.LanguageOf(path)
+	_, facts := read(outline.LanguageOf(path), src)
+	return facts
+}
+
+func read(language *outline.Language, src []byte) (*outline.Outline, *Facts) {
 	if parsed, ok := outline.Recall(language, src); ok && parsed.Derived != nil {
-		return parsed.Derived.(*Facts)
+		return parsed.Outline, parsed.Derived.(*Facts)
 	}
 	var facts *Facts
 	o := outline.Parse(language, src, outline.Trees{
 		Go: func(o *outline.Outline, file outline.GoFile) {
 			facts = factsOf(o)
-			facts.Refs = extract.Go(file.File, file.Bodies, o.Source, spansOf(facts.Symbols))
+			facts.Refs = extract.Go(file.File, file.Bodies, fileOf(o, facts.Symbols))
 		},
 		Sitter: func(o *outline.Outline, root cst.Node) {
 			facts = factsOf(o)
-			facts.Refs = extract.Tree(o.Language.Name, root, o.Source, spansOf(facts.Symbols))
+			facts.Refs = extract.Tree(o.Language.Name, root, fileOf(o, facts.Symbols))
 		},
 	})
 	if o == nil {
-		return nil
+		return nil, nil
 	}
 	if facts == nil {
 		facts = factsOf(o)
 	}
 	outline.Remember(o, facts)
-	return facts
+	return o, facts
 }
 
-func spansOf(symbols []Symbol) []extract.Symbol {
-	spans := make([]extract.Symbol, len(symbols))
+func fileOf(o *outline.Outline, symbols []Symbol) extract.File {
+	file := extract.File{Source: o.Source, Symbols: make([]extract.Symbol, len(symbols)), Unreliable: o.Errors > 0 && len(o.Unread) == 0}
 	for i, s := range symbols {
-		spans[i] = extract.Symbol{Name: s.Name, Kind: string(s.Kind), Parent: s.Parent, Start: s.Start, End: s.End}
+		file.Symbols[i] = extract.Symbol{Name: s.Name, Kind: string(s.Kind), Parent: s.Parent, Start: s.Start, End: s.End}
 	}
-	return spans
+	for _, span := range o.Unread {
+		file.Unread = append(file.Unread, extract.Span(span))
+	}
+	return file
 }
 
 func factsOf(o *outline.Outline) *Facts {

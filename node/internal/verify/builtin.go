@@ -3,7 +3,6 @@ package verify
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -26,7 +25,6 @@ func BuiltIn(job Job) ([]Step, error) {
 
 func builtIn(job Job, changes []gitobj.Change) ([]Step, error) {
 	broken := graph.Broken(job.BaseGraph, job.Graph, pathsOf(changes))
-	job.Parsed = job.Parsed && len(broken) == 0 // judging those takes the files that do not parse
 	var dangling []Finding
 	problems := untriedGates(job, changes)
 	for _, change := range changes {
@@ -37,21 +35,12 @@ func builtIn(job Job, changes []gitobj.Change) ([]Step, error) {
 		problems = append(problems, found...)
 	}
 	for _, use := range broken {
-		f := Finding{
+		dangling = append(dangling, Finding{
 			Severity: findings.Error, Message: use.Message, Path: use.Path, Line: use.Line, Symbol: use.Symbol,
 			Suggestion: "Update this use in the same change, or keep what it refers to.",
-		}
-		if i := slices.IndexFunc(problems, func(p Finding) bool { return mayDeclare(p.Path, use) }); i >= 0 {
-			f.Severity, f.Suggestion = findings.Warning, "It may be in the part of "+problems[i].Path+" that could not be parsed."
-		}
-		dangling = append(dangling, f)
+		})
 	}
 	return []Step{stepOf("syntax", true, problems), stepOf("references", true, dangling)}, nil
-}
-
-// mayDeclare reports whether a file could hold what a use lacks: its import, or the declaration, which may have moved within its package.
-func mayDeclare(file string, use graph.Dangling) bool {
-	return file == use.Path || use.Declared != "" && path.Dir(file) == path.Dir(use.Declared) && path.Ext(file) == path.Ext(use.Declared)
 }
 
 // untriedGates warns of a change to the policy's commands, which is judged by the old ones.

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -95,5 +96,14 @@ func TestReferencesRefusesNothingForWhatItCouldNotRead(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestReferencesRefusesADeletionBesideUnknownSyntax(t *testing.T) {
+	for _, project := range referencing {
+		head := maps.Clone(project.tree)
+		head[project.lib] += "\nnovel ^^ ( syntax\n"
+		removed := files{project.lib: strings.ReplaceAll(head[project.lib], "tax", "duty")}
+		mentions(t, builtInReport(t, head, removed), "* warning "+project.lib, "references: failed", "tax is still used here")
 	}
 }

@@ -26,11 +26,24 @@ type Symbol struct {
 	Start, End int
 }
 
+// Span is a range of bytes.
+type Span struct{ Start, End int }
+
+// File is a text with what its outline knows.
+type File struct {
+	Source  []byte
+	Symbols []Symbol
+	// Unread holds, in order, the text that did not parse. Unreliable says that any text may be misread.
+	Unread     []Span
+	Unreliable bool
+}
+
 // collector is the state that every language's reader shares.
 type collector struct {
 	*refs.Builder
 	src        []byte
 	symbols    []Symbol
+	unread     []Span
 	lineStarts []int
 	lastLine   int
 
@@ -63,6 +76,7 @@ const maxReusedSource = 128 << 10
 
 // finish returns the table, and ends the use of the collector.
 func (c *collector) finish() refs.Table {
+	c.noteUnread()
 	table := c.Finish()
 	if len(c.src) <= maxReusedSource {
 		c.Reset()
@@ -75,9 +89,10 @@ func (c *collector) finish() refs.Table {
 	return table
 }
 
-func newCollector(src []byte, symbols []Symbol) *collector {
-	c := collectors.Get().(*collector)
-	c.src, c.symbols, c.lineStarts = src, symbols, append(c.lineStarts, 0)
+func newCollector(file File) *collector {
+	c, src := collectors.Get().(*collector), file.Source
+	c.src, c.symbols, c.lineStarts = src, file.Symbols, append(c.lineStarts, 0)
+	c.unread, c.Partial = file.Unread, file.Unreliable
 	end := 0
 	for line := range bytes.Lines(src) {
 		if end += len(line); line[len(line)-1] == '\n' {
@@ -209,7 +224,7 @@ func (c *collector) record(u refs.Use, offset int) {
 		return // only names are used
 	}
 	u.From, u.Line = int32(c.symbolAt(offset)), c.line(offset)
-	if c.guarded {
+	if c.guarded || c.isUnread(offset) {
 		u.Flags |= refs.Guarded
 	}
 	c.Use(u)

@@ -19,9 +19,9 @@ type goReader struct {
 
 // Go reads a Go file that was parsed with its comments, and may be partial after a syntax error.
 // bodies replaces some functions' bodies by ones that were parsed at another position.
-func Go(file *ast.File, bodies map[*ast.BlockStmt]*ast.BlockStmt, src []byte, symbols []Symbol) (table refs.Table) {
+func Go(file *ast.File, bodies map[*ast.BlockStmt]*ast.BlockStmt, text File) (table refs.Table) {
 	defer survive(&table)
-	g := goReader{newCollector(src, symbols), file.FileStart, bodies}
+	g := goReader{newCollector(text), file.FileStart, bodies}
 	if file.Name != nil {
 		g.Package = g.Intern(file.Name.Name)
 	}

@@ -10,11 +10,10 @@ import (
 )
 
 // Tree reads a file that tree-sitter parsed.
-func Tree(language string, root cst.Node, src []byte, symbols []Symbol) (table refs.Table) {
+func Tree(language string, root cst.Node, file File) (table refs.Table) {
 	defer survive(&table)
-	c := newCollector(src, symbols)
-	c.Partial = root.HasError()
-	copier := newTreeCopier(root, src)
+	c := newCollector(file)
+	copier := newTreeCopier(root, file.Source)
 	defer copier.release()
 	tree := copier.copy(c, root)
 	switch language {

@@ -56,5 +56,8 @@ func Remember(o *Outline, derived any) {
 	}
 	cost := nodeCost + 2*len(o.Source)
 	o.Root.Walk(func(_, _ *Node) { cost += nodeCost })
+	if o.mended != nil {
+		cost *= 2
+	}
 	recent.Set(cacheKey{o.Language, maphash.Bytes(textSeed, o.Source)}, Parsed{o, derived}, cost)
 }

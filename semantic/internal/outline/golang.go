@@ -20,7 +20,6 @@ func readGo(o *Outline, trees Trees) bool {
 		mode |= parser.ParseComments
 	}
 	file, err := parseGo(o.Source, mode, trees.keepBodies)
-	r := goReader{Outline: o, origin: file.FileStart}
 	var problems scanner.ErrorList
 	if errors.As(err, &problems) {
 		// The line comes from the offset, which a //line comment does not change.
@@ -28,6 +27,39 @@ func readGo(o *Outline, trees Trees) bool {
 		o.Errors = len(problems)
 		o.Root.Broken = true
 	}
+	o.describeGo(file)
+	if trees.Go != nil && file.FileStart.IsValid() && (err == nil || !o.mendGo(mode, trees.Go)) {
+		trees.Go(o, file)
+	}
+	return true
+}
+
+// mendGo passes on the reading of a text without the parts that do not parse, if it finds them.
+func (o *Outline) mendGo(mode parser.Mode, pass func(*Outline, GoFile)) bool {
+	// A quote that is left open must not take the lines after it.
+	literals := slices.DeleteFunc(slices.Clone(o.Literals()), func(s Span) bool {
+		return (o.Source[s.Start] == '"' || o.Source[s.Start] == '\'') && newlines(o.Source[s.Start:s.End]) > 0
+	})
+	unread := findUnread(o.Language, o.Source, literals, func(text []byte) verdict {
+		if _, err := parser.ParseFile(token.NewFileSet(), "", text, parser.SkipObjectResolution); err != nil {
+			return fails
+		}
+		return parses
+	}).spans(fails)
+	parsed, err := parser.ParseFile(token.NewFileSet(), "", blanked(o.Source, unread), mode)
+	if err != nil {
+		return false
+	}
+	file := GoFile{File: parsed}
+	o.mended = o.anotherReading()
+	o.mended.Unread = unread
+	o.mended.describeGo(file)
+	pass(o.mended, file)
+	return true
+}
+
+func (o *Outline) describeGo(file GoFile) {
+	r := goReader{Outline: o, origin: file.FileStart}
 	var parts []part
 	if file.Package.IsValid() {
 		parts = append(parts, r.part(file.Package, file.Name.End(), &Node{Role: Preamble, Key: "package"}))
@@ -42,10 +74,6 @@ func readGo(o *Outline, trees Trees) bool {
 	o.setRoot(parts)
 	o.qualify()
 	o.findLiteralsWith(goLiterals)
-	if trees.Go != nil && r.origin.IsValid() {
-		trees.Go(o, file)
-	}
-	return true
 }
 
 type goReader struct {

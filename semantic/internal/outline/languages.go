@@ -45,8 +45,9 @@ type Language struct {
 	// LineComment starts a comment. With "//", so does "/*".
 	LineComment string
 
-	files     string // extensions, and whole names
-	overloads bool   // a function and a field may share a name
+	files           string // extensions, and whole names
+	overloads       bool   // a function and a field may share a name
+	opensWithClause bool   // nothing parses without the first line of code
 
 	read    func(*Outline, Trees) bool // readTree, if there is a grammar
 	binding func() *sitter.Language
@@ -57,7 +58,7 @@ type Language struct {
 
 func table() []*Language {
 	return []*Language{
-		{Name: "go", files: ".go", read: readGo, LineComment: "//"},
+		{Name: "go", files: ".go", read: readGo, LineComment: "//", opensWithClause: true},
 		{Name: "python", files: ".py .pyi .pyw", binding: python.GetLanguage, LineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
 		{Name: "typescript", files: ".ts .mts .cts", binding: typescript.GetLanguage, LineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
 		{Name: "tsx", files: ".tsx", binding: tsx.GetLanguage, LineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
@@ -69,7 +70,7 @@ func table() []*Language {
 		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", binding: cpp.GetLanguage, LineComment: "//", queries: "c cpp", overloads: true},
 		{Name: "csharp", files: ".cs", binding: csharp.GetLanguage, LineComment: "//"},
 		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", binding: ruby.GetLanguage, LineComment: "#", Script: true},
-		{Name: "php", files: ".php", binding: php.GetLanguage, LineComment: "//", overloads: true},
+		{Name: "php", files: ".php", binding: php.GetLanguage, LineComment: "//", overloads: true, opensWithClause: true},
 		{Name: "kotlin", files: ".kt .kts", binding: kotlin.GetLanguage, LineComment: "//", overloads: true},
 		{Name: "swift", files: ".swift", binding: swift.GetLanguage, LineComment: "//", overloads: true},
 		{Name: "scala", files: ".scala .sc", binding: scala.GetLanguage, LineComment: "//", Indented: true},

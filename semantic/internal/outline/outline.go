@@ -111,7 +111,11 @@ type Outline struct {
 	Problem *Problem
 	// Errors counts the places that do not parse.
 	Errors int
+	// Unread holds, in order, all the text that may be missing or wrong in the outline. It is set only in
+	// one that is given to Trees, and is empty there, although Errors is not, if the harm has no known bounds.
+	Unread []Span
 
+	mended   *Outline // the same text without its unread parts
 	literals func() []Span
 }
 

@@ -24,7 +24,7 @@ const (
 )
 
 // Trees receives the syntax tree from which an outline was made, while it still
-// exists, so that one parse can serve other readers too. Either may be nil.
+// exists, so that one parse can serve other readers too. For a text with errors they get its Best outline. Either may be nil.
 type Trees struct {
 	Go     func(o *Outline, file GoFile)
 	Sitter func(o *Outline, root cst.Node)

@@ -3,7 +3,6 @@ package outline
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,7 +25,7 @@ func readTree(o *Outline, trees Trees) bool {
 	}
 	o.describeTree(root)
 	if trees.Sitter != nil {
-		trees.Sitter(o, root)
+		o.readAroundFaults(root, trees.Sitter)
 	}
 	return true
 }
@@ -74,37 +73,6 @@ func children(n cst.Node) []cst.Node { return slices.Collect(n.Children()) }
 func spanOf(n cst.Node) Span { return Span{n.Start(), n.End()} }
 
 func isComment(n cst.Node) bool { return strings.HasSuffix(n.Kind(), "comment") }
-
-func (r treeReader) findErrors(root cst.Node) {
-	for _, n := range faultsIn(root) {
-		switch {
-		case r.Problem != nil:
-			r.Errors++
-		case n.IsMissing():
-			r.fail(LineAt(r.Source, n.Start()), fmt.Sprintf("missing %q", n.Kind()))
-		case n.IsError():
-			start, end := trim(r.Source, n.Start(), n.End())
-			r.fail(LineAt(r.Source, n.Start()), fmt.Sprintf("cannot parse %.40q", r.Source[start:LineEnd(r.Source[:end], start)]))
-		default:
-			r.fail(LineAt(r.Source, n.End()), "incomplete "+strings.ReplaceAll(n.Kind(), "_", " "))
-		}
-	}
-}
-
-// faultsIn lists the nodes that the parser skipped, made up or left incomplete.
-func faultsIn(root cst.Node) (faults []cst.Node) {
-	root.Walk(func(n cst.Node) bool {
-		if !n.HasError() {
-			return false
-		}
-		if !n.IsError() && slices.ContainsFunc(children(n), cst.Node.HasError) {
-			return true
-		}
-		faults = append(faults, n)
-		return false
-	})
-	return faults
-}
 
 // parts classifies the children of a list. broken reports an error between
 // members, after which the members themselves cannot be trusted.

@@ -7,7 +7,10 @@
 // on one file's bytes alone, and the graph resolves it on demand.
 package refs
 
-import "sort"
+import (
+	"sort"
+	"strings"
+)
 
 // NameID is an index into Table.Names. Zero is the empty string.
 type NameID uint32
@@ -86,6 +89,8 @@ const (
 	Constructor  = "<init>"     // the name of a constructor
 	CommonJS     = "<commonjs>" // exported by a file that assigns to module.exports
 	FixtureScope = "<fixture>"  // the scope from which a pytest parameter is looked up
+	Unread       = "<unread>"   // the owner of the names that text which did not parse may declare
+	AllListed    = "<listed>"   // among those if it can declare no others
 )
 
 // Decl is a declaration outside any function body.
@@ -150,7 +155,7 @@ type Table struct {
 	Package    NameID // Go, Java: the declared package
 	Constraint NameID // Go: the build constraint
 	Dynamic    bool   // loads code by a name that is computed at run time
-	Partial    bool   // has syntax errors, so declarations may be absent
+	Partial    bool   // has syntax errors, so declarations may be absent: see MayHide
 	Generated  bool
 	Names      Names
 	Exprs      []Expr
@@ -201,6 +206,19 @@ func (t *Table) Named(owner, name string) (start, end int) {
 		end++
 	}
 	return start, end
+}
+
+// MayHide reports whether a part of the file that was not read may declare a name.
+func (t *Table) MayHide(name string) bool {
+	return t.Partial && (t.Unreliable() || t.listsUnread(strings.TrimSuffix(name, "!")))
+}
+
+// Unreliable reports whether the file may declare anything, and its uses may be misread.
+func (t *Table) Unreliable() bool { return t.Partial && !t.listsUnread(AllListed) }
+
+func (t *Table) listsUnread(name string) bool {
+	start, end := t.Named(Unread, name)
+	return start < end
 }
 
 // Members returns the range of Decls that have this owner.
