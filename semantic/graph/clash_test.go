@@ -185,7 +185,7 @@ var clashCases = map[string][]clashCase{
 		{"method of an object renamed", change{{"src/other.ts", "", "export const api = {\n  get(id: string) {},\n};"}},
 			change{{"src/new.ts", "", "import { api } from './other';\nfunction f() { api.get('a'); }"}},
 			change{{"src/other.ts", "get(", "find("}},
-			"src/new.ts:f / src/other.ts:api", "removed or renamed"},
+			"src/new.ts:f / src/other.ts:api.get", "removed or renamed"},
 		{"method added to an interface", nil,
 			change{{"src/new.ts", "", "import { Named } from './model';\nclass Team implements Named { name() { return ''; } }"}},
 			change{{"src/model/user.ts", "  name(): string;", "  name(): string;\n  id(): number;"}},

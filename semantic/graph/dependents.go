@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // A loadable is something that files depend on as a whole: a file, a Go or Java
@@ -73,7 +75,7 @@ func (t tracer) loads(f *file) []loadable {
 				loadables = append(loadables, loadable{packageLoadable, goScope(m.path)})
 			}
 		case m.project != "":
-			loadables = append(loadables, loadable{folderLoadable, m.project})
+			loadables = append(loadables, loadable{folderLoadable, m.project}, loadable{fileLoadable, m.path})
 		case m.state == inModule:
 			loadables = append(loadables, loadable{fileLoadable, m.path})
 		case f.family == javascript && m.state == missing && (inFolder(spec+"/", buildFolders) || strings.Trim(spec, "./") == ""):
@@ -232,9 +234,9 @@ func (g *Graph) followable(p string) bool {
 	case family == java:
 		return f != nil // only its text says which package it was in
 	case family == javascript:
-		// Globals and the configuration of tools act without being imported.
+		// Globals and the configuration of tools act without being imported, and so may a component: by its path, or a registry.
 		base := path.Base(p)
-		isGlobal := strings.HasSuffix(base, ".d.ts") || f != nil && !f.isModule() && !IsTest(p)
+		isGlobal := strings.HasSuffix(base, ".d.ts") || syntax.LanguageOf(p).IsComponent() || f != nil && !f.isModule() && !IsTest(p)
 		return !isGlobal && !strings.Contains(base, ".config.") && !strings.Contains(strings.ToLower(base), "setup") && base[0] != '.'
 	case family == python:
 		return path.Base(p) != "setup.py"

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
@@ -109,10 +110,14 @@ func (g *Graph) Outgoing(s Symbol) []Edge {
 
 // resolve returns what a use refers to.
 func (r *resolver) resolve(f *file, u refs.Use) value {
-	if u.Kind != refs.Call {
-		return r.eval(f, u.Expr, wantValue)
+	v := r.eval(f, u.Expr, want(u.Kind == refs.Call))
+	switch {
+	case v.unnamed:
+		return value{state: external}
+	case u.Kind == refs.Call:
+		return r.callable(f, v)
 	}
-	return r.callable(f, r.eval(f, u.Expr, wantCallee))
+	return v
 }
 
 // links returns the edges of one use.
@@ -181,11 +186,17 @@ var containerNames = setOf(`get set add put pop push append extend insert remove
 	forEach includes indexOf join split slice replace format copy update clear sort read write close then catch toString equals size
 	contains len iter next clone into unwrap collect is_empty to_string as_str as_ref Error String Close Len Read Write`)
 
+// webNames are the same in JavaScript, where they belong to requests, responses and strings.
+var webNames = setOf("text json blob arrayBuffer formData abort match test exec trim")
+
 // byName matches a use whose receiver is unknown with the declarations of that name.
 func (r *resolver) byName(f *file, u refs.Use) value {
 	e := f.Exprs[u.Expr]
 	name := f.text(e.Name)
-	if e.Op == refs.OpMember && containerNames[name] {
+	if v := r.byReceiver(f, e); v.found() {
+		return v
+	}
+	if e.Op == refs.OpMember && (containerNames[name] || f.family == javascript && webNames[name] || f.family == python && strings.HasPrefix(name, "__")) {
 		return value{}
 	}
 	var decls []decl
@@ -212,6 +223,25 @@ func (r *resolver) byName(f *file, u refs.Use) value {
 	case u.Kind == refs.Call && e.Op == refs.OpMember:
 		r.membersNamed(f.family, memberKey(f.family, name), name, collect)
 	}
+	if len(decls) == 0 || len(decls) > maxNamesakes {
+		return value{}
+	}
+	return value{state: declared, decls: decls, uncertain: true}
+}
+
+// byReceiver matches res.send() with the functions that are assigned to a res.send: code without types calls an object by one name everywhere.
+func (r *resolver) byReceiver(f *file, e refs.Expr) value {
+	if e.Op != refs.OpMember || e.Arg == 0 {
+		return value{}
+	}
+	var decls []decl
+	receiver, name := f.text(f.Exprs[e.Arg].Name), f.text(e.Name)
+	r.membersNamed(f.family, memberKey(f.family, name), name, func(d decl) bool {
+		if d.kind() == refs.Func && strings.EqualFold(d.owner(), receiver) {
+			decls = append(decls, d)
+		}
+		return len(decls) <= maxNamesakes
+	})
 	if len(decls) == 0 || len(decls) > maxNamesakes {
 		return value{}
 	}

@@ -20,6 +20,9 @@ const (
 )
 
 func familyOf(language syntax.Language) family {
+	if language.IsComponent() {
+		return javascript
+	}
 	switch language {
 	case "typescript", "tsx":
 		return javascript

@@ -14,46 +14,44 @@ func (javascriptRules) locate(g *Graph, from *file, spec string) module {
 	if spec == "." || spec == ".." || strings.HasPrefix(spec, "./") || strings.HasPrefix(spec, "../") {
 		return moduleAt(g.javascriptFile(path.Join(from.dir, spec)))
 	}
-	aliased := false
-	for _, config := range g.typescriptConfigs(from.dir) {
-		for _, alias := range config.aliases {
-			target, ok := alias.apply(spec)
-			if !ok {
-				continue
-			}
-			if f := g.javascriptFile(target); f != nil {
-				return moduleAt(f)
-			}
-			aliased = aliased || alias.pattern != "*"
+	f, aliased := g.aliasedFile(from.dir, spec)
+	if f != nil {
+		return moduleAt(f)
+	}
+	if strings.HasPrefix(spec, "#") {
+		if m, ok := g.privateImport(from.dir, spec); ok {
+			return m
 		}
 	}
 	name, rest := npmPackage(spec)
-	if projects := g.projects(javascript, name); len(projects) > 0 {
-		project := projects[0]
-		m := moduleAt(g.packageEntry(project, rest))
-		if m.state == missing {
-			m.state = external // it may be built from any of the package's files
-		}
-		m.project = project.dir
-		return m
+	if project := g.npmProject(from.dir, name); project != nil {
+		return g.packageModule(project, rest)
 	}
 	if aliased && g.dependencyFor(from, spec) == nil {
 		return module{state: missing}
 	}
+	if f := g.byCustom(from.dir, spec); f != nil {
+		return module{state: inModule, path: f.Path, uncertain: true}
+	}
 	return module{state: external}
 }
 
-// npmPackage splits an import into the package's name and the path inside it.
-func npmPackage(spec string) (name, rest string) {
-	name, rest, _ = strings.Cut(spec, "/")
-	if strings.HasPrefix(name, "@") {
-		inScope, inner, _ := strings.Cut(rest, "/")
-		return name + "/" + inScope, inner
+// customaryAliases are set by frameworks in files that are generated, or by a bundler's configuration, which is code.
+var customaryAliases = map[string][]string{"@": {"src", "app", "."}, "~": {"src", "app", "."}, "~~": {"."}, "@site": {"."}, "$lib": {"src/lib"}}
+
+func (g *Graph) byCustom(dir, spec string) *file {
+	alias, rest, _ := strings.Cut(spec, "/")
+	for _, folder := range customaryAliases[alias] {
+		if project := g.nearestManifest(dir, "package.json"); project != nil {
+			if f := g.javascriptFile(path.Join(project.dir, folder, rest)); f != nil {
+				return f
+			}
+		}
 	}
-	return name, rest
+	return nil
 }
 
-var javascriptExtensions = []string{".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs", ".d.ts", ".json"}
+var javascriptExtensions = []string{".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs", ".d.ts", ".json", ".vue"}
 
 // javascriptFile finds the file that a path means, with or without its extension.
 func (g *Graph) javascriptFile(at string) *file {
@@ -73,7 +71,8 @@ func (g *Graph) withExtension(at string) *file {
 	// TypeScript sources are imported by the name that they have once compiled.
 	if ext := path.Ext(at); ext == ".js" || ext == ".jsx" || ext == ".mjs" || ext == ".cjs" {
 		stem := strings.TrimSuffix(at, ext)
-		return g.firstFile(stem+strings.Replace(ext, "j", "t", 1), stem+".tsx", stem+".d.ts")
+		typed := strings.Replace(ext, "j", "t", 1)
+		return g.firstFile(stem+typed, stem+".tsx", stem+".d"+typed)
 	}
 	for _, ext := range javascriptExtensions {
 		if f := g.file(at + ext); f != nil {
@@ -83,30 +82,11 @@ func (g *Graph) withExtension(at string) *file {
 	return nil
 }
 
-// packageEntry finds the source of a workspace package, or of a path inside it.
-func (g *Graph) packageEntry(project *manifest, rest string) *file {
-	candidates := []string{rest, path.Join("src", rest)}
-	if rest == "" {
-		candidates = append(append([]string{}, project.entries...), "src/index", "index")
+func (g *Graph) fileOrIndex(at string) *file {
+	if f := g.withExtension(at); f != nil {
+		return f
 	}
-	for _, candidate := range candidates {
-		for _, at := range []string{candidate, path.Join(candidate, "index")} {
-			if f := g.withExtension(path.Join(project.dir, at)); f != nil {
-				return f
-			}
-		}
-	}
-	return nil
-}
-
-// typescriptConfigs returns the configuration that governs a folder, then those it extends.
-func (g *Graph) typescriptConfigs(dir string) []*manifest {
-	var chain []*manifest
-	for config := g.nearestManifest(dir, "tsconfig.json", "jsconfig.json"); config != nil && len(chain) < 8; {
-		chain = append(chain, config)
-		config = g.manifestAt(config.extends)
-	}
-	return chain
+	return g.withExtension(path.Join(at, "index"))
 }
 
 func (javascriptRules) name(r *resolver, from *file, scope, name string, w want) value {
@@ -117,6 +97,9 @@ func (javascriptRules) name(r *resolver, from *file, scope, name string, w want)
 		if scope == "" {
 			break
 		}
+	}
+	if name == "exports" && len(from.named(refs.Exports, refs.CommonJS)) > 0 {
+		return moduleValue(moduleAt(from))
 	}
 	if from.MayHide(name) || javascriptGlobals[name] {
 		return value{state: external}

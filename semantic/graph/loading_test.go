@@ -32,12 +32,14 @@ func crowdedFile(random *rand.Rand, language string) File {
 		name = pick("a.py|b.py|x.py|b.pyi|__init__.py|conftest.py")
 		content = pick("import a|import b|import a.b|import src.a|from . import a|from ..b import a|from .a import b|import x")
 	case language == "javascript" && isManifest:
-		name = pick("package.json|tsconfig.json|tsconfig.base.json")
+		name = pick("package.json|package.json|tsconfig.json|tsconfig.base.json|pnpm-workspace.yaml")
 		content = pick(`{"name":"a"}|{"name":"b","main":"lib/b"}|{"dependencies":{"@":"1"}}|{"extends":"./tsconfig.base"}|` +
-			`{"compilerOptions":{"baseUrl":"src"}}|{"compilerOptions":{"paths":{"@/*":["a/*"]}}}`)
+			`{"compilerOptions":{"baseUrl":"src"}}|{"compilerOptions":{"paths":{"@/*":["a/*"]}}}|{"name":"a","exports":{"./*":"./dist/*.js"}}|` +
+			`{"imports":{"#b":["./lib/b.js","a"]}}|{"workspaces":["a"],"packages":["src/*"]}|{"dependencies":{"a":"link:../b"}}|{"extends":"a/tsconfig.base"}|` +
+			`{"files":[],"references":[{"path":"tsconfig.base.json"}]}|{"compilerOptions":{"outDir":"dist","rootDir":"a"}}`)
 	case language == "javascript":
-		name = pick("a.ts|a.js|b.d.ts|index.ts|a.b.ts|b.json")
-		content = fmt.Sprintf("import %q", pick("./a|./a.js|./a.b|../b|..|a|b|a/b|@/b|./lib/b"))
+		name = pick("a.ts|a.js|b.d.ts|index.ts|a.b.ts|b.json|b.mdx")
+		content = fmt.Sprintf("import %q", pick("./a|./a.js|./a.b|../b|..|a|b|a/b|@/b|./lib/b|#b|./b.mdx"))
 	case isManifest:
 		name = "Cargo.toml"
 		content = fmt.Sprintf("[package]\nname = %q\n[dependencies]\n%s = \"1\"", pick("a|b"), pick("a|b"))
@@ -52,8 +54,8 @@ func crowdedFile(random *rand.Rand, language string) File {
 }
 
 func TestImportersFollowAnyChangeOfLayout(t *testing.T) {
-	for seed := range uint64(16) {
-		language := []string{"go", "python", "javascript", "rust"}[seed%4]
+	for seed := range uint64(20) {
+		language := []string{"go", "python", "javascript", "rust", "javascript"}[seed%5]
 		random := rand.New(rand.NewPCG(seed, 2))
 		g, current := New(nil), map[string]File{}
 		for step := range 150 {

@@ -25,8 +25,8 @@ type manifest struct {
 	requires []requirement // sorted by name
 	entries  []string      // npm, Cargo: where the code starts, from dir
 	replaces map[string]bool
-	aliases  []pathAlias // tsconfig
-	extends  string      // tsconfig: the path of the configuration that it builds on
+	npm      npmSettings
+	ts       tsConfig
 }
 
 type requirement struct {
@@ -35,7 +35,7 @@ type requirement struct {
 	local         bool   // Cargo: it may be a crate of this tree
 }
 
-// pathAlias is an entry of a tsconfig's paths. Each side has at most one star.
+// pathAlias is an entry of a tsconfig's paths, or of a package's exports or imports. Its pattern has at most one star.
 type pathAlias struct{ pattern, target string }
 
 func (a pathAlias) apply(spec string) (string, bool) {
@@ -45,7 +45,19 @@ func (a pathAlias) apply(spec string) (string, bool) {
 	}
 	rest, starts := strings.CutPrefix(spec, prefix)
 	middle, ends := strings.CutSuffix(rest, suffix)
-	return strings.Replace(a.target, "*", middle, 1), starts && ends
+	return strings.ReplaceAll(a.target, "*", middle), starts && ends
+}
+
+// mostSpecificFirst orders patterns as Node and TypeScript try them: those with no star, then by the text before it.
+func mostSpecificFirst(patterns []string) []string {
+	fixed := func(pattern string) int {
+		if star := strings.IndexByte(pattern, '*'); star >= 0 {
+			return star
+		}
+		return maxManifestSize
+	}
+	slices.SortStableFunc(patterns, func(a, b string) int { return cmp.Or(fixed(b)-fixed(a), len(b)-len(a)) })
+	return patterns
 }
 
 func manifestReader(p string) (family, func(*manifest, []byte)) {
@@ -56,7 +68,9 @@ func manifestReader(p string) (family, func(*manifest, []byte)) {
 		return golang, func(*manifest, []byte) {}
 	case base == "package.json":
 		return javascript, (*manifest).readPackageJSON
-	case base == "jsconfig.json" || strings.HasPrefix(base, "tsconfig") && strings.HasSuffix(base, ".json"):
+	case base == "pnpm-workspace.yaml":
+		return javascript, (*manifest).readPNPMWorkspace
+	case isTSConfig(p):
 		return javascript, (*manifest).readTSConfig
 	case base == "Cargo.toml":
 		return rust, (*manifest).readCargo
@@ -186,44 +200,6 @@ func parseTOML(content []byte) object {
 		return nil
 	}
 	return o
-}
-
-func (m *manifest) readPackageJSON(content []byte) {
-	o := parseJSON(content)
-	m.name = o.text("name")
-	root := o.object("exports", ".")
-	for _, entry := range []string{
-		o.text("source"), o.text("exports"), o.object("exports").text("."), root.text("import"), root.text("default"),
-		o.text("module"), o.text("main"),
-	} {
-		if entry != "" {
-			m.entries = append(m.entries, entry)
-		}
-	}
-	for _, section := range []string{"dependencies", "devDependencies", "peerDependencies", "optionalDependencies"} {
-		for _, name := range o.object(section).keys() {
-			m.requires = append(m.requires, requirement{name: name, imported: name, version: o.object(section).text(name)})
-		}
-	}
-}
-
-func (m *manifest) readTSConfig(content []byte) {
-	o := parseJSON(content)
-	if extends := o.text("extends"); strings.HasPrefix(extends, ".") {
-		m.extends = path.Join(m.dir, strings.TrimSuffix(extends, ".json")+".json")
-	}
-	options := o.object("compilerOptions")
-	base := path.Join(m.dir, options.text("baseUrl"))
-	patterns := options.object("paths").keys()
-	slices.SortStableFunc(patterns, func(a, b string) int { return len(b) - len(a) }) // the most specific wins
-	for _, pattern := range patterns {
-		for _, target := range options.object("paths").texts(pattern) {
-			m.aliases = append(m.aliases, pathAlias{pattern, path.Join(base, target)})
-		}
-	}
-	if options.text("baseUrl") != "" {
-		m.aliases = append(m.aliases, pathAlias{"*", path.Join(base, "*")})
-	}
 }
 
 func (m *manifest) readCargo(content []byte) {

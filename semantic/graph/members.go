@@ -26,7 +26,7 @@ func (r *resolver) member(from *file, of value, name string, w want) value {
 			} else if d.isType() {
 				v = r.typeMember(d, name, w, of.super)
 			} else {
-				v = value{state: external}
+				v = r.attachedMember(from, d, name, w)
 			}
 			if v.state != missing {
 				break
@@ -35,10 +35,7 @@ func (r *resolver) member(from *file, of value, name string, w want) value {
 		v.onValue = of.instance
 		return v.doubted(of.uncertain)
 	case structural:
-		if inner, ok := r.containerMethod(from, of, name); ok {
-			return inner
-		}
-		return value{state: external}
+		return r.structuralMember(from, of, name, w)
 	}
 	return value{state: of.state, uncertain: of.uncertain}
 }

@@ -25,6 +25,7 @@ type value struct {
 	super     bool // members are looked up in the base types only
 	uncertain bool
 	open      bool   // a base type outside the codebase may add overloads
+	unnamed   bool   // a member that is no declaration, and stands for its type
 	onValue   bool   // a member that was selected from an instance
 	decls     []decl // overloads, or variants for different builds; if missing, the type that lacks it
 	module    module
@@ -273,6 +274,10 @@ func (r *resolver) unalias(v value) value {
 		if d.kind() != refs.Value && d.kind() != refs.Alias {
 			return v
 		}
+		if d.hasAttached() {
+			v.instance = true
+			return v
+		}
 		next := r.eval(d.file, d.get().Type, wantValue).doubted(v.uncertain)
 		for _, other := range v.decls[1:] {
 			if next.state == unknown { // as in `self.x = None`, and later `self.x = X()`
@@ -309,47 +314,6 @@ func (r *resolver) underlying(v value) value {
 	return value{}
 }
 
-// result returns result n of calling v.
-func (r *resolver) result(from *file, v value, n int) value {
-	v = r.unalias(r.callable(from, v))
-	var f *file
-	var results refs.ExprID
-	switch {
-	case v.returns == returnsElement:
-		v.returns = returnsUnknown
-		return r.element(v, refs.OpElement)
-	case v.returns == returnsContainer:
-		v.returns = returnsUnknown
-		return v
-	case v.state == declared && v.decls[0].kind() == refs.Func:
-		f, results = v.decls[0].file, v.decls[0].get().Type
-		for _, overload := range v.decls[1:] {
-			if overload.file == f && overload.get().Type != results {
-				v.uncertain = true
-			}
-		}
-	case v.state == declared && !v.instance: // a conversion or a construction
-		return r.instance(v)
-	default:
-		if v = r.underlying(v); v.state != structural || v.file.Exprs[v.expr].Op != refs.OpFunc {
-			// What an external function returns may well be a type of ours.
-			return value{state: min(v.state, external), uncertain: true}
-		}
-		f, results = v.file, v.file.Exprs[v.expr].Of
-	}
-	for ; results != 0 && f.Exprs[results].Op == refs.OpTuple; n-- {
-		if n == 0 {
-			results = f.Exprs[results].Of
-			break
-		}
-		results = f.Exprs[results].Arg
-	}
-	if n > 0 {
-		return value{}
-	}
-	return r.instance(r.eval(f, results, wantValue)).doubted(v.uncertain)
-}
-
 // callable turns a CommonJS module that is called into what it exports.
 func (r *resolver) callable(from *file, v value) value {
 	if v.state == inModule && from.family == javascript {
@@ -368,6 +332,9 @@ func (r *resolver) element(v value, op refs.Op) value {
 			return v // a generic with its type arguments
 		}
 		return value{}
+	}
+	if v.isEither() {
+		return r.firstKnown(v, func(part value) value { return r.element(part, op) })
 	}
 	if v = r.underlying(v); v.state != structural || v.file.Exprs[v.expr].Op != refs.OpList {
 		return value{}

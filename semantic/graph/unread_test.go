@@ -56,6 +56,7 @@ func TestUnknownSyntaxCostsOnlyItsDeclaration(t *testing.T) {
 		{"ts", "export type * as types from './types';"},
 		{"ts", "export interface Odd<in out T> {\n  value: T;\n}"},
 		{"ts", "export class Odd<in out T> {\n  run() {\n    last(1);\n  }\n}"},
+		{"ts", "export interface Odd<\n  T\n> {\n  <A>(a: A): T\n  <A, B>(a: A, b: B): T\n}"},
 		{"ts", "import defer * as odd from './types';"},
 		{"js", "export function odd(x) {\n  return match (x) {\n    when { a }: do { x |> f(%) };\n  };\n}"},
 		{"ts", "export function odd( {\n  if (x {"},

@@ -21,6 +21,9 @@ func AddSymbol(path string, src []byte, name string, text []byte) ([]byte, error
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, fmt.Errorf("%w: give the declaration of %s", errNoText, name)
 	}
+	if c := componentOf(path, src); c != nil {
+		return c.editScript(func(path string, script []byte) ([]byte, error) { return AddSymbol(path, script, name, text) })
+	}
 	if len(bytes.TrimSpace(src)) == 0 {
 		src = emptyFile(path, text)
 	}

@@ -74,11 +74,10 @@ func splitConflicts(src []byte) (first int, ours, theirs []byte) {
 
 // outlineOf parses through Extract: whoever checks or edits a text wants its facts next.
 func outlineOf(path string, src []byte) *outline.Outline {
-	language := outline.LanguageOf(path)
-	if parsed, ok := outline.Recall(language, src); ok && parsed.Outline.Errors == 0 {
+	if parsed, ok := outline.Recall(outline.LanguageOf(path), src); ok && parsed.Outline.Errors == 0 {
 		return parsed.Outline
 	}
-	o, _ := read(language, src)
+	o, _ := read(path, src)
 	return o
 }
 

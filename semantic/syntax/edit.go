@@ -64,6 +64,11 @@ var (
 // ReplaceSymbol puts text in the place of a symbol, with the file's indentation
 // and line endings. The doc comment stays unless the text starts with a comment.
 func ReplaceSymbol(path string, src []byte, qualifiedName string, text []byte) ([]byte, error) {
+	if c := componentOf(path, src); c != nil {
+		return c.editSymbol(qualifiedName, func(path string, script []byte, name string) ([]byte, error) {
+			return ReplaceSymbol(path, script, name, text)
+		})
+	}
 	e, err := edit(path, src)
 	if err != nil {
 		return nil, err
@@ -99,6 +104,9 @@ func ReplaceSymbol(path string, src []byte, qualifiedName string, text []byte) (
 
 // RemoveSymbol takes a symbol out, with its comments and the space that set it apart.
 func RemoveSymbol(path string, src []byte, qualifiedName string) ([]byte, error) {
+	if c := componentOf(path, src); c != nil {
+		return c.editSymbol(qualifiedName, RemoveSymbol)
+	}
 	e, err := edit(path, src)
 	if err != nil {
 		return nil, err
@@ -147,6 +155,9 @@ func countCode(nodes []*outline.Node) int {
 // new version of the file: it has a package clause, or it declares most of what
 // else the file does.
 func IsWholeFile(path string, current []byte, name string, text []byte) bool {
+	if c := componentOf(path, current); c != nil {
+		return c.isWhole(name, text)
+	}
 	sent := outlineOf(path, text)
 	if sent == nil {
 		return false

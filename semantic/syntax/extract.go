@@ -25,18 +25,22 @@ func LanguageOf(path string) Language {
 	if language := outline.LanguageOf(path); language != nil {
 		return Language(language.Name)
 	}
-	return ""
+	return componentLanguage(path)
 }
 
 // Extract reads the symbols and references of a file, as far as it parses. It
 // returns nil without a grammar, for binary input, and past the limits of size
 // and nesting. The result may be shared with other callers: do not modify it.
 func Extract(path string, src []byte) *Facts {
-	_, facts := read(outline.LanguageOf(path), src)
+	_, facts := read(path, src)
 	return facts
 }
 
-func read(language *outline.Language, src []byte) (*outline.Outline, *Facts) {
+func read(path string, src []byte) (*outline.Outline, *Facts) {
+	if c := componentOf(path, src); c != nil {
+		return c.read()
+	}
+	language := outline.LanguageOf(path)
 	if parsed, ok := outline.Recall(language, src); ok && parsed.Derived != nil {
 		return parsed.Outline, parsed.Derived.(*Facts)
 	}

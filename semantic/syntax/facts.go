@@ -1,6 +1,6 @@
 // Package syntax turns source bytes into symbols and references, checks that a
 // file parses, and edits one symbol at a time. It is pure: every result depends
-// only on the language of the path and on the bytes.
+// only on the file's name and on the bytes.
 package syntax
 
 import "github.com/agentmesh/agentmesh/semantic/internal/refs"

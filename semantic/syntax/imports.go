@@ -19,6 +19,9 @@ var importForms = map[string]string{
 // AddImport adds import statements among those that a file has, and leaves out
 // any that it has already. Where a language allows, the name of a module is enough.
 func AddImport(path string, src []byte, text string) ([]byte, error) {
+	if c := componentOf(path, src); c != nil {
+		return c.editScript(func(path string, script []byte) ([]byte, error) { return AddImport(path, script, text) })
+	}
 	if len(bytes.TrimSpace(src)) == 0 {
 		src = emptyFile(path, nil)
 	}
@@ -109,7 +112,7 @@ func (e editor) addStatement(statement []byte) []byte {
 	case after == nil:
 		return e.splice(nodes[0].Start, nodes[0].Start, text+newline+newline)
 	case after.Role == outline.Import && e.Language.Name != "go":
-		return e.splice(after.End, after.End, newline+text)
+		return e.splice(after.End, after.End, newline+e.IndentAt(after.Start)+e.Fit(statement, e.IndentAt(after.Start)))
 	}
 	return e.splice(after.End, after.End, newline+newline+text)
 }

@@ -24,7 +24,7 @@ func (d declaration) visibility() Visibility {
 	case "python":
 		return publicIf(!strings.HasPrefix(d.name, "_") || strings.HasSuffix(d.name, "__"))
 	case "typescript", "tsx", "javascript":
-		if d.owner == nil || d.within(Module) {
+		if (d.owner == nil || d.within(Module)) && !d.isProperty() {
 			return publicIf(d.has("export", "exports", "module", "declare"))
 		}
 		return publicIf(!d.has("private") && !strings.HasPrefix(d.name, "#"))
@@ -50,6 +50,11 @@ func (d declaration) visibility() Visibility {
 		return d.byKeyword(Public)
 	}
 	return Public
+}
+
+// isProperty reports whether a JavaScript function is assigned to an object, whose users all see it.
+func (d declaration) isProperty() bool {
+	return strings.Contains(d.node.Qualified, ".") && d.owner == nil
 }
 
 func publicIf(public bool) Visibility {

@@ -36,6 +36,7 @@ type File struct {
 	// Unread holds, in order, the text that did not parse. Unreliable says that any text may be misread.
 	Unread     []Span
 	Unreliable bool
+	Markup     *Markup // of a component
 }
 
 // collector is the state that every language's reader shares.
@@ -202,6 +203,24 @@ func (c *collector) element(of refs.ExprID) refs.ExprID { return c.Apply(refs.Op
 func (c *collector) list(of refs.ExprID) refs.ExprID    { return c.Apply(refs.OpList, of) }
 func (c *collector) external() refs.ExprID              { return c.Expr(refs.Expr{Op: refs.OpExternal}) }
 
+// either is one of two types or values. One that is unknown or external has no members of ours, and is left out.
+func (c *collector) either(a, b refs.ExprID) refs.ExprID {
+	switch {
+	case a == 0 || a == b || b != 0 && c.Exprs[a].Op == refs.OpExternal:
+		return b
+	case b == 0 || c.Exprs[b].Op == refs.OpExternal:
+		return a
+	}
+	return c.Expr(refs.Expr{Op: refs.OpTuple, Name: c.Intern(refs.Either), Of: a, Arg: b})
+}
+
+// narrow notes that a local has been tested for a type.
+func (c *collector) narrow(name string, to refs.ExprID) {
+	if l, ok := c.local(name); ok {
+		c.reassign(name, c.value(c.either(l.expr, to)))
+	}
+}
+
 // use records a use of e at a byte offset, and returns e.
 func (c *collector) use(kind refs.UseKind, e refs.ExprID, offset int) refs.ExprID {
 	c.record(refs.Use{Kind: kind, Expr: e}, offset)
@@ -220,7 +239,7 @@ func (c *collector) call(u refs.Use, args, offset int) refs.ExprID {
 }
 
 func (c *collector) record(u refs.Use, offset int) {
-	if c.Exprs[u.Expr].Name == 0 {
+	if e := c.Exprs[u.Expr]; e.Name == 0 || e.Op == refs.OpTuple {
 		return // only names are used
 	}
 	u.From, u.Line = int32(c.symbolAt(offset)), c.line(offset)
@@ -228,6 +247,11 @@ func (c *collector) record(u refs.Use, offset int) {
 		u.Flags |= refs.Guarded
 	}
 	c.Use(u)
+	// A function that is assigned to two names makes its uses under both.
+	if u.From > 0 && c.symbols[u.From-1].Kind == "function" && c.symbols[u.From-1].Start == c.symbols[u.From].Start {
+		u.From--
+		c.Use(u)
+	}
 }
 
 func (c *collector) require(spec, member string, offset int, lazy bool) {

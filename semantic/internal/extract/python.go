@@ -44,6 +44,19 @@ func (p *pythonReader) expr(n *node) refs.ExprID {
 			return p.value(of)
 		}
 		return p.element(of)
+	case "conditional_expression", "boolean_operator":
+		var v refs.ExprID
+		for i, part := range n.all() {
+			if operand := p.value(p.expr(part)); i != 1 || n.is("boolean_operator") {
+				v = p.either(v, operand)
+			}
+		}
+		return p.value(v)
+	case "with_item":
+		if item := n.first(); item.is("as_pattern") {
+			p.assign(item.get("alias"), p.entered(p.value(p.expr(item.first()))))
+			return 0
+		}
 	case "keyword_argument":
 		return p.expr(n.get("value"))
 	case "string", "integer", "float", "true", "false", "dictionary", "set", "tuple":
@@ -103,9 +116,7 @@ func (p *pythonReader) statement(n *node) {
 			p.children(n)
 		}
 	case "return_statement":
-		if v := p.expr(n.first()); p.Exprs[v].Op == refs.OpCall || v == p.self {
-			p.returned = cmp.Or(p.returned, v)
-		}
+		p.returned = p.either(p.returned, p.value(p.expr(n.first())))
 	case "for_statement":
 		p.branches++
 		p.assign(n.get("left"), p.element(p.value(p.expr(n.get("right")))))
@@ -218,8 +229,9 @@ func (p *pythonReader) callExpr(n *node, flags refs.UseFlags) refs.ExprID {
 		list = []*node{arguments}
 	}
 	var keywords []string
+	var last refs.ExprID
 	for _, argument := range list {
-		p.expr(argument)
+		last = p.expr(argument)
 		if argument.is("keyword_argument") {
 			keywords = append(keywords, argument.get("name").text())
 		} else if argument.is("list_splat", "dictionary_splat") {
@@ -230,7 +242,27 @@ func (p *pythonReader) callExpr(n *node, flags refs.UseFlags) refs.ExprID {
 		p.patched(arguments.first())
 	}
 	u.Keywords = p.Intern(strings.Join(keywords, ","))
-	return p.call(u, len(list)-len(keywords), cmp.Or(function.get("attribute"), function).at())
+	result := p.call(u, len(list)-len(keywords), cmp.Or(function.get("attribute"), function).at())
+	switch name := function.text(); {
+	case name == "isinstance" && len(list) == 2:
+		p.narrow(list[0].text(), last)
+	case lastName(name) == "cast" && len(list) == 2 && (name == "cast" || strings.HasPrefix(name, "t")):
+		return p.value(p.annotation(list[0]))
+	case pythonCopiers[name] && len(list) == 1:
+		return p.value(last)
+	}
+	return result
+}
+
+// pythonCopiers give a container with the elements of another.
+var pythonCopiers = setOf("list tuple set frozenset sorted reversed iter copy.copy copy.deepcopy")
+
+// entered is what a with statement binds: the result of __enter__, which is mostly the value itself, or what a generator yields.
+func (p *pythonReader) entered(v refs.ExprID) refs.ExprID {
+	if v == 0 {
+		return 0
+	}
+	return p.value(p.either(p.either(p.Apply(refs.OpCall, p.member(v, "__enter__")), p.element(v)), v))
 }
 
 // patched notes the module that a test names in a string.

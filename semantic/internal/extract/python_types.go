@@ -1,7 +1,7 @@
 package extract
 
 import (
-	"cmp"
+	"regexp"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
@@ -9,7 +9,7 @@ import (
 
 var (
 	pythonContainers = setOf("list List set Set frozenset Sequence MutableSequence Iterable Iterator Collection Generator " +
-		"AsyncIterator AsyncIterable deque dict Dict Mapping MutableMapping defaultdict")
+		"AsyncIterator AsyncIterable AsyncGenerator ContextManager AbstractContextManager deque dict Dict Mapping MutableMapping defaultdict")
 	pythonWrappers = setOf("Optional Final ClassVar Annotated Awaitable Required NotRequired")
 )
 
@@ -32,11 +32,7 @@ func (p *pythonReader) annotation(n *node) refs.ExprID {
 	case n.is("string"):
 		return p.quotedType(n)
 	case n.is("binary_operator", "union_type"):
-		left, right := p.annotation(n.first()), p.annotation(n.last())
-		if left != 0 && right != 0 {
-			return 0
-		}
-		return cmp.Or(left, right)
+		return p.either(p.annotation(n.first()), p.annotation(n.last()))
 	case !n.is("generic_type", "subscript"):
 		p.children(n)
 		return 0
@@ -64,25 +60,52 @@ func (p *pythonReader) annotation(n *node) refs.ExprID {
 		return p.list(types[0])
 	case pythonContainers[name]:
 		return p.list(types[len(types)-1])
-	case name == "type" || name == "Type" || name == "Union":
+	case name == "Union":
+		generic = 0
+		for _, t := range types {
+			generic = p.either(generic, t)
+		}
+	case name == "Callable":
+		return p.Apply(refs.OpFunc, types[len(types)-1])
+	case name == "type" || name == "Type":
 		return 0
 	}
 	return generic
 }
 
-// quotedType reads a forward reference, if it is a plain name.
-func (p *pythonReader) quotedType(n *node) (e refs.ExprID) {
-	dotted := strings.TrimSuffix(n.find("string_content").text(), " | None")
-	if !isDotted(dotted) {
+// quotedName matches the names in a quoted type.
+var quotedName = regexp.MustCompile(`[A-Za-z_][\w.]*`)
+
+// quotedType reads a forward reference. It knows the type that is meant only if that is a name, perhaps an optional one.
+func (p *pythonReader) quotedType(n *node) (meant refs.ExprID) {
+	text := n.find("string_content").text()
+	plain := strings.TrimSuffix(text, " | None")
+	if outer, inner, ok := strings.Cut(plain, "["); ok && lastName(outer) == "Optional" {
+		plain = strings.TrimSuffix(inner, "]")
+	} else if ok && !pythonContainers[lastName(outer)] && !strings.EqualFold(lastName(outer), "type") {
+		plain = outer
+	}
+	if strings.Contains(text, "Literal[") {
 		return 0
 	}
-	first, rest, _ := strings.Cut(dotted, ".")
-	e = p.name(first)
-	for part := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == '.' }) {
-		e = p.member(e, part)
+	for _, dotted := range quotedName.FindAllString(text, -1) {
+		var e refs.ExprID
+		for i, part := range strings.Split(dotted, ".") {
+			if i == 0 {
+				e = p.name(part)
+			} else if part != "" {
+				e = p.member(e, part)
+			}
+		}
+		p.guard(true, func() { p.use(refs.TypeUse, e, n.at()) })
+		if dotted == plain {
+			meant = e
+		}
 	}
-	p.guard(true, func() { p.use(refs.TypeUse, e, n.at()) })
-	return e
+	if lastName(plain) == "Self" {
+		return p.self
+	}
+	return meant
 }
 
 func isDotted(text string) bool {

@@ -13,6 +13,7 @@ type scriptReader struct {
 	typed    bool
 	blocks   int // blocks entered outside any function
 	returned refs.ExprID
+	promised refs.ExprID // the declared result of the function being read
 }
 
 // topLevel reports whether a declaration here is one of the module or namespace.
@@ -45,8 +46,7 @@ func (s *scriptReader) expr(n *node) refs.ExprID {
 	case "await_expression", "parenthesized_expression", "non_null_expression":
 		return s.expr(n.first())
 	case "satisfies_expression":
-		s.typ(n.last())
-		return s.expr(n.first())
+		return s.expecting(n.first(), s.typ(n.last()))
 	case "as_expression":
 		if subject := s.expr(n.first()); len(n.all()) == 1 {
 			return subject
@@ -55,6 +55,11 @@ func (s *scriptReader) expr(n *node) refs.ExprID {
 	case "subscript_expression":
 		s.expr(n.get("index"))
 		return s.element(s.value(s.expr(n.get("object"))))
+	case "ternary_expression":
+		s.expr(n.get("condition"))
+		return s.value(s.either(s.value(s.expr(n.get("consequence"))), s.value(s.expr(n.get("alternative")))))
+	case "binary_expression":
+		return s.binary(n)
 	case "assignment_expression":
 		return s.assignment(n)
 	case "arrow_function", "function_expression", "function", "generator_function", "method_definition":
@@ -85,12 +90,29 @@ func (s *scriptReader) expr(n *node) refs.ExprID {
 	return 0
 }
 
+func (s *scriptReader) binary(n *node) refs.ExprID {
+	left, right := s.value(s.expr(n.get("left"))), s.value(s.expr(n.get("right")))
+	switch {
+	case n.has("??") || n.has("||"):
+		return s.value(s.either(left, right))
+	case n.has("&&"):
+		return right
+	case n.has("instanceof"):
+		s.narrow(n.get("left").text(), right)
+	}
+	return 0
+}
+
 func (s *scriptReader) jsx(n *node) {
+	var props refs.ExprID
 	for _, child := range n.all() {
-		if child.field != "name" {
+		switch {
+		case child.is("jsx_attribute") && props != 0 && s.typed:
+			s.expecting(child.last(), s.member(props, child.first().text()))
+		case child.field != "name":
 			s.expr(child)
-		} else if child.is("member_expression") || capitalised(child.text()) { // not an HTML tag
-			s.call(refs.Use{Expr: s.path(child), Flags: refs.Spread}, 0, child.at())
+		case child.is("member_expression") || capitalised(child.text()): // not an HTML tag
+			props = s.parameterOf(s.call(refs.Use{Expr: s.path(child), Flags: refs.Spread}, 0, child.at()), 0)
 		}
 	}
 }
@@ -108,9 +130,7 @@ func (s *scriptReader) statement(n *node) {
 			s.children(n)
 		}
 	case "return_statement":
-		if v := s.expr(n.first()); s.Exprs[v].Op == refs.OpCall || n.first().is("this") {
-			s.returned = cmp.Or(s.returned, v)
-		}
+		s.returned = s.either(s.returned, s.value(s.expecting(n.first(), s.promised)))
 	case "statement_block", "switch_body", "for_statement", "for_in_statement", "catch_clause":
 		s.block(n)
 	case "if_statement", "while_statement", "do_statement", "switch_statement":
@@ -226,6 +246,8 @@ func (s *scriptReader) path(n *node) refs.ExprID {
 	switch {
 	case n.is("identifier", "shorthand_property_identifier", "type_identifier"):
 		return s.name(n.text())
+	case n.text() == "module.exports":
+		return s.name("exports")
 	case n.is("member_expression", "nested_identifier", "nested_type_identifier") && len(n.all()) > 1:
 		of := n.first()
 		if of.is("nested_identifier") {
@@ -238,8 +260,11 @@ func (s *scriptReader) path(n *node) refs.ExprID {
 
 func (s *scriptReader) assignment(n *node) refs.ExprID {
 	left, right := n.get("left"), n.get("right")
-	if s.bodies == 0 && s.commonJSExport(left, right) {
+	if s.bodies == 0 && (s.assignedFunction(n) || s.commonJSExport(left, right)) {
 		return 0
+	}
+	if isExports(left) || isExports(left.get("object")) {
+		s.export("", 0)
 	}
 	v := s.value(s.expr(right))
 	this, _ := s.local("this")
@@ -262,6 +287,9 @@ func (s *scriptReader) callExpr(n *node, flags refs.UseFlags) refs.ExprID {
 	if loaded, ok := s.loadedModule(function, arguments); ok {
 		return loaded
 	}
+	if s.assignedMethods(function, arguments) {
+		return 0
+	}
 	s.typ(n.get("type_arguments"))
 	u := refs.Use{Expr: s.path(function), Flags: flags}
 	if function.is("super") {
@@ -271,6 +299,10 @@ func (s *scriptReader) callExpr(n *node, flags refs.UseFlags) refs.ExprID {
 		u.Flags |= refs.Guarded
 	}
 	callee := s.Exprs[u.Expr]
+	if object := function.get("object"); !s.typed && callee.Op == refs.OpMember && object.is("identifier") {
+		callee.Arg = s.Named(refs.OpUnknown, 0, object.text())
+		u.Expr = s.Expr(callee)
+	}
 	if arguments.is("template_string") || callee.Op == refs.OpScope {
 		u.Flags |= refs.Spread
 	}
@@ -278,69 +310,13 @@ func (s *scriptReader) callExpr(n *node, flags refs.UseFlags) refs.ExprID {
 		if argument.is("spread_element") {
 			u.Flags |= refs.Spread
 		}
-		if i == 0 && argument.is("arrow_function") && callee.Op == refs.OpMember && elementCallbacks[s.Text(callee.Name)] {
-			s.function(argument, 0, s.element(s.value(callee.Of)))
-		} else {
-			s.expr(argument)
+		var expected refs.ExprID
+		if i == 0 && callee.Op == refs.OpMember && elementCallbacks[s.Text(callee.Name)] {
+			expected = s.functionOf(s.element(s.value(callee.Of)))
+		} else if s.typed && (isFunction(argument) || argument.is("object")) {
+			expected = s.parameterOf(s.Apply(refs.OpCall, u.Expr), i)
 		}
+		s.expecting(argument, expected)
 	}
 	return s.call(u, len(arguments.all()), cmp.Or(function.get("property"), function).at())
-}
-
-var (
-	scriptContainers = setOf("Array ReadonlyArray Set ReadonlySet Iterable Map ReadonlyMap Record WeakMap")
-	scriptWrappers   = setOf("Promise PromiseLike Readonly Partial Required NonNullable Awaited")
-)
-
-// typ reads a TypeScript type, and returns the one whose members a value of it has.
-func (s *scriptReader) typ(n *node) refs.ExprID {
-	if n == nil {
-		return 0
-	}
-	switch n.kind {
-	case "type_annotation", "parenthesized_type", "readonly_type", "constraint":
-		return s.typ(n.first())
-	case "type_identifier", "nested_type_identifier":
-		return s.use(refs.TypeUse, s.path(n), n.at())
-	case "this_type":
-		this, _ := s.local("this")
-		return this.expr
-	case "predefined_type":
-		if n.text() != "any" && n.text() != "unknown" {
-			return s.external()
-		}
-	case "array_type":
-		return s.list(s.typ(n.first()))
-	case "generic_type":
-		var last refs.ExprID
-		for _, argument := range n.get("type_arguments").all() {
-			last = s.typ(argument)
-		}
-		generic, name := s.typ(n.get("name")), n.get("name").text()
-		if scriptWrappers[name] {
-			return last
-		} else if scriptContainers[name] {
-			return s.list(last)
-		}
-		return generic
-	case "union_type":
-		left, right := s.typ(n.first()), s.typ(n.last())
-		if n.last().is("literal_type") {
-			return left
-		} else if n.first().is("literal_type") {
-			return right
-		}
-	case "function_type", "constructor_type", "method_signature", "call_signature", "construct_signature":
-		return s.Apply(refs.OpFunc, s.function(n, 0, 0).Type)
-	case "type_query":
-		return s.value(s.expr(n.first()))
-	case "infer_type", "mapped_type_clause":
-		s.bind(n.first().text(), 0)
-		s.typ(n.get("type"))
-	default:
-		for _, child := range n.all() {
-			s.typ(child)
-		}
-	}
-	return 0
 }

@@ -23,7 +23,7 @@ func (s *scriptReader) declaration(n *node, named func(string)) bool {
 			s.variable(declarator, n.has("var"), named)
 		}
 	case "function_declaration", "generator_function_declaration", "function_signature":
-		define(s.function(n, 0, 0))
+		define(s.constructorFunction(n))
 	case "class_declaration", "abstract_class_declaration":
 		define(s.class(n, name.text()))
 	case "interface_declaration":
@@ -97,10 +97,17 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 		s.declare(name.text(), name.at(), d)
 		named(name.text())
 	}
+	if targets, last := assignedChain(value); topLevel && name.is("identifier") && len(targets) > 0 && !slices.ContainsFunc(targets, func(t *node) bool { return !isExports(t) }) {
+		s.exportWhole(name) // var app = module.exports = value
+		value = last
+	}
 	declared := s.typ(annotation)
 	switch {
 	case topLevel && name.is("identifier") && isFunction(value):
-		d := s.function(value, 0, 0)
+		d := s.function(value, 0, declared)
+		if d.Type == 0 {
+			d.Type = s.Apply(refs.OpCall, declared)
+		}
 		if annotation != nil {
 			d.Flags |= refs.AnyArgs
 		}
@@ -114,7 +121,7 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 		s.object(value, name.text())
 		return
 	}
-	v := s.expr(value)
+	v := s.expecting(value, declared)
 	if annotation != nil {
 		v = declared
 	}
@@ -129,33 +136,6 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 			s.reassign(name.text(), v)
 		default:
 			s.reassign(name.text(), s.value(v))
-		}
-	})
-}
-
-func hasMethods(n *node) bool {
-	return n.is("object") && slices.ContainsFunc(n.all(), func(item *node) bool { return item.is("method_definition") || isFunction(item.get("value")) })
-}
-
-// object declares the members of a variable's object literal, as those of a class with the variable's name.
-func (s *scriptReader) object(n *node, name string) {
-	s.Decls = append(s.Decls, refs.Decl{Owner: s.Intern(s.owner), Name: s.Intern(name), Kind: refs.Type, Symbol: -1})
-	s.inside(name, func() {
-		this := s.value(s.Named(refs.OpScope, 0, s.owner))
-		for _, item := range n.all() {
-			key, value := cmp.Or(item.get("key"), item.get("name"), item), cmp.Or(item.get("value"), item)
-			switch {
-			case !key.is("property_identifier", "shorthand_property_identifier", "string"):
-				s.children(item)
-				s.declare("", 0, refs.Decl{Kind: refs.Base})
-			case isFunction(value) || item.is("method_definition") && !item.has("get") && !item.has("set"):
-				s.declare(unquoted(key), key.at(), s.function(value, this, 0))
-			default:
-				s.declare(unquoted(key), key.at(), refs.Decl{Kind: refs.Value, Type: s.expr(value)})
-			}
-		}
-		if !s.typed { // anybody may add to it
-			s.declare("", 0, refs.Decl{Kind: refs.Base})
 		}
 	})
 }
@@ -260,6 +240,9 @@ func (s *scriptReader) members(body *node, class refs.ExprID) {
 		case class == 0:
 		case member.is("index_signature"):
 			s.declare("", 0, refs.Decl{Kind: refs.Base})
+		case member.is("call_signature"):
+			d.Flags &^= refs.Abstract // no class can implement it
+			s.declare(refs.CallSignature, 0, d)
 		case name.text() == "constructor":
 			s.declare(refs.Constructor, name.at(), d)
 		case name != nil:
@@ -273,7 +256,7 @@ func (s *scriptReader) classMember(n *node, this refs.ExprID) (d refs.Decl) {
 	switch {
 	case n.get("parameters") != nil:
 		if d = s.function(n, this, 0); n.has("get") || n.has("set") {
-			d = refs.Decl{Kind: refs.Value, Type: d.Type, Branches: d.Branches}
+			d = refs.Decl{Kind: refs.Value, Type: s.Apply(refs.OpCall, s.Apply(refs.OpFunc, d.Type)), Branches: d.Branches}
 		} else if n.get("body") == nil && !n.has("?") {
 			d.Flags |= refs.Abstract
 		}
@@ -283,7 +266,10 @@ func (s *scriptReader) classMember(n *node, this refs.ExprID) (d refs.Decl) {
 		d = s.function(value, this, 0)
 	default:
 		d.Kind = refs.Value
-		s.body(func() { d.Type = cmp.Or(s.typ(n.get("type")), s.expr(value)) })
+		s.body(func() {
+			declared := s.typ(n.get("type"))
+			d.Type = cmp.Or(declared, s.expecting(value, declared))
+		})
 	}
 	for _, part := range n.all() {
 		if part.is("decorator") {

@@ -2,13 +2,14 @@ package extract
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
 
-// function reads any kind of function. Its first parameter gets first, if it has no type.
-func (s *scriptReader) function(n *node, this, first refs.ExprID) refs.Decl {
+// function reads any kind of function. Its parameters that have no type get those of the function type expected.
+func (s *scriptReader) function(n *node, this, expected refs.ExprID) refs.Decl {
 	defer s.closeScope(s.openScope())
 	if !n.is("arrow_function", "function_type") {
 		s.bind("this", this)
@@ -26,18 +27,26 @@ func (s *scriptReader) function(n *node, this, first refs.ExprID) refs.Decl {
 	})
 	d := refs.Decl{Kind: refs.Func}
 	var signature refs.Signature
-	outer := s.returned
+	var types []refs.ExprID
+	var repeated refs.ExprID
+	result := cmp.Or(n.get("return_type"), n.get("type"))
+	outer, call := *s, s.Apply(refs.OpCall, expected)
 	s.returned = 0
 	d.Branches = s.body(func() {
-		signature.Params = s.parameters(n, first)
-		if v := s.expr(body); s.Exprs[v].Op == refs.OpCall {
-			s.returned = v
+		signature.Params, types = s.parameters(n, call)
+		if d.Type, s.promised = s.typ(result), call; result != nil {
+			s.promised, signature.Results = d.Type, []string{typeText(result)}
+		}
+		if v := s.value(s.expecting(body, s.promised)); result == nil {
+			d.Type = s.either(s.returned, v)
 		}
 	})
-	d.Type, s.returned = s.returned, outer
-	if result := cmp.Or(n.get("return_type"), n.get("type")); result != nil {
-		d.Type = s.typ(result)
-		signature.Results = []string{typeText(result)}
+	s.returned, s.promised = outer.returned, outer.promised
+	if last := len(types) - 1; last >= 0 && signature.Params[last].Mode == refs.Variadic && types[last] != 0 {
+		repeated, types = s.Expr(refs.Expr{Op: refs.OpTuple, Name: s.Intern(refs.Repeated), Of: s.element(s.value(types[last]))}), types[:last]
+	}
+	if rest := s.prepend(types, repeated); rest != 0 {
+		d.Type = s.Expr(refs.Expr{Op: refs.OpTuple, Of: d.Type, Arg: rest})
 	}
 	if strings.Contains(body.text(), "arguments") {
 		d.Flags |= refs.AnyArgs
@@ -46,19 +55,30 @@ func (s *scriptReader) function(n *node, this, first refs.ExprID) refs.Decl {
 	return d
 }
 
+// prepend puts the types of parameters before a tuple. It leaves out those at the end that tell nothing.
+func (s *scriptReader) prepend(types []refs.ExprID, rest refs.ExprID) refs.ExprID {
+	for _, t := range slices.Backward(types) {
+		if rest != 0 || t != 0 && s.Exprs[t].Op != refs.OpExternal {
+			rest = s.Expr(refs.Expr{Op: refs.OpTuple, Of: t, Arg: rest})
+		}
+	}
+	return rest
+}
+
 func typeText(annotation *node) string { return strings.TrimLeft(annotation.text(), ": ") }
 
-func (s *scriptReader) parameters(function *node, first refs.ExprID) []refs.Param {
+// parameters binds those of a function, and returns their declared types. call is one of the function that it stands in for.
+func (s *scriptReader) parameters(function *node, call refs.ExprID) (params []refs.Param, types []refs.ExprID) {
 	list := function.get("parameters").all()
 	if only := function.get("parameter"); only != nil {
 		list = []*node{only}
 	}
-	var params []refs.Param
-	for i, n := range list {
+	for _, n := range list {
 		pattern := cmp.Or(n.get("pattern"), n)
-		t := s.typ(n.get("type"))
-		if s.expr(n.get("value")); i == 0 && n.get("type") == nil {
-			t = first
+		declared := s.typ(n.get("type"))
+		t := declared
+		if initial := s.expr(n.get("value")); n.get("type") == nil {
+			t = cmp.Or(s.parameterOf(call, len(params)), initial)
 		}
 		for _, part := range n.all() {
 			if part.is("decorator") {
@@ -84,9 +104,9 @@ func (s *scriptReader) parameters(function *node, first refs.ExprID) []refs.Para
 			!s.typed && s.bodies == 1 && param.Name != "" && toleratesUndefined(function.get("body"), param.Name):
 			param.Mode = refs.Optional
 		}
-		params = append(params, param)
+		params, types = append(params, param), append(types, declared)
 	}
-	return params
+	return params, types
 }
 
 // toleratesUndefined reports whether a JavaScript function tests a parameter

@@ -101,16 +101,23 @@ func (s *scriptReader) exportValue(name string, value *node, offset int) {
 	switch {
 	case isFunction(value) || value.is("method_definition"):
 		d = s.function(value, 0, 0)
-	case value.is("class") && s.topLevel():
-		s.declare(own, cmp.Or(value.get("name"), value).at(), s.class(value, own))
+	case value.is("class") && s.topLevel() && s.owner == "":
+		d = s.class(value, own)
+		d.Name, d.Symbol = s.Intern(own), int32(s.symbolAt(offset))
+		s.Decls = append(s.Decls, d)
 		s.export(name, s.name(own))
 		return
 	case value.is("identifier", "shorthand_property_identifier", "member_expression"):
 		s.export(name, s.use(refs.Import, s.path(value), value.at()))
 		return
+	case hasMethods(value) && s.topLevel() && name == "default":
+		d = refs.Decl{Kind: refs.Value, Type: s.Named(refs.OpScope, 0, name)}
+		s.object(value, name)
 	default:
-		s.export(name, s.expr(value))
-		return
+		if d = (refs.Decl{Kind: refs.Value, Type: s.expr(value)}); s.fromModule(d.Type) || s.owner != "" {
+			s.export(name, d.Type)
+			return
+		}
 	}
 	d.Owner, d.Name, d.Symbol = s.Intern(refs.Exports), s.Intern(name), int32(s.symbolAt(offset))
 	s.Decls = append(s.Decls, d)
@@ -140,9 +147,12 @@ func (s *scriptReader) exportWhole(value *node) {
 		s.exportValue("default", value, value.at())
 		if value.is("call_expression") && value.get("function").text() == "require" {
 			s.export("", s.expr(value))
-		} else {
-			s.export("", 0) // whatever members the value has
+			return
 		}
+		if value.is("identifier") {
+			s.export("", s.name(value.text()))
+		}
+		s.export("", 0) // whatever other members the value has
 		return
 	}
 	for _, item := range value.all() {

@@ -20,7 +20,10 @@ func Tree(language string, root cst.Node, file File) (table refs.Table) {
 	case "python":
 		(&pythonReader{collector: c, globals: map[string]bool{}}).expr(tree)
 	case "javascript", "typescript", "tsx":
-		(&scriptReader{collector: c, typed: language != "javascript"}).expr(tree)
+		s := &scriptReader{collector: c, typed: language != "javascript"}
+		if s.expr(tree); file.Markup != nil {
+			s.markup(file.Markup)
+		}
 	case "rust":
 		(&rustReader{collector: c}).items(tree)
 	case "java":

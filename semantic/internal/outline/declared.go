@@ -21,7 +21,7 @@ func (o *Outline) Declared() map[string]int {
 				}
 				walk(n.Children(), scope)
 			case n.Role == Group && !strings.HasPrefix(n.Key, "<preproc"):
-				walk(n.Children(), scope)
+				walk(n.Children(), join(scope, n.Owner))
 			case n.Role == Preamble:
 				counts[join(scope, n.Key)]++
 			case n.Role == Definition && !n.Repeatable && n.Kind != kindSection:
@@ -44,7 +44,7 @@ func (n *Node) countNames(counts map[string]int, scope string) {
 		counts[join(scope, n.Key)]++
 	}
 	for _, other := range n.Also {
-		counts[join(scope, other)]++
+		counts[join(join(scope, n.Owner), other)]++
 	}
 	if n.Kind == kindVariant && n.Value != "" {
 		counts["the value "+n.Value+" of "+scope]++

@@ -40,12 +40,13 @@ func (o *Outline) mendGo(mode parser.Mode, pass func(*Outline, GoFile)) bool {
 	literals := slices.DeleteFunc(slices.Clone(o.Literals()), func(s Span) bool {
 		return (o.Source[s.Start] == '"' || o.Source[s.Start] == '\'') && newlines(o.Source[s.Start:s.End]) > 0
 	})
-	unread := findUnread(o.Language, o.Source, literals, func(text []byte) verdict {
+	parts, _ := findUnread(o.Language, o.Source, literals, func(text []byte) verdict {
 		if _, err := parser.ParseFile(token.NewFileSet(), "", text, parser.SkipObjectResolution); err != nil {
 			return fails
 		}
 		return parses
-	}).spans(fails)
+	})
+	unread := parts.spans(fails)
 	parsed, err := parser.ParseFile(token.NewFileSet(), "", blanked(o.Source, unread), mode)
 	if err != nil {
 		return false

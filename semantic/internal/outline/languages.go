@@ -45,9 +45,10 @@ type Language struct {
 	// LineComment starts a comment. With "//", so does "/*".
 	LineComment string
 
-	files           string // extensions, and whole names
-	overloads       bool   // a function and a field may share a name
-	opensWithClause bool   // nothing parses without the first line of code
+	files              string // extensions, and whole names
+	overloads          bool   // a function and a field may share a name
+	opensWithClause    bool   // nothing parses without the first line of code
+	optionalSemicolons bool   // a line break may end a statement or a member
 
 	read    func(*Outline, Trees) bool // readTree, if there is a grammar
 	binding func() *sitter.Language
@@ -60,9 +61,9 @@ func table() []*Language {
 	return []*Language{
 		{Name: "go", files: ".go", read: readGo, LineComment: "//", opensWithClause: true},
 		{Name: "python", files: ".py .pyi .pyw", binding: python.GetLanguage, LineComment: "#", Indented: true, FileIsModule: true, Script: true, Self: "self."},
-		{Name: "typescript", files: ".ts .mts .cts", binding: typescript.GetLanguage, LineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "tsx", files: ".tsx", binding: tsx.GetLanguage, LineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
-		{Name: "javascript", files: ".js .jsx .mjs .cjs", binding: javascript.GetLanguage, LineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this."},
+		{Name: "typescript", files: ".ts .mts .cts", binding: typescript.GetLanguage, LineComment: "//", queries: "ecmascript typescript", FileIsModule: true, Shorthand: true, Script: true, Self: "this.", optionalSemicolons: true},
+		{Name: "tsx", files: ".tsx", binding: tsx.GetLanguage, LineComment: "//", queries: "ecmascript typescript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this.", optionalSemicolons: true},
+		{Name: "javascript", files: ".js .jsx .mjs .cjs", binding: javascript.GetLanguage, LineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this.", optionalSemicolons: true},
 		{Name: "rust", files: ".rs", binding: rust.GetLanguage, LineComment: "//", FileIsModule: true, Shorthand: true},
 		{Name: "java", files: ".java", binding: java.GetLanguage, LineComment: "//", overloads: true},
 		{Name: "c", files: ".c", binding: c.GetLanguage, LineComment: "//"},

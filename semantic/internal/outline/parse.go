@@ -46,7 +46,7 @@ func Parse(language *Language, src []byte, trees Trees) (o *Outline) {
 }
 
 func parse(language *Language, src []byte, trees Trees) *Outline {
-	if language == nil || len(src) > language.maxSize() || IsBinary(src) {
+	if language == nil || !language.Reads(src) {
 		return nil
 	}
 	size := len(src)
@@ -60,6 +60,9 @@ func parse(language *Language, src []byte, trees Trees) *Outline {
 	}
 	return o
 }
+
+// Reads reports whether a text is one that Parse would try: not binary, and not too large.
+func (l *Language) Reads(src []byte) bool { return len(src) <= l.maxSize() && !IsBinary(src) }
 
 func (l *Language) maxSize() int {
 	switch {
@@ -94,7 +97,11 @@ func (o *Outline) qualify() {
 	walk = func(nodes []*Node, scope string) {
 		for _, n := range nodes {
 			if n.Role != Definition {
-				walk(n.Children(), scope)
+				inner := scope
+				if n.Role == Group {
+					inner = join(scope, n.Owner)
+				}
+				walk(n.Children(), inner)
 				continue
 			}
 			name := join(join(scope, n.Owner), n.Name)
@@ -108,7 +115,7 @@ func (o *Outline) qualify() {
 				n.Qualified = Unique(taken, label)
 			}
 			for _, other := range n.Also {
-				n.AlsoQualified = append(n.AlsoQualified, Unique(taken, join(scope, other)))
+				n.AlsoQualified = append(n.AlsoQualified, Unique(taken, join(join(scope, n.Owner), other)))
 			}
 			walk(n.Children(), name)
 		}

@@ -181,7 +181,7 @@ func (r treeReader) describe(m *mark, whole Span) *Node {
 			node.Also = append(node.Also, text)
 		}
 	}
-	node.Owner, node.Value = squeeze(r.text(m.owner)), squeeze(r.text(m.value))
+	node.Owner, node.Value = strings.TrimSuffix(squeeze(r.text(m.owner)), ".prototype"), squeeze(r.text(m.value))
 	node.Binds = boundName(r.text(Span{m.binds.Start, min(m.binds.End, whole.End)}))
 	node.Key = join(node.Owner, node.Name)
 	var signature []string

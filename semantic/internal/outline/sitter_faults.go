@@ -1,6 +1,7 @@
 package outline
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,9 +77,12 @@ func (o *Outline) readAroundFaults(root cst.Node, pass func(*Outline, cst.Node))
 	}
 }
 
+// trialParses is how many times the budget of one parse all the trials of a search may cost.
+const trialParses = 3
+
 func (o *Outline) mendTree(pass func(*Outline, cst.Node)) bool {
-	language, budget := o.Language, parseBudget(o.Source)
-	unread := findUnread(language, o.Source, o.Literals(), func(text []byte) verdict {
+	language, budget := o.Language, trialParses*parseBudget(o.Source)
+	unread, text := findUnread(language, o.Source, o.Literals(), func(text []byte) verdict {
 		tree, cost := cst.Parse(language.grammar(), text, budget)
 		if budget -= min(cost, budget); tree == nil {
 			return fails
@@ -94,15 +98,17 @@ func (o *Outline) mendTree(pass func(*Outline, cst.Node)) bool {
 	})
 	// What the parser recovers from is left in if that harms nothing, as most of it is then read.
 	for _, spans := range slices.CompactFunc([][]Span{unread.spans(fails), unread.spans(recovers)}, slices.Equal) {
-		if len(spans) > 0 && o.readWithout(spans, pass) {
+		if o.readWithout(blanked(text, spans), spans, pass) {
 			return true
 		}
 	}
 	return false
 }
 
-func (o *Outline) readWithout(unread []Span, pass func(*Outline, cst.Node)) bool {
-	text := blanked(o.Source, unread)
+func (o *Outline) readWithout(text []byte, unread []Span, pass func(*Outline, cst.Node)) bool {
+	if bytes.Equal(text, o.Source) {
+		return false
+	}
 	tree, _ := cst.Parse(o.Language.grammar(), text, parseBudget(text))
 	if tree == nil {
 		return false

@@ -12,6 +12,7 @@ import (
 // The search may parse so many bytes for each of the file's, and some more. A parse counts for at least leastTrial.
 const (
 	trialBytesPerByte, spareTrialBytes = 8, 64 << 10
+	groupSize                          = 1 << 10
 	leastTrial                         = 256
 )
 
@@ -43,21 +44,22 @@ func (parts unreadParts) spans(atBest verdict) (spans []Span) {
 
 type unreadSearch struct {
 	*layout
+	text   []byte // the source, with any semicolons that it needs
 	try    func(text []byte) verdict
 	budget int
 	unread unreadParts
 }
 
-// findUnread returns, in order, the stanzas that keep a text from parsing.
-func findUnread(language *Language, src []byte, literals []Span, try func([]byte) verdict) unreadParts {
-	s := unreadSearch{layout: layoutOf(language, src, literals), try: try, budget: trialBytesPerByte*len(src) + spareTrialBytes}
+// findUnread returns, in order, the stanzas that keep a text from parsing, and the text in which to blank them out.
+func findUnread(language *Language, src []byte, literals []Span, try func([]byte) verdict) (unreadParts, []byte) {
+	s := unreadSearch{layout: layoutOf(language, src, literals), text: bytes.Clone(src), try: try, budget: trialBytesPerByte*len(src) + spareTrialBytes}
 	var frame []int
 	stanzas := s.root.inner
 	if language.opensWithClause && len(stanzas) > 0 {
 		frame, stanzas = []int{0}, stanzas[1:]
 	}
 	s.search(frame, stanzas)
-	return s.unread
+	return s.unread, s.text
 }
 
 func blanked(src []byte, spans []Span) []byte {
@@ -93,14 +95,14 @@ func (s *unreadSearch) search(frame []int, stanzas []*stanza) (found bool) {
 // blame narrows down neighbours that each fail alone. They may be the halves of one
 // declaration, or need the stanza before them, as an enum's methods need its constants.
 func (s *unreadSearch) blame(frame []int, siblings, neighbours []*stanza) (found bool) {
-	if len(neighbours) > 1 {
-		if at, _ := slices.BinarySearchFunc(siblings, neighbours[0].first, func(b *stanza, line int) int { return b.first - line }); at > 0 {
-			frame = linesOf(frame, siblings[at-1:at])
-		}
-		if s.trial(frame, neighbours) == parses {
+	at, _ := slices.BinarySearchFunc(siblings, neighbours[0].first, func(b *stanza, line int) int { return b.first - line })
+	if wider := linesOf(frame, siblings[max(at-1, 0):at]); at > 0 || len(neighbours) > 1 {
+		if s.trial(wider, neighbours) == parses {
 			return false
 		}
-		neighbours = s.failingAlone(frame, neighbours)
+		if len(neighbours) > 1 {
+			frame, neighbours = wider, s.failingAlone(wider, neighbours)
+		}
 	}
 	for _, b := range neighbours {
 		s.narrow(frame, b)
@@ -108,19 +110,26 @@ func (s *unreadSearch) blame(frame []int, siblings, neighbours []*stanza) (found
 	return len(neighbours) > 0
 }
 
+// failingAlone tries small stanzas in groups first.
 func (s *unreadSearch) failingAlone(frame []int, stanzas []*stanza) (failing []*stanza) {
-	if len(stanzas) <= 1 {
-		return stanzas
-	}
-	for half := range slices.Chunk(stanzas, (len(stanzas)+1)/2) {
-		if s.trial(frame, half) != parses {
-			failing = append(failing, s.failingAlone(frame, half)...)
+	for len(stanzas) > 0 {
+		count := 1
+		for count < len(stanzas) && s.lines[stanzas[count].last].End-s.lines[stanzas[0].first].Start < groupSize {
+			count++
 		}
+		if group := stanzas[:count]; s.trial(frame, group) != parses {
+			for i := range group {
+				if count == 1 || s.trial(frame, group[i:i+1]) != parses {
+					failing = append(failing, group[i])
+				}
+			}
+		}
+		stanzas = stanzas[count:]
 	}
 	return failing
 }
 
-// narrow gives up a whole stanza only if its own lines do not parse.
+// narrow gives up a whole stanza only if its own lines do not parse, or nothing within it is the cause.
 func (s *unreadSearch) narrow(frame []int, b *stanza) {
 	if len(b.inner) > 0 && s.budget > 0 {
 		shell := slices.Clone(frame)
@@ -129,11 +138,43 @@ func (s *unreadSearch) narrow(frame []int, b *stanza) {
 				shell = append(shell, i)
 			}
 		}
-		if s.trial(shell, nil) == parses && s.search(shell, b.inner) {
+		body := len(b.inner) - 1
+		for body > 0 && b.inner[body-1].last+1 == b.inner[body].first {
+			body--
+		}
+		inner, stands := b.inner, s.trial(shell, nil) == parses
+		if !stands && body > 0 { // a list in its first lines may not be empty
+			shell, inner = linesOf(shell, inner[:body]), inner[body:]
+			stands = s.trial(shell, nil) == parses
+		}
+		if stands && (s.separate(shell, inner) || s.search(shell, inner)) {
 			return
 		}
 	}
 	s.unread = append(s.unread, unreadPart{s.span(b.first, b.last), s.trial(frame, []*stanza{b})})
+}
+
+// separate puts semicolons in the indentation between stanzas, and keeps them if the
+// stanzas then parse: where semicolons are optional, a grammar may miss the end of one.
+func (s *unreadSearch) separate(frame []int, stanzas []*stanza) bool {
+	if !s.language.optionalSemicolons || len(stanzas) < 2 {
+		return false
+	}
+	whole := s.span(stanzas[0].first, stanzas[len(stanzas)-1].last)
+	before := bytes.Clone(s.text[whole.Start:whole.End])
+	inBraces := false
+	for i, b := range stanzas {
+		if i == 0 || stanzas[i-1].last+1 < b.first {
+			inBraces = s.text[s.lines[b.first-1].End-1] == '{'
+		} else if at := s.lines[b.first].Start - 1; inBraces && s.text[at] != '\n' {
+			s.text[at] = ';'
+		}
+	}
+	if s.trial(frame, stanzas) == parses {
+		return true
+	}
+	copy(s.text[whole.Start:], before)
+	return false
 }
 
 // trial parses some stanzas within a frame. Once the budget is spent, all fail.
@@ -143,7 +184,7 @@ func (s *unreadSearch) trial(frame []int, stanzas []*stanza) verdict {
 	}
 	var text []byte
 	for _, i := range linesOf(frame, stanzas) {
-		text = append(append(text, s.src[LineStart(s.src, s.lines[i].Start):s.lines[i].End]...), '\n')
+		text = append(append(text, s.text[LineStart(s.src, s.lines[i].Start):s.lines[i].End]...), '\n')
 	}
 	s.budget -= max(len(text), leastTrial)
 	return s.try(text)

@@ -27,7 +27,7 @@ const (
 	OpName        // Name, looked up from the scope Of outwards
 	OpScope       // the type or namespace of this file whose path is Name
 	OpModule      // the module that the import text Name means
-	OpMember      // Of.Name
+	OpMember      // Of.Name. The Name of Arg, if any, is how the text spells Of
 	OpField       // the key Name in a literal of type Of
 	OpCall        // the first result of calling Of
 	OpResult      // result number Arg of the call Of; Arg is a count, not an expression
@@ -42,6 +42,13 @@ const (
 	opCount
 )
 
+// The names that give an OpTuple another meaning. They are no operations of their own, so that every build can decode them.
+const (
+	Either    = "|" // the type Of or the type Arg
+	Repeated  = "*" // any number of Of, at the end of a tuple
+	HasMember = "." // before a name: an object type that has that member, of type Of, and those of Arg
+)
+
 // Expr is one node of a file's expressions, which share their operands.
 type Expr struct {
 	Name    NameID
@@ -54,7 +61,7 @@ type DeclKind uint8
 
 // The kinds of declaration. The last three have no name.
 const (
-	Func      DeclKind = iota // Type is its result
+	Func      DeclKind = iota // Type is its result; in TypeScript, a tuple of that and its parameters
 	Value                     // a variable, constant or field of type Type
 	Type                      // a struct, class or enum, or a Go type defined as Type
 	Interface                 // an interface or a trait
@@ -85,12 +92,13 @@ const (
 
 // Owners and names that no language can spell.
 const (
-	Exports      = "<exports>"  // the owner of a JavaScript module's exports
-	Constructor  = "<init>"     // the name of a constructor
-	CommonJS     = "<commonjs>" // exported by a file that assigns to module.exports
-	FixtureScope = "<fixture>"  // the scope from which a pytest parameter is looked up
-	Unread       = "<unread>"   // the owner of the names that text which did not parse may declare
-	AllListed    = "<listed>"   // among those if it can declare no others
+	Exports       = "<exports>"  // the owner of a JavaScript module's exports
+	Constructor   = "<init>"     // the name of a constructor
+	CallSignature = "<call>"     // the member that describes a call of an instance
+	CommonJS      = "<commonjs>" // exported by a file that assigns to module.exports
+	FixtureScope  = "<fixture>"  // the scope from which a pytest parameter is looked up
+	Unread        = "<unread>"   // the owner of the names that text which did not parse may declare
+	AllListed     = "<listed>"   // among those if it can declare no others
 )
 
 // Decl is a declaration outside any function body.

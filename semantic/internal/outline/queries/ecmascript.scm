@@ -26,20 +26,51 @@
 (lexical_declaration . (variable_declarator value: [(arrow_function) (function_expression)])) @function
 (variable_declaration . (variable_declarator value: [(arrow_function) (function_expression)])) @function
 
-; CommonJS exports, and methods on a prototype.
+; An object that has functions is an API, and not only data.
+(lexical_declaration . (variable_declarator name: (identifier)
+  value: (object [(method_definition) (pair value: [(arrow_function) (function_expression)])]) @entries) .) @about
+(variable_declaration . (variable_declarator name: (identifier)
+  value: (object [(method_definition) (pair value: [(arrow_function) (function_expression)])]) @entries) .) @about
+
+; CommonJS exports.
 ((expression_statement (assignment_expression left: (member_expression object: (_) @_object property: (_) @name))) @variable
   (#match? @_object "^(module|exports|module\\.exports)$"))
 ((expression_statement (assignment_expression left: (member_expression object: (_) @_object)
-    right: [(arrow_function) (function_expression)])) @function
+    right: [(arrow_function) (function_expression) (generator_function)])) @function
+  (#match? @_object "^(module|exports|module\\.exports)$"))
+((expression_statement (assignment_expression left: (member_expression object: (_) @_object)
+    right: (class body: (_) @members))) @class
   (#match? @_object "^(module|exports|module\\.exports)$"))
 ((expression_statement (assignment_expression left: (_) @_target right: (object) @entries)) @about
   (#match? @_target "^module\\.exports$"))
-((expression_statement (assignment_expression
-    left: (member_expression object: (member_expression object: (_) @owner property: (_) @_prototype) property: (_) @name))) @function
-  (#match? @_prototype "^prototype$"))
-(export_statement value: (object (pair key: (_) @name) @field))
+((expression_statement (assignment_expression left: (identifier) @name right: (assignment_expression
+    right: [(arrow_function) (function_expression) (generator_function)]))) @function
+  (#match? @name "^exports$"))
+
+; Functions that are assigned to a property, under one name or two, and all that is put on a prototype.
+((expression_statement (assignment_expression left: (member_expression object: (_) @owner property: (_) @name)
+    right: [(arrow_function) (function_expression) (generator_function)])) @function
+  (#match? @owner "^[\\w$.]+$") (#not-match? @owner "^(module|exports|module\\.exports|this(\\..*)?)$"))
+((expression_statement (assignment_expression left: (member_expression object: (_) @owner property: (_) @name)
+    right: (assignment_expression left: (member_expression property: (_) @name)
+      right: [(arrow_function) (function_expression) (generator_function)]))) @function
+  (#match? @owner "^[\\w$.]+$") (#not-match? @owner "^(module|exports|module\\.exports|this(\\..*)?)$"))
+((expression_statement (assignment_expression left: (member_expression object: (_) @_object)
+    right: (assignment_expression left: (member_expression property: (_) @name)
+      right: [(arrow_function) (function_expression) (generator_function)]))) @function
+  (#match? @_object "^(module|exports|module\\.exports)$"))
+((expression_statement (assignment_expression left: (member_expression object: (_) @owner property: (_) @name))) @function
+  (#match? @owner "\\.prototype$"))
+((expression_statement (assignment_expression left: (member_expression) @owner right: (object) @entries)) @group
+  (#match? @owner "^[\\w$.]+\\.prototype$"))
+((expression_statement (call_expression function: (_) @_call arguments: (arguments . (_) @owner .
+    (object [(method_definition) (pair value: [(arrow_function) (function_expression)])]) @entries .))) @group @ordered
+  (#match? @_call "^Object\\.assign$") (#match? @owner "^[\\w$.]+$") (#not-match? @owner "^(exports|module\\.exports|this)$"))
+
+(pair key: (_) @name) @field
+(pair value: [(arrow_function) (function_expression) (generator_function)]) @function
+(variable_declarator value: (object (shorthand_property_identifier) @name @field))
 (export_statement value: (object (shorthand_property_identifier) @name @field))
-(assignment_expression right: (object (pair key: (_) @name) @field))
 (assignment_expression right: (object (shorthand_property_identifier) @name @item))
 
 ((expression_statement (call_expression function: (_) @_call arguments: (arguments . [(string) (template_string)] @name))) @test
