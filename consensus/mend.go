@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -182,6 +183,17 @@ func (n *Node) MendLog() error {
 		n.mends.Add(1)
 	}
 	return err
+}
+
+// MendStopped builds a damaged machine anew from the snapshot and the log in dir, as far as it had got. It sets nothing aside.
+func MendStopped(dir string, machine Mendable, logger *slog.Logger) error {
+	n := newNode(Config{Dir: dir, Machine: machine, Logger: logger})
+	n.applier = newApplier(n.ctx, machine, n.fail)
+	err := n.openLog()
+	if err == nil {
+		err = n.mendMachine()
+	}
+	return errors.Join(err, n.stop())
 }
 
 // VerifyStopped is VerifyLog for a node that is not running. It also finds what the next start would.

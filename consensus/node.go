@@ -33,7 +33,7 @@ type Node struct {
 	close   func() error
 
 	store     *logstore.Store
-	snapshots *raft.FileSnapshotStore
+	snapshots snapshotStore
 	applier   *applier
 	streams   *streamLayer
 	transport *transport
@@ -50,6 +50,8 @@ type Node struct {
 	running atomic.Bool
 	// lostLog is set until the node has back all that it may have acknowledged.
 	lostLog atomic.Bool
+	// snapshotDamaged is set when the newest snapshot could not be sent, until there is a newer one.
+	snapshotDamaged atomic.Bool
 	// unmended is why the last try at mending the machine failed.
 	unmended atomic.Pointer[error]
 	mends    atomic.Uint64

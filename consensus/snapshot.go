@@ -7,14 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 const (
@@ -128,18 +125,19 @@ func readSnapshotHeader(from io.Reader) (header snapshotHeader, err error) {
 }
 
 func (n *Node) openSnapshots() (err error) {
-	n.snapshots, err = raft.NewFileSnapshotStoreWithLogger(n.config.Dir, 1, raftLogger(n.log))
+	folder := filepath.Join(n.config.Dir, "snapshots")
+	n.snapshots.dir = folder
+	n.snapshots.FileSnapshotStore, err = raft.NewFileSnapshotStoreWithLogger(n.config.Dir, 1, raftLogger(n.log))
 	if err != nil {
 		return err
 	}
-	folder := filepath.Join(n.config.Dir, "snapshots")
 	files, err := os.ReadDir(folder)
 	for _, file := range files {
 		if filepath.Ext(file.Name()) == ".tmp" { // cut short by a crash
 			err = errors.Join(err, os.RemoveAll(filepath.Join(folder, file.Name())))
 		}
 	}
-	if err != nil {
+	if err = errors.Join(err, n.snapshots.checkAll()); err != nil {
 		return err
 	}
 
@@ -153,11 +151,8 @@ func (n *Node) openSnapshots() (err error) {
 // readSnapshot passes on a snapshot once the whole file has been checked.
 func (n *Node) readSnapshot(id string, read func(io.ReadCloser) error) error {
 	_, content, err := n.snapshots.Open(id)
-	if _, refused := errors.AsType[*fs.PathError](err); refused && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
 	if err != nil {
-		return fmt.Errorf("%s %w: %w", filepath.Join(n.config.Dir, "snapshots", id), badgerdb.ErrDamaged, err)
+		return err
 	}
 	defer content.Close()
 	return read(content)
@@ -231,7 +226,7 @@ func (n *Node) takeSnapshots() {
 		}
 
 		var err error
-		if written-covered >= n.snapshotDueAt(newest.Size, quiet) {
+		if n.snapshotDamaged.Swap(false) || written-covered >= n.snapshotDueAt(newest.Size, quiet) {
 			if err = n.takeSnapshot(); err == nil {
 				covered, reclaimed = written, false
 				newest, err = n.newestSnapshot()

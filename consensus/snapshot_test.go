@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 func smallSnapshots(config *Config) { config.snapshotBytes = 64 << 10 }
@@ -153,4 +156,42 @@ func TestNewClusterStartsFromAnExistingState(t *testing.T) {
 		c.add(false).propose(t, fmt.Append(nil, i))
 	}
 	c.awaitAgreement(4)
+}
+
+func (m *member) snapshotFile(name string) string {
+	return must(filepath.Glob(filepath.Join(m.dir, "raft", "snapshots", "*[0-9]", name)))[0]
+}
+
+func TestLeaderReplacesADamagedSnapshotThatAFollowerNeeds(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1, nil)
+	leader := c.members[0]
+	leader.propose(t, []byte("first"))
+	leader.propose(t, []byte("second"))
+	if err := errors.Join(leader.snapshotKeeping(1), os.Truncate(leader.snapshotFile("state.bin"), 20)); err != nil {
+		t.Fatal(err)
+	}
+	c.add(true)
+	c.awaitAgreement(2)
+}
+
+func TestChangedDescriptionOfASnapshotIsFound(t *testing.T) {
+	t.Parallel()
+	m := newCluster(t, 1, nil).members[0]
+	m.propose(t, []byte("kept"))
+	if err := m.takeSnapshot(); err != nil {
+		t.Fatal(err)
+	}
+	m.crash()
+	file := m.snapshotFile("meta.json")
+	sound := string(must(os.ReadFile(file)))
+	for _, change := range [][2]string{{"", ""}, {`"Suffrage":0`, `"Suffrage":1`}, {`"Term":`, `"Term":1`}, {`"Size":`, `"Size":1`}, {"{", "z"}} {
+		if err := os.WriteFile(file, []byte(strings.Replace(sound, change[0], change[1], 1)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		err := VerifyStopped(filepath.Join(m.dir, "raft"), m.ledger, false, badgerdb.Unpaced)
+		if errors.Is(err, badgerdb.ErrDamaged) != (change[0] != "") {
+			t.Errorf("with %q for %q: %v", change[1], change[0], err)
+		}
+	}
 }

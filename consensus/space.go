@@ -3,6 +3,7 @@ package consensus
 import (
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
-// Badger maps its files into memory, so a full disk kills the process instead of failing a write.
+// Badger maps its files into memory, so a full disk stops the process instead of failing a write.
 // There are therefore two floors. Below MinFreeBytes a node takes no new proposals, and gives up leadership
 // if it can. Below half of that it also stores nothing from the leader, and falls behind until there is room.
 // If another program takes even that, the stores refuse to write, and Raft and Apply wait as for a slow disk.
@@ -104,6 +105,17 @@ func (s guardedSnapshots) Create(version raft.SnapshotVersion, index, term uint6
 		return nil, err
 	}
 	return &guardedSink{SnapshotSink: sink, node: s.node}, nil
+}
+
+// Open has a damaged snapshot replaced now. A follower that needs it would otherwise wait for the scrub.
+func (s guardedSnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, content, err := s.SnapshotStore.Open(id)
+	if errors.Is(err, badgerdb.ErrDamaged) {
+		if newest, _ := s.node.newestSnapshot(); newest.ID == id { // or else it was being deleted
+			s.node.snapshotDamaged.Store(true)
+		}
+	}
+	return meta, content, err
 }
 
 type guardedSink struct {

@@ -125,6 +125,8 @@ var importRules = []importRule{
 		"internal/atomicfile internal/notify"},
 	{"mesh/agh", "Takes its network as an interface, and knows nothing of code.",
 		"envelope internal/cache internal/notify mesh/agh/internal/store mesh/agh/internal/stream"},
+	{"mesh/agh/internal/store", "Stores records, whatever they mean.",
+		"internal/badgerdb"},
 	{"mesh/agh/internal/stream", "A wire format, with no node behind it.",
 		"envelope"},
 	{"mesh/natsbridge", "Moves envelopes unchanged, and knows no peers.",
@@ -156,7 +158,7 @@ var importRules = []importRule{
 // leaves import nothing from this module, so that any package can use them without taking on more.
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
-	landing/schedule mesh/agh/internal/store node/api node/api/dkod/v1 patch plan/checklist policy/strictyaml
+	landing/schedule node/api node/api/dkod/v1 patch plan/checklist policy/strictyaml
 	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
 	verify/internal/findings verify/internal/folder hosttools sandbox`
 

@@ -16,7 +16,7 @@ func BenchmarkStorageChecks(b *testing.B) {
 		{"internal/badgerdb/record.go", regexp.MustCompile(`ExpiresAt: checksum\(key, value\)`), ""},
 		{"internal/badgerdb/mark.go", regexp.MustCompile(`_ = m.write\(\)`), ""},
 		{"internal/badgerdb/open.go", regexp.MustCompile(`txn.SetEntry\(witness\)`), "error(nil)"},
-		{"internal/badgerdb/room.go", regexp.MustCompile(`free := FreeBytes\(dir\)`), "free := int64(ampleRoom)"},
+		{"internal/badgerdb/room.go", regexp.MustCompile(`free := freeBytes\(dir\)`), "free := int64(ampleRoom)"},
 		{"node/internal/gitobj/object.go", regexp.MustCompile(`sum := sha1.New\(\)`), "if true { return true }; $0"},
 	})
 	source := goSource(b, "net")

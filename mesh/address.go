@@ -12,6 +12,8 @@ import (
 
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/agentmesh/agentmesh/internal/atomicfile"
 )
 
 // dialAddress turns HOST:PORT into libp2p's form. A host name is looked up at each dial.
@@ -65,7 +67,7 @@ func (h *Host) listen(config Config) (*net.TCPAddr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return bound, os.WriteFile(config.PortFile, fmt.Appendln(nil, bound.Port), 0o600)
+	return bound, atomicfile.Write(config.PortFile, fmt.Appendln(nil, bound.Port), 0o600)
 }
 
 func (h *Host) bind(want *net.TCPAddr) (*net.TCPAddr, error) {

@@ -50,7 +50,7 @@ func parseKey(text []byte) (Key, error) {
 		return Key{}, damaged
 	}
 	if string(fields[0]) != keyFormat {
-		return Key{}, fmt.Errorf("its format is %.40q, and this build reads only %q", fields[0], keyFormat)
+		return Key{}, fmt.Errorf("its format is %.40q, and this build reads only %q. If no later build wrote it, %w", fields[0], keyFormat, damaged)
 	}
 	raw, err := base64.StdEncoding.DecodeString(string(fields[1]))
 	if err != nil {
@@ -58,6 +58,11 @@ func parseKey(text []byte) (Key, error) {
 	}
 	private, err := crypto.UnmarshalPrivateKey(raw)
 	if err != nil {
+		return Key{}, damaged
+	}
+	// The file holds both halves of the key, so either shows a change in the other.
+	signature, err := private.Sign(raw)
+	if matches, _ := private.GetPublic().Verify(raw, signature); err != nil || !matches {
 		return Key{}, damaged
 	}
 	id, err := peer.IDFromPrivateKey(private)

@@ -17,6 +17,7 @@ import (
 	"github.com/agentmesh/agentmesh/e2e/nodetest"
 	"github.com/agentmesh/agentmesh/node"
 	"github.com/agentmesh/agentmesh/node/client"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 )
 
 // The stores' files, below the data folder.
@@ -188,6 +189,8 @@ func TestDamageUnderARunningNodeIsNeverServedOrBackedUp(t *testing.T) {
 	n.flip(raftTables, two[:20])
 	_, err = operator.Backup(t.Context(), io.Discard)
 	wantCode(t, err, codes.FailedPrecondition, "object", "cannot mend")
+	_, err = a.Read(t.Context(), "two.txt")
+	wantCode(t, err, codes.Unavailable, "object "+gitobj.BlobHash([]byte(two)).String(), "agentmesh restore")
 	findings, err := operator.Diagnose(t.Context())
 	check(t, err)
 	wantText(t, fmt.Sprint(findings), "cannot be mended", "agentmesh restore")
@@ -261,4 +264,78 @@ func TestSessionLandsWholeOrIsRefusedWithTheCause(t *testing.T) {
 	wantSame(t, "the file", attached().MustRead("2.txt"), "the text of file 2")
 	check(t, attached().Close(t.Context()))
 	n.LandNote("afterwards")
+}
+
+func TestWorkFolderKeepsItsEditsWhenItsSessionIsDamaged(t *testing.T) {
+	t.Parallel()
+	n := startProject(t, map[string]string{policyPath: structural, "old.txt": "old\n"})
+	f := n.folder(t, "author")
+	f.write("first.txt", "sent before the damage\n")
+	f.look()
+	f.write("old.txt", "the edit that the node loses\n")
+	f.look()
+	n.kill()
+	n.flip(localLogs, "the edit that the node loses")
+	n.start()
+	f.write("last.txt", "made afterwards\n")
+	f.land()
+	for _, name := range []string{"first.txt", "old.txt", "last.txt"} {
+		wantSame(t, name, n.atHead(name), f.read(name))
+	}
+	wantText(t, f.read("old.txt"), "the edit that the node loses")
+}
+
+func TestMemberThatLostItsStateAndItsRosterDoesNotGoOnAlone(t *testing.T) {
+	t.Parallel()
+	text := noise(3)
+	first := startProject(t, map[string]string{policyPath: structural, "a.txt": text})
+	damaged := startNode(t, node.Config{Join: first.invite()})
+	damaged.config.Join = ""
+	harm := func(version string, stores ...string) {
+		nodetest.AgreeOn(version, first.Node, damaged.Node)
+		damaged.halt()
+		for _, files := range stores {
+			damaged.flip(files, text[:20])
+		}
+		check(t, os.Remove(filepath.Join(damaged.Dir, "cluster.json")))
+	}
+	harm("v1", stateTables)
+	damaged.start()
+	damaged.LandNote("seen-by-both")
+
+	harm("v2", stateTables, raftTables)
+	for range 2 {
+		_, err := node.Start(t.Context(), damaged.config)
+		wantText(t, fmt.Sprint(err), "cannot be built anew", "`agentmesh remove` it on another member")
+	}
+}
+
+func TestDamagedSmallFileIsMadeAgainOrNamed(t *testing.T) {
+	t.Parallel()
+	n := startProject(t, map[string]string{policyPath: structural})
+	n.LandNote("kept")
+	n.halt()
+	for name, harm := range map[string]func([]byte) []byte{
+		"FORMAT":       func([]byte) []byte { return nil },
+		"cluster.json": func(text []byte) []byte { return bytes.Replace(text, []byte(`"peers"`), []byte(`"peerq"`), 1) },
+		"node.key":     func(text []byte) []byte { return slices.Concat(text[:40], text[41:50], text[40:41], text[50:]) },
+	} {
+		file := filepath.Join(n.Dir, name)
+		sound, err := os.ReadFile(file)
+		check(t, errors.Join(err, os.WriteFile(file, harm(sound), 0o600)))
+		_, err = node.Start(t.Context(), n.config)
+		wantText(t, fmt.Sprint(err), name, "damaged")
+		check(t, os.WriteFile(file, sound, 0o600))
+	}
+
+	for _, current := range []string{"", "3\n"} {
+		nodetest.WriteFiles(t, n.Dir, map[string]string{"state/CURRENT": current, "admin.token": "amt_A"})
+		wantSame(t, "the damage", n.damageOf(), "")
+	}
+	n.start()
+	wantSame(t, "the file", n.atHead("kept.txt"), "kept\n")
+	_, err := n.WithToken(t, "amt_A").Status(t.Context())
+	wantCode(t, err, codes.Unauthenticated)
+	_, err = n.Open(client.AdminToken).Diagnose(t.Context())
+	check(t, err)
 }

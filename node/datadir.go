@@ -89,7 +89,11 @@ func (d *dataDir) checkFormat() (isNew bool, err error) {
 		return true, nil
 	}
 	if version := strings.TrimSpace(string(text)); err == nil && version != strconv.Itoa(dataFormat) {
-		return false, fmt.Errorf("the data folder %s has format version %.40s, and this build reads version %d: upgrade agentmesh", d.root, version, dataFormat)
+		if _, err := strconv.ParseUint(version, 10, 32); err != nil {
+			return false, fmt.Errorf("%s is damaged: it must hold the folder's format version, which for this build is %d", d.path(formatFile), dataFormat)
+		}
+		return false, fmt.Errorf("the data folder %s has format version %s, and this build reads version %d: upgrade agentmesh. "+
+			"If no other build has run there, its %s file is damaged, and must hold %[3]d", d.root, version, dataFormat, formatFile)
 	}
 	return false, err
 }

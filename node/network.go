@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/envelope"
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/mesh"
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/mesh/natsbridge"
@@ -60,6 +61,7 @@ func (p *parts) startNetwork(local *disk.DB) (err error) {
 		DB:                local.DB.DB,
 		Writing:           local.Writing(),
 		CheckRoom:         func() error { return p.floor().WithRoom(local.CheckRoom) },
+		Commit:            local.AcknowledgeTxn,
 		Host:              p.host,
 		Channels:          p.host.Gossip(mesh.Guest),
 		Members:           p.host.Gossip(mesh.Member),
@@ -111,7 +113,8 @@ func (p *parts) followCodebases(ctx context.Context) error {
 	const pause = 100 * time.Millisecond // so that a busy log is not scanned per entry
 	for ctx.Err() == nil {
 		changed := p.store.Changed()
-		if err := p.followEach(); err != nil {
+		// Damage is being mended, and the state changes when that is done.
+		if err := p.followEach(); err != nil && !errors.Is(err, badgerdb.ErrDamaged) {
 			return err
 		}
 		select {

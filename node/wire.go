@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/mesh"
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/client"
@@ -80,6 +81,8 @@ func (p *parts) claim(context.Context) (err error) {
 	}
 	p.onClose(p.dir.Close)
 	p.onClose(p.unfound)
+	stopOutlasting := p.floor().OutlastFullDisk()
+	p.onClose(func() error { stopOutlasting(); return nil })
 	if err := p.checkRoomToStart(); err != nil {
 		return err
 	}
@@ -155,7 +158,10 @@ func (p *parts) openReplica() (err error) {
 		return err
 	}
 	p.onClose(p.store.Close)
-	forgot := p.cluster.Forgot(p.store)
+	forgot, err := p.hasForgottenItsCluster()
+	if err != nil {
+		return err
+	}
 	p.raft, err = consensus.Open(consensus.Config{
 		Dir:          p.dir.path(raftDir),
 		ID:           p.host.ID(),
@@ -178,6 +184,22 @@ func (p *parts) openReplica() (err error) {
 	p.onClose(p.raft.Close)
 	p.log = p.raft.Propose
 	return nil
+}
+
+// hasForgottenItsCluster mends the state first if only that can tell. A member that took itself to be alone
+// would apply entries that were never committed, or begin a log of its own.
+func (p *parts) hasForgottenItsCluster() (bool, error) {
+	forgot, damage := p.cluster.Forgot(p.store), p.store.Damage()
+	if damage == nil || !p.cluster.Founding() {
+		return forgot, nil
+	}
+	if err := consensus.MendStopped(p.dir.path(raftDir), p.store, p.cfg.Logger); errors.Is(err, badgerdb.ErrDamaged) {
+		return false, fmt.Errorf("%w, and it cannot be built anew: %w. Nothing is left that names this node's cluster. `agentmesh remove` it on "+
+			"another member and join again with an empty data folder or, if there is none, `agentmesh restore` a backup", damage, err)
+	} else if err != nil {
+		return false, err
+	}
+	return p.cluster.Forgot(p.store), nil
 }
 
 func (p *parts) floor() disk.Floor {

@@ -181,3 +181,58 @@ func TestDamageThatBadgerHidesIsFoundAtTheRead(t *testing.T) {
 		t.Errorf("the store passes: %v", err)
 	}
 }
+
+func TestCutManifestIsFoundBehindLaterWrites(t *testing.T) {
+	db := filled(t)
+	flushing := killed(t, db)
+	check(db.Close())
+	db = must(Open(db.Opts()))
+	defer db.Close()
+	put(db, "later", "write")
+	dir := killed(t, db)
+	manifest := filepath.Join(dir, badger.ManifestFilename)
+	for size := must(os.Stat(manifest)).Size() - 1; size >= 0; size-- {
+		check(os.Truncate(manifest, size))
+		if _, err := Open(small(dir)); !errors.Is(err, ErrDamaged) {
+			t.Fatalf("cut to %d bytes: %v", size, err)
+		}
+	}
+
+	// A crash can come between a table and its line in the manifest.
+	check(os.WriteFile(filepath.Join(flushing, "000001.sst"), must(os.ReadFile(filesOf(dir, ".sst")[0])), 0o600))
+	check(must(Open(small(flushing))).Close())
+}
+
+func TestFilesThatHoldNoDataAreMadeAgain(t *testing.T) {
+	db := filled(t)
+	dir := killed(t, db)
+	check(errors.Join(os.Truncate(filepath.Join(dir, "DISCARD"), 9), os.Truncate(filepath.Join(dir, badger.KeyRegistryFileName), 9), os.Remove(filepath.Join(dir, markFile))))
+	again := must(Open(small(dir)))
+	defer again.Close()
+	if value, mark := must(get(again, "key7")), ReadMark(filepath.Join(dir, markFile)); value != "value 7" || mark != db.acknowledged.Value() {
+		t.Errorf("the last write is %q, and the mark %d", value, mark)
+	}
+}
+
+func TestValueThatACollectionHasMovedIsNotDamaged(t *testing.T) {
+	o, large := small(t.TempDir()).WithCompactL0OnClose(true), string(bytes.Repeat([]byte("large "), 1000))
+	db := must(Open(o))
+	put(db, "kept", large)
+	for range 5 {
+		put(db, "dead", large)
+	}
+	put(db, "dead", "small")
+	check(db.View(func(*badger.Txn) error { return nil }))
+	put(db, "later", "so that no reader is thought to need the dead values")
+	check(db.Close())
+
+	db = must(Open(o))
+	defer db.Close()
+	txn := db.NewTransaction(false)
+	defer txn.Discard()
+	item := must(txn.Get([]byte("kept")))
+	check(db.RunValueLogGC(0.01))
+	if value, err := copyValue(txn, item); string(value) != large {
+		t.Errorf("it reads as %.20q: %v", value, err)
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"os"
 )
 
@@ -31,24 +32,30 @@ func verifyFullLogs(dir string) error {
 	return nil
 }
 
-// entrySize returns 0 unless data starts with a sound entry: two bytes of flags; the key's length,
-// the value's length and the expiry time as uvarints; the key; the value; and a checksum of all that.
+// entrySize returns 0 unless data starts with a sound entry: a header, the key, the value, and a checksum of all that.
 func entrySize(data []byte) int {
-	var fields [3]uint64
-	at := min(2, len(data))
-	for i := range fields {
-		value, n := binary.Uvarint(data[at:])
-		if n <= 0 {
-			return 0
-		}
-		fields[i], at = value, at+n
-	}
-	if fields[0] == 0 || max(fields[0], fields[1]) > uint64(len(data)) {
-		return 0
-	}
-	end := at + int(fields[0]+fields[1])
-	if end+crc32.Size > len(data) || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
+	at, keySize, valueSize := entryHeader(data)
+	end := at + keySize + valueSize
+	if keySize == 0 || end+crc32.Size > len(data) || crc32.Checksum(data[:end], castagnoli) != binary.BigEndian.Uint32(data[end:]) {
 		return 0
 	}
 	return end + crc32.Size
+}
+
+// entryHeader reads two bytes of flags, and then the key's length, the value's length and the expiry time as uvarints.
+// keySize is 0 if data does not start with those.
+func entryHeader(data []byte) (size, keySize, valueSize int) {
+	var fields [3]uint64
+	size = min(2, len(data))
+	for i := range fields {
+		value, n := binary.Uvarint(data[size:])
+		if n <= 0 {
+			return 0, 0, 0
+		}
+		fields[i], size = value, size+n
+	}
+	if max(fields[0], fields[1]) > math.MaxInt32 {
+		return 0, 0, 0
+	}
+	return size, int(fields[0]), int(fields[1])
 }

@@ -30,13 +30,26 @@ func OpenMark(path string) (*Mark, error) {
 	switch _, err = file.ReadAt(stored[:], 0); {
 	case errors.Is(err, io.EOF):
 		err = m.write() // takes its block now, so that a full disk cannot refuse it later
-	case err == nil && crc32.Checksum(stored[:8], castagnoli) == binary.BigEndian.Uint32(stored[8:]):
-		m.value = binary.BigEndian.Uint64(stored[:])
+	case err == nil:
+		m.value = decodeMark(stored[:])
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return m, nil
+}
+
+// ReadMark returns a mark's number, or 0 if it is missing or fails its checksum.
+func ReadMark(path string) uint64 {
+	stored, _ := os.ReadFile(path)
+	return decodeMark(stored)
+}
+
+func decodeMark(stored []byte) uint64 {
+	if len(stored) != markSize || crc32.Checksum(stored[:8], castagnoli) != binary.BigEndian.Uint32(stored[8:]) {
+		return 0
+	}
+	return binary.BigEndian.Uint64(stored)
 }
 
 // Value returns the number.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 )
@@ -29,6 +30,14 @@ func Set(to Writer, key, value []byte) error {
 	return to.SetEntry(&badger.Entry{Key: key, Value: value, ExpiresAt: checksum(key, value)})
 }
 
+// SetExpiring writes a record that vanishes after its lifetime. The expiry time is then in use, so its check is one byte.
+func SetExpiring(to Writer, key, value []byte, lifetime time.Duration) error {
+	return to.SetEntry(badger.NewEntry(key, value).WithTTL(lifetime).WithMeta(shortChecksum(key, value)))
+}
+
+// shortChecksum is never 0, which is what a record without one has.
+func shortChecksum(key, value []byte) byte { return byte(1 + checksum(key, value)%255) }
+
 func checksum(key, value []byte) uint64 {
 	return checksummed | uint64(crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, value))
 }
@@ -38,7 +47,8 @@ func Value(item *badger.Item, visit func(value []byte) error) error {
 	return item.Value(func(value []byte) error {
 		// Badger answers a failed read of its value log with an empty value, and no error.
 		unread := len(value) == 0 && item.ValueSize() > 0
-		if unread || item.ExpiresAt() >= checksummed && item.ExpiresAt() != checksum(item.Key(), value) {
+		if unread || item.ExpiresAt() >= checksummed && item.ExpiresAt() != checksum(item.Key(), value) ||
+			item.UserMeta() != 0 && item.UserMeta() != shortChecksum(item.Key(), value) {
 			return &DamagedRecord{Key: string(item.Key())}
 		}
 		return visit(value)
@@ -46,7 +56,7 @@ func Value(item *badger.Item, visit func(value []byte) error) error {
 }
 
 // Get returns a copy of the key's value, or nil if there is no such key.
-func Get(txn *badger.Txn, key []byte) (copied []byte, err error) {
+func Get(txn *badger.Txn, key []byte) ([]byte, error) {
 	item, err := txn.Get(key)
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, nil
@@ -54,10 +64,23 @@ func Get(txn *badger.Txn, key []byte) (copied []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = Value(item, func(value []byte) error {
+	return copyValue(txn, item)
+}
+
+func copyValue(txn *badger.Txn, item *badger.Item) (copied []byte, err error) {
+	keep := func(value []byte) error {
 		copied = append([]byte{}, value...)
 		return nil
-	})
+	}
+	if err = Value(item, keep); !errors.Is(err, ErrDamaged) {
+		return copied, err
+	}
+	// A collection of the value log may have moved the value since Get. None deletes a file while an iterator is open.
+	it := txn.NewKeyIterator(item.Key(), badger.IteratorOptions{})
+	defer it.Close()
+	if it.Rewind(); it.Valid() {
+		err = Value(it.Item(), keep)
+	}
 	return copied, err
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // Badger writes its logs and tables through memory maps of sparse files, partly in goroutines of its own. On a full
-// disk that is SIGBUS, which nothing can catch. So a store opens, writes and closes only while the disk has room
+// disk that is SIGBUS, which Go cannot catch. So a store opens, writes and closes only while the disk has room
 // for what that may set off: a table from each write-ahead log, and a compaction if one is then due.
 const (
 	// writeRoom is for the write itself.
@@ -24,6 +24,9 @@ const (
 
 // ErrNoRoom means that nothing was written, for lack of disk space.
 var ErrNoRoom = errors.New("writes are refused until disk space is freed")
+
+// freeBytes is replaced by tests.
+var freeBytes = FreeBytes
 
 // FreeBytes returns what may still be written to a folder's disk. One that cannot say has no limit.
 func FreeBytes(dir string) int64 {
@@ -57,7 +60,7 @@ func (db *DB) Update(write func(*badger.Txn) error) error {
 }
 
 func checkRoom(dir string, compactsAt int) error {
-	free := FreeBytes(dir)
+	free := freeBytes(dir)
 	if free >= ampleRoom {
 		return nil
 	}

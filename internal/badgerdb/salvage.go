@@ -2,21 +2,20 @@ package badgerdb
 
 import (
 	"errors"
-	"math"
 
 	"github.com/dgraph-io/badger/v4"
 )
 
 // Salvage copies the records of a damaged store that are still sound. Any may be missing, or out of date.
-// Badger may end the process on such a store, so the caller must not need to come back to it after a restart.
+// Badger may end the process on such a store, so the caller must limit its tries across restarts.
 func Salvage(damaged badger.Options, into *DB) error {
 	if err := VerifyTables(damaged.Dir, Unpaced); errors.Is(err, errIndex) {
 		return err
 	}
-	if err := checkRoom(damaged.Dir, math.MaxInt); err != nil {
+	if err := checkRoom(damaged.Dir, never); err != nil {
 		return err
 	}
-	from, err := openUnchecked(damaged.WithNumCompactors(0).WithNumLevelZeroTablesStall(1 << 20))
+	from, err := openUnchecked(withoutCompactors(damaged))
 	if err != nil {
 		return err
 	}

@@ -86,11 +86,19 @@ func readManifest(dir string) (map[uint64]badger.TableManifest, error) {
 	return manifest.Tables, nil
 }
 
-// verifyTable takes a table's file: its blocks, then an index and the index's checksum, each before its length.
-func verifyTable(data []byte, compression options.CompressionType) error {
+// splitTable takes a table's file: its blocks, then an index and the index's checksum, each before its length.
+// The index is nil unless it is sound.
+func splitTable(data []byte) (blocks, index []byte) {
 	rest, sum := cutTrailer(data)
-	blocks, encoded := cutTrailer(rest)
-	if !matches(encoded, sum) {
+	if blocks, index = cutTrailer(rest); !matches(index, sum) {
+		return nil, nil
+	}
+	return blocks, index
+}
+
+func verifyTable(data []byte, compression options.CompressionType) error {
+	blocks, encoded := splitTable(data)
+	if encoded == nil {
 		return errIndex
 	}
 	if compression != options.None {

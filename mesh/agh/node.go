@@ -62,7 +62,9 @@ type Config struct {
 	Writing sync.Locker
 	// CheckRoom, if set, can refuse a change of DB, as when the disk is full.
 	CheckRoom func() error
-	Host      Host
+	// Commit, if set, commits each transaction that changes DB.
+	Commit func(*badger.Txn) error
+	Host   Host
 	// Channels carries envelopes, among members and guests.
 	Channels Gossip
 	// Members carries what nodes tell each other, and must not reach guests.
@@ -123,7 +125,7 @@ func Open(config Config) (*Node, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	stored, err := store.Open(config.DB, config.CheckRoom, config.Writing)
+	stored, err := store.Open(config.DB, store.Hooks{CheckRoom: config.CheckRoom, Writing: config.Writing, Commit: config.Commit})
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -120,7 +122,14 @@ func (m *membership) adopt(r roster) {
 func (c *Cluster) followMembers() {
 	for {
 		changed := c.store.Changed()
-		if err := c.syncMembers(); err != nil && c.ctx.Err() == nil {
+		switch err := c.syncMembers(); {
+		case errors.Is(err, syscall.ENOSPC) || fault.KindOf(err) == fault.Unavailable:
+			// A full disk and a state that is being mended both pass.
+			if !pause(c.ctx, time.Second) {
+				return
+			}
+			continue
+		case err != nil && c.ctx.Err() == nil:
 			c.fail(fmt.Errorf("follow the list of members: %w", err))
 			return
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -52,6 +53,14 @@ type membership struct {
 	Guest   bool   `json:"guest,omitempty"`
 	Removed bool   `json:"removed,omitempty"`
 	Roster  roster `json:"roster"`
+	// Checksum covers the rest, and is set only in the file. The first release wrote none.
+	Checksum string `json:"checksum,omitempty"`
+}
+
+func (m membership) checksum() string {
+	m.Format, m.Checksum = membershipFormat, ""
+	text, _ := json.Marshal(m) // it has no type that can fail
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(text))
 }
 
 // loadMembership returns nil for a new data folder.
@@ -66,12 +75,14 @@ func loadMembership(dir string) (*membership, error) {
 	}
 	var m membership
 	err = json.Unmarshal(text, &m)
-	if m.Format != 0 && m.Format != membershipFormat {
+	// A later format would have another checksum, so with this one the number itself is damaged.
+	if m.Format != 0 && m.Format != membershipFormat && m.Checksum != m.checksum() {
 		return nil, fmt.Errorf("%s has format version %d, and this build reads version %d: upgrade agentmesh on this machine", name, m.Format, membershipFormat)
 	}
-	if err != nil || m.Format == 0 {
+	if err != nil || m.Format != membershipFormat || m.Checksum != "" && m.Checksum != m.checksum() {
 		return nil, fmt.Errorf("%s is damaged: delete it, and the node will write it again from its state", name)
 	}
+	m.Checksum = ""
 	return &m, nil
 }
 
@@ -91,7 +102,7 @@ func IsFounding(dir string) (bool, error) {
 }
 
 func (m membership) save(dir string) error {
-	m.Format = membershipFormat
+	m.Format, m.Checksum = membershipFormat, m.checksum()
 	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return err

@@ -81,6 +81,12 @@ func Mint() (secret string, hash []byte) {
 	return secret, hashOf(secret)
 }
 
+// isDamaged reports a secret of ours that is cut short, and so could be guessed, or any that no header can carry.
+func isDamaged(secret string) bool {
+	ours := strings.HasPrefix(secret, secretPrefix) || strings.HasPrefix(secretPrefix, secret)
+	return ours && len(secret) < len(newSecret()) || strings.ContainsFunc(secret, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
 func newSecret() string { return secretPrefix + rand.Text() }
 
 func hashOf(secret string) []byte {
@@ -135,7 +141,7 @@ func (a *Authority) Revoke(ctx context.Context, by Principal, name string) (*rec
 
 // EnsureTokenFile makes a token file unless there is one, and has the cluster
 // honour it. It replaces a revoked token, so that whoever has the machine is
-// never locked out. It needs a quorum only for a new token.
+// never locked out, and a damaged one. It needs a quorum only for a new token.
 func (a *Authority) EnsureTokenFile(ctx context.Context, file, identity string, role Role) error {
 	text, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -146,7 +152,7 @@ func (a *Authority) EnsureTokenFile(ctx context.Context, file, identity string, 
 	if err != nil || held != nil && held.RevokedAt == 0 {
 		return err
 	}
-	if secret == "" || held != nil {
+	if isDamaged(secret) || held != nil {
 		secret = newSecret()
 		if err := atomicfile.Write(file, []byte(secret+"\n"), 0o600); err != nil {
 			return err

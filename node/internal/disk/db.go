@@ -73,6 +73,13 @@ func (db *DB) Close() error {
 	return db.DB.Close()
 }
 
+// Discard closes the store and deletes it, also on a full disk.
+func (db *DB) Discard() error {
+	close(db.stop)
+	db.collector.Wait()
+	return db.DB.Discard()
+}
+
 // collect frees dead values, which Badger never does by itself.
 func (db *DB) collect() {
 	ticker := time.NewTicker(collectInterval)

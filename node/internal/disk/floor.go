@@ -13,7 +13,7 @@ import (
 )
 
 // Floor is the free space that a node leaves on its disk. Badger maps its files
-// into memory, so a full disk would kill the process instead of failing a write.
+// into memory, so a full disk would stop the process instead of failing a write.
 // The zero Floor allows everything.
 type Floor struct {
 	Dir   string

@@ -17,7 +17,8 @@ var errShort = errors.New("it ends early")
 type damageError struct{ cause error }
 
 func (d damageError) Error() string {
-	return fmt.Sprintf("on this node's disk, %v. The node mends itself if it can: try again, and if this stays, run `agentmesh doctor` there", d.cause)
+	return fmt.Sprintf("on this node's disk, %v. The node mends itself if it has a sound copy: try again. If this stays, use another member, "+
+		"or `agentmesh restore` a backup if there is none; `agentmesh doctor` on the node says which", d.cause)
 }
 
 func (d damageError) Unwrap() []error {

@@ -76,6 +76,13 @@ func (g *generation) close() error {
 	return g.db.Close()
 }
 
+// discard is close for a generation that has been replaced.
+func (g *generation) discard() error {
+	g.users.Wait()
+	g.latest.release()
+	return g.db.Discard()
+}
+
 func (g *generation) get(key string) (*stored, error) {
 	if held, ok := g.recent.Get(key); ok {
 		return held, nil

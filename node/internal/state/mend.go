@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/agentmesh/agentmesh/consensus"
 )
@@ -13,6 +14,27 @@ import (
 const mendingDir = "mending"
 
 var _ consensus.Mendable = (*Store)(nil)
+
+// mendCurrent writes CURRENT again if it is cut or changed, and there is only one folder that it can have named.
+func (s *Store) mendCurrent() error {
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	var numbers []int
+	for _, entry := range entries {
+		if number, err := strconv.Atoi(entry.Name()); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	if len(numbers) != 1 {
+		return nil
+	}
+	if named, err := s.currentGeneration(); err == nil && named == numbers[0] {
+		return nil
+	}
+	return s.setCurrentGeneration(numbers[0])
+}
 
 // Mend replaces the state by one that replay builds. Reads go on meanwhile, and nothing may be applied.
 func (s *Store) Mend(replay func(empty consensus.StateMachine, index uint64) error) error {
@@ -69,7 +91,7 @@ func (s *Store) takeOver(dir string, last map[string][]byte) (<-chan struct{}, e
 	s.retiring.Go(func() {
 		defer close(retired)
 		if old != nil {
-			_ = old.close() // whatever it fails to write is deleted next
+			_ = old.discard() // whatever it leaves is deleted next
 		}
 		_ = os.RemoveAll(s.generationDir(number)) // or else at the next start
 	})

@@ -110,12 +110,12 @@ func (s *Store) Restore(r io.Reader) error {
 	}
 	applied, err := fill(db, r)
 	if err != nil {
-		return errors.Join(fmt.Errorf("restore a snapshot: %w", err), db.Close(), os.RemoveAll(s.generationDir(number)))
+		return errors.Join(fmt.Errorf("restore a snapshot: %w", err), db.Discard())
 	}
 	if err := s.setCurrentGeneration(number); err != nil {
 		return errors.Join(err, db.Close())
 	}
-	err = s.swap(newGeneration(number, db)).close()
+	err = s.swap(newGeneration(number, db)).discard()
 	s.caches.clear()
 	s.advance(applied)
 	s.retiring.Wait()

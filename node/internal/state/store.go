@@ -67,6 +67,9 @@ func Open(dir string, logger *slog.Logger) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, logger: logger, caches: newCaches(), steps: steps[:]}
+	if err := s.mendCurrent(); err != nil {
+		return nil, err
+	}
 	number, err := s.currentGeneration()
 	if err != nil {
 		return nil, err

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/agentmesh/agentmesh/internal/badgerdb"
 )
 
 const (
@@ -29,12 +31,21 @@ var ErrClosed = errors.New("the node is shutting down")
 
 // Store is the durable state of one node.
 type Store struct {
-	db        *badger.DB
-	checkRoom func() error
-	writing   sync.Locker
-	jobs      chan *job
-	stop      chan struct{}
-	stopped   chan struct{}
+	db      *badger.DB
+	hooks   Hooks
+	jobs    chan *job
+	stop    chan struct{}
+	stopped chan struct{}
+}
+
+// Hooks are for the database's owner. All are optional.
+type Hooks struct {
+	// CheckRoom can refuse an Update.
+	CheckRoom func() error
+	// Writing is held around each write.
+	Writing sync.Locker
+	// Commit takes the place of the transaction's own.
+	Commit func(*badger.Txn) error
 }
 
 type job struct {
@@ -42,10 +53,12 @@ type job struct {
 	done   chan error
 }
 
-// Open checks the format of what db holds, and starts the writer. checkRoom, if set, can refuse an Update.
-// writing, if set, is held around each write.
-func Open(db *badger.DB, checkRoom func() error, writing sync.Locker) (*Store, error) {
-	s := &Store{db: db, checkRoom: checkRoom, writing: writing, jobs: make(chan *job), stop: make(chan struct{}), stopped: make(chan struct{})}
+// Open checks the format of what db holds, and starts the writer.
+func Open(db *badger.DB, hooks Hooks) (*Store, error) {
+	if hooks.Commit == nil {
+		hooks.Commit = (*badger.Txn).Commit
+	}
+	s := &Store{db: db, hooks: hooks, jobs: make(chan *job), stop: make(chan struct{}), stopped: make(chan struct{})}
 	go s.write()
 	found := version
 	err := s.Update(func(tx *Tx) {
@@ -84,8 +97,8 @@ func (s *Store) View(read func(*Tx)) error {
 
 // Update runs change on the writer's goroutine, and returns once its writes are on disk.
 func (s *Store) Update(change func(*Tx)) error {
-	if s.checkRoom != nil {
-		if err := s.checkRoom(); err != nil {
+	if s.hooks.CheckRoom != nil {
+		if err := s.hooks.CheckRoom(); err != nil {
 			return err
 		}
 	}
@@ -113,11 +126,11 @@ func (s *Store) write() {
 // writeGroup runs j and the jobs that are waiting behind it, until a transaction is full.
 func (s *Store) writeGroup(j *job) {
 	const maxGroup = 256
-	if s.writing != nil {
-		s.writing.Lock()
-		defer s.writing.Unlock()
+	if s.hooks.Writing != nil {
+		s.hooks.Writing.Lock()
+		defer s.hooks.Writing.Unlock()
 	}
-	tx := &Tx{db: s.db, txn: s.db.NewTransaction(true)}
+	tx := &Tx{store: s, txn: s.db.NewTransaction(true)}
 	for j != nil {
 		j.change(tx)
 		tx.finished = append(tx.finished, j)
@@ -135,9 +148,9 @@ func (s *Store) writeGroup(j *job) {
 // Tx reads and writes keys. After its first error every call does nothing, and
 // View or Update returns that error.
 type Tx struct {
-	db  *badger.DB
-	txn *badger.Txn
-	err error
+	store *Store
+	txn   *badger.Txn
+	err   error
 
 	bytes, writes int
 	hooks         []func()
@@ -149,8 +162,8 @@ func (tx *Tx) full() bool {
 }
 
 func (tx *Tx) commit() {
-	if tx.err == nil {
-		tx.fail(tx.txn.Commit())
+	if tx.err == nil && tx.writes > 0 {
+		tx.fail(tx.store.hooks.Commit(tx.txn))
 	}
 	tx.txn.Discard()
 	if tx.err == nil {
@@ -180,7 +193,7 @@ func (tx *Tx) Failed() bool {
 func (tx *Tx) Checkpoint() {
 	if tx.err == nil && tx.full() {
 		tx.commit()
-		tx.txn = tx.db.NewTransaction(true)
+		tx.txn = tx.store.db.NewTransaction(true)
 	}
 }
 
@@ -230,14 +243,7 @@ func (tx *Tx) get(key string) []byte {
 	if tx.err != nil {
 		return nil
 	}
-	item, err := tx.txn.Get([]byte(prefix + key))
-	if err != nil {
-		if !errors.Is(err, badger.ErrKeyNotFound) {
-			tx.fail(err)
-		}
-		return nil
-	}
-	data, err := item.ValueCopy(nil)
+	data, err := badgerdb.Get(tx.txn, []byte(prefix+key))
 	tx.fail(err)
 	return data
 }
@@ -246,11 +252,11 @@ func (tx *Tx) set(key string, data []byte, lifetime time.Duration) {
 	if tx.err != nil {
 		return
 	}
-	entry := badger.NewEntry([]byte(prefix+key), data)
 	if lifetime > 0 {
-		entry = entry.WithTTL(lifetime + time.Second) // Badger rounds down to seconds
+		tx.fail(badgerdb.SetExpiring(tx.txn, []byte(prefix+key), data, lifetime+time.Second)) // Badger rounds down to seconds
+	} else {
+		tx.fail(badgerdb.Set(tx.txn, []byte(prefix+key), data))
 	}
-	tx.fail(tx.txn.SetEntry(entry))
 	tx.bytes += len(key) + len(data)
 	tx.writes++
 }
