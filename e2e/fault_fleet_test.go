@@ -3,6 +3,9 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -26,6 +29,11 @@ type fleet struct {
 	nodes  cluster
 	laptop *process
 	ever   cluster
+	// newDrive, if set, gives each node a disk of its own.
+	newDrive func(*process) drive
+	drives   map[*process]drive
+	// served, if set, is called each time that a node has started.
+	served func(*process)
 
 	mu   sync.Mutex
 	open []*door
@@ -41,18 +49,37 @@ type door struct {
 // frequentSnapshots cuts the log every few dozen merges.
 var frequentSnapshots = []string{fmt.Sprint(snapshotBytesVariable, "=", 256<<10)}
 
+// shortPath has the folders of what a node and the test's gate run. At each start, a node asks every toolchain that it finds for its version.
+func shortPath() string {
+	var folders []string
+	for _, program := range []string{"git", "bwrap", "sh", "grep"} {
+		if path, err := exec.LookPath(program); err == nil && !slices.Contains(folders, filepath.Dir(path)) {
+			folders = append(folders, filepath.Dir(path))
+		}
+	}
+	return "PATH=" + strings.Join(folders, ":")
+}
+
 // startFleet runs so many nodes that may vote. The first imports the project.
 func startFleet(t testing.TB, w wiring, size int, project string, args ...string) *fleet {
 	f := &fleet{t: t, wiring: w, args: args}
+	f.found(size, project)
+	return f
+}
+
+func (f *fleet) found(size int, project string) {
+	f.drives = map[*process]drive{}
 	f.add(false, project)
 	for len(f.nodes) < size {
 		f.join()
 	}
-	return f
 }
 
 func (f *fleet) add(hidden bool, first ...string) *process {
-	p := newProcess(f.t, frequentSnapshots)
+	p := newProcess(f.t, slices.Concat(frequentSnapshots, []string{shortPath()}))
+	if f.newDrive != nil {
+		f.drives[p] = f.newDrive(p)
+	}
 	args := slices.Concat(f.args, f.wiring.place(p, hidden))
 	p.args = slices.Concat(args, first)
 	f.start(p)
@@ -78,16 +105,49 @@ func (f *fleet) start(stopped ...*process) {
 		f.launch(p)
 	}
 	for _, p := range stopped {
-		p.awaitServing()
-		f.wiring.serving(p)
-		d := &door{p.dial(client.AgentToken), p.info, p.exited}
-		f.mu.Lock()
-		f.open = append(f.open, d)
-		f.mu.Unlock()
-		go func() { // its ports may soon be another program's
-			<-d.exited
-			_ = d.Close()
-		}()
+		f.admit(p)
+	}
+	for _, p := range stopped {
+		if f.served != nil {
+			f.served(p)
+		}
+	}
+}
+
+// tryStart is start for a node that may refuse to. It returns what the node has said then.
+func (f *fleet) tryStart(p *process) (refusal string) {
+	before, err := os.Stat(p.dir + ".log")
+	check(f.t, err)
+	f.launch(p)
+	eventually(f.t, "the node serves or exits", func() bool {
+		info, _ := client.ReadNodeInfo(p.dir)
+		return info.PID == p.cmd.Process.Pid || !p.running()
+	})
+	if !p.running() {
+		return fmt.Sprintln(p.cmd.ProcessState) + p.logFrom(before.Size())
+	}
+	f.admit(p)
+	f.served(p)
+	return ""
+}
+
+func (f *fleet) admit(p *process) {
+	p.awaitServing()
+	f.wiring.serving(p)
+	d := &door{p.dial(client.AgentToken), p.info, p.exited}
+	f.mu.Lock()
+	f.open = append(f.open, d)
+	f.mu.Unlock()
+	go func() { // its ports may soon be another program's
+		<-d.exited
+		_ = d.Close()
+	}()
+}
+
+// retire frees the disk of a node that is gone for good.
+func (f *fleet) retire(p *process) {
+	if d := f.drives[p]; d != nil {
+		d.remove()
 	}
 }
 
@@ -117,7 +177,7 @@ func (f *fleet) settle() {
 			}
 			status := p.status()
 			statuses = append(statuses, status)
-			settled = settled && status.LeaderId != "" && status.LeaderId == statuses[0].LeaderId && f.knowsAll(status, voters)
+			settled = settled && status.LeaderId != "" && status.LeaderId == statuses[0].LeaderId && f.knowsAll(status, voters) && !p.hasLostItsLog()
 		}
 		if settled {
 			return
@@ -126,6 +186,12 @@ func (f *fleet) settle() {
 			f.t.Fatalf("the cluster does not settle on %d voters: %v", voters, statuses)
 		}
 	}
+}
+
+// hasLostItsLog reports a voter that will not vote yet.
+func (p *process) hasLostItsLog() bool {
+	_, err := os.Stat(filepath.Join(p.dir, "raft", "damaged"))
+	return err == nil
 }
 
 func (f *fleet) knowsAll(status *agentmeshv1.StatusResponse, voters int) bool {

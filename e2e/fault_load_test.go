@@ -80,12 +80,14 @@ type workload struct {
 	ctx      context.Context
 	stopping atomic.Bool
 	agents   sync.WaitGroup
+	// disksFill is set once a disk has been full, which excuses the errors that say so.
+	disksFill atomic.Bool
 
 	mu     sync.Mutex
 	counts map[string]int
 }
 
-func startWorkload(f *fleet, first ledger.Head, seed uint64) *workload {
+func startWorkload(f *fleet, first ledger.Head, seed uint64, gated bool) *workload {
 	const writers = 5
 	w := &workload{t: f.t, fleet: f, ledger: ledger.New(first), ctx: f.t.Context(), counts: map[string]int{}}
 	f.t.Cleanup(w.agents.Wait)
@@ -93,10 +95,13 @@ func startWorkload(f *fleet, first ledger.Head, seed uint64) *workload {
 		c := &caller{workload: w, random: rand.New(rand.NewPCG(seed, uint64(1+i)))}
 		w.agents.Go(func() {
 			for round := 0; !w.stopping.Load() && w.ctx.Err() == nil; round++ {
-				if i == writers {
+				switch {
+				case i == writers:
 					c.readHead()
-				} else {
-					c.makeChange(fmt.Sprintf("%d/%d/%d", i, round/100, round))
+				case gated && c.random.IntN(12) == 0:
+					c.breakTheTest()
+				default:
+					c.makeChange(fmt.Sprintf("%d/%d/%d", i, round/100, round), nil)
 				}
 				time.Sleep(time.Duration(c.random.IntN(300)) * time.Millisecond)
 			}
@@ -117,17 +122,21 @@ func (w *workload) tally() map[string]int {
 	return maps.Clone(w.counts)
 }
 
-// awaitMerge waits for an acknowledgement.
-func (w *workload) awaitMerge() {
+func (w *workload) merges() int { return w.tally()[countMerges] }
+
+// awaitMerge waits for more acknowledgements than there were.
+func (w *workload) awaitMerge(before int) {
 	w.t.Helper()
-	before := w.tally()[countMerges]
-	eventually(w.t, "another merge lands", func() bool { return w.tally()[countMerges] > before })
+	eventually(w.t, "another merge lands", func() bool { return w.merges() > before || w.t.Failed() })
 }
 
 // finish lets each agent learn the outcome of what it has submitted.
 func (w *workload) finish() {
 	w.t.Helper()
-	eventually(w.t, "the agents have done all that they can do", func() bool { return len(w.tally()) == len(workloadCounts) })
+	eventually(w.t, "the agents have done all that they can do", func() bool {
+		tally := w.tally()
+		return !slices.ContainsFunc(workloadCounts, func(what string) bool { return tally[what] == 0 })
+	})
 	w.stopping.Store(true)
 	done := make(chan struct{})
 	go func() {
@@ -141,7 +150,7 @@ func (w *workload) finish() {
 type caller struct {
 	*workload
 	random *rand.Rand
-	// timeouts counts those since the last success. Each lengthens the next wait, so that a slow machine gets through.
+	// timeouts counts those since the last success. Each doubles the next wait, so that a slow machine gets through.
 	timeouts int
 }
 
@@ -157,7 +166,7 @@ func (c *caller) anyDoor() *door {
 
 // try reports whether the calls succeeded. No fault excuses an error that says that the node has a bug.
 func (c *caller) try(calls func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(c.ctx, time.Duration(1+c.timeouts)*time.Second)
+	ctx, cancel := context.WithTimeout(c.ctx, time.Second<<min(c.timeouts, 5))
 	defer cancel()
 	err := calls(ctx)
 	switch status.Code(err) {
@@ -170,7 +179,10 @@ func (c *caller) try(calls func(context.Context) error) bool {
 		time.Sleep(20 * time.Millisecond)
 	default:
 		// A node's own tokens end with its removal, a moment before it stops.
-		if status.Code(err) != codes.Unauthenticated || !strings.Contains(err.Error(), "revoked") {
+		removed := status.Code(err) == codes.Unauthenticated && strings.Contains(err.Error(), "revoked")
+		if status.Code(err) == codes.ResourceExhausted && c.disksFill.Load() && strings.Contains(err.Error(), "disk space") {
+			c.note("calls refused for lack of space")
+		} else if !removed {
 			c.t.Errorf("an agent was told: %v", err)
 		}
 		time.Sleep(20 * time.Millisecond)
@@ -211,7 +223,8 @@ type submission struct {
 }
 
 // makeChange gives up on any error before its Submit is accepted, and never after.
-func (c *caller) makeChange(name string) {
+// The change also adds the extra files. It returns nil unless it has landed.
+func (c *caller) makeChange(name string, extra map[string]string) (landed *ledger.Head) {
 	change := ledger.Change{Name: name, Slot: max(ledger.NoSlot, c.random.IntN(5)-2)}
 	s := &submission{door: c.anyDoor()}
 	var reply *dkodv1.SubmitResponse
@@ -220,15 +233,19 @@ func (c *caller) makeChange(name string) {
 		if s.session, err = s.door.Connect(ctx, client.Options{Agent: "agent " + name[:1], Intent: name}); err == nil {
 			err = c.edit(ctx, s.session, &change)
 		}
+		for path, content := range extra {
+			if err == nil {
+				_, err = s.session.Write(ctx, path, []byte(content))
+			}
+		}
 		if called = time.Now(); err == nil {
 			reply, err = s.session.Submit(ctx, "")
 		}
 		return err
 	}) {
-		return
+		return nil
 	}
 	s.ids = []string{s.session.ID}
-	var landed *ledger.Head
 	if reply.Status == dkodv1.SubmitStatus_ACCEPTED {
 		called = time.Now()
 		landed = c.merge(s)
@@ -246,8 +263,51 @@ func (c *caller) makeChange(name string) {
 		}
 	}
 	if s.session != nil {
-		c.try(s.session.Close)
+		c.close(s.session)
 	}
+	return landed
+}
+
+// close leaves the next wait as long as it was.
+func (c *caller) close(s *client.Session) {
+	timeouts := c.timeouts
+	c.try(s.Close)
+	c.timeouts = timeouts
+}
+
+// brokenFile fails the project's test.
+const brokenFile = "broken"
+
+// breakTheTest sends the queue a change that must not land, to be tested in a batch with those that must.
+func (c *caller) breakTheTest() {
+	d := c.anyDoor()
+	if d == nil {
+		return
+	}
+	c.try(func(ctx context.Context) error {
+		s, err := d.Connect(ctx, client.Options{Agent: "careless"})
+		if err != nil {
+			return err
+		}
+		defer c.close(s)
+		if _, err := s.Write(ctx, brokenFile, []byte("oops\n")); err != nil {
+			return err
+		}
+		if _, err := s.Submit(ctx, "Break the test"); err != nil {
+			return err
+		}
+		if _, err := s.Approve(ctx, &dkodv1.ApproveRequest{}); err != nil {
+			return err
+		}
+		reply, err := s.Merge(ctx, "")
+		if err == nil {
+			c.t.Errorf("a change that fails the test got %v", reply)
+		} else if strings.Contains(err.Error(), gateFailure) {
+			c.note("changes refused by the gate")
+			return nil
+		}
+		return err
+	})
 }
 
 func (c *caller) edit(ctx context.Context, s *client.Session, change *ledger.Change) error {
@@ -279,10 +339,11 @@ func (c *caller) repeat(s *submission, first ledger.Head) {
 
 // merge asks, here or on other nodes, until it is told that the submission has landed, or conflicts (nil).
 func (c *caller) merge(s *submission) (landed *ledger.Head) {
-	for moving := c.random.IntN(8) == 0; c.ctx.Err() == nil; {
+	for moving, timeouts := c.random.IntN(8) == 0, 0; c.ctx.Err() == nil; {
 		if moving && !c.resume(s) {
 			continue
 		}
+		c.timeouts = timeouts // a quick resume says nothing of how long the gates take
 		impatient := c.random.IntN(6) == 0
 		if c.try(func(ctx context.Context) error {
 			reply, err := c.callMerge(ctx, s.session, impatient)
@@ -293,16 +354,29 @@ func (c *caller) merge(s *submission) (landed *ledger.Head) {
 		}) {
 			break
 		}
-		moving = !impatient || c.random.IntN(2) == 0
+		moving, timeouts = !impatient || c.random.IntN(2) == 0, c.timeouts
 	}
 	return landed
 }
 
-// callMerge verifies if it must. An impatient caller hangs up within milliseconds, often too late to stop the landing.
+// getReady mostly leaves the gates to the queue, which runs them once for a batch.
+func (c *caller) getReady(ctx context.Context, s *client.Session) error {
+	if c.random.IntN(4) > 0 {
+		_, err := s.Approve(ctx, &dkodv1.ApproveRequest{})
+		return err
+	}
+	steps, err := s.Verify(ctx, nil)
+	if failed := steps.Failed(); err == nil && len(failed) > 0 {
+		c.t.Errorf("a good change failed: %s", failed.Describe())
+	}
+	return err
+}
+
+// callMerge gets ready if it must. An impatient caller hangs up within milliseconds, often too late to stop the landing.
 func (c *caller) callMerge(ctx context.Context, s *client.Session, impatient bool) (*dkodv1.MergeResponse, error) {
 	reply, err := s.Merge(ctx, "")
 	if client.CodeOf(err) == client.NotReady {
-		if _, err := s.Verify(ctx, nil); err != nil {
+		if err := c.getReady(ctx, s); err != nil {
 			return nil, err
 		}
 		if impatient {
@@ -312,6 +386,9 @@ func (c *caller) callMerge(ctx context.Context, s *client.Session, impatient boo
 			time.AfterFunc(time.Duration(c.random.IntN(5000))*time.Microsecond, cancel)
 		}
 		reply, err = s.Merge(ctx, "")
+	}
+	if err != nil && strings.Contains(err.Error(), gateFailure) {
+		c.t.Errorf("a good change was refused: %v", err)
 	}
 	if slices.Contains([]codes.Code{codes.Canceled, codes.DeadlineExceeded, codes.Unavailable}, status.Code(err)) {
 		c.note(countUnknown)

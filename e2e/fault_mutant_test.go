@@ -18,14 +18,19 @@ func TestFaultCheckerCatchesADoubleLanding(t *testing.T) {
 	for _, file := range []string{"session/merge.go", "landing/lane.go", "state/apply_changeset.go"} {
 		forgetful = append(forgetful, mutation{"node/internal/" + file, alreadyMerged, "$0 && false"})
 	}
-	mutant := buildMutant(t, forgetful)
+	// Which landing the agent was told of decides which of the two the commits show first.
+	wantCaught(t, buildMutant(t, forgetful), nil, `the history is not linearizable.*`, `changeset \S+ (landed twice|was acknowledged as).*`)
+}
 
-	output, err := testAgain("TestFaultsOnLoopback", mutant).CombinedOutput()
+// wantCaught runs the fault test against a mutant, which it must fail with each of the verdicts.
+func wantCaught(t *testing.T, mutant string, flags []string, verdicts ...string) {
+	again := testAgain("TestFaultsOnLoopback", mutant)
+	again.Args = append(again.Args, flags...)
+	output, err := again.CombinedOutput()
 	if err == nil {
 		t.Error("the fault test passed")
 	}
-	// Which landing the agent was told of decides which of the two the commits show first.
-	for _, verdict := range []string{`the history is not linearizable.*`, `changeset \S+ (landed twice|was acknowledged as).*`} {
+	for _, verdict := range verdicts {
 		found := regexp.MustCompile(verdict).Find(output)
 		if found == nil {
 			t.Fatalf("want %q in:\n%s", verdict, output)

@@ -9,13 +9,13 @@ import (
 	"testing"
 )
 
-// insideVariable is set for the copy of the test that runs in a network namespace of its own.
+// insideVariable is set for the copy of the test that runs in a namespace of its own.
 const insideVariable = "AGENTMESH_TEST_IN_NAMESPACE"
 
 func TestFaultsAcrossNamespaces(t *testing.T) {
 	t.Parallel()
 	if os.Getenv(insideVariable) != "" {
-		runFaults(t, newNamespaces(t), []string{"partition", "one-way partition"}, 2)
+		faultRun{wiring: newNamespaces(t), first: []string{"partition", "one-way partition"}}.run(t)
 		return
 	}
 	inside := newNetwork()

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"syscall"
@@ -18,9 +17,26 @@ type nemesis struct {
 	outage time.Duration
 	// settled is whether the cluster was whole when the fault began. If so, a majority must go on merging through it.
 	settled bool
+
+	drafts *drafts
+	// A suspect node may report damage. A latent one has some that it need not have found yet.
+	suspect, latent map[*process]bool
+	logRead         map[*process]int64
+	// lastChecks are what a fault leaves to be checked once the agents have finished and the nodes agree.
+	lastChecks []func()
 }
 
-var faultKinds = map[string]func(*nemesis){
+func newNemesis(f *fleet, load *workload) *nemesis {
+	n := &nemesis{
+		fleet: f, load: load, counts: map[string]int{}, drafts: &drafts{load: load, open: map[*process]*draft{}},
+		suspect: map[*process]bool{}, latent: map[*process]bool{}, logRead: map[*process]int64{},
+	}
+	f.served = n.drafts.check
+	n.recover()
+	return n
+}
+
+var clusterFaults = map[string]func(*nemesis){
 	"kill":              func(n *nemesis) { n.kill(n.anyNode()) },
 	"kill the leader":   func(n *nemesis) { n.kill(n.leader()) },
 	"kill during start": (*nemesis).killDuringStart,
@@ -41,10 +57,10 @@ var faultKinds = map[string]func(*nemesis){
 }
 
 // schedule starts with the kinds given, and then deals all kinds from a shuffled deck, again and again.
-func schedule(random *rand.Rand, first []string, length int) []string {
+func schedule(random *rand.Rand, first, all []string, length int) []string {
 	kinds := slices.Clone(first)
 	for len(kinds) < length {
-		deck := slices.Sorted(maps.Keys(faultKinds))
+		deck := slices.Clone(all)
 		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		kinds = append(kinds, deck...)
 	}
@@ -52,28 +68,34 @@ func schedule(random *rand.Rand, first []string, length int) []string {
 }
 
 // strike does one fault. One in three comes while the cluster may still be recovering from the last.
-func (n *nemesis) strike(kind string, outage time.Duration) {
+func (n *nemesis) strike(fault func(*nemesis), outage time.Duration) {
 	n.outage, n.settled = outage, false
 	if n.random.IntN(3) > 0 {
 		n.recover()
 	}
-	faultKinds[kind](n)
-	n.counts[kind]++
+	fault(n)
+	n.wantNoOtherDamage()
 }
 
 func (n *nemesis) recover() {
 	if !n.settled {
+		merged := n.load.merges()
 		n.settle()
-		n.load.awaitMerge()
+		n.load.awaitMerge(merged)
+		for _, p := range n.nodes {
+			n.drafts.ensure(p)
+		}
 		n.settled = true
 	}
 }
 
 // hold lets a fault last that leaves a majority.
 func (n *nemesis) hold() {
-	time.Sleep(n.outage)
+	time.Sleep(n.outage / 2) // for the replies that were on their way
+	merged := n.load.merges()
+	time.Sleep(n.outage / 2)
 	if n.settled {
-		n.load.awaitMerge()
+		n.load.awaitMerge(merged)
 	}
 }
 
@@ -233,6 +255,7 @@ func (n *nemesis) leave() {
 	p := n.spare()
 	n.insist(p, "leave", "--discard-sessions")
 	p.awaitExit(0)
+	n.retire(p)
 }
 
 // remove takes out a node that runs, or one that has died and then tries to return.
@@ -253,6 +276,7 @@ func (n *nemesis) remove() {
 	}
 	eventually(n.t, "the removed node has stopped", func() bool { return !p.running() })
 	wantText(n.t, p.log(), "was removed")
+	n.retire(p)
 }
 
 func (n *nemesis) move() {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,39 +23,74 @@ import (
 var (
 	faultCount = flag.Int("faults", 0, "how many faults the fault tests inject (default: a few)")
 	faultSeed  = flag.Uint64("fault-seed", 0, "the seed of the fault tests (default: a new one)")
+	faultKinds = flag.String("fault-kinds", "", "inject only the kinds of fault that match this regular expression")
 )
 
-func TestFaultsOnLoopback(t *testing.T) {
-	t.Parallel()
-	runFaults(t, newProxies(t, 0), []string{"snapshot", "kill the leader", "one-way partition"}, 6)
+// faultRun is one run of the fault test.
+type faultRun struct {
+	wiring wiring
+	// newDrive is nil where a node cannot have a disk of its own.
+	newDrive func(*process) drive
+	// first is the faults that it begins with, and all that it injects unless -faults says otherwise.
+	first []string
 }
 
-// runFaults begins with the kinds given, and injects so many faults unless -faults says otherwise.
-// The seed fixes the faults and the agents' dice, but not how the processes are scheduled.
-func runFaults(t *testing.T, w wiring, first []string, count int) {
+// gateFailure is what the project's test prints when it fails.
+const gateFailure = "the slots test fails"
+
+// faultProject has a test that takes a few milliseconds, and is run in the sandbox if there is one.
+func faultProject(t *testing.T) (dir string, gated bool) {
+	files := map[string]string{
+		policyPath: "verify: sh test.sh\n",
+		"test.sh":  `test "$(grep -c '^func Slot' slots.go)" = 3 && test ! -e ` + brokenFile + " || { echo " + gateFailure + "; exit 1; }\n",
+		slotsFile:  slotsSource(ledger.Slots{}),
+	}
+	t.Run("gates", func(t *testing.T) {
+		needSandbox(t)
+		gated = true
+	})
+	if !gated {
+		files[policyPath] = structural
+	}
+	return writeProject(t, files), gated
+}
+
+// run takes a seed, which fixes the faults and the agents' dice, but not how the processes are scheduled.
+func (r faultRun) run(t *testing.T) {
 	seed := cmp.Or(*faultSeed, rand.Uint64())
 	t.Logf("-fault-seed %d", seed)
-	f := startFleet(t, w, 3, writeProject(t, map[string]string{policyPath: structural, slotsFile: slotsSource(ledger.Slots{})}))
+	kinds, first := r.kinds(t)
+	project, gated := faultProject(t)
+	f := &fleet{t: t, wiring: r.wiring, newDrive: r.newDrive}
+	f.found(3, project)
 	f.joinLaptop()
-	load := startWorkload(f, ledger.Head{Version: 1, Commit: f.nodes.agreeOn("v1").Commit}, seed)
+	load := startWorkload(f, ledger.Head{Version: 1, Commit: f.nodes.agreeOn("v1").Commit}, seed, gated)
 	watch := load.startWatch(seed)
 
-	n := &nemesis{fleet: f, load: load, counts: map[string]int{}}
+	n, took := newNemesis(f, load), map[string]time.Duration{}
 	random, began := rand.New(rand.NewPCG(seed, 0)), time.Now()
-	for i, kind := range schedule(random, first, cmp.Or(*faultCount, count)) {
-		outage := time.Duration(100+random.IntN(1400)) * time.Millisecond
-		if i%40 == 39 {
+	for i, kind := range schedule(random, first, slices.Sorted(maps.Keys(kinds)), cmp.Or(*faultCount, len(r.first))) {
+		outage := time.Duration(50+random.IntN(650)) * time.Millisecond
+		if i%100 == 49 {
 			outage = 17 * time.Second // connections time out, and a spare takes over a vote
 		}
-		t.Logf("%s fault %d: %s, %v", time.Now().Format("15:04:05.000"), i+1, kind, outage)
+		struck := time.Now()
+		t.Logf("%s fault %d: %s, %v", struck.Format("15:04:05.000"), i+1, kind, outage)
 		n.random = rand.New(rand.NewPCG(random.Uint64(), 0))
-		if n.strike(kind, outage); t.Failed() {
+		if n.strike(kinds[kind], outage); t.Failed() {
 			return
 		}
+		n.counts[kind]++
+		took[kind] += time.Since(struck)
 	}
 	f.settle()
 	load.finish()
-	t.Logf("in %v:\n%s\n%s\n%s", time.Since(began).Round(time.Second), listCounts(n.counts), listCounts(load.tally()), listCounts(f.logCounts()))
+	for _, p := range f.nodes {
+		if n.drafts.check(p); n.latent[p] {
+			n.scrub(p)
+		}
+	}
+	n.wantNoOtherDamage()
 
 	if err := load.ledger.Linearizable(); err != nil {
 		t.Error(err)
@@ -64,22 +100,56 @@ func runFaults(t *testing.T, w wiring, first []string, count int) {
 	check(t, load.ledger.ExactlyOnce(commits))
 	f.nodes.agreeOn(fmt.Sprint("v", 1+len(commits)))
 	watch.wantMerges(commits)
+	for _, lastCheck := range n.lastChecks {
+		lastCheck()
+	}
+	t.Logf("in %v:\n%s", time.Since(began).Round(time.Second), faultTables(n.counts, took, load.tally(), f.logCounts()))
 }
 
-func listCounts(counts map[string]int) string {
-	var items []string
-	total := 0
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		items, total = append(items, fmt.Sprintf("%s %d", name, counts[name])), total+counts[name]
+// kinds returns what the run can do and -fault-kinds allows, and those that it begins with.
+func (r faultRun) kinds(t *testing.T) (kinds map[string]func(*nemesis), first []string) {
+	wanted, err := regexp.Compile(*faultKinds)
+	check(t, err)
+	kinds = damageFaults()
+	maps.Copy(kinds, clusterFaults)
+	if r.newDrive != nil {
+		maps.Copy(kinds, driveFaults)
 	}
-	return fmt.Sprintf("%s (%d in all)", strings.Join(items, ", "), total)
+	if maps.DeleteFunc(kinds, func(kind string, _ func(*nemesis)) bool { return !wanted.MatchString(kind) }); len(kinds) == 0 {
+		t.Skipf("skipped: this run has no fault that matches %s", wanted)
+	}
+	return kinds, slices.DeleteFunc(slices.Clone(r.first), func(kind string) bool { return kinds[kind] == nil })
+}
+
+// faultTables is in Markdown, for docs/faults.md.
+func faultTables(faults map[string]int, took map[string]time.Duration, events ...map[string]int) string {
+	text, total := "| Fault | Times | Seconds |\n|---|---|---|\n", 0
+	for _, kind := range slices.Sorted(maps.Keys(faults)) {
+		text += fmt.Sprintf("| %s | %d | %.0f |\n", kind, faults[kind], took[kind].Seconds())
+		total += faults[kind]
+	}
+	text += fmt.Sprintf("| **In all** | **%d** | |\n\n| Meanwhile | Times |\n|---|---|\n", total)
+	for _, counts := range events {
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			text += fmt.Sprintf("| %s | %d |\n", name, counts[name])
+		}
+	}
+	return text
 }
 
 func (f *fleet) logCounts() map[string]int {
 	counts := map[string]int{}
 	for _, p := range f.ever {
-		counts["snapshots taken"] += strings.Count(p.log(), "took a snapshot")
-		counts["snapshots installed"] += p.snapshotsInstalled()
+		log := p.log()
+		for name, phrase := range map[string]string{
+			"snapshots taken":              "took a snapshot",
+			"snapshots installed":          "caught up from a snapshot",
+			"states built anew":            "the state is mended",
+			"Raft logs set aside":          "the Raft log is damaged, and is set aside",
+			"stores of sessions set aside": "the store of sessions and inboxes is damaged",
+		} {
+			counts[name] += strings.Count(log, phrase)
+		}
 	}
 	return counts
 }
@@ -131,5 +201,5 @@ func clonedCommits(t *testing.T, p *process) (commits []ledger.Commit) {
 // testAgain runs one test in a process of its own, against a binary.
 func testAgain(name, binary string) *exec.Cmd {
 	return exec.Command(os.Args[0], "-test.run=^"+name+"$", "-test.v", "-binary="+binary,
-		fmt.Sprint("-faults=", *faultCount), fmt.Sprint("-fault-seed=", *faultSeed))
+		fmt.Sprint("-faults=", *faultCount), fmt.Sprint("-fault-seed=", *faultSeed), "-fault-kinds="+*faultKinds)
 }

@@ -43,6 +43,7 @@ func (r *roamingWatch) follow(ctx context.Context, d *door) error {
 	if err != nil {
 		return err
 	}
+	defer r.close(s)
 	after := r.cursor
 	stream, err := agentmeshv1.NewSessionServiceClient(d.Conn()).Events(ctx, &agentmeshv1.EventsRequest{SessionId: s.ID, Filter: "changeset.*", After: &after})
 	for err == nil {
