@@ -15,7 +15,7 @@ import (
 
 func TestFaultsOnLoopback(t *testing.T) {
 	t.Parallel()
-	run := faultRun{first: []string{"snapshot", "kill the leader", "one-way partition", "flip: Raft log", "cut: sessions"}}
+	run := faultRun{first: []string{"snapshot", "kill the leader", "one-way partition", "flip: Raft log", "cut: sessions", "purge"}}
 	if os.Getenv(insideVariable) != "" {
 		run.first, run.newDrive = append(run.first, "power cut of all", "full disk"), newLoopDrives(t)
 	} else if err := probeDrives(t); err == nil {

@@ -15,6 +15,8 @@ type nemesis struct {
 	counts map[string]int
 	// outage is how long the present fault lasts, at least.
 	outage time.Duration
+	// longIsDue makes the next fault that leaves a majority last until connections time out, and a spare takes over a vote.
+	longIsDue bool
 	// settled is whether the cluster was whole when the fault began. If so, a majority must go on merging through it.
 	settled bool
 
@@ -22,8 +24,8 @@ type nemesis struct {
 	// A suspect node may report damage. A latent one has some that it need not have found yet.
 	suspect, latent map[*process]bool
 	logRead         map[*process]int64
-	// lastChecks are what a fault leaves to be checked once the agents have finished and the nodes agree.
-	lastChecks []func()
+	// secrets have been purged, and must not come back.
+	secrets []string
 }
 
 func newNemesis(f *fleet, load *workload) *nemesis {
@@ -91,6 +93,10 @@ func (n *nemesis) recover() {
 
 // hold lets a fault last that leaves a majority.
 func (n *nemesis) hold() {
+	if n.longIsDue {
+		n.outage, n.longIsDue = 17*time.Second, false
+		n.load.note("outages of 17 s")
+	}
 	time.Sleep(n.outage / 2) // for the replies that were on their way
 	merged := n.load.merges()
 	time.Sleep(n.outage / 2)

@@ -101,7 +101,7 @@ var storeFiles = map[string][]string{
 	snapshotStore: {"raft/snapshots/*[0-9]/meta.json", "raft/snapshots/*[0-9]/state.bin"},
 	sessionStore:  badgerFiles("local"),
 	"small files": {
-		"FORMAT", "cluster.json", "node.key", "p2p.port", "*.token", "raft/log.term", "state/CURRENT", "state/APPLIED", "verify/heads.json",
+		"FORMAT", "cluster.json", "node.key", "p2p.port", "*.token", "raft/log.term", "state/CURRENT", "state/APPLIED", "verify/heads.json", "PURGED",
 		"*/ACKNOWLEDGED", "*/*/ACKNOWLEDGED", "*/DISCARD", "*/*/DISCARD", "*/KEYREGISTRY", "*/*/KEYREGISTRY", "raft/snapshots/*[0-9]/meta.sum",
 	},
 }
@@ -193,13 +193,7 @@ func (n *nemesis) spoil(name string, cut bool) (sound []byte) {
 	file, err := os.OpenFile(name, os.O_RDWR, 0)
 	check(n.t, err)
 	defer file.Close()
-	for chunk := make([]byte, 64<<10); ; {
-		read, _ := io.ReadFull(file, chunk)
-		if len(sound) > 0 && bytes.Count(chunk[:read], []byte{0}) == read {
-			break
-		}
-		sound = append(sound, chunk[:read]...)
-	}
+	sound = writtenPart(name)
 	sound = sound[:max(1, len(bytes.TrimRight(sound, "\x00")))]
 	at := n.random.IntN(len(sound))
 	if cut {

@@ -71,9 +71,7 @@ func (r faultRun) run(t *testing.T) {
 	random, began := rand.New(rand.NewPCG(seed, 0)), time.Now()
 	for i, kind := range schedule(random, first, slices.Sorted(maps.Keys(kinds)), cmp.Or(*faultCount, len(r.first))) {
 		outage := time.Duration(50+random.IntN(650)) * time.Millisecond
-		if i%100 == 49 {
-			outage = 17 * time.Second // connections time out, and a spare takes over a vote
-		}
+		n.longIsDue = n.longIsDue || i%100 == 49
 		struck := time.Now()
 		t.Logf("%s fault %d: %s, %v", struck.Format("15:04:05.000"), i+1, kind, outage)
 		n.random = rand.New(rand.NewPCG(random.Uint64(), 0))
@@ -100,8 +98,8 @@ func (r faultRun) run(t *testing.T) {
 	check(t, load.ledger.ExactlyOnce(commits))
 	f.nodes.agreeOn(fmt.Sprint("v", 1+len(commits)))
 	watch.wantMerges(commits)
-	for _, lastCheck := range n.lastChecks {
-		lastCheck()
+	if file := f.nodes.fileWith(n.secrets...); file != "" {
+		t.Errorf("a secret that was purged is back in %s", file)
 	}
 	t.Logf("in %v:\n%s", time.Since(began).Round(time.Second), faultTables(n.counts, took, load.tally(), f.logCounts()))
 }
@@ -112,6 +110,7 @@ func (r faultRun) kinds(t *testing.T) (kinds map[string]func(*nemesis), first []
 	check(t, err)
 	kinds = damageFaults()
 	maps.Copy(kinds, clusterFaults)
+	maps.Copy(kinds, reclaimFaults)
 	if r.newDrive != nil {
 		maps.Copy(kinds, driveFaults)
 	}

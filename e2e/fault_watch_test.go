@@ -45,7 +45,7 @@ func (r *roamingWatch) follow(ctx context.Context, d *door) error {
 	}
 	defer r.close(s)
 	after := r.cursor
-	stream, err := agentmeshv1.NewSessionServiceClient(d.Conn()).Events(ctx, &agentmeshv1.EventsRequest{SessionId: s.ID, Filter: "changeset.*", After: &after})
+	stream, err := agentmeshv1.NewSessionServiceClient(d.Conn()).Events(ctx, &agentmeshv1.EventsRequest{SessionId: s.ID, Filter: "changeset.*,history.purged", After: &after})
 	for err == nil {
 		var message *agentmeshv1.EventsResponse
 		if message, err = stream.Recv(); err == nil {

@@ -236,3 +236,14 @@ func TestValueThatACollectionHasMovedIsNotDamaged(t *testing.T) {
 		t.Errorf("it reads as %.20q: %v", value, err)
 	}
 }
+
+func TestTableThatACompactionHasDroppedIsNoDamage(t *testing.T) {
+	db := must(Open(small(t.TempDir())))
+	check(db.Update(func(txn *badger.Txn) error { return txn.Set([]byte(flushKey), nil) }))
+	check(db.Close())
+	table := filesOf(db.dir, ".sst")[0]
+	content := must(os.ReadFile(table))
+	db = must(Open(db.Opts()))
+	check(errors.Join(db.Flush(), db.Close(), os.WriteFile(table, content, 0o600)))
+	check(must(Open(db.Opts())).Close())
+}

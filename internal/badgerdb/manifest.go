@@ -4,14 +4,15 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
+	"path/filepath"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/fb"
+	"github.com/dgraph-io/badger/v4/pb"
 	"github.com/dgraph-io/badger/v4/table"
 	"github.com/dgraph-io/badger/v4/y"
+	"google.golang.org/protobuf/proto"
 )
 
 // verifyManifest finds a list of tables that was cut short. Badger would delete the tables that it no longer names, and a
@@ -22,10 +23,10 @@ func verifyManifest(dir string) error {
 	if err != nil {
 		return nil //nolint:nilerr // VerifyTables reports it
 	}
-	lastListed := slices.Max(append(slices.Collect(maps.Keys(listed)), 0))
+	lastNamed := lastInManifest(dir)
 	var unlisted uint64
 	for _, file := range filesOf(dir, ".sst") {
-		if id, _ := table.ParseFileID(file); id > lastListed {
+		if id, _ := table.ParseFileID(file); id > lastNamed {
 			unlisted = max(unlisted, newestInTable(file))
 		}
 	}
@@ -43,6 +44,25 @@ func verifyManifest(dir string) error {
 		}
 	}
 	return fmt.Errorf("%s %w: its %s lacks the newest table", dir, ErrDamaged, badger.ManifestFilename)
+}
+
+// lastInManifest returns the highest table that the manifest names, even as deleted: a crash can leave that one's file too.
+// After a header, each record is a length, a checksum and a set of changes. listTables has checked them.
+func lastInManifest(dir string) (last uint64) {
+	const headerSize, prefixSize = 8, 8
+	data, _ := os.ReadFile(filepath.Join(dir, badger.ManifestFilename))
+	for data = data[min(headerSize, len(data)):]; len(data) >= prefixSize; {
+		end := prefixSize + int(binary.BigEndian.Uint32(data))
+		var set pb.ManifestChangeSet
+		if end > len(data) || proto.Unmarshal(data[prefixSize:end], &set) != nil {
+			break
+		}
+		for _, change := range set.Changes {
+			last = max(last, change.Id)
+		}
+		data = data[end:]
+	}
+	return last
 }
 
 // newestInTable returns a table's highest version, or 0 if it is not whole.

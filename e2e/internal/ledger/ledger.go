@@ -98,10 +98,14 @@ type Ledger struct {
 	mu    sync.Mutex
 	calls []porcupine.Operation
 	views []View
+	// rewritten has the versions that a purge has given another commit.
+	rewritten map[int]bool
 }
 
 // New starts a ledger at the imported version, whose slots are empty.
-func New(first Head) *Ledger { return &Ledger{first: first, began: time.Now()} }
+func New(first Head) *Ledger {
+	return &Ledger{first: first, began: time.Now(), rewritten: map[int]bool{}}
+}
 
 // Record notes the outcome of a call that has just returned.
 func (l *Ledger) Record(called time.Time, outcome Outcome) {
@@ -117,11 +121,41 @@ func (l *Ledger) Saw(view View) {
 	l.views = append(l.views, view)
 }
 
+// Rewritten notes a purge, after which those versions have other commits. All else about them is still judged.
+func (l *Ledger) Rewritten(first, last int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for version := first; version <= last; version++ {
+		l.rewritten[version] = true
+	}
+}
+
+// lasting leaves out a commit that callers may have been told differently.
+func (l *Ledger) lasting(h Head) Head {
+	if l.rewritten[h.Version] {
+		h.Commit = ""
+	}
+	return h
+}
+
+func (l *Ledger) outcomeOf(output any) Outcome {
+	switch o := output.(type) {
+	case Landed:
+		o.As = l.lasting(o.As)
+		return o
+	case Repeated:
+		return Repeated{l.lasting(o.First), l.lasting(o.Again)}
+	case Read:
+		return Read{l.lasting(o.Head)}
+	}
+	return output.(Outcome)
+}
+
 // Linearizable checks that each call can have taken effect at one moment between its start and its return.
 func (l *Ledger) Linearizable() error {
 	result, info := porcupine.CheckOperationsVerbose(porcupine.Model{
 		Init: func() any { return model{head: l.first} },
-		Step: func(now, _, outcome any) (bool, any) { return outcome.(Outcome).step(now.(model)) },
+		Step: func(now, _, outcome any) (bool, any) { return l.outcomeOf(outcome).step(now.(model)) },
 	}, l.calls, 0)
 	if result == porcupine.Ok {
 		return nil
@@ -146,7 +180,7 @@ func (l *Ledger) Linearizable() error {
 func (l *Ledger) ExactlyOnce(commits []Commit) error {
 	landed := map[string]Landed{}
 	for _, call := range l.calls {
-		if o, ok := call.Output.(Landed); ok {
+		if o, ok := l.outcomeOf(call.Output).(Landed); ok {
 			landed[o.Changeset] = o
 		}
 	}
@@ -155,7 +189,7 @@ func (l *Ledger) ExactlyOnce(commits []Commit) error {
 	held := map[int]Slots{now.head.Version: now.slots}
 	for _, commit := range commits {
 		o, acknowledged := landed[commit.Changeset]
-		at := Head{now.head.Version + 1, commit.Hash}
+		at := l.lasting(Head{now.head.Version + 1, commit.Hash})
 		_, now = o.step(now)
 		switch {
 		case seen[commit.Changeset]:

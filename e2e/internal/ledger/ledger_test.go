@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -71,5 +72,21 @@ func TestCommitsMustBeTheAcknowledgedMerges(t *testing.T) {
 		if err := l.ExactlyOnce(c.commits); !strings.Contains(fmt.Sprint(err), c.complaint) {
 			t.Errorf("got %v, want %q", err, c.complaint)
 		}
+	}
+}
+
+func TestPurgeChangesOnlyTheCommitsOfItsVersions(t *testing.T) {
+	l := New(head(1))
+	l.calls = calls{call(0, 1, landed("a", NoSlot, "", 2)), call(2, 3, landed("b", NoSlot, "", 3)), call(4, 5, Read{Head{3, "anew"}})}
+	l.Rewritten(3, 3)
+	judge := func(second, third Commit) error {
+		return errors.Join(l.Linearizable(), l.ExactlyOnce([]Commit{second, third}))
+	}
+	a, b := Commit{"commit 2", "a", []string{"a"}, Slots{}}, Commit{"anew", "b", []string{"b"}, Slots{}}
+	if err := judge(a, b); err != nil {
+		t.Error(err)
+	}
+	if judge(Commit{"anew", "a", a.Added, Slots{}}, b) == nil || judge(a, Commit{"anew", "b", nil, Slots{}}) == nil {
+		t.Error("an earlier commit or another file may change too")
 	}
 }
