@@ -22,6 +22,7 @@ func TestMergesOfTrees(t *testing.T) {
 	t.Run("manual", func(t *testing.T) { testManualTextIsIndented(t, s) })
 	t.Run("layout", func(t *testing.T) { testClashesOfNames(t, s) })
 	t.Run("revival", func(t *testing.T) { testARemovalIsNotUndoneByAMove(t, s) })
+	t.Run("positions", func(t *testing.T) { testAnArgumentKeepsItsField(t, s) })
 	t.Run("memory", func(t *testing.T) { testAWriteFromMemoryUndoesNothing(t, s) })
 	t.Run("untold", func(t *testing.T) { testAnAcceptedWriteOutlivesAReadAndAnEdit(t, s) })
 	t.Run("policy", func(t *testing.T) { testSameSymbolPolicy(t, s) })
@@ -170,6 +171,24 @@ func testARemovalIsNotUndoneByAMove(t *testing.T, s shop) {
 	remover.MustWrite(moved, "RATE = 2\n")
 	remover.MustLand()
 	s.wantHead(t, moved, "RATE = 2\n")
+}
+
+func testAnArgumentKeepsItsField(t *testing.T, s shop) {
+	for _, order := range []string{"Field", "Call"} {
+		model := s.file(t, order+"/model.py", "@dataclass\nclass "+order+":\n    x: int\n    y: int = 0\n")
+		user := replaced(t, model, "model.py", "user.py")
+		inserter, caller := s.pair(t)
+		inserter.Replace(model, "    y:", "    w: int = 0\n    y:")
+		caller.MustWrite(user, "from model import "+order+"\n\nA = "+order+"(1, 2)\n")
+		first, second := inserter, caller
+		if order == "Call" {
+			first, second = caller, inserter
+		}
+		first.MustLand()
+		wantText(t, second.WantSubmit(conflicted).String(), "changed its signature")
+		second.Replace(user, "(1, 2)", "(1, y=2)")
+		second.MustLand()
+	}
 }
 
 func testAWriteFromMemoryUndoesNothing(t *testing.T, s shop) {

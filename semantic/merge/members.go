@@ -293,7 +293,7 @@ func (m *merger) conflictOver(e *member, reason string) *conflictPiece {
 	case named.Qualified != "":
 		c.fit = m.fitter(e)
 	case e.added():
-		c.Symbol = cmp.Or(named.Key, e.rival)
+		c.Symbol = cmp.Or(named.Key, e.rival, "a new statement")
 	default:
 		first := m.baseLine(named.Start)
 		c.Symbol = placeName(first, first+bytes.Count(texts[base], []byte{'\n'}))

@@ -16,17 +16,19 @@ type vector struct {
 
 func vectors(t testing.TB) []vector {
 	t.Helper()
-	content, err := os.ReadFile("testdata/merge-cases.jsonl")
-	if err != nil {
-		t.Fatal(err)
-	}
 	var all []vector
-	for line := range bytes.Lines(content) {
-		var v vector
-		if err := json.Unmarshal(line, &v); err != nil {
+	for _, name := range []string{"merge-cases.jsonl", "merge-cases-agents.jsonl"} {
+		content, err := os.ReadFile("testdata/" + name)
+		if err != nil {
 			t.Fatal(err)
 		}
-		all = append(all, v)
+		for line := range bytes.Lines(content) {
+			var v vector
+			if err := json.Unmarshal(line, &v); err != nil {
+				t.Fatal(err)
+			}
+			all = append(all, v)
+		}
 	}
 	return all
 }

@@ -37,20 +37,21 @@ func (f *File) misfits() []string {
 	}
 	r := f.lists()
 	widths := map[string]int{}
-	r.eachList(func(_ *entry, list *outline.List) {
+	r.eachList(func(_, list *outline.List) {
 		if name, ok := r.structBefore(list); ok && name != "" {
 			widths[name] = r.fieldCount(list)
 		}
 	})
 	var found []string
-	r.eachList(func(owner *entry, list *outline.List) {
-		rows := r.rowsOf(list)
-		width := 0
-		if name, many := r.literalType(list); widths[name] > 0 && !many {
-			rows, width = []*outline.List{list}, widths[name]
-		} else if at := slices.Index(owner.Inner, list); at > 0 && owner.Inner[at-1].Close == list.Open && r.isStruct(owner.Inner[at-1]) {
-			width = r.fieldCount(owner.Inner[at-1])
-		} else if width = widths[name]; width == 0 && len(rows) > 0 {
+	r.eachList(func(previous, list *outline.List) {
+		name, many := r.literalType(list)
+		rows, width := r.rowsOf(list), widths[name]
+		switch {
+		case width > 0 && !many:
+			rows = []*outline.List{list}
+		case previous != nil && previous.Close == list.Open && r.isStruct(previous):
+			width = r.fieldCount(previous)
+		case width == 0 && len(rows) > 0:
 			width = r.values(rows[0])
 		}
 		for _, row := range rows {
@@ -63,13 +64,16 @@ func (f *File) misfits() []string {
 	return found
 }
 
-func (r *reader) eachList(visit func(owner *entry, list *outline.List)) {
+// eachList visits each inner list, with the one before it in its entry, if any.
+func (r *reader) eachList(visit func(previous, list *outline.List)) {
 	var walk func(lists []*outline.List)
 	walk = func(lists []*outline.List) {
 		for _, list := range lists {
 			for _, n := range list.Nodes {
+				var previous *outline.List
 				for _, inner := range n.Inner {
-					visit(r.entries[n], inner)
+					visit(previous, inner)
+					previous = inner
 				}
 				walk(n.Inner)
 			}
@@ -274,7 +278,7 @@ func differingLines(a, b []byte) [2][]byte {
 func (f *File) lengths() map[string]int {
 	r := f.lists()
 	lengths, seen := map[string]int{}, map[string]int{}
-	r.eachList(func(_ *entry, list *outline.List) {
+	r.eachList(func(_, list *outline.List) {
 		head := string(slices.DeleteFunc(bytes.Clone(r.lineBefore(list)), func(b byte) bool { return '0' <= b && b <= '9' }))
 		seen[head]++
 		name := fmt.Sprint(head, seen[head])

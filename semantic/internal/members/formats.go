@@ -147,7 +147,7 @@ func yamlRules() []rule {
 	const sets = `\b(?:needs|branches|tags|labels|depends_on|networks|ports|volumes|volumeMounts|required|enum|dependencies|packages|` +
 		`resources|verbs|os|[\w-]+-version|env|environment):`
 	return []rule{
-		{what: "host port", in: block | brackets, head: `\bports:`, entry: `(?:-\s+)?["']?(?:[\d.]+:)?(\d+):\d+(?:/tcp|(/udp))?["']?\z`, reach: anywhere, also: true},
+		{what: "host port", in: block | brackets, head: `\bports:`, entry: `(?:-\s+)?["']?(?:[\d.]+:)?(\d+|\$\{[^}]*\}):\d+(?:/tcp|(/udp))?["']?\z`, reach: anywhere, also: true},
 		{what: "host port", in: block | braces, entry: `published:\s*["']?(\d+)["']?\z`, reach: anywhere, also: true},
 		{what: "container name", in: block, entry: `container_name:\s*(\S+)`, reach: anywhere, also: true},
 		{what: "entry", in: block, head: sets, entry: `-\s+[\w-]+:\s`, fields: recordFields, order: free},
