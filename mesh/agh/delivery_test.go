@@ -270,7 +270,7 @@ func TestUnknownStoredFormatIsRefused(t *testing.T) {
 	if err := n.store.Update(func(tx *store.Tx) { tx.Save("version", 7, time.Hour) }); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := store.Open(n.db, nil, nil); err == nil || !strings.Contains(err.Error(), "format 7") {
+	if _, err := store.Open(n.db, store.Hooks{}); err == nil || !strings.Contains(err.Error(), "format 7") {
 		t.Errorf("got %v", err)
 	}
 }
