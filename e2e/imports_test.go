@@ -20,7 +20,7 @@ var importRules = []importRule{
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
 		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
-		reclaim rpc scrub session session/feed session/presence state state/record upstream verify web web/dashboard`},
+		reclaim reindex rpc scrub session session/feed session/presence state state/record upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
 	{"node/mcp", "A client of the API, so that it can run apart from the node.",
@@ -45,6 +45,8 @@ var importRules = []importRule{
 		"admin consensus disk node/api/agentmesh/v1 oversight policy preflight scrub session state verify"},
 	{"scrub", "Has each store check and mend itself, and knows none of their formats.",
 		"consensus disk fault internal/badgerdb state"},
+	{"reindex", "Only says when. What a step does is the state's.",
+		"consensus state state/record"},
 	{"reclaim", "Has the state free and purge, and each store erase. What else holds content is for node to name.",
 		"consensus disk fault gitobj internal/atomicfile internal/badgerdb state state/record"},
 	{"query", "Answers in the API's terms about a tree that it is handed. It knows no session.",
@@ -110,7 +112,7 @@ var importRules = []importRule{
 		`consensus disk fault gitobj internal/atomicfile internal/badgerdb internal/cache internal/notify semantic/graph semantic/merge
 		semantic/syntax state/record`},
 	{"state/statetest", "Stands in for a cluster of one.",
-		"consensus gitobj semantic/syntax state state/record"},
+		"consensus gitobj state state/record"},
 	{"attributes", "Asks git about the files that it is handed. It knows no codebase.",
 		"fault gitobj internal/cache"},
 	{"gitobj", "Git's objects as values, over any store.",

@@ -140,7 +140,9 @@ func TestEarlierBuildsDataOpensWhole(t *testing.T) {
 			run(t, nil, "restore", filepath.Join(root, fixtureBackup), "--data", dir).ok(t)
 			p := startIn(t, dir)
 			f.wantReplicated(t, p)
+			p.awaitReindex()
 			p.resumeAs(t, f.SubmittedSession).merge()
+			p.wantGraphOfAnImport(t)
 			wantText(t, p.agent("reader").read("till.go"), "cents / 4", "Tax(cents) + 1")
 		})
 		t.Run(filepath.Base(fixture)+"/folders", func(t *testing.T) { f.openFolders(t, root) })
@@ -155,6 +157,9 @@ func (p *process) resumeAs(t *testing.T, id string) agent {
 }
 
 func (f facts) wantReplicated(t *testing.T, p *process) {
+	// A reindex changes these two.
+	delete(f.Head.(map[string]any), "graph_digest")
+	delete(f.Head.(map[string]any), "symbols")
 	if head := p.headJSON(); !includes(head, f.Head) {
 		t.Errorf("the head is %v, and was %v", head, f.Head)
 	}

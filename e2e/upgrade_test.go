@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -108,7 +109,7 @@ func TestRollingUpgradeFromTheFirstRelease(t *testing.T) {
 	if old == "" {
 		t.Skip("needs a binary of commit 57cf4b5: name it with -first-release")
 	}
-	c := cluster{startBuild(t, old, writeProject(t, map[string]string{policyPath: structural, "notes.txt": "notes\n"}))}
+	c := cluster{startBuild(t, old, writeProject(t, map[string]string{policyPath: structural, "notes.txt": "notes\n", "reply.js": replySource}))}
 	c = append(c, startBuild(t, old, "--join", c[0].invite()), startBuild(t, old, "--join", c[0].invite()))
 	awaitVoters := func() {
 		eventually(t, "every node sees three voters", func() bool {
@@ -168,7 +169,15 @@ func TestRollingUpgradeFromTheFirstRelease(t *testing.T) {
 	voters[1].run("transfer-leader", voters[1].info.NodeID).ok(t)
 	laptop := startBuild(t, old, "--join", voters[1].invite(), "--role", "replica")
 	c = append(c, laptop)
+	// The old builds must read what the new extractor makes of a file, and no node has the new graph yet.
+	scripter := voters[1].agent("scripter")
+	scripter.write("request.js", strings.ReplaceAll(replySource, "send", "accepts"))
+	scripter.land()
 	wantOneState(voters[1])
+	wantText(t, runBuild(t, old, "outline", "request.js", "--data", laptop.dir).ok(t), "accepts")
+	if outline := voters[1].run("outline", "reply.js").ok(t); strings.Contains(outline, "send") {
+		t.Errorf("before the reindex, the outline is %s", outline)
+	}
 	voters[1].run("backup", filepath.Join(backups, "mixed")).ok(t)
 	restart(voters[0], "")
 	restart(voters[2], "")
@@ -187,6 +196,9 @@ func TestRollingUpgradeFromTheFirstRelease(t *testing.T) {
 			return status.ClusterVersion != status.NewestClusterVersion
 		})
 	})
+	eventually(t, "every node has the new graph", func() bool {
+		return !slices.ContainsFunc(c, func(p *process) bool { return !strings.Contains(p.run("outline", "reply.js").ok(t), "send") })
+	})
 	wantOneState(leader)
 	load.stop()
 	leader.run("backup", filepath.Join(backups, "new")).ok(t)
@@ -196,13 +208,14 @@ func TestRollingUpgradeFromTheFirstRelease(t *testing.T) {
 		agent{p.client.Attach(drafts[p]), t}.land()
 	}
 	run(t, inDir(work), "land").ok(t)
-	// The import, each landing of the load once, the sessions and the work folder.
-	c.agreeOn(fmt.Sprint("v", 1+load.count()+2*len(voters)+1))
+	// The import, each landing of the load once, the sessions, the script and the work folder.
+	c.agreeOn(fmt.Sprint("v", 1+load.count()+2*len(voters)+2))
 	head := laptop.agent("reader")
 	for _, path := range load.landed {
 		wantText(t, head.read(path), path)
 	}
 	wantText(t, head.read("notes.txt"), folderText)
+	laptop.wantGraphOfAnImport(t)
 	if len(c.running()) != len(c) {
 		t.Error("a node has stopped")
 	}
@@ -216,6 +229,7 @@ func TestRollingUpgradeFromTheFirstRelease(t *testing.T) {
 		if status := restored.status(); status.ClusterVersion != status.NewestClusterVersion {
 			t.Errorf("the %s backup came back at version %d", name, status.ClusterVersion)
 		}
+		eventually(t, "the backup has the new graph", func() bool { return strings.Contains(restored.run("outline", "reply.js").ok(t), "send") })
 		restored.stop()
 	}
 	runBuild(t, old, "restore", filepath.Join(backups, "mixed"), "--data", t.TempDir()).ok(t)

@@ -29,6 +29,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/plan"
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/reclaim"
+	"github.com/agentmesh/agentmesh/node/internal/reindex"
 	"github.com/agentmesh/agentmesh/node/internal/scrub"
 	"github.com/agentmesh/agentmesh/node/internal/session"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
@@ -243,6 +244,7 @@ func (p *parts) startWork(ctx context.Context) error {
 
 	p.indexes = index.New(p.store)
 	p.loop(func(ctx context.Context) { p.indexes.Follow(ctx, logger) })
+	p.loop(func(ctx context.Context) { reindex.Run(ctx, p.store, p.raft, logger) })
 	p.runner, err = verify.NewRunner(p.cfg.gates(p.dir.path(verifyDir), p.dir.root))
 	if err != nil {
 		return err

@@ -6,7 +6,8 @@ package syntax
 import "github.com/agentmesh/agentmesh/semantic/internal/refs"
 
 // ExtractorVersion changes whenever Extract gives other facts for the same bytes.
-const ExtractorVersion = 1
+// A new one needs a step of the cluster version: see "Reindexing" in docs/architecture.md.
+const ExtractorVersion = 2
 
 // Language is the lower-case name of a language or format, such as "go".
 type Language string

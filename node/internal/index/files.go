@@ -12,7 +12,10 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/search"
 )
 
-func buildGraph(tree gitobj.Tree) (*graph.Graph, error) {
+// extractor says whose facts the indexes are made of.
+type extractor uint32
+
+func (x extractor) buildGraph(tree gitobj.Tree) (*graph.Graph, error) {
 	var all []gitobj.Change
 	err := tree.Walk("", func(path string, e gitobj.Entry) error {
 		all = append(all, gitobj.Change{Path: path, After: e})
@@ -26,7 +29,7 @@ func buildGraph(tree gitobj.Tree) (*graph.Graph, error) {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, c := range all {
 		group.Go(func() (err error) {
-			files[i], err = state.GraphFile(tree, c.Path, c.After)
+			files[i], err = state.GraphFile(uint32(x), tree, c.Path, c.After)
 			return err
 		})
 	}
@@ -36,29 +39,29 @@ func buildGraph(tree gitobj.Tree) (*graph.Graph, error) {
 	return graph.New(files), nil
 }
 
-func updateGraph(g *graph.Graph, tree gitobj.Tree, changes []gitobj.Change) (*graph.Graph, error) {
-	put, remove, err := changedFiles(tree, changes)
+func (x extractor) updateGraph(g *graph.Graph, tree gitobj.Tree, changes []gitobj.Change) (*graph.Graph, error) {
+	put, remove, err := x.changedFiles(tree, changes)
 	if err != nil {
 		return nil, err
 	}
 	return g.With(put, remove), nil
 }
 
-func updateSearch(index *search.Index, tree gitobj.Tree, changes []gitobj.Change) (*search.Index, error) {
-	put, remove, err := changedFiles(tree, changes)
+func (x extractor) updateSearch(index *search.Index, tree gitobj.Tree, changes []gitobj.Change) (*search.Index, error) {
+	put, remove, err := x.changedFiles(tree, changes)
 	if err != nil {
 		return nil, err
 	}
 	return index.With(put, remove, contentOf(tree))
 }
 
-func changedFiles(tree gitobj.Tree, changes []gitobj.Change) (put []graph.File, remove []string, err error) {
+func (x extractor) changedFiles(tree gitobj.Tree, changes []gitobj.Change) (put []graph.File, remove []string, err error) {
 	for _, c := range changes {
 		if !c.After.Exists() {
 			remove = append(remove, c.Path)
 			continue
 		}
-		file, err := state.GraphFile(tree, c.Path, c.After)
+		file, err := state.GraphFile(uint32(x), tree, c.Path, c.After)
 		if err != nil {
 			return nil, nil, err
 		}

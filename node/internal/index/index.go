@@ -38,6 +38,7 @@ type codebaseIndexes struct {
 	search *derived[*search.Index]
 
 	purges     int
+	extractor  extractor
 	lastSearch atomic.Int64 // in Unix milliseconds
 	followed   uint64       // the version that Follow saw last
 }
@@ -57,11 +58,17 @@ func (x *Indexes) GraphFrom(codebase string, base, tree gitobj.Tree) (*graph.Gra
 	return x.of(codebase).graph.from(base, tree)
 }
 
-// SearchFrom returns the search index of a tree that is close to base.
-func (x *Indexes) SearchFrom(codebase string, base, tree gitobj.Tree) (*search.Index, error) {
+// SearchFrom returns the search index of a tree that is close to base, with the graph that it fits.
+// One from another call may be from the other side of a reindex.
+func (x *Indexes) SearchFrom(codebase string, base, tree gitobj.Tree) (*graph.Graph, *search.Index, error) {
 	indexes := x.of(codebase)
 	indexes.lastSearch.Store(time.Now().UnixMilli())
-	return indexes.search.from(base, tree)
+	g, err := indexes.graph.from(base, tree)
+	if err != nil {
+		return nil, nil, err
+	}
+	index, err := indexes.search.from(base, tree)
+	return g, index, err
 }
 
 // Follow keeps every head's indexes built until ctx ends, so that no call has
@@ -112,15 +119,17 @@ func (x *Indexes) buildHeads() (behind bool, err error) {
 func (x *Indexes) of(codebase string) *codebaseIndexes {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	// A purge deletes the trees that they were made from.
-	if held, purges := x.codebases[codebase], x.store.Purges(codebase); held == nil || held.purges != purges {
-		x.codebases[codebase] = x.newCodebase(codebase)
+	record, _ := x.store.Codebase(codebase) // reading the head fails likewise
+	facts := extractor(record.GetExtractor())
+	// A purge deletes the trees that they were made from, and a reindex replaces the facts.
+	if held, purges := x.codebases[codebase], x.store.Purges(codebase); held == nil || held.purges != purges || held.extractor != facts {
+		x.codebases[codebase] = x.newCodebase(codebase, facts)
 		x.codebases[codebase].purges = purges
 	}
 	return x.codebases[codebase]
 }
 
-func (x *Indexes) newCodebase(codebase string) *codebaseIndexes {
+func (x *Indexes) newCodebase(codebase string, facts extractor) *codebaseIndexes {
 	head := func() (gitobj.Tree, error) {
 		record, err := x.store.Codebase(codebase)
 		if err != nil {
@@ -128,7 +137,7 @@ func (x *Indexes) newCodebase(codebase string) *codebaseIndexes {
 		}
 		return x.store.Head(record), nil
 	}
-	graphs := newDerived(head, buildGraph, updateGraph)
+	graphs := newDerived(head, facts.buildGraph, facts.updateGraph)
 	buildSearch := func(tree gitobj.Tree) (*search.Index, error) {
 		g, err := graphs.at(tree)
 		if err != nil {
@@ -136,5 +145,5 @@ func (x *Indexes) newCodebase(codebase string) *codebaseIndexes {
 		}
 		return search.New(filesOf(g), contentOf(tree))
 	}
-	return &codebaseIndexes{graph: graphs, search: newDerived(head, buildSearch, updateSearch)}
+	return &codebaseIndexes{graph: graphs, search: newDerived(head, buildSearch, facts.updateSearch), extractor: facts}
 }

@@ -126,11 +126,7 @@ func (s *Service) findReach(codebase string, items []*item) error {
 		return err
 	}
 	head := s.Store.Head(stored)
-	g, err := s.Indexes.Graph(codebase, head)
-	if err != nil {
-		return err
-	}
-	names, err := s.Indexes.SearchFrom(codebase, head, head)
+	g, names, err := s.Indexes.SearchFrom(codebase, head, head)
 	if err != nil {
 		return err
 	}

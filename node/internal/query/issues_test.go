@@ -142,7 +142,7 @@ func keptGraphFile(t *testing.T, tree gitobj.Tree, c gitobj.Change) graph.File {
 		check(t, err)
 		return graph.File{Path: c.Path, Blob: c.After.Hash, Facts: facts}
 	}
-	file, err := state.GraphFile(tree, c.Path, c.After)
+	file, err := state.GraphFile(syntax.ExtractorVersion, tree, c.Path, c.After)
 	check(t, err)
 	if keeps && file.Facts != nil {
 		check(t, os.WriteFile(kept, file.Facts.Encode(), 0o600))

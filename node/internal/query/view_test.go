@@ -13,6 +13,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/semantic/graph"
 	"github.com/agentmesh/agentmesh/semantic/search"
+	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 func contentOf(tree gitobj.Tree) search.Content {
@@ -22,7 +23,7 @@ func contentOf(tree gitobj.Tree) search.Content {
 func viewOf(tree gitobj.Tree) (View, error) {
 	var files []graph.File
 	err := tree.Walk("", func(path string, entry gitobj.Entry) error {
-		file, err := state.GraphFile(tree, path, entry)
+		file, err := state.GraphFile(syntax.ExtractorVersion, tree, path, entry)
 		files = append(files, file)
 		return err
 	})

@@ -45,10 +45,7 @@ func inSession[Reply any](s *Server, id string, answer func(scope) (*Reply, erro
 			versions: query.Versions{Store: s.Store, Codebase: view.Codebase, Latest: view.BaseVersion},
 			session:  &view,
 		}
-		if in.Graph, err = view.Graph(); err != nil {
-			return err
-		}
-		if in.Index, err = view.Search(); err != nil {
+		if in.Graph, in.Index, err = view.Search(); err != nil {
 			return err
 		}
 		reply, err = answer(in)

@@ -32,9 +32,6 @@ func (m *Manager) Head(ctx context.Context, name string) (Head, error) {
 		return Head{}, err
 	}
 	h := Head{Codebase: codebase.Name, Version: codebase.Version, Tree: m.Store.Head(codebase)}
-	if h.Graph, err = m.Indexes.Graph(h.Codebase, h.Tree); err != nil {
-		return Head{}, err
-	}
-	h.Search, err = m.Indexes.SearchFrom(h.Codebase, h.Tree, h.Tree)
+	h.Graph, h.Search, err = m.Indexes.SearchFrom(h.Codebase, h.Tree, h.Tree)
 	return h, err
 }

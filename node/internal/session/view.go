@@ -31,8 +31,8 @@ func (v View) Graph() (*graph.Graph, error) {
 	return v.s.m.Indexes.GraphFrom(v.Codebase, v.Base, v.Tree)
 }
 
-// Search is the view's search index.
-func (v View) Search() (*search.Index, error) {
+// Search is the view's search index, with its graph.
+func (v View) Search() (*graph.Graph, *search.Index, error) {
 	return v.s.m.Indexes.SearchFrom(v.Codebase, v.Base, v.Tree)
 }
 

@@ -191,6 +191,10 @@ func (a *applier) run() error {
 		return a.free(action.Free)
 	case *record.Command_Purge:
 		return a.purge(action.Purge)
+	case *record.Command_CountFacts:
+		return a.countFacts(action.CountFacts)
+	case *record.Command_SwitchExtractor:
+		return a.switchExtractor(action.SwitchExtractor)
 	case *record.Command_SetUpstream:
 		return a.setUpstream(action.SetUpstream)
 	}

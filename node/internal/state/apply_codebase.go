@@ -142,6 +142,15 @@ func (a *applier) appendVersion(codebase *record.Codebase, version *record.Versi
 	if err != nil {
 		return err
 	}
+	if err := a.countChanges(codebase, changes); err != nil {
+		return err
+	}
+	codebase.Version, codebase.Commit, codebase.Tree = version.Number, version.Commit, version.Tree
+	a.set(a.space.commit(commit), []byte(ordered(version.Number)))
+	return a.put(a.space.version(version.Number), version)
+}
+
+func (a *applier) countChanges(codebase *record.Codebase, changes []gitobj.Change) error {
 	t := tally{codebase: codebase, content: a.content()}
 	t.digest.SetBytes(codebase.GraphDigest)
 	for _, c := range changes {
@@ -153,9 +162,7 @@ func (a *applier) appendVersion(codebase *record.Codebase, version *record.Versi
 		}
 	}
 	codebase.GraphDigest = t.sum()
-	codebase.Version, codebase.Commit, codebase.Tree = version.Number, version.Commit, version.Tree
-	a.set(a.space.commit(commit), []byte(ordered(version.Number)))
-	return a.put(a.space.version(version.Number), version)
+	return nil
 }
 
 // tally keeps a codebase's counts and digest in step with its files.

@@ -15,7 +15,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
-	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // maxProblems bounds a report: past it, the answer is the same.
@@ -207,10 +206,8 @@ func (c *checker) graph(ctx context.Context, codebase *record.Codebase) error {
 	err := head.Walk("", func(path string, e gitobj.Entry) error {
 		if err := t.count(path, e, +1); err != nil {
 			c.note("%v", err)
-		} else if codebase.Extractor == syntax.ExtractorVersion {
-			if _, err := Facts(head, path, e); err != nil {
-				c.note("%v", err)
-			}
+		} else if _, err := factsUnder(codebase.Extractor, head, path, e); err != nil {
+			c.note("%v", err)
 		}
 		_ = c.pace(objectOverhead) // it fails only once ctx has ended
 		return ctx.Err()

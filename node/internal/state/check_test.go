@@ -13,7 +13,6 @@ import (
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
-	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 func TestCheckFindsEachKindOfDamage(t *testing.T) {
@@ -41,7 +40,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 	must(upload.AddObject(t.Context(), commitHash, commit))
 	must(upload.Flush(t.Context()))
 	must(log.Do(t.Context(), &record.Command{Codebase: "repo", Action: &record.Command_CreateCodebase{
-		CreateCodebase: &record.CreateCodebase{Commit: commitHash[:], Tree: treeHash[:], Extractor: syntax.ExtractorVersion, ImportId: "1"},
+		CreateCodebase: &record.CreateCodebase{Commit: commitHash[:], Tree: treeHash[:], Extractor: 1, ImportId: "1"},
 	}}))
 
 	write := func(key string, value []byte) {
@@ -55,7 +54,7 @@ func TestCheckFindsEachKindOfDamage(t *testing.T) {
 	}
 	keys := spaceOf("repo")
 	blob := keys.part(objectKey(gitobj.BlobHash([]byte(source))))
-	facts := keys.part(factsKey("a.go", gitobj.BlobHash([]byte(source)), syntax.ExtractorVersion))
+	facts := keys.part(factsKey("a.go", gitobj.BlobHash([]byte(source)), 1))
 	for _, damage := range []struct {
 		key   string
 		value []byte

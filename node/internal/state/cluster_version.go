@@ -26,6 +26,8 @@ const standingFailuresVersion = 2
 type step struct {
 	// kinds are the commands that may be proposed from this version on, by their names in command.proto.
 	kinds []protoreflect.Name
+	// extractor is the syntax.ExtractorVersion of the builds whose newest version this is. Codebases are reindexed to it.
+	extractor uint32
 	// migrate, if set, rewrites the state in the transaction that raises the version, so its writes must fit in one.
 	// Like all of Apply it must write the same bytes on every member.
 	migrate func(*applier) error
@@ -33,14 +35,14 @@ type step struct {
 
 // steps is indexed by version.
 var steps = [NewestClusterVersion + 1]step{
-	1: {kinds: []protoreflect.Name{
+	1: {extractor: 1, kinds: []protoreflect.Name{
 		"found", "add_invite", "admit", "set_address", "add_token", "set_role", "remove_member", "refound",
 		"forget_invites", "revoke_token", "put_parts", "create_codebase", "submit", "record_evidence", "approve", "land",
 		"reassign", "end_changeset", "expire_changeset", "escalate", "decide", "end_mandate", "create_work",
 		"select_work", "advance_work", "note", "set_upstream", "record_review",
 	}},
-	2: {kinds: []protoreflect.Name{
-		"raise_version", "record_verdicts", "free", "purge",
+	2: {extractor: 2, kinds: []protoreflect.Name{
+		"raise_version", "record_verdicts", "free", "purge", "count_facts", "switch_extractor",
 		"add_work", "edit_work", "retry_work", "cancel_work", "start_attempt", "join_attempt", "renew_attempt", "end_attempt", "set_pause",
 	}},
 }

@@ -47,8 +47,8 @@ func (c *content) storedFacts(key partKey) (storedFacts, error) {
 	return storedFacts{symbols, string(rest[:length]), rest[length:]}, nil
 }
 
-// Facts returns the symbol facts of an entry at a path, or nil if it has none.
-// They are read if stored and extracted if not. The caller must not change them.
+// Facts returns this build's symbol facts of an entry at a path, or nil if it has none. So two versions of
+// a file can always be compared. They are read if stored and extracted if not. The caller must not change them.
 func Facts(t gitobj.Tree, path string, e gitobj.Entry) (*syntax.Facts, error) {
 	return FactsOf(t, path, e, nil)
 }
@@ -98,9 +98,28 @@ func readOrExtract(t gitobj.Tree, path string, blob gitobj.Hash, text []byte) (f
 	return facts, err
 }
 
-// GraphFile gathers what the graph needs to know of one file.
-func GraphFile(t gitobj.Tree, path string, e gitobj.Entry) (graph.File, error) {
-	facts, err := Facts(t, path, e)
+// factsUnder prefers those that are stored under a codebase's extractor, which its digest is made of.
+func factsUnder(extractor uint32, t gitobj.Tree, path string, e gitobj.Entry) (facts *syntax.Facts, err error) {
+	c, isStored := t.Reader().(*content)
+	if !isStored || extractor == syntax.ExtractorVersion || !e.Mode.IsRegular() {
+		return Facts(t, path, e)
+	}
+	stored, err := c.storedFacts(factsKey(path, e.Hash, extractor))
+	if errors.Is(err, errMissing) {
+		return Facts(t, path, e)
+	}
+	if err == nil && len(stored.encoded) > 0 {
+		facts, err = syntax.DecodeFacts(stored.encoded)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("symbols of %q: %w", path, err)
+	}
+	return facts, nil
+}
+
+// GraphFile gathers what the graph of a codebase with that extractor needs to know of one file.
+func GraphFile(extractor uint32, t gitobj.Tree, path string, e gitobj.Entry) (graph.File, error) {
+	facts, err := factsUnder(extractor, t, path, e)
 	file := graph.File{Path: path, Blob: e.Hash, Facts: facts}
 	if err == nil && e.Mode.IsRegular() && graph.IsManifest(path) {
 		file.Manifest, err = t.Blob(e.Hash)

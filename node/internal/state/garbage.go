@@ -54,7 +54,7 @@ func (s *Store) FindGarbage(ctx context.Context, codebase string, now time.Time)
 	if err != nil {
 		return nil, err
 	}
-	g.event = head.GetLastEvent()
+	g.event, g.marker.extractor = head.GetLastEvent(), head.GetExtractor()
 	if err := g.follow(ctx); err != nil {
 		return nil, err
 	}

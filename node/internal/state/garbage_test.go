@@ -19,8 +19,9 @@ import (
 // newestMachine is newMachine at the newest cluster version.
 func newestMachine(t testing.TB, files map[string]string) *machine {
 	m := newMachine(t, files)
-	for to := state.FirstClusterVersion + 1; to <= state.NewestClusterVersion; to++ {
-		check(t, m.log.Do(t.Context(), state.Raise(to, nil)))
+	m.raise()
+	for !m.reindexed() {
+		m.reindexStep()
 	}
 	return m
 }

@@ -42,6 +42,7 @@ const (
 	ownerTag     = 'w'
 	eventTag     = 'e'
 	purgedTag    = 'z'
+	reindexTag   = 'X'
 
 	mandateTag    = 'm'
 	escalationTag = 'x'
@@ -97,6 +98,12 @@ func objectKey(h gitobj.Hash) partKey { return partKey(string(objectTag) + strin
 // must find the facts without consulting this build's table of languages.
 func factsKey(filePath string, blob gitobj.Hash, extractor uint32) partKey {
 	return partKey(string(factsTag) + string(blob[:]) + ordered(uint64(extractor)) + path.Base(filePath))
+}
+
+// extractorOf is for a key of facts.
+func extractorOf(key partKey) uint32 {
+	const start = 1 + len(gitobj.Hash{})
+	return uint32(unordered(string(key[start:])))
 }
 
 func chunkKey(digest []byte, index uint64) partKey {

@@ -14,6 +14,8 @@ import (
 type marker struct {
 	content *content
 	live    map[gitobj.Hash]bool
+	// Facts from before extractor are needed by nothing.
+	extractor uint32
 	// metBlob, if set, hears of each blob at the first path where it is found.
 	metBlob func(path string, blob gitobj.Hash)
 }
@@ -103,7 +105,8 @@ func (c *content) needsTree(changeset *record.Changeset) (bool, error) {
 // needs reports whether a marked object is that part, or has it as its facts.
 func (m *marker) needs(key partKey) bool {
 	const end = 1 + len(gitobj.Hash{})
-	return key[0] != chunkTag && len(key) >= end && m.live[gitobj.HashFrom([]byte(key[1:end]))]
+	live := key[0] != chunkTag && len(key) >= end && m.live[gitobj.HashFrom([]byte(key[1:end]))]
+	return live && (key[0] != factsTag || extractorOf(key) >= m.extractor)
 }
 
 // unmarked are the parts that no marked object is, and what stands on them.

@@ -28,6 +28,8 @@ type Upload struct {
 	log      Log
 	codebase string
 	epoch    uint64
+	// extractors are those under which it stores facts, oldest first.
+	extractors func() ([]uint32, error)
 
 	mu      sync.Mutex
 	added   map[partKey]bool
@@ -38,7 +40,17 @@ type Upload struct {
 
 // NewUpload starts an upload to a codebase, which need not exist yet.
 func (s *Store) NewUpload(log Log, codebase string) *Upload {
-	return &Upload{store: s, log: log, codebase: codebase, epoch: s.epoch(codebase), added: map[partKey]bool{}}
+	extractors := sync.OnceValues(func() ([]uint32, error) { return s.extractorsOf(codebase) })
+	return &Upload{store: s, log: log, codebase: codebase, epoch: s.epoch(codebase), extractors: extractors, added: map[partKey]bool{}}
+}
+
+// Extractor is the one that a codebase made of this upload must name.
+func (u *Upload) Extractor() (uint32, error) {
+	extractors, err := u.extractors()
+	if err != nil {
+		return 0, err
+	}
+	return extractors[0], nil
 }
 
 // Do commits the command that refers to the upload. If content has been deleted since
@@ -97,14 +109,24 @@ func (u *Upload) addFacts(ctx context.Context, c gitobj.Change, extract func() (
 	if !c.After.Mode.IsRegular() {
 		return nil
 	}
-	var before partKey
-	if c.Before.Exists() {
-		before = factsKey(c.Path, c.Before.Hash, syntax.ExtractorVersion)
+	extractors, err := u.extractors()
+	if err != nil {
+		return err
 	}
-	return u.add(ctx, factsKey(c.Path, c.After.Hash, syntax.ExtractorVersion), before, func() (gitobj.Object, error) {
+	load := sync.OnceValues(func() (gitobj.Object, error) {
 		facts, err := extract()
 		return storedFactsOf(facts).object(), err
 	})
+	for _, extractor := range extractors {
+		var before partKey
+		if c.Before.Exists() {
+			before = factsKey(c.Path, c.Before.Hash, extractor)
+		}
+		if err := u.add(ctx, factsKey(c.Path, c.After.Hash, extractor), before, load); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Finish sends what is left, apart from a tail small enough to ride with the

@@ -16,7 +16,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
-	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // ImportRequest asks for a new codebase.
@@ -94,7 +93,10 @@ func (im *importer) create(ctx context.Context, id string) (err error) {
 		im.report.warn("the codebase has no upstream, because its path or branch is not UTF-8: name one with `agentmesh upstream`")
 		create.Upstream = nil
 	}
-	create.Extractor, create.ImportId, create.Identity = syntax.ExtractorVersion, id, im.request.Identity
+	if create.Extractor, err = im.upload.Extractor(); err != nil {
+		return err
+	}
+	create.ImportId, create.Identity = id, im.request.Identity
 	return im.upload.Do(ctx, &record.Command{Action: &record.Command_CreateCodebase{CreateCodebase: create}})
 }
 

@@ -148,6 +148,8 @@ type Command struct {
 	//	*Command_RecordVerdicts
 	//	*Command_Free
 	//	*Command_Purge
+	//	*Command_CountFacts
+	//	*Command_SwitchExtractor
 	Action        isCommand_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -580,6 +582,24 @@ func (x *Command) GetPurge() *Purge {
 	return nil
 }
 
+func (x *Command) GetCountFacts() *CountFacts {
+	if x != nil {
+		if x, ok := x.Action.(*Command_CountFacts); ok {
+			return x.CountFacts
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetSwitchExtractor() *SwitchExtractor {
+	if x != nil {
+		if x, ok := x.Action.(*Command_SwitchExtractor); ok {
+			return x.SwitchExtractor
+		}
+	}
+	return nil
+}
+
 type isCommand_Action interface {
 	isCommand_Action()
 }
@@ -748,6 +768,14 @@ type Command_Purge struct {
 	Purge *Purge `protobuf:"bytes,92,opt,name=purge,proto3,oneof"`
 }
 
+type Command_CountFacts struct {
+	CountFacts *CountFacts `protobuf:"bytes,120,opt,name=count_facts,json=countFacts,proto3,oneof"`
+}
+
+type Command_SwitchExtractor struct {
+	SwitchExtractor *SwitchExtractor `protobuf:"bytes,121,opt,name=switch_extractor,json=switchExtractor,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Action() {}
 
 func (*Command_AddInvite) isCommand_Action() {}
@@ -830,6 +858,10 @@ func (*Command_Free) isCommand_Action() {}
 
 func (*Command_Purge) isCommand_Action() {}
 
+func (*Command_CountFacts) isCommand_Action() {}
+
+func (*Command_SwitchExtractor) isCommand_Action() {}
+
 // Result is what applying a command gave. A refused command changes nothing.
 type Result struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -888,7 +920,7 @@ var File_command_proto protoreflect.FileDescriptor
 const file_command_proto_rawDesc = "" +
 	"\n" +
 	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\verase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\n" +
-	"plan.proto\x1a\freview.proto\x1a\rverdict.proto\"\xd9\x14\n" +
+	"plan.proto\x1a\rreindex.proto\x1a\freview.proto\x1a\rverdict.proto\"\xea\x15\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -942,7 +974,10 @@ const file_command_proto_rawDesc = "" +
 	"\rrecord_review\x18P \x01(\v2\x1e.agentmesh.record.RecordReviewH\x00R\frecordReview\x12K\n" +
 	"\x0frecord_verdicts\x18Q \x01(\v2 .agentmesh.record.RecordVerdictsH\x00R\x0erecordVerdicts\x12,\n" +
 	"\x04free\x18[ \x01(\v2\x16.agentmesh.record.FreeH\x00R\x04free\x12/\n" +
-	"\x05purge\x18\\ \x01(\v2\x17.agentmesh.record.PurgeH\x00R\x05purgeB\b\n" +
+	"\x05purge\x18\\ \x01(\v2\x17.agentmesh.record.PurgeH\x00R\x05purge\x12?\n" +
+	"\vcount_facts\x18x \x01(\v2\x1c.agentmesh.record.CountFactsH\x00R\n" +
+	"countFacts\x12N\n" +
+	"\x10switch_extractor\x18y \x01(\v2!.agentmesh.record.SwitchExtractorH\x00R\x0fswitchExtractorB\b\n" +
 	"\x06action\"W\n" +
 	"\x06Result\x123\n" +
 	"\arefusal\x18\x01 \x01(\x0e2\x19.agentmesh.record.RefusalR\arefusal\x12\x18\n" +
@@ -1018,6 +1053,8 @@ var file_command_proto_goTypes = []any{
 	(*RecordVerdicts)(nil),  // 41: agentmesh.record.RecordVerdicts
 	(*Free)(nil),            // 42: agentmesh.record.Free
 	(*Purge)(nil),           // 43: agentmesh.record.Purge
+	(*CountFacts)(nil),      // 44: agentmesh.record.CountFacts
+	(*SwitchExtractor)(nil), // 45: agentmesh.record.SwitchExtractor
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -1061,12 +1098,14 @@ var file_command_proto_depIdxs = []int32{
 	41, // 38: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
 	42, // 39: agentmesh.record.Command.free:type_name -> agentmesh.record.Free
 	43, // 40: agentmesh.record.Command.purge:type_name -> agentmesh.record.Purge
-	0,  // 41: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	44, // 41: agentmesh.record.Command.count_facts:type_name -> agentmesh.record.CountFacts
+	45, // 42: agentmesh.record.Command.switch_extractor:type_name -> agentmesh.record.SwitchExtractor
+	0,  // 43: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -1080,6 +1119,7 @@ func file_command_proto_init() {
 	file_expiry_proto_init()
 	file_oversight_proto_init()
 	file_plan_proto_init()
+	file_reindex_proto_init()
 	file_review_proto_init()
 	file_verdict_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
@@ -1124,6 +1164,8 @@ func file_command_proto_init() {
 		(*Command_RecordVerdicts)(nil),
 		(*Command_Free)(nil),
 		(*Command_Purge)(nil),
+		(*Command_CountFacts)(nil),
+		(*Command_SwitchExtractor)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

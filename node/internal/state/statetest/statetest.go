@@ -13,7 +13,6 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
-	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
 // Open returns an empty store at the newest cluster version that closes with the test, and its log.
@@ -56,8 +55,10 @@ func Import(t testing.TB, store *state.Store, log state.Log, name string, files 
 	check(t, upload.AddTree(t.Context(), store.EmptyTree(name), tree))
 	check(t, upload.AddObject(t.Context(), commitHash, commit))
 	check(t, upload.Flush(t.Context()))
+	extractor, err := upload.Extractor()
+	check(t, err)
 	check(t, upload.Do(t.Context(), &record.Command{Action: &record.Command_CreateCodebase{
-		CreateCodebase: &record.CreateCodebase{Commit: commitHash[:], Tree: treeHash[:], Extractor: syntax.ExtractorVersion, ImportId: name},
+		CreateCodebase: &record.CreateCodebase{Commit: commitHash[:], Tree: treeHash[:], Extractor: extractor, ImportId: name},
 	}}))
 }
 
