@@ -88,7 +88,7 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	})
 	agent{waited, t}.land()
 
-	// There is room to open the log, but not for the compaction that a write to it may set off.
+	// There is room to open the log, but not for the compaction that a write to it may set off. That has to wait.
 	bulky := p.agent("bulky")
 	noise := make([]byte, 1<<20)
 	_, _ = rand.Read(noise)
@@ -100,10 +100,10 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	filled, err := os.Stat(other)
 	check(t, err)
 	check(t, os.Truncate(other, filled.Size()-17<<19))
-	p.upFails("agentmesh: ", "disk space", "MiB free") // a panic has the same exit code
-	check(t, os.Remove(other))
 	p.start()
 	waited = p.client.Attach(reader)
+	wantText(t, agent{waited, t}.read("landed.txt"), "landed")
+	check(t, os.Remove(other))
 
 	// A voter with no room even for a new term waits for it, and can be stopped meanwhile.
 	c := cluster{p, startNode(t, "--join", p.invite()), startNode(t, "--join", p.invite())}

@@ -53,7 +53,7 @@ func Open(o badger.Options) (*DB, error) {
 		return nil, err
 	}
 	compactsAt := o.NumLevelZeroTables
-	if checkRoom(o.Dir, compactsAt) != nil {
+	if checkRoom(o.Dir, compactsAt-1) != nil { // the log that it opens with will be a table too
 		if err := checkRoom(o.Dir, never); err != nil {
 			return nil, err
 		}
