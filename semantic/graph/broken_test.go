@@ -40,6 +40,10 @@ func TestChecksOfOneChange(t *testing.T) {
 		{"python", "supplied at run time", change{{"src/shop/prices.py", "def total", "def __getattr__"}}, ""},
 		{"python", "method attached afterwards", change{{"src/shop/base.py", "def save", "def store"}, {"src/shop/base.py", "", "Base.save = Base.store"}}, ""},
 		{"python", "method supplied by a decorator", change{{"src/shop/base.py", "class Base:\n    def save", "@total\nclass Base:\n    def store"}}, ""},
+		{"commonjs", "a property that others may assign", change{{"lib/response.js", "res.send =", "res.write ="}}, ""},
+		{"commonjs", "export removed", change{{"lib/utils.js", "exports.compile", "exports.build"}}, "broken lib/application.js:7"},
+		{"components", "export that a component imports", change{{"src/lib/util.ts", "function format", "function show"}}, "broken src/index.astro:4"},
+		{"components", "component deleted", change{{"src/MyButton.vue", "", deleted}}, "broken src/Page.vue:2"},
 		{"python", "cycle", change{{"src/shop/base.py", "", "from .cart import Item"}}, "cycle src/shop/base.py:11"},
 		{"python", "import inside a function", change{{"src/shop/base.py", "", "def f():\n    from .cart import Item"}}, ""},
 		{"typescript", "barrel no longer passes on", change{{"src/model/index.ts", "export * from \"./user.js\";", ""}}, "broken src/view.tsx:12"},
@@ -124,5 +128,14 @@ func TestDependentsOfADeletedFile(t *testing.T) {
 		if got, _ := g.Dependents([]string{path}); strings.Join(got, " ") != want {
 			t.Errorf("%s: got %v, want %s", path, got, want)
 		}
+	}
+}
+
+func TestATestOfATypeDoesNotMakeItCertain(t *testing.T) {
+	files := tree{"a.py": "class A:\n    def __init__(self):\n        self.size = 1\n    def run(self): pass\n\n" +
+		"def f(x):\n    if not isinstance(x, A):\n        x.run()\n    return A().size\n"}
+	changed := change{{"a.py", "def run", "def walk"}, {"a.py", "self.size = 1", "if isinstance(self, A): self.size = 1"}}.apply(t, files)
+	if before := files.graph(); Broken(before, changed.onto(before), changed.paths()) != nil {
+		t.Errorf("got %v", Broken(before, changed.onto(before), changed.paths()))
 	}
 }

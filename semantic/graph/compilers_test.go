@@ -103,7 +103,7 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 	symbolsAt := symbolFinder(t, g)
 	name := func(p place) string { return p.file.Path + ":" + p.qualifiedName() }
 
-	edges := map[[2]place]bool{} // and whether each is certain
+	edges, spellings := map[[2]place]bool{}, map[[2]place]string{} // whether each is certain, and the name that makes it
 	for f := range g.under("") {
 		isPython := *comparedCompiler == "pyright"
 		if isPython != (f.family == python) || !isPython && (f.family != javascript || f.Facts.Language.IsComponent()) {
@@ -118,7 +118,7 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 				// A construction also leads to the constructor, which its text does not name.
 				isImplied := u.Kind == refs.Call && slices.Contains([]string{"constructor", "__init__"}, l.to.outline().Name) && f.text(f.Exprs[u.Expr].Name) != refs.Constructor
 				if pair := [2]place{l.from, l.to}; l.to.file != f && !isImplied && !l.to.file.Facts.Language.IsComponent() {
-					edges[pair] = edges[pair] || l.certain
+					edges[pair], spellings[pair] = edges[pair] || l.certain, f.text(f.Exprs[u.Expr].Name)
 				}
 			}
 		}
@@ -132,7 +132,8 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 	found := map[string]map[string]bool{"top": {}, "member": {}, "inner": {}}
 	for _, answer := range askCompiler(t) {
 		from := place{g.file(answer.Path), -1}
-		if around := symbolsAt(answer.sourcePlace); len(around) > 0 {
+		around := symbolsAt(answer.sourcePlace)
+		if len(around) > 0 {
 			from = around[len(around)-1]
 		}
 		if len(answer.Targets) == 0 {
@@ -146,6 +147,9 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 				if target.Level != "inner" || to.outline().Name == answer.Name {
 					_, has := edges[[2]place{from, to}]
 					confirmed[[2]place{from, to}], hit = true, hit || has
+					for _, twin := range around {
+						confirmed[[2]place{twin, to}] = true
+					}
 				}
 			}
 		}
@@ -166,7 +170,7 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 	var precision, certainPrecision ratio
 	unjudged := 0
 	for pair, certain := range edges {
-		if !confirmed[pair] && unresolved[spelled{pair[0], pair[1].outline().Name}] {
+		if !confirmed[pair] && unresolved[spelled{pair[0], spellings[pair]}] {
 			unjudged++
 			continue
 		}

@@ -85,6 +85,11 @@ func (r *resolver) users(to place, yield func(link) bool) bool {
 	}
 	for i := 0; i < len(spellings); i++ {
 		s := spellings[i]
+		if s == (spelling{name: "default"}) && len(to.file.named(refs.Exports, refs.CommonJS)) > 0 {
+			for _, other := range r.namesOfModule(to.file) {
+				spelled(other)
+			}
+		}
 		var paths []string
 		if s.only != nil {
 			paths = []string{s.only.Path}
@@ -156,6 +161,33 @@ func (r *resolver) renamings(f *file, name string, decls []decl) []spelling {
 			s.only = f
 		}
 		out = append(out, s)
+	}
+	return out
+}
+
+// namesOfModule returns how other files spell a CommonJS module, which they may call as what it exports.
+func (r *resolver) namesOfModule(module *file) (out []spelling) {
+	for queue, i := []*file{module}, 0; i < len(queue); i++ {
+		for _, p := range r.importers(loadable{fileLoadable, queue[i].Path}) {
+			f := r.file(p)
+			isIt := func(e refs.Expr) bool {
+				return e.Op == refs.OpModule && r.locate(f, f.text(e.Name)).path == queue[i].Path
+			}
+			if at := slices.IndexFunc(f.Exprs, isIt); at >= 0 {
+				out = append(out, spelling{f.text(f.Exprs[at].Name), f})
+			}
+			for index, d := range f.Decls {
+				switch alias := (decl{f, index}); {
+				case !alias.forwards() || alias.name() == "" || !isIt(f.Exprs[d.Type]):
+				case alias.owner() != refs.Exports:
+					out = append(out, spelling{alias.name(), f})
+				case alias.name() != "default":
+					out = append(out, spelling{name: alias.name()})
+				case !slices.Contains(queue, f):
+					queue = append(queue, f)
+				}
+			}
+		}
 	}
 	return out
 }

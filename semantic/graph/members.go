@@ -33,6 +33,11 @@ func (r *resolver) member(from *file, of value, name string, w want) value {
 			}
 		}
 		v.onValue = of.instance
+		if isOther := func(d decl) bool { return d.has(refs.Static) == of.instance }; from.family == javascript && len(v.decls) > 1 {
+			if meant := slices.DeleteFunc(slices.Clone(v.decls), isOther); len(meant) > 0 {
+				v.decls = meant
+			}
+		}
 		return v.doubted(of.uncertain)
 	case structural:
 		return r.structuralMember(from, of, name, w)

@@ -316,13 +316,16 @@ func (r *resolver) underlying(v value) value {
 
 // callable turns a CommonJS module that is called into what it exports.
 func (r *resolver) callable(from *file, v value) value {
-	if v.state == inModule && from.family == javascript {
-		if inner := r.member(from, v, "default", wantCallee); inner.state == declared {
-			return inner
+	for at, hops := v, 0; at.state == inModule && from.family == javascript && hops < maxReexports; hops++ {
+		if at = r.member(from, at, "default", wantCallee); at.state == declared {
+			return at
 		}
 	}
 	return v
 }
+
+// maxReexports bounds a chain of module.exports = require(...).
+const maxReexports = 4
 
 // element returns an element, or with OpKey the first variable of a range.
 func (r *resolver) element(v value, op refs.Op) value {

@@ -63,8 +63,9 @@ type collector struct {
 type local struct {
 	name     string
 	expr     refs.ExprID
-	position int // in collector.locals
-	shadows  int // what collector.visible had for the name before
+	position int  // in collector.locals
+	shadows  int  // what collector.visible had for the name before
+	fixed    bool // has a declared type, which an assignment does not change
 }
 
 // Growing the maps anew would be a third of the cost of reading a file.
@@ -136,7 +137,7 @@ func (c *collector) closeScope(mark int) {
 }
 
 func (c *collector) bind(name string, e refs.ExprID) {
-	c.locals = append(c.locals, local{name, e, len(c.locals), c.visible[name]})
+	c.locals = append(c.locals, local{name: name, expr: e, position: len(c.locals), shadows: c.visible[name]})
 	c.visible[name] = len(c.locals)
 }
 
@@ -147,6 +148,13 @@ func (c *collector) reassign(name string, e refs.ExprID) {
 		c.bind(name, e)
 	} else if e != 0 {
 		c.locals[l.position].expr = e
+	}
+}
+
+// fix gives a local its declared type for good, unless that is unknown or a union, which an assignment narrows.
+func (c *collector) fix(name string, declared refs.ExprID) {
+	if l, ok := c.local(name); ok && declared != 0 && c.Exprs[declared].Op != refs.OpTuple {
+		c.locals[l.position].fixed = true
 	}
 }
 
@@ -211,13 +219,18 @@ func (c *collector) either(a, b refs.ExprID) refs.ExprID {
 	case b == 0 || c.Exprs[b].Op == refs.OpExternal:
 		return a
 	}
+	return c.union(a, b)
+}
+
+func (c *collector) union(a, b refs.ExprID) refs.ExprID {
 	return c.Expr(refs.Expr{Op: refs.OpTuple, Name: c.Intern(refs.Either), Of: a, Arg: b})
 }
 
-// narrow notes that a local has been tested for a type.
+// narrow notes that a local has been tested for a type. It stays a union, from which
+// no member is surely missing, as the test may have failed. A method's own instance stays as it is.
 func (c *collector) narrow(name string, to refs.ExprID) {
-	if l, ok := c.local(name); ok {
-		c.reassign(name, c.value(c.either(l.expr, to)))
+	if l, ok := c.local(name); ok && to != 0 && c.Exprs[to].Op != refs.OpExternal && c.Exprs[c.Exprs[l.expr].Of].Op != refs.OpScope {
+		c.reassign(name, c.value(c.union(l.expr, to)))
 	}
 }
 

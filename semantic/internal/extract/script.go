@@ -263,13 +263,15 @@ func (s *scriptReader) assignment(n *node) refs.ExprID {
 	if s.bodies == 0 && (s.assignedFunction(n) || s.commonJSExport(left, right)) {
 		return 0
 	}
-	if isExports(left) || isExports(left.get("object")) {
+	if _, hidden := s.local("exports"); !hidden && (isExports(left) || isExports(left.get("object"))) {
 		s.export("", 0)
 	}
 	v := s.value(s.expr(right))
 	this, _ := s.local("this")
-	if _, isLocal := s.local(left.text()); isLocal && left.is("identifier") {
-		s.reassign(left.text(), v)
+	if l, isLocal := s.local(left.text()); isLocal && left.is("identifier") {
+		if !l.fixed {
+			s.reassign(left.text(), v)
+		}
 	} else if left.get("object").is("this") && this.expr != 0 && !s.typed && left.is("member_expression") {
 		s.field(left.get("property").text(), v)
 	} else {

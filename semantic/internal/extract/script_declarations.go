@@ -136,6 +136,7 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 			s.reassign(name.text(), v)
 		default:
 			s.reassign(name.text(), s.value(v))
+			s.fix(name.text(), declared)
 		}
 	})
 }
@@ -234,7 +235,9 @@ func (s *scriptReader) members(body *node, class refs.ExprID) {
 		if name.is("computed_property_name") {
 			s.children(name)
 		}
-		d.Flags |= decorated
+		if d.Flags |= decorated; member.has("static") {
+			d.Flags |= refs.Static
+		}
 		decorated = 0
 		switch {
 		case class == 0:

@@ -93,6 +93,7 @@ func (s *scriptReader) parameters(function *node, call refs.ExprID) (params []re
 			s.field(pattern.text(), t)
 		}
 		s.pattern(pattern, s.value(t), s.bindNode)
+		s.fix(pattern.text(), declared)
 		param := refs.Param{Mode: refs.Required, Type: typeText(n.get("type"))}
 		if pattern.is("identifier") {
 			param.Name = pattern.text()

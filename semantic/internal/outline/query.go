@@ -46,10 +46,10 @@ type mark struct {
 	lead    int
 	pattern int // of the subject: a later pattern overrides an earlier one
 
-	names, signature               []Span
-	owner, value, binds, docstring Span
-	inner, body, after, single     cst.Node
-	declarators                    []cst.Node
+	names, signature                      []Span
+	owner, value, binds, docstring, title Span
+	inner, body, after, single            cst.Node
+	declarators                           []cst.Node
 
 	commas, ordered, repeatable, payload, enumeration, exports, prototype bool
 }
@@ -154,6 +154,8 @@ func (m *mark) set(capture string, n cst.Node) {
 		m.names = append(m.names, spanOf(n))
 	case "signature":
 		m.signature = append(m.signature, spanOf(n))
+	case "title":
+		m.title = spanOf(n)
 	case "owner":
 		m.owner = spanOf(n)
 	case "value":

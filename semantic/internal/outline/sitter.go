@@ -184,6 +184,9 @@ func (r treeReader) describe(m *mark, whole Span) *Node {
 	node.Owner, node.Value = strings.TrimSuffix(squeeze(r.text(m.owner)), ".prototype"), squeeze(r.text(m.value))
 	node.Binds = boundName(r.text(Span{m.binds.Start, min(m.binds.End, whole.End)}))
 	node.Key = join(node.Owner, node.Name)
+	if m.title.End > 0 && len(m.names) == 1 {
+		node.Name, node.NameAt = r.text(m.title), m.title.Start
+	}
 	var signature []string
 	for _, s := range m.signature {
 		signature = append(signature, strings.Join(strings.Fields(r.text(s)), ""))

@@ -2,10 +2,13 @@ package outline
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/agentmesh/agentmesh/semantic/internal/cst"
 )
 
 // rebuild writes a node again from its spans, and fails where they overlap or
@@ -47,10 +50,14 @@ func rebuild(out, src []byte, n *Node) ([]byte, error) {
 }
 
 func checkSpans(name string, src []byte) error {
-	o := parse(LanguageOf(name), src, Trees{})
+	o := parse(LanguageOf(name), src, Trees{Go: func(*Outline, GoFile) {}, Sitter: func(*Outline, cst.Node) {}})
 	if o == nil {
 		return nil
 	}
+	return errors.Join(checkOutline(o, src), checkOutline(o.Best(), src))
+}
+
+func checkOutline(o *Outline, src []byte) error {
 	rebuilt, err := rebuild(nil, src, o.Root)
 	if err != nil {
 		return err

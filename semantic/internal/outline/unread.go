@@ -96,7 +96,8 @@ func (s *unreadSearch) search(frame []int, stanzas []*stanza) (found bool) {
 // declaration, or need the stanza before them, as an enum's methods need its constants.
 func (s *unreadSearch) blame(frame []int, siblings, neighbours []*stanza) (found bool) {
 	at, _ := slices.BinarySearchFunc(siblings, neighbours[0].first, func(b *stanza, line int) int { return b.first - line })
-	if wider := linesOf(frame, siblings[max(at-1, 0):at]); at > 0 || len(neighbours) > 1 {
+	if s.budget > 0 && (at > 0 || len(neighbours) > 1) {
+		wider := linesOf(frame, siblings[max(at-1, 0):at])
 		if s.trial(wider, neighbours) == parses {
 			return false
 		}

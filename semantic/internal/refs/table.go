@@ -88,6 +88,7 @@ const (
 	TestMarked                        // the language's test runner calls it
 	Private                           // hidden from other files, or in Rust from other modules
 	Conditional                       // exists only in some builds, or for some type arguments
+	Static                            // JavaScript: a member of the class, which may have a namesake on its instances
 )
 
 // Owners and names that no language can spell.

@@ -37,13 +37,16 @@ def ask(method, questions):
                 print("no answer:", message["error"]["message"], file=sys.stderr)
             if "method" not in message:
                 answers[message["id"]] = message.get("result")
+            elif "id" in message:
+                send(id=message["id"], result=None)
     return [answers[number] for number in range(len(questions))]
 
 
 def names(tree, lines):
-    """Yields the line, the column in bytes and the text of each name that is used or imported."""
+    """Yields the line, the column in bytes and the text of each name that may mean something in another file."""
+    imported = {(n.asname or n.name) for n in ast.walk(tree) if isinstance(n, ast.alias)}
     for n in ast.walk(tree):
-        if isinstance(n, ast.Name):
+        if isinstance(n, ast.Name) and (n.id in imported or "*" in imported):
             yield n.lineno, n.col_offset, n.id
         elif isinstance(n, ast.Attribute):
             yield n.end_lineno, n.end_col_offset - len(n.attr.encode()), n.attr
@@ -75,13 +78,24 @@ for path in subprocess.check_output(["git", "ls-files", "*.py", "*.pyi"], cwd=ro
         sys.exit(f"{path}: {error}: run this with a newer Python")
     sources[str(root / path)] = path, text.split(b"\n"), tree, levels(tree, "top", {})
 
-ask("initialize", [{"processId": None, "workspaceFolders": [{"uri": root.as_uri(), "name": "root"}], "capabilities": {}}])
+# Questions about names that the repository never declares would take most of the time.
+declared = {
+    getattr(n, field, None)
+    for _, _, tree, _ in sources.values()
+    for n in ast.walk(tree)
+    if isinstance(n, ast.stmt) or isinstance(getattr(n, "ctx", None), ast.Store)
+    for field in ("name", "id", "attr")
+} | {n.asname for _, _, tree, _ in sources.values() for n in ast.walk(tree) if isinstance(n, ast.alias)}
+
+# A client that asks for its diagnostics is sent none, so files are not checked.
+capabilities = {"textDocument": {"diagnostic": {"dynamicRegistration": True}}}
+ask("initialize", [{"processId": None, "workspaceFolders": [{"uri": root.as_uri(), "name": "root"}], "capabilities": capabilities}])
 send(method="initialized", params={})
 send(method="workspace/didChangeConfiguration", params={"settings": {}})
 for file, (path, lines, tree, _) in sources.items():
     uri = pathlib.Path(file).as_uri()
     send(method="textDocument/didOpen", params={"textDocument": {"uri": uri, "languageId": "python", "version": 1, "text": b"\n".join(lines).decode()}})
-    sites = list(names(tree, lines))
+    sites = [site for site in names(tree, lines) if site[2] in declared]
     positions = [{"line": n - 1, "character": len(lines[n - 1][:column].decode().encode("utf-16-le")) // 2} for n, column, _ in sites]
     definitions = ask("textDocument/definition", [{"textDocument": {"uri": uri}, "position": p} for p in positions])
     for (line, column, name), answers in zip(sites, definitions):

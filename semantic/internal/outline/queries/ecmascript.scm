@@ -46,6 +46,9 @@
 ((expression_statement (assignment_expression left: (identifier) @name right: (assignment_expression
     right: [(arrow_function) (function_expression) (generator_function)]))) @function
   (#match? @name "^exports$"))
+((expression_statement (assignment_expression left: (_) @_target right: [(function_expression name: (_) @title) (class name: (_) @title)
+    (assignment_expression right: (function_expression name: (_) @title))])) @about
+  (#match? @_target "^(module\\.)?exports$"))
 
 ; Functions that are assigned to a property, under one name or two, and all that is put on a prototype.
 ((expression_statement (assignment_expression left: (member_expression object: (_) @owner property: (_) @name)
