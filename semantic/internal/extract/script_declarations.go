@@ -118,7 +118,12 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 		return
 	case s.topLevel() && name.is("identifier") && annotation == nil && hasMethods(value):
 		declare(name, refs.Decl{Kind: refs.Value, Type: s.Named(refs.OpScope, 0, refs.Join(s.owner, name.text()))})
-		s.object(value, name.text())
+		s.object(value, name.text(), 0)
+		return
+	case s.topLevel() && name.is("identifier") && hasMethods(value):
+		// Its users see the declared type, so the literal's class gets a name that they cannot spell.
+		declare(name, refs.Decl{Kind: refs.Value, Type: declared})
+		s.object(value, name.text()+"{}", declared)
 		return
 	}
 	v := s.expecting(value, declared)

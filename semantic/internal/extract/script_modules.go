@@ -112,7 +112,7 @@ func (s *scriptReader) exportValue(name string, value *node, offset int) {
 		return
 	case hasMethods(value) && s.topLevel() && name == "default":
 		d = refs.Decl{Kind: refs.Value, Type: s.Named(refs.OpScope, 0, name)}
-		s.object(value, name)
+		s.object(value, name, 0)
 	default:
 		if d = (refs.Decl{Kind: refs.Value, Type: s.expr(value)}); s.fromModule(d.Type) || s.owner != "" {
 			s.export(name, d.Type)

@@ -34,7 +34,7 @@ func (s *scriptReader) assignedFunction(n *node) bool {
 	targets, value := assignedChain(n)
 	if owner, ok := propertyOwner(targets[0]); ok && value.is("object") && owner != targets[0].text() {
 		s.expr(targets[0].first())
-		s.properties(value, owner, s.dotted(owner))
+		s.properties(value, owner, s.dotted(owner), 0)
 		return true
 	}
 	if !isFunction(value) || slices.ContainsFunc(targets, func(t *node) bool { return !t.is("member_expression") && !isExports(t) }) {
@@ -72,7 +72,7 @@ func (s *scriptReader) assignedMethods(function, arguments *node) bool {
 		return false
 	}
 	s.guard(true, func() { s.expr(arguments.first()) })
-	s.properties(arguments.last(), owner, s.dotted(owner))
+	s.properties(arguments.last(), owner, s.dotted(owner), 0)
 	return true
 }
 
@@ -91,26 +91,37 @@ func hasMethods(n *node) bool {
 	return n.is("object") && slices.ContainsFunc(n.all(), func(item *node) bool { return item.is("method_definition") || isFunction(item.get("value")) })
 }
 
-// object declares the members of a variable's object literal, as those of a class with the variable's name.
-func (s *scriptReader) object(n *node, name string) {
+// object declares the members of a variable's object literal, as those of a class with this name.
+func (s *scriptReader) object(n *node, name string, declared refs.ExprID) {
 	s.Decls = append(s.Decls, refs.Decl{Owner: s.Intern(s.owner), Name: s.Intern(name), Kind: refs.Type, Symbol: -1})
-	s.properties(n, name, s.Named(refs.OpScope, 0, refs.Join(s.owner, name)))
+	class, first := s.Named(refs.OpScope, 0, refs.Join(s.owner, name)), len(s.Decls)
+	s.properties(n, name, class, declared)
+	// Whoever is given the object may run any of them, so it counts as their user.
+	for _, d := range s.Decls[first:] {
+		if d.Symbol >= 0 {
+			s.guard(true, func() { s.use(refs.Mention, s.member(class, s.Text(d.Name)), n.at()) })
+		}
+	}
 }
 
-// properties declares those of an object literal as members of an owner.
-func (s *scriptReader) properties(n *node, owner string, class refs.ExprID) {
+// properties declares those of an object literal, whose type may be declared, as members of an owner.
+func (s *scriptReader) properties(n *node, owner string, class, declared refs.ExprID) {
 	s.inside(owner, func() {
 		this := s.value(class)
 		for _, item := range n.all() {
 			key, value := cmp.Or(item.get("key"), item.get("name"), item), cmp.Or(item.get("value"), item)
+			var expected refs.ExprID
+			if declared != 0 {
+				expected = s.member(declared, unquoted(key))
+			}
 			switch {
 			case !key.is("property_identifier", "shorthand_property_identifier", "string"):
 				s.children(item)
 				s.declare("", 0, refs.Decl{Kind: refs.Base})
 			case isFunction(value) || item.is("method_definition") && !item.has("get") && !item.has("set"):
-				s.declare(unquoted(key), key.at(), s.function(value, this, 0))
+				s.declare(unquoted(key), key.at(), s.function(value, this, expected))
 			default:
-				s.declare(unquoted(key), key.at(), refs.Decl{Kind: refs.Value, Type: s.expr(value)})
+				s.declare(unquoted(key), key.at(), refs.Decl{Kind: refs.Value, Type: s.expecting(value, expected)})
 			}
 		}
 		if !s.typed { // anybody may add to it

@@ -14,20 +14,27 @@ func readTree(o *Outline, trees Trees) bool {
 	if nestsTooDeep(o.Source) {
 		return false
 	}
-	tree, _ := cst.Parse(o.Language.grammar(), o.Source, parseBudget(o.Source))
+	tree := o.Language.treeOf(o.Source)
 	if tree == nil {
 		return false
 	}
 	defer tree.Close()
 	root := tree.Root()
-	if exceedsLimits(root, maxNesting) {
-		return false
-	}
 	o.describeTree(root)
 	if trees.Sitter != nil {
 		o.readAroundFaults(root, trees.Sitter)
 	}
 	return true
+}
+
+// treeOf returns nil past the limits.
+func (l *Language) treeOf(src []byte) *cst.Tree {
+	tree, _ := cst.Parse(l.grammar(), src, parseBudget(src))
+	if tree != nil && exceedsLimits(tree.Root(), maxNesting) {
+		tree.Close()
+		return nil
+	}
+	return tree
 }
 
 func (o *Outline) describeTree(root cst.Node) {

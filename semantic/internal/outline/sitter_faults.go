@@ -109,15 +109,12 @@ func (o *Outline) readWithout(text []byte, unread []Span, pass func(*Outline, cs
 	if bytes.Equal(text, o.Source) {
 		return false
 	}
-	tree, _ := cst.Parse(o.Language.grammar(), text, parseBudget(text))
+	tree := o.Language.treeOf(text)
 	if tree == nil {
 		return false
 	}
 	defer tree.Close()
 	root := tree.Root()
-	if exceedsLimits(root, maxNesting) {
-		return false
-	}
 	faults, confined := o.Language.confinedFaults(root, text)
 	if !confined {
 		return false
