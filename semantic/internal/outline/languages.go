@@ -48,6 +48,7 @@ type Language struct {
 	files              string // extensions, and whole names
 	overloads          bool   // a function and a field may share a name
 	opensWithClause    bool   // nothing parses without the first line of code
+	macros             bool   // a preprocessor makes much valid code fail to parse
 	optionalSemicolons bool   // a line break may end a statement or a member
 
 	read    func(*Outline, Trees) bool // readTree, if there is a grammar
@@ -66,9 +67,9 @@ func table() []*Language {
 		{Name: "javascript", files: ".js .jsx .mjs .cjs", binding: javascript.GetLanguage, LineComment: "//", queries: "ecmascript javascript jsx", FileIsModule: true, Shorthand: true, Script: true, Self: "this.", optionalSemicolons: true},
 		{Name: "rust", files: ".rs", binding: rust.GetLanguage, LineComment: "//", FileIsModule: true, Shorthand: true},
 		{Name: "java", files: ".java", binding: java.GetLanguage, LineComment: "//", overloads: true},
-		{Name: "c", files: ".c", binding: c.GetLanguage, LineComment: "//"},
+		{Name: "c", files: ".c", binding: c.GetLanguage, macros: true, LineComment: "//"},
 		// A header may be either language, and the grammar of C++ reads both.
-		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", binding: cpp.GetLanguage, LineComment: "//", queries: "c cpp", overloads: true},
+		{Name: "cpp", files: ".cc .cpp .cxx .h .hh .hpp .hxx", binding: cpp.GetLanguage, macros: true, LineComment: "//", queries: "c cpp", overloads: true},
 		{Name: "csharp", files: ".cs", binding: csharp.GetLanguage, LineComment: "//"},
 		{Name: "ruby", files: ".rb .rake .gemspec gemfile rakefile", binding: ruby.GetLanguage, LineComment: "#", Script: true},
 		{Name: "php", files: ".php", binding: php.GetLanguage, LineComment: "//", overloads: true, opensWithClause: true},

@@ -122,8 +122,7 @@ func (o *Outline) readWithout(text []byte, unread []Span, pass func(*Outline, cs
 	o.stretchOver(root, unread)
 	mended := o.anotherReading()
 	mended.describeTree(root)
-	// A namespace whose first line is unknown would take all its members with it, and then the parser's guess is worth more.
-	if mended.countDefinitions()+len(unread) < o.countDefinitions()/2 {
+	if o.hasBetterGuess(mended, len(unread)) {
 		return false
 	}
 	mended.Unread, o.mended = outermost(append(unread, faults...)), mended
@@ -168,11 +167,29 @@ func (o *Outline) isLastBefore(n cst.Node, span Span) bool {
 	return true
 }
 
-func (o *Outline) countDefinitions() (count int) {
+// hasBetterGuess reports whether the parser's own recovery is worth more than a reading without some stanzas.
+func (o *Outline) hasBetterGuess(mended *Outline, unread int) bool {
+	guessed, read := o.definedNames(), mended.definedNames()
+	if !o.Language.macros {
+		// A namespace whose first line is unknown takes all its members with it.
+		return len(read)+unread < len(guessed)/2
+	}
+	// A macro may stand in every declaration of a header, and the parser mostly finds their names all the same.
+	gained := 0
+	for name := range read {
+		if !guessed[name] {
+			gained++
+		}
+	}
+	return gained == 0 || len(read)+1 < len(guessed)
+}
+
+func (o *Outline) definedNames() map[string]bool {
+	names := map[string]bool{}
 	o.Root.Walk(func(n, _ *Node) {
 		if n.Role == Definition {
-			count++
+			names[n.Kind+" "+n.Qualified] = true
 		}
 	})
-	return count
+	return names
 }
