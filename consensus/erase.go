@@ -11,6 +11,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// erasingRoom is what the snapshot of EraseLog leaves free. It may go below the floors, since it gives back more than it takes.
+const erasingRoom = 16 << 20
+
 // AwaitApplied returns once this node's machine includes an index.
 func (n *Node) AwaitApplied(ctx context.Context, index uint64) error {
 	return n.awaitApplied(ctx, position{index: index})
@@ -21,6 +24,8 @@ func (n *Node) AwaitApplied(ctx context.Context, index uint64) error {
 func (n *Node) EraseLog(ctx context.Context) error {
 	ctx, cancel := within(ctx, n.ctx)
 	defer cancel()
+	n.erasing.Add(1)
+	defer n.erasing.Add(-1)
 	newest, err := n.snapshotThrough(ctx, n.config.Machine.AppliedIndex())
 	if err != nil {
 		return err
@@ -55,6 +60,9 @@ func (n *Node) snapshotThrough(ctx context.Context, index uint64) (raft.Snapshot
 		case n.raft.AppliedIndex() >= index:
 			if err = n.snapshotKeeping(0); err == nil {
 				continue
+			}
+			if n.config.MakeRoom != nil && !n.hasRoom(n.config.MinFreeBytes) {
+				n.config.MakeRoom()
 			}
 			if failures++; failures == tries {
 				return newest, fmt.Errorf("take a snapshot: %w", err)

@@ -55,6 +55,8 @@ type Node struct {
 	// unmended is why the last try at mending the machine failed.
 	unmended atomic.Pointer[error]
 	mends    atomic.Uint64
+	// erasing counts the calls of EraseLog.
+	erasing atomic.Int32
 
 	leaderChanges, comparisons, mismatches atomic.Uint64
 

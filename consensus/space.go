@@ -126,7 +126,11 @@ type guardedSink struct {
 
 func (s *guardedSink) Write(data []byte) (int, error) {
 	s.written += int64(len(data))
-	if !s.node.hasRoom(s.node.config.MinFreeBytes/2 + s.written) {
+	needed := s.node.config.MinFreeBytes/2 + s.written
+	if s.node.erasing.Load() > 0 {
+		needed = erasingRoom
+	}
+	if !s.node.hasRoom(needed) {
 		return 0, ErrDiskFull
 	}
 	return s.SnapshotSink.Write(data)

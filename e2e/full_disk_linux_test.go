@@ -66,8 +66,8 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 
 	// Now that is gone too.
 	fill()
-	_, err = p.client.Connect(t.Context(), client.Options{})
-	wantCode(t, err, codes.ResourceExhausted, "disk space")
+	wantText(t, p.run("cat", "landed.txt").ok(t), "landed")
+	wantCode(t, late.Close(t.Context()), codes.ResourceExhausted, "disk space")
 	wantText(t, late.read("landed.txt"), "landed")
 	p.run("backup", filepath.Join(t.TempDir(), "full.backup")).ok(t)
 	p.run("fsck").ok(t)

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -266,7 +267,7 @@ func TestPurgeLeavesNoByteOnAnyNodeAndKeepsAllOtherWork(t *testing.T) {
 	waiting.MustMerge()
 	away.Resume(t, editing).MustLand()
 	landed := f.land()
-	if len(landed.Purged) != 2 {
+	if len(landed.Purged) != 3 { // the two files, and the branch that keeps them
 		t.Errorf("the folder reports %v", landed.Purged)
 	}
 	f.wantStatus()
@@ -299,12 +300,30 @@ func TestAFolderKeepsItsEditOfAPurgedFileAndLandsOnce(t *testing.T) {
 	f.write("local.conf", "mine\n")
 	f.edit("price.go", "cents / 5", "cents / 4")
 	n.purge("keys", "local.conf")
-	f.land()
+	if looked, landed := f.look().Purged, f.land().Purged; len(looked) != 2 || len(landed) != 2 || len(f.sync().Purged) > 0 {
+		t.Errorf("the folder tells of %v, and then of %v", looked, landed)
+	}
 	f.wantStatus()
 	wantSame(t, "the edit", f.read("local.conf"), "mine\n")
 	wantSame(t, "the head", n.headPaths(), policyPath+" price.go")
 	wantText(t, n.atHead("price.go"), "cents / 4")
 	wantGone(t, f.Dir, secret)
+}
+
+func TestAPurgeDuringALandingLosesNoCommitOfTheFolder(t *testing.T) {
+	t.Parallel()
+	n := startProject(t, map[string]string{policyPath: structural, "price.go": priceSource, "key": rand.Text()})
+	f := n.folder(t, "author")
+	f.Git("checkout", "--quiet", "--detach")
+	experiment := f.Commit("Try something", map[string]string{"idea.txt": "only here\n"})
+	f.Git("checkout", "--quiet", "work")
+	f.edit("price.go", "cents / 5", "cents / 4")
+	purge := sync.OnceFunc(func() { n.purge("key") })
+	landed, err := f.tryLand(t.Context(), workdir.Landing{Sending: func(workdir.Edits) { purge() }})
+	check(t, err)
+	wantSame(t, "the folder's version", landed.Version, "v2")
+	f.wantStatus()
+	wantText(t, f.Git("show", experiment), "only here")
 }
 
 func TestAWholeCodebaseCanBeRemovedAndItsNameUsedAgain(t *testing.T) {

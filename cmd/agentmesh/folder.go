@@ -148,6 +148,10 @@ func printLeftOut(out io.Writer, notes []workdir.Note) {
 	}
 }
 
+func printPurged(out io.Writer, notes []workdir.Note) {
+	printNotes(out, notes, func(note workdir.Note) string { return fmt.Sprintf("Purge: %q: %s", note.Path, harmless(note.Text)) })
+}
+
 func printNotes(out io.Writer, notes []workdir.Note, line func(workdir.Note) string) {
 	for _, note := range notes[:min(len(notes), maxListed)] {
 		fmt.Fprintln(out, line(note))
@@ -164,6 +168,7 @@ func printOverlaps(out io.Writer, overlaps []*dkodv1.ConflictWarning) {
 }
 
 func printNews(out io.Writer, status workdir.Status) {
+	printPurged(out, status.Purged)
 	printLeftOut(out, status.LeftOut)
 	printOverlaps(out, status.Overlaps)
 	if status.Obstacle != "" {
@@ -185,7 +190,7 @@ func printReport(cmd *cobra.Command, report workdir.Report) {
 	printNotes(out, report.Skipped, func(note workdir.Note) string {
 		return fmt.Sprintf("Not updated: %q: %s", note.Path, harmless(note.Text))
 	})
-	printNotes(out, report.Purged, func(note workdir.Note) string { return fmt.Sprintf("Gone: %q: %s", note.Path, note.Text) })
+	printPurged(out, report.Purged)
 	printLeftOut(out, report.KeptOut)
 	printOverlaps(out, report.Overlaps)
 	if report.Folded > 0 {

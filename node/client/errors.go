@@ -15,6 +15,8 @@ const (
 	ValidationFailed ErrorCode = "validation_failed"
 	// OtherTree means that the session no longer holds the tree that Land was asked for.
 	OtherTree ErrorCode = "other_tree"
+	// HistoryRewritten means that a purge has replaced the commit that a work folder has named.
+	HistoryRewritten ErrorCode = "history_rewritten"
 	// Unread means that a write would replace text which the session has not read.
 	Unread ErrorCode = "unread"
 	// ConflictMarker means that a file which was given as resolved is not.

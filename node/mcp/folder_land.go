@@ -32,7 +32,7 @@ func listConflicts(r *report, notes []workdir.Note) {
 
 func listUpdate(r *report, update workdir.Report) {
 	list(r, update.Skipped, 10, func(note workdir.Note) string { return fmt.Sprintf("Not updated: %s: %s", note.Path, note.Text) })
-	list(r, update.Purged, 10, func(note workdir.Note) string { return fmt.Sprintf("Gone: %s: %s", note.Path, note.Text) })
+	list(r, update.Purged, 10, func(note workdir.Note) string { return fmt.Sprintf("Purge: %s: %s", note.Path, note.Text) })
 	listLeftOut(r, update.KeptOut)
 	if update.Updated > 0 {
 		r.add("Files that have changed on disk: %d. Read one again before you edit it.", update.Updated)

@@ -38,8 +38,6 @@ type Folder struct {
 	first *firstFormat
 	// fetched is the newest commit that this command has brought from the node.
 	fetched string
-	// purged are the files that this command has dropped because an operator has purged them.
-	purged []Note
 	// scratch is this command's folder for temporary files, once it has needed one.
 	scratch string
 }

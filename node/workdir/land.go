@@ -63,6 +63,10 @@ func (f *Folder) Land(ctx context.Context, c *client.Client, l Landing) (landed 
 	// Each further round follows a landing that an earlier call had left in the queue.
 	for range 5 {
 		again, err := f.landOnce(ctx, s, l, &landed)
+		if client.CodeOf(err) == client.HistoryRewritten {
+			landed.Report, err = f.Sync(ctx, c)
+			again = landed.Result.GetLanded() == nil
+		}
 		if err == nil && len(landed.Conflicts) > 0 {
 			return landed, &Unsettled{landed.Conflicts}
 		}

@@ -46,6 +46,8 @@ type Status struct {
 	Edits     Edits  `json:"edits"`
 	LeftOut   []Note `json:"left_out,omitempty"`
 	Conflicts []Note `json:"conflicts,omitempty"`
+	// Purged is as in the Report of the next sync or landing.
+	Purged []Note `json:"purged,omitempty"`
 	// Obstacle says what must be put right in git before a sync or a landing.
 	Obstacle string `json:"obstacle,omitempty"`
 	// Submitted says that the node has these very edits as a submission. Sent says that a landing was asked for, and has not ended here.
@@ -77,7 +79,7 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 	}
 	status := Status{
 		Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Version: f.state.Version,
-		Edits: describe(snap), LeftOut: snap.leftOut, Untold: untold, base: snap.base, tree: snap.tree,
+		Edits: describe(snap), LeftOut: snap.leftOut, Purged: f.state.Purged, Untold: untold, base: snap.base, tree: snap.tree,
 	}
 	if snap.obstacle != nil {
 		status.Obstacle = snap.obstacle.Error()

@@ -37,7 +37,7 @@ func (f *Folder) followPurge(ctx context.Context, s *client.Session) error {
 		return err
 	}
 	firstLost, _, _ := strings.Cut(lost, "\n")
-	next := f.state
+	next, oldHead := f.state, f.head(ctx)
 	if f.descendsFrom(ctx, firstLost) {
 		if err := f.moveToNewHistory(ctx, s, &next); err != nil {
 			return err
@@ -51,8 +51,11 @@ func (f *Folder) followPurge(ctx context.Context, s *client.Session) error {
 	if err := f.save(); err != nil {
 		return err
 	}
-	f.dropOldHistory(ctx)
-	return nil
+	if f.dropOldHistory(ctx, firstLost, old, oldHead) {
+		return nil
+	}
+	f.state.Purged = append(f.state.Purged, Note{".git", "it still has the old history, which a branch, a tag, a stash, discarded edits or git's reflog keeps: `git log --all --reflog --graph` shows where"})
+	return f.save()
 }
 
 func (f *Folder) descendsFrom(ctx context.Context, commit string) bool {
@@ -80,7 +83,7 @@ func (f *Folder) moveToNewHistory(ctx context.Context, s *client.Session, next *
 	if err != nil {
 		return err
 	}
-	if err := f.dropPurged(ctx, snap.base, purged.names()); err != nil {
+	if err := f.dropPurged(ctx, snap.base, purged.names(), next); err != nil {
 		return err
 	}
 	next.Folded = slices.Concat(next.Folded, messages)
@@ -93,7 +96,7 @@ func (f *Folder) moveToNewHistory(ctx context.Context, s *client.Session, next *
 }
 
 // dropPurged deletes those files. One that the agent has edited may be the only copy of that edit, so it stays, ignored.
-func (f *Folder) dropPurged(ctx context.Context, base string, names []name) error {
+func (f *Folder) dropPurged(ctx context.Context, base string, names []name, next *state) error {
 	changed, err := f.git.names(ctx, "diff", "--name-only", "-z", "--no-renames", "--no-ext-diff", "--ignore-submodules=all", base, "--")
 	if err != nil {
 		return err
@@ -107,10 +110,10 @@ func (f *Folder) dropPurged(ctx context.Context, base string, names []name) erro
 		untracked[n] = entry{}
 		if edited[n] && exists(f.path(n)) {
 			kept = append(kept, n)
-			f.purged = append(f.purged, Note{string(n), "an operator has purged it. You had edited it, so it stays here, ignored"})
+			next.Purged = append(next.Purged, Note{string(n), "an operator has removed it from all history. You had edited it, so it stays here, ignored"})
 			continue
 		}
-		f.purged = append(f.purged, Note{string(n), "an operator has purged it"})
+		next.Purged = append(next.Purged, Note{string(n), "an operator has removed it from all history, so it is deleted here"})
 		if err := os.Remove(f.path(n)); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
@@ -124,17 +127,30 @@ func (f *Folder) dropPurged(ctx context.Context, base string, names []name) erro
 	return f.git.setEntries(ctx, untracked)
 }
 
-// dropOldHistory deletes its objects, but for those that a branch, a tag or a stash of the user's still holds.
-// If that fails, git's own collection does it later.
-func (f *Folder) dropOldHistory(ctx context.Context) {
-	refs := []string{"HEAD"}
-	for _, ref := range []string{baseRef, f.branch(ctx)} {
-		if _, none := f.git.run(ctx, "reflog", "exists", ref); none == nil {
-			refs = append(refs, ref)
+// dropOldHistory deletes the objects that lead to some tips, and reports whether they are gone. Other commits that only
+// the reflog holds may be the user's one copy, so they stay, with whatever they stand on.
+func (f *Folder) dropOldHistory(ctx context.Context, firstLost string, tips ...string) bool {
+	replaced, _ := f.git.run(ctx, slices.Concat([]string{"rev-list"}, tips, []string{"^" + f.state.Commit, "^HEAD", "--"})...)
+	isReplaced := map[string]bool{}
+	for commit := range strings.FieldsSeq(replaced) {
+		isReplaced[commit] = true
+	}
+	for _, ref := range []string{"HEAD", baseRef, f.branch(ctx)} {
+		log, _ := f.git.run(ctx, "log", "--walk-reflogs", "--no-show-signature", "--format=%H", ref, "--") // a user may keep none
+		args := []string{"reflog", "delete", "--rewrite"}
+		// Oldest first, so that the numbers of the rest hold.
+		for i, commit := range slices.Backward(strings.Fields(log)) {
+			if isReplaced[commit] {
+				args = append(args, fmt.Sprintf("%s@{%d}", ref, i))
+			}
+		}
+		if len(args) > 3 {
+			_, _ = f.git.run(ctx, args...) // the last check tells of a failure
 		}
 	}
-	_, _ = f.git.run(ctx, append([]string{"reflog", "expire", "--expire=now"}, refs...)...)
 	_, _ = f.git.run(ctx, "gc", "--quiet", "--prune=now")
+	_, missing := f.git.run(ctx, "cat-file", "-e", firstLost)
+	return missing != nil
 }
 
 // branch is "" for a detached HEAD.

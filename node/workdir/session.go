@@ -73,6 +73,10 @@ func (f *Folder) newSession(ctx context.Context, c *client.Client) (*client.Sess
 		f.state.Sent = nil
 	}
 	session, err := c.Connect(ctx, opt)
+	if code := status.Code(err); code == codes.InvalidArgument || code == codes.NotFound {
+		return nil, fmt.Errorf("the node no longer has this folder's history, as after a restore or the codebase's removal. "+
+			"Your files are untouched: make a new work folder, and copy your edits into it: %w", err)
+	}
 	if err != nil {
 		return nil, err
 	}

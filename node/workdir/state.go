@@ -50,6 +50,8 @@ type state struct {
 	LandedCommits []string `json:"landed_commits,omitempty"`
 	// PurgedCommits holds, for each purge, the first commit that it has replaced.
 	PurgedCommits []string `json:"purged_commits,omitempty"`
+	// Purged is what the user has yet to hear of those in a report.
+	Purged []Note `json:"purged,omitempty"`
 	// Sent lists what may yet land, or has landed unseen.
 	Sent []sent `json:"sent,omitempty"`
 	// Updating outlives a command only if that was interrupted.

@@ -82,8 +82,9 @@ func (f *Folder) apply(ctx context.Context, snap *snapshot, at *standing) (Repor
 	if err := f.skipBlocked(ctx, snap, p); err != nil {
 		return Report{}, err
 	}
-	report := Report{Version: at.version, Landed: at.landed, Purged: f.purged}
+	report := Report{Version: at.version, Landed: at.landed, Purged: f.state.Purged}
 	next := f.state
+	next.Purged = nil
 	var unchanged byName[stamp]
 	// While the version stays and no file changes, local commits and the index stay too.
 	if at.commit != snap.base || len(p.steps) > 0 || snap.obstacle != nil {

@@ -97,7 +97,15 @@ func (db *DB) collect() {
 	}
 }
 
-func (db *DB) hasRoomToCollect() bool { return badgerdb.FreeBytes(db.Opts().Dir) > 3*valueLogFileSize }
+func (db *DB) hasRoomToCollect() bool { return badgerdb.FreeBytes(db.Opts().Dir) > db.roomToCollect() }
+
+// roomToCollect is for a copy of the largest file, with the ballast that ends one, and the writes that come meanwhile.
+func (db *DB) roomToCollect() (bytes int64) {
+	for _, file := range db.valueFiles() {
+		bytes = max(bytes, badgerdb.Allocated(file))
+	}
+	return bytes + 3*valuesPerFile*valueThreshold
+}
 
 // Get returns a copy of the key's value, or nil if there is no such key.
 func (db *DB) Get(key string) ([]byte, error) {

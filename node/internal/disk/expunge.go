@@ -28,13 +28,15 @@ func (db *DB) Expunge(ctx context.Context) error {
 	if !slices.ContainsFunc(db.valueFiles(), func(file string) bool { return badgerdb.Allocated(file) > emptyFile }) {
 		return nil
 	}
-	if err := db.endValueFile(); err != nil {
-		return err
-	}
 	const anyAtAll = 1e-12
-	for ctx.Err() == nil {
+	for ended := false; ctx.Err() == nil; ended = true {
 		if !db.hasRoomToCollect() {
-			return fmt.Errorf("%w: rewriting the large files of sessions needs %d MiB", badgerdb.ErrNoRoom, 3*valueLogFileSize>>20)
+			return fmt.Errorf("%w: rewriting the large files of sessions needs %d MiB", badgerdb.ErrNoRoom, db.roomToCollect()>>20)
+		}
+		if !ended {
+			if err := db.endValueFile(); err != nil {
+				return err
+			}
 		}
 		switch err := db.RunValueLogGC(anyAtAll); {
 		case errors.Is(err, badger.ErrNoRewrite):

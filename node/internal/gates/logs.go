@@ -88,5 +88,5 @@ func (l *Logs) Read(ctx context.Context, codebases []string, id string) ([]byte,
 	if silent != "" {
 		return nil, fault.New(fault.Unavailable, "no node that answers has the log %s, and node %s does not answer: bring it back, or run the gates again", id, silent)
 	}
-	return nil, fault.New(fault.NotFound, "no node has the log %s: it has made way for newer ones, or is of another codebase. Run the gates again for a new one", id)
+	return nil, fault.New(fault.NotFound, "no node has the log %s: it has made way for newer ones, was purged, or is of another codebase. Run the gates again for a new one", id)
 }

@@ -1,6 +1,7 @@
 package reclaim
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,7 +71,12 @@ func (s *Service) erase(ctx context.Context, request eraseRequest) (Erased, erro
 		err = s.erasePurged(ctx)
 	}
 	if request.Garbage {
-		err = errors.Join(err, s.eraseGarbage(ctx))
+		// This may make the room that was lacking.
+		if garbageErr := s.eraseGarbage(ctx); garbageErr != nil || err == nil {
+			err = garbageErr
+		} else if s.Store.AppliedIndex() >= request.Index {
+			err = s.erasePurged(ctx)
+		}
 	}
 	if err != nil {
 		done.Failure = err.Error()
@@ -95,7 +101,7 @@ func (s *Service) rewriteStores(ctx context.Context) (err error) {
 		err = nil
 		for _, rewrite := range left {
 			if failure := s.Floor.WithRoom(func() error { return rewrite(ctx) }); failure != nil {
-				failed, err = append(failed, rewrite), errors.Join(err, failure)
+				failed, err = append(failed, rewrite), cmp.Or(err, failure)
 			}
 		}
 		if len(failed) == len(left) {

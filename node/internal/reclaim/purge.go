@@ -3,9 +3,11 @@ package reclaim
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -40,7 +42,7 @@ func (s *Service) Purge(ctx context.Context, request Request) (purged Purged, er
 		return purged, err
 	}
 	if err := s.Raft.CatchUp(ctx); err != nil {
-		return purged, err
+		return purged, fault.New(fault.Unavailable, "nothing was purged: %v. Start a majority of the voters, and purge again", err)
 	}
 	find := s.Store.FindCodebase
 	if request.Whole {
@@ -50,7 +52,11 @@ func (s *Service) Purge(ctx context.Context, request Request) (purged Purged, er
 		return purged, err
 	}
 	name := purged.Codebase.Name
-	if err := state.Log(s.Raft.Propose).Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Purge{Purge: purge}}); err != nil {
+	err = state.Log(s.Raft.Propose).Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Purge{Purge: purge}})
+	if errors.Is(err, consensus.ErrNoQuorum) {
+		return purged, fault.New(fault.Unavailable, "the purge may or may not go through: %v. Start a majority of the voters, and purge again", err)
+	}
+	if err != nil {
 		return purged, err
 	}
 	erasures, err := s.Store.Erasures(name)

@@ -85,7 +85,7 @@ func whyUnverified(v *record.Version) string {
 	case evidence == nil:
 		return "it was imported, and did not go through the gates"
 	case evidence.Verified():
-		return "the gates passed on another tree that held this change, as is usual when changes land together; that was on top of " + state.VersionName(evidence.BaseVersion)
+		return "the gates passed on another tree that held this change, as when changes land together or a purge has rewritten this one; that was on top of " + state.VersionName(evidence.BaseVersion)
 	case evidence.Profile == string(policy.Structural):
 		return "the evidence profile is structural, which runs no command"
 	}

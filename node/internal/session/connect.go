@@ -121,7 +121,19 @@ func (m *Manager) create(h header, work workspace.Header, first func(*workspace.
 	}
 	h.Purges = m.Store.Purges(h.Codebase)
 	s := m.newSession(h, work)
-	if err := s.edit(first); err != nil {
+	e, err := s.work.Begin()
+	if err == nil {
+		err = first(e)
+	}
+	if err != nil {
+		return err
+	}
+	// A session that has nothing to lose yet can do without the disk, so that reads go on when that is full.
+	commit := s.commit
+	if len(h.Resumed) == 0 {
+		commit = s.commitRead
+	}
+	if err := commit(e); err != nil {
 		return err
 	}
 	m.register(s)

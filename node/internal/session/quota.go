@@ -63,8 +63,8 @@ func (q *quota) check(more charge, now time.Time) error {
 		q.add(q.discarded[0].token, -q.discarded[0].bytes)
 	}
 	if used := q.used[more.token]; used+more.bytes > q.limit {
-		return fault.New(fault.Limit, "this token has %d MiB on this node that has not landed, and may have %d MiB: land or close some of its sessions, "+
-			"or raise --max-unlanded-mib. A submission that was replaced or closed counts for ten more minutes. Nothing was changed", used>>20, q.limit>>20)
+		return fault.New(fault.Limit, "this would give the token %.1f MiB on this node that has not landed, and it may have %d MiB: land in smaller steps, land or close its other sessions, "+
+			"or raise --max-unlanded-mib. A submission that was replaced or closed counts for ten more minutes. Nothing was changed", float64(used+more.bytes)/(1<<20), q.limit>>20)
 	}
 	return nil
 }

@@ -36,6 +36,8 @@ type session struct {
 	calls     int // those that are running without the lock
 	deleted   bool
 	charged   charge
+	// stored is false until the local store has the session.
+	stored bool
 	// unreadable is set, with or without the lock, once some of its content has been found damaged.
 	unreadable atomic.Pointer[string]
 	// combinesWithHead lists the symbols that its latest submission shared with the head, for its review and its failures.

@@ -75,6 +75,7 @@ func (s *session) save(h header, update workspace.Update) error {
 		}
 		return err
 	})
+	s.stored = s.stored || err == nil
 	if errors.Is(err, badger.ErrTxnTooBig) {
 		return fault.New(fault.Limit, "this is too many files and symbols to change at once: split the change. Nothing was changed")
 	}
@@ -105,6 +106,10 @@ func (s *session) erase(keep *header) error {
 	headerKey := s.key(sessionPrefix, "")
 	emptied := s.work.Header
 	emptied.CrossFile = nil
+	if !s.stored && keep == nil {
+		s.work = workspace.New(source{s}, emptied)
+		return nil
+	}
 	err := s.m.store(func(txn *badger.Txn) error {
 		if keep != nil {
 			return setJSON(txn, headerKey, storedHeader{*keep, emptied})
@@ -115,6 +120,7 @@ func (s *session) erase(keep *header) error {
 		return err
 	}
 	erased := s.work
+	s.stored = true
 	s.work = workspace.New(source{s}, emptied)
 	return s.m.Local.Batch(func(batch *badger.WriteBatch) (err error) {
 		for path := range erased.Drafted() {
@@ -192,7 +198,7 @@ func (m *Manager) loadSessions() ([]*session, error) {
 	})
 	var sessions []*session
 	for _, stored := range byKey {
-		s := &session{m: m, header: stored.header}
+		s := &session{m: m, header: stored.header, stored: true}
 		s.work = workspace.Load(source{s}, stored.Header, stored.drafts, stored.sizes)
 		sessions = append(sessions, s)
 	}

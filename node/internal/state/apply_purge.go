@@ -69,6 +69,7 @@ type purger struct {
 func (a *applier) purgePaths(codebase *record.Codebase, c *record.Purge, earlier []*record.Purge) error {
 	p := purger{applier: a, Purge: c, marker: newMarker(a, a.space), found: map[string]bool{}}
 	p.history = newRewriter(a, p.marker.content, c, p.found)
+	p.history.cuts = cutsOf(codebase.Shallow)
 	oldHead := codebase.Tree
 	changesets, err := p.rewriteRecords(codebase)
 	if err != nil {
@@ -136,7 +137,8 @@ func (p *purger) sweep(codebase *record.Codebase, changesets []*record.Changeset
 		}
 	}
 	// The head comes first, so that a copy is named by the path that it has now.
-	if err := p.marker.history(ctx, gitobj.HashFrom(codebase.Commit)); err != nil {
+	p.marker.cuts = cutsOf(codebase.Shallow)
+	if err := p.marker.version(ctx, codebase.Commit); err != nil {
 		return err
 	}
 	for _, c := range changesets {

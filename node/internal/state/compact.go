@@ -117,5 +117,8 @@ func (s *Store) copyInto(ctx context.Context, dir string, from snapshot) error {
 	_, err = fill(db, reader)
 	reader.CloseWithError(err)
 	<-written
-	return errors.Join(err, db.Close())
+	if err != nil {
+		return errors.Join(err, db.Discard())
+	}
+	return db.Close()
 }

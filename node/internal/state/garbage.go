@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -81,13 +80,14 @@ func (g *Garbage) follow(ctx context.Context) error {
 	if err != nil || head == nil {
 		return err
 	}
+	g.marker.cuts = cutsOf(head.Shallow)
 	// Oldest first, since each object is stored on top of the one before.
 	for ; g.version < head.Version; g.version++ {
 		version, err := load[record.Version](g.marker.content.stored, g.marker.content.space.version(g.version+1))
 		if err != nil {
 			return err
 		}
-		if err := g.marker.history(ctx, gitobj.HashFrom(version.GetCommit())); err != nil {
+		if err := g.marker.version(ctx, version.GetCommit()); err != nil {
 			return err
 		}
 	}

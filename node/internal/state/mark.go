@@ -16,27 +16,35 @@ type marker struct {
 	live    map[gitobj.Hash]bool
 	// Facts from before extractor are needed by nothing.
 	extractor uint32
+	// landed holds the commits of the versions' history, and cuts those where that ends.
+	landed, cuts map[gitobj.Hash]bool
 	// metBlob, if set, hears of each blob at the first path where it is found.
 	metBlob func(path string, blob gitobj.Hash)
 }
 
 // newMarker has caches of its own: a walk through all history would empty the shared ones.
 func newMarker(from getter, in space) *marker {
-	return &marker{content: &content{from, in, newCaches()}, live: map[gitobj.Hash]bool{}}
+	return &marker{content: &content{from, in, newCaches()}, live: map[gitobj.Hash]bool{}, landed: map[gitobj.Hash]bool{}}
 }
 
-// history marks a commit and its ancestors, down to where history is cut.
-func (m *marker) history(ctx context.Context, tip gitobj.Hash) error {
+// cutsOf gives the commits whose parents are no part of history. Those may be stored all the same, without their files, by a pull that failed.
+func cutsOf(shallow ...[][]byte) map[gitobj.Hash]bool {
+	cuts := map[gitobj.Hash]bool{}
+	for _, commit := range slices.Concat(shallow...) {
+		cuts[gitobj.HashFrom(commit)] = true
+	}
+	return cuts
+}
+
+// history marks a commit and its ancestors, down to the cuts and to those that a version has. It adds them to walked.
+func (m *marker) history(ctx context.Context, tip gitobj.Hash, cuts, walked map[gitobj.Hash]bool) error {
 	for unread := []gitobj.Hash{tip}; len(unread) > 0; {
 		commit := unread[len(unread)-1]
 		unread = unread[:len(unread)-1]
-		if m.live[commit] {
+		if walked[commit] || m.landed[commit] {
 			continue
 		}
 		o, err := m.content.Object(commit)
-		if errors.Is(err, errMissing) && commit != tip {
-			continue
-		}
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -47,10 +55,17 @@ func (m *marker) history(ctx context.Context, tip gitobj.Hash) error {
 		if err := m.folder("", tree); err != nil {
 			return err
 		}
-		m.live[commit] = true
-		unread = append(unread, parents...)
+		m.live[commit], walked[commit] = true, true
+		if !cuts[commit] {
+			unread = append(unread, parents...)
+		}
 	}
 	return nil
+}
+
+// version marks one whose codebase has the marker's cuts.
+func (m *marker) version(ctx context.Context, commit []byte) error {
+	return m.history(ctx, gitobj.HashFrom(commit), m.cuts, m.landed)
 }
 
 func (m *marker) folder(dir string, h gitobj.Hash) error {
@@ -85,7 +100,10 @@ func (m *marker) changeset(ctx context.Context, c *record.Changeset) error {
 		return err
 	}
 	if c.Pull != nil {
-		if err := m.history(ctx, gitobj.HashFrom(c.Pull.Commit)); err != nil {
+		// The next pull may cut the same commits elsewhere.
+		cuts := cutsOf(c.Pull.Shallow)
+		maps.Copy(cuts, m.cuts)
+		if err := m.history(ctx, gitobj.HashFrom(c.Pull.Commit), cuts, map[gitobj.Hash]bool{}); err != nil {
 			return err
 		}
 	}

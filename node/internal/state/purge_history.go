@@ -17,6 +17,7 @@ type rewriter struct {
 	found   map[string]bool
 	// commits maps each that has been visited to what it has become.
 	commits map[gitobj.Hash]rewritten
+	cuts    map[gitobj.Hash]bool
 	// blobs holds the content that was at the paths. removed walks the folders there, each once.
 	blobs   map[gitobj.Hash]bool
 	removed *marker
@@ -54,16 +55,16 @@ func (r *rewriter) commit(h gitobj.Hash) (first []gitobj.Hash, err error) {
 		return nil, nil
 	}
 	o, err := r.content.Object(h)
-	if errors.Is(err, errMissing) { // history is cut here
-		r.commits[h] = rewritten{h, gitobj.EmptyTreeHash}
-		return nil, nil
-	}
 	if err != nil {
 		return nil, err
 	}
 	oldTree, oldParents, err := gitobj.Links(o.Data)
 	if err != nil {
 		return nil, err
+	}
+	if r.cuts[h] {
+		// If this commit changes, so must the upstream's before it. It could never be pushed with their old hashes.
+		oldParents = nil
 	}
 	before := gitobj.EmptyTreeHash
 	var parents []gitobj.Hash

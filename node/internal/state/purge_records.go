@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ func (p *purger) rewriteRecords(codebase *record.Codebase) (changesets []*record
 		return nil, err
 	}
 	head := p.history.commits[gitobj.HashFrom(codebase.Commit)]
-	codebase.Commit, codebase.Tree, codebase.Shallow = head.commit[:], head.tree[:], p.renamed(codebase.Shallow)
+	codebase.Commit, codebase.Tree, codebase.Shallow = head.commit[:], head.tree[:], p.stillCut(codebase.Shallow)
 	err = rewriteEach(p, changesetTag, func(c *record.Changeset) error {
 		changesets = append(changesets, c)
 		return p.changeset(c)
@@ -68,18 +69,18 @@ func (p *purger) pull(pull *record.Pull) error {
 	if pull == nil {
 		return nil
 	}
+	maps.Copy(p.history.cuts, cutsOf(pull.Shallow))
 	now, err := p.history.history(gitobj.HashFrom(pull.Commit))
-	pull.Commit, pull.Shallow = now.commit[:], p.renamed(pull.Shallow)
+	pull.Commit, pull.Shallow = now.commit[:], p.stillCut(pull.Shallow)
 	return err
 }
 
-func (p *purger) renamed(commits [][]byte) [][]byte {
-	for i, old := range commits {
-		if now, ok := p.history.commits[gitobj.HashFrom(old)]; ok {
-			commits[i] = now.commit[:]
-		}
-	}
-	return commits
+// stillCut leaves out the commits that have changed, since those have no parents now.
+func (p *purger) stillCut(commits [][]byte) [][]byte {
+	return slices.DeleteFunc(commits, func(old []byte) bool {
+		now, visited := p.history.commits[gitobj.HashFrom(old)]
+		return visited && now.commit != gitobj.HashFrom(old)
+	})
 }
 
 func (p *purger) changeset(c *record.Changeset) error {
@@ -161,7 +162,7 @@ func (p *purger) symbols(symbols []*record.SymbolChange) []*record.SymbolChange 
 // dropOutput is for every run, since any test may have printed the file.
 func dropOutput(evidence *record.Evidence) {
 	for _, step := range evidence.GetSteps() {
-		if step.Output != "" {
+		if step.Log = ""; step.Output != "" {
 			step.Output = "(a purge has removed the output)"
 		}
 	}

@@ -193,7 +193,7 @@ func (u *Upload) refusePurged(key partKey) error {
 		return err
 	}
 	return fault.Coded(fault.Precondition, CodePurged, "this would bring back a file that an operator has purged (the blob %s). "+
-		"If the upstream's history still has it, rewrite that first: `git log --all --find-object=%[1]s` finds it there", blob)
+		"Remove it from the upstream's history first, as with `git filter-repo`: `git log --all --find-object=%[1]s` finds it there", blob)
 }
 
 // sendChunks sends all parts but the last at once, so that a value is never stored before its chunks.

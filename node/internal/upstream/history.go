@@ -14,7 +14,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
 
-var errRewritten = fault.New(fault.Unavailable, "an operator has just rewritten the history, to purge a file: run the command again")
+var errRewritten = fault.Coded(fault.Precondition, "history_rewritten", "an operator has just rewritten the history, to purge a file: run the command again")
 
 // History is what a work folder needs to get from one version to a later one.
 type History struct {

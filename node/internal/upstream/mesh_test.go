@@ -100,7 +100,7 @@ func (m *team) land(intent string, edits files) string {
 	check(m.t, upload.AddTree(ctx, m.store.Head(head), tree))
 	check(m.t, upload.Flush(ctx))
 	changeset := &record.Changeset{Id: id, Submission: 1, Owner: []byte(id), Agent: "fixer", Intent: intent, BaseVersion: head.Version, Tree: hash[:]}
-	check(m.t, m.config.Log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Submit{Submit: &record.Submit{Changeset: changeset}}}))
+	check(m.t, upload.Do(ctx, &record.Command{Action: &record.Command_Submit{Submit: &record.Submit{Changeset: changeset}}}))
 	check(m.t, m.config.Log.Do(ctx, &record.Command{Codebase: name, Action: &record.Command_Approve{Approve: &record.Approve{ChangesetId: id, Submission: 1}}}))
 	outcome, err := m.config.Queue.Merge(ctx, landing.Request{Codebase: name, Changeset: id, Submission: 1})
 	check(m.t, err)

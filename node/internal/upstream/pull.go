@@ -233,6 +233,10 @@ func (p *puller) checkRelated(div divergence) error {
 	if err != nil || first.Hash() == p.empty.Hash() && p.previous.GetLandedVersion() == 0 {
 		return err
 	}
+	if p.config.Store.Purges(p.codebase.Name) > 0 {
+		return fault.New(fault.Precondition, "the upstream's %s shares no history with %s since a purge. Remove the same paths from the upstream's history, "+
+			"as with `git filter-repo`, then pull with --allow-unrelated", p.result.Branch, p.codebase.Name)
+	}
 	return fault.New(fault.Precondition, "the upstream's %s shares no history with %s: it is another repository, or was rewritten. "+
 		"With --allow-unrelated, the files of both are kept, and those that differ are conflicts", p.result.Branch, p.codebase.Name)
 }

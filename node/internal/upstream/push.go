@@ -161,6 +161,12 @@ func (l *link) sendIfAllowed(ctx context.Context, version *record.Version, reque
 	return l.send(ctx, version, branch)
 }
 
+// wasRewritten reports a commit that was a version's until a purge.
+func (l *link) wasRewritten(commit gitobj.Hash) bool {
+	version, err := l.config.Store.FindVersion(l.codebase.Name, commit.String())
+	return err == nil && gitobj.HashFrom(version.Commit) != commit
+}
+
 // send moves a branch forward, and explains the upstream's refusal.
 func (l *link) send(ctx context.Context, version *record.Version, branch string) error {
 	commit := gitobj.HashFrom(version.Commit)
@@ -180,6 +186,8 @@ func (l *link) send(ctx context.Context, version *record.Version, branch string)
 	switch {
 	case !refused:
 		return l.remote.Failure(err)
+	case strings.HasPrefix(reason, "[rejected]") && l.wasRewritten(l.branches.Tips[branch]):
+		return fault.New(fault.Precondition, "the upstream's branch %s still has the history from before a purge, and a push never forces: delete that branch there, and push again", branch)
 	case strings.HasPrefix(reason, "[rejected]"):
 		message := fmt.Sprintf("the upstream's branch %s has commits that %s lacks, and a push never forces: "+
 			"bring them in with `agentmesh pull --branch %[1]s`, or push to another branch", branch, state.VersionName(version.Number))
