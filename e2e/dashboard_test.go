@@ -49,6 +49,7 @@ func TestDashboard(t *testing.T) {
 		{"grants and denies", showroom.decides},
 		{"chooses work", showroom.choosesWork},
 		{"keeps text as text", showroom.keepsText},
+		{"shows the plan", showroom.showsPlan},
 		{"reads patches", showroom.readsPatches},
 		{"stays small and quiet", showroom.staysBounded},
 		{"signs a revoked token out", showroom.endsWithItsToken},

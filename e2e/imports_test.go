@@ -55,8 +55,8 @@ var importRules = []importRule{
 	{"plan", "Hands out work items and ends their leases. It knows no session, and lands nothing.",
 		`auth consensus disk fault index internal/atomicfile internal/notify oversight plan/checklist policy semantic/graph
 		semantic/search state state/record`},
-	{"delegation", "Joins AGH to sessions, from outside both.",
-		"envelope fault gitobj mesh/agh oversight policy session state"},
+	{"delegation", "Joins AGH to sessions and the plan, from outside them.",
+		"envelope fault gitobj mesh/agh oversight plan policy session state state/record"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
 		`attributes disk envelope fault gates gitobj index internal/badgerdb internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
 		semantic/graph semantic/merge semantic/review semantic/search semantic/syntax session/feed session/presence state state/record
@@ -86,7 +86,7 @@ var importRules = []importRule{
 	{"oversight", "Gathers facts from the state for policy to rule on.",
 		"fault gitobj policy policy/strictyaml semantic/review semantic/syntax state state/record"},
 	{"policy", "Rules on the facts that it is handed, and reads no state.",
-		"policy/strictyaml"},
+		"envelope policy/strictyaml"},
 	{"auth", "Tokens are replicated state, and their roles are policy's.",
 		"fault internal/atomicfile policy state state/record"},
 	{"admin", "Looks after members and backups, and knows nothing of code.",

@@ -133,6 +133,8 @@ func conflictAndRecover(t *testing.T, codebase string, raiser, cutter nodetest.M
 	raiser.OK("dk_file_write", mcpArgs{"path": ".agentmesh/more.txt", "content": "x"}, "this is a new one", "protected_path")
 	raiser.Refused("mesh_land", nil, "protected_path")
 	raiser.OK("mesh_escalate", nil, "is open: protected_path")
+	cutter.OK("mesh_add_item", mcpArgs{"title": "Explain the tax"}, "which is ready")
+	cutter.OK("mesh_items", nil, "Explain the tax")
 
 	var peers, inbox string
 	eventually(t, "the other agent answers", func() bool {

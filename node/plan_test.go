@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -27,9 +28,7 @@ type newItem = agentmeshv1.CreateWorkRequest
 
 func (p planned) fresh(t *testing.T, more map[string]string) planned {
 	files := map[string]string{policyPath: structural, "app/app.go": twoFunctions, "docs/a.md": "a\n"}
-	for path, content := range more {
-		files[path] = content
-	}
+	maps.Copy(files, more)
 	p.t, p.name = t, fmt.Sprint("planned", overseenCodebases.Add(1))
 	_, err := p.operator.Import(t.Context(), &agentmeshv1.ImportRequest{Source: []byte(writeProject(t, files)), Name: p.name}, nil)
 	check(t, err)
@@ -113,6 +112,10 @@ func TestPlan(t *testing.T) {
 		"an agent splits its work":          testSplit,
 		"past a limit it waits":             testLimits,
 		"overlap orders and never blocks":   testOverlap,
+		"a checklist is imported once":      testImport,
+		"a direct becomes an item":          testIntake,
+		"agents' settings are protected":    testAgentSettings,
+		"a purge takes what attempts left":  testPurgeOfAttempts,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, p) })
 	}
@@ -279,6 +282,10 @@ func testSplit(t *testing.T, p planned) {
 	again, err := addPart(&newItem{Title: "Two"})
 	check(t, err)
 	wantSame(t, "a repeated part", again.Id, two.Id)
+	tools := p.workers.MCPWith(t, a.Token)
+	tools.OK("dk_connect", mcpArgs{"intent": "Split it"})
+	tools.OK("mesh_add_item", mcpArgs{"title": "Two"}, two.Id+" as a part of "+whole)
+	tools.OK("mesh_items", mcpArgs{"id": whole}, "Its parts: "+one.Id+", "+two.Id)
 	p.want(one.Id, "blocked", "its parent")
 	_, err = a.Release(t.Context(), client.OutcomeSplit, "", &agentmeshv1.AttemptProgress{Cost: 0.25})
 	check(t, err)

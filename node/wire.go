@@ -301,6 +301,7 @@ func (p *parts) startWork(ctx context.Context) error {
 	if err == nil {
 		p.loop(p.sessions.Expire)
 		p.loop(p.delegations.Run)
+		p.loop(delegation.Intake{NodeID: p.host.ID(), Store: p.store, Log: p.log, Plan: p.plan, Network: p.network, Logger: logger}.Run)
 		p.loop(p.sessions.EndRevoked)
 		p.janitor = p.cluster.NewJanitor(p.cfg.Retention, p.cfg.notice(), p.sessions.Holds)
 		p.loop(p.janitor.Run)

@@ -18,9 +18,12 @@ var errNoSessionNamed = errors.New("this is a session's command: give its id in 
 
 func newItemsCommand() *cobra.Command {
 	var wanted agentmeshv1.ListWorkRequest
-	list := listing(&cobra.Command{Use: "list", Short: "List the work items with their receipts", Args: cobra.NoArgs}, client.AgentToken,
+	list := listing(&cobra.Command{Use: "list", Short: "List the work items with their stages and receipts", Args: cobra.NoArgs}, client.AgentToken,
 		func(cmd *cobra.Command, _ []string, c *client.Client) ([]*agentmeshv1.Work, error) {
 			reply, err := c.Work().ListWork(cmd.Context(), &wanted)
+			if err == nil {
+				tellIfPaused(cmd, c, wanted.Codebase)
+			}
 			return reply.GetItems(), err
 		}, showWork)
 	addCodebaseFlag(list, &wanted.Codebase)
@@ -49,8 +52,10 @@ func newItemsCommand() *cobra.Command {
 	acceptCmd.Flags().StringVar(&accept.Receipt, "receipt", "", receiptUsage)
 	closeCmd.Flags().StringVar(&closing.Receipt, "receipt", "", receiptUsage)
 
-	return group("items", "Create, select, authorize, accept and close work items",
-		list, newItemCreateCommand(), newItemSelectCommand(), newDeviateCommand(), readyCmd, acceptCmd, closeCmd)
+	return group("items", "Add work items, follow them, steer them and accept them",
+		list, newItemCreateCommand(), newItemImportCommand(), newItemShowCommand(), newTranscriptCommand(), newItemPatchCommand(),
+		newItemEditCommand(), newItemRetryCommand(), newItemCancelCommand(),
+		newItemSelectCommand(), newDeviateCommand(), readyCmd, acceptCmd, closeCmd)
 }
 
 func newItemStep(verb, short string, codebase, id *string, call func(*cobra.Command, *client.Client) (*agentmeshv1.Work, error)) *cobra.Command {
@@ -64,18 +69,27 @@ func newItemStep(verb, short string, codebase, id *string, call func(*cobra.Comm
 }
 
 func newItemCreateCommand() *cobra.Command {
-	var req agentmeshv1.CreateWorkRequest
+	req := agentmeshv1.CreateWorkRequest{Limits: &agentmeshv1.WorkLimits{}}
 	cmd := answering(&cobra.Command{
 		Use:     "create TITLE",
 		Short:   "Add a work item",
-		Example: "  agentmesh items create 'Fix the date parser' --path 'parse/**' --needs-readiness",
+		Example: "  agentmesh items create 'Fix the date parser' --body 'It rejects 29 February.' --path 'parse/**'\n  agentmesh items create 'Document it' --after ID",
 		Args:    needs("a title", 1),
-	}, client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Work, error) {
+	}, client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) (_ *agentmeshv1.Work, err error) {
 		req.Title = args[0]
+		if req.Body, err = bodyText(cmd, req.Body); err != nil {
+			return nil, err
+		}
 		return c.Work().CreateWork(cmd.Context(), &req)
 	}, func(out io.Writer, work *agentmeshv1.Work) { showWork(out, work) })
 	addCodebaseFlag(cmd, &req.Codebase)
 	flags := cmd.Flags()
+	flags.StringVar(&req.Body, "body", "", bodyUsage)
+	flags.StringSliceVar(&req.After, "after", nil, afterUsage)
+	flags.Int32Var(&req.Priority, "priority", 0, priorityUsage)
+	flags.StringVar(&req.Needs, "needs", "", needsUsage)
+	flags.Uint32Var(&req.Limits.MaxAttempts, "max-attempts", 0, maxAttemptsUsage)
+	flags.Float64Var(&req.Limits.MaxCost, "max-cost", 0, maxCostUsage)
 	flags.StringArrayVar(&req.Paths, "path", nil, "a target, as a `PATTERN`; repeat it for more")
 	flags.StringArrayVar(&req.Symbols, "symbol", nil, "a target, as `NAME` or FILE::NAME; repeat it for more")
 	flags.StringVar(&req.AgentMode, "mode", "", "autonomous, guided or interactive")
@@ -127,15 +141,27 @@ func showWork(out io.Writer, items ...*agentmeshv1.Work) {
 		fmt.Fprintln(out, "No work items: add one with `agentmesh items create TITLE`.")
 		return
 	}
-	rows := [][]string{{"ID", "STATE", "RECEIPT", "LANDED", "TARGETS", "TITLE"}}
+	rows := [][]string{{"ID", "STATE", "RECEIPT", "LANDED", "TARGETS", "STAGE", "TITLE"}}
 	for _, w := range items {
 		state := w.State
 		if w.ClosedBy == "" && (w.NeedsReadiness && w.AuthorizedBy == "" || w.NeedsLink && w.Link == "") {
 			state += ", not ready"
 		}
-		rows = append(rows, []string{w.Id, state, w.Receipt, listOr(w.Landings, "-"), listOr(slices.Concat(w.Paths, w.Symbols), "any"), w.Title})
+		rows = append(rows, []string{w.Id, state, w.Receipt, listOr(w.Landings, "-"), listOr(slices.Concat(w.Paths, w.Symbols), "any"), w.Stage, w.Title})
 	}
 	printRows(out, rows)
+	gap := "\n"
+	for _, w := range items {
+		if w.Stage == "waiting" {
+			fmt.Fprintf(out, "%s%s waits for a person: %s\n", gap, w.Id, harmlessLine(firstLine(w.Detail)))
+			gap = ""
+		}
+	}
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
 }
 
 func listOr(items []string, none string) string {

@@ -164,6 +164,8 @@ func newRootCommand() *cobra.Command {
 		newOrientCommand(),
 		newPolicyCommand(),
 		newItemsCommand(),
+		newPauseCommand(),
+		newResumeCommand(),
 		newEscalationsCommand(),
 		newApproveCommand(),
 		newTokenCommand(),

@@ -39,6 +39,9 @@ func orient(ctx context.Context, s *session, in orientInput) (_ string, err erro
 	r.add("%s at %s (the head is %s). You are %s, with the role %s.", o.Codebase, o.Revision, o.Head, o.Identity, o.Role)
 	if o.Work != nil {
 		r.add("Work item %s: %q", o.Work.Id, o.Work.Title)
+		if o.Work.Body != "" {
+			r.add("In the words of %s: %q", o.Work.CreatedBy, clip(o.Work.Body, 4000))
+		}
 	}
 	r.add("declaredAgentMode: %s; effectiveAgentMode: %s; agentModeSource: %s", o.DeclaredAgentMode, o.EffectiveAgentMode, o.AgentModeSource)
 	r.add("evidenceProfile: %s; evidenceProfileSource: %s", o.EvidenceProfile, o.EvidenceProfileSource)

@@ -94,6 +94,7 @@ func newBridge(ctx context.Context, cfg Config) *bridge {
 	b.addWriteTools()
 	b.addLandTools()
 	b.addPolicyTools()
+	b.addItemTools()
 	b.addPeerTools()
 	return b
 }

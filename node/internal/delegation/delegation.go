@@ -1,6 +1,7 @@
 // Package delegation ties a session to work that an AGH direct asked for. It
 // watches the session, and reports its progress to whoever asked. That changes
-// whom a session reports to, and never what it may do.
+// whom a session reports to, and never what it may do. Where the policy allows
+// it, a direct can also become an item of the plan.
 package delegation
 
 import (

@@ -30,10 +30,11 @@ type report struct {
 // progress is the result object of a trace. It may go to a guest, so it holds
 // names and never source code or a gate's output.
 type progress struct {
-	// Step is take, write, submit, verify, merge, stop, lapse or close.
+	// Step is take, write, submit, verify, merge, stop, lapse or close; or add, for the plan.
 	Step      string   `json:"step"`
 	Codebase  string   `json:"codebase"`
 	Changeset string   `json:"changeset"`
+	Item      string   `json:"item,omitempty"`
 	Paths     []string `json:"paths,omitempty"`
 	Conflicts []string `json:"conflicts,omitempty"`
 	Passed    *bool    `json:"passed,omitempty"`

@@ -13,6 +13,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/session"
+	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
 // workItem is the work item in a direct.
@@ -26,6 +27,8 @@ type workItem struct {
 	Symbols         []string `json:"symbols"`
 	AgentMode       string   `json:"agent_mode"`
 	EvidenceProfile string   `json:"evidence_profile"`
+	// Needs counts only for the plan.
+	Needs string `json:"needs"`
 }
 
 // Take accepts an interaction of which asked is the target. From then on the
@@ -114,21 +117,37 @@ func (r *Reporter) selectItem(ctx context.Context, id, codebase string, work agh
 	if work.WorkItem == nil {
 		return nil
 	}
-	var item workItem
+	item, err := readItem(r.Store, codebase, work)
+	if err != nil {
+		return err
+	}
+	_, err = r.Sessions.TakeWork(ctx, id, item.ID, item.spec(work.Text))
+	return err
+}
+
+// readItem reads the work item of a direct, which must be for that codebase. A direct with none gives an empty one.
+func readItem(store *state.Store, codebase string, work agh.Interaction) (item workItem, err error) {
+	if work.WorkItem == nil {
+		return item, nil
+	}
 	if err := json.Unmarshal(work.WorkItem, &item); err != nil {
-		return fault.New(fault.Invalid, "the direct's %s is not a work item (%v): reject it with a receipt", agh.WorkItemKey, err)
+		return item, fault.New(fault.Invalid, "the direct's %s is not a work item (%v): reject it with a receipt", agh.WorkItemKey, err)
 	}
-	if named, err := r.Store.FindCodebase(cmp.Or(item.Codebase, codebase)); err != nil || named.Name != codebase {
-		return fault.New(fault.Precondition, "the work is in the codebase %.200q: take it with a session there", item.Codebase)
+	if named, err := store.FindCodebase(cmp.Or(item.Codebase, codebase)); err != nil || named.Name != codebase {
+		return item, fault.New(fault.Precondition, "the work is in the codebase %.200q: take it with a session there", item.Codebase)
 	}
-	firstLine, _, _ := strings.Cut(strings.TrimSpace(work.Text), "\n")
-	_, err := r.Sessions.TakeWork(ctx, id, item.ID, oversight.WorkSpec{
+	return item, nil
+}
+
+// spec takes the first line of the direct's text, if the item has no title.
+func (item workItem) spec(text string) oversight.WorkSpec {
+	firstLine, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return oversight.WorkSpec{
 		Title:           cmp.Or(item.Title, firstLine),
 		Link:            item.Link,
 		Paths:           item.Paths,
 		Symbols:         item.Symbols,
 		AgentMode:       item.AgentMode,
 		EvidenceProfile: item.EvidenceProfile,
-	})
-	return err
+	}
 }

@@ -122,7 +122,7 @@ func (o Overseer) gather(a Attempt) (policy.Case, error) {
 			return c, err
 		}
 	}
-	if c.Policy.ProtectedPaths, err = throughLinks(a.Rules.tree, c.Policy.ProtectedPaths); err != nil {
+	if c.Policy.ProtectedPaths, err = throughLinks(a.Rules.tree, slices.Concat(c.Policy.ProtectedPaths, c.Policy.RootSettings())); err != nil {
 		return c, err
 	}
 	if c.Policy.ApprovalPaths, err = throughLinks(a.Rules.tree, c.Policy.ApprovalPaths); err != nil {

@@ -18,11 +18,11 @@ import (
 // A patch may be the only copy of some work, so it loses only the purged files.
 func (s *Service) Forget(codebase string, purges []*record.Purge) error {
 	whole := slices.ContainsFunc(purges, (*record.Purge).GetWhole)
-	if whole {
-		s.mu.Lock()
-		delete(s.boards, codebase)
-		s.mu.Unlock()
-	}
+	// A purge changes items without a word in the journal.
+	b := s.board(codebase)
+	b.mu.Lock()
+	b.following = false
+	b.mu.Unlock()
 	s.files.mu.Lock()
 	defer s.files.mu.Unlock()
 	kept, err := s.files.list()

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAPurgeTakesTranscriptsAndItsPartOfPatches(t *testing.T) {
-	s := &Service{files: &files{dir: t.TempDir(), limit: maxKeptBytes}}
+	s := &Service{boards: map[string]*board{}, files: &files{dir: t.TempDir(), limit: maxKeptBytes}}
 	ours, others := Lease{"shop", "w-1", 1}, Lease{"blog", "w-1", 1}
 	const kept = "diff --git a/my keys.md b/my keys.md\n+diff --git a/.env b/.env\n"
 	const patch = "diff --git a/.env b/moved\n+secret\n" + kept + "diff --git \"a/my keys/\\303\\251\" \"b/my keys/\\303\\251\"\n+secret\n"

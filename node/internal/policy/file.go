@@ -4,8 +4,10 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/node/internal/policy/strictyaml"
 )
 
@@ -68,6 +70,10 @@ type Policy struct {
 	CredentialPaths []string
 	// PushNeedsGrant takes away an agent's standing right to push new branches.
 	PushNeedsGrant bool
+	// AgentSettingsOpen takes away the protection of coding agents' settings.
+	AgentSettingsOpen bool
+	// WorkFrom lists the AGH handles whose directs become work items.
+	WorkFrom []string
 	// Setup is a script that takes the place of the detected install. It has the network.
 	Setup string
 	// Verify is nil when the file leaves it out, and empty when it asks for no gates.
@@ -94,7 +100,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 		return Policy{}, err
 	}
 	p := Default()
-	agentPush := PushNewBranches
+	agentPush, settings := PushNewBranches, "protected"
 	err = root.Read(strictyaml.Keys{
 		"agent_mode": func(v strictyaml.Value) error {
 			p.AgentModeSet = true
@@ -109,6 +115,8 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 		"approval_paths":   readPatterns(&p.ApprovalPaths),
 		"credential_paths": readPatterns(&p.CredentialPaths),
 		"agent_push":       strictyaml.OneOf(&agentPush, PushNewBranches, PushByGrant),
+		"agent_settings":   strictyaml.OneOf(&settings, "protected", "open"),
+		"work_from":        strictyaml.Each(p.readHandle),
 		"setup":            strictyaml.String(&p.Setup),
 		"verify": func(v strictyaml.Value) error {
 			p.Verify = []Gate{}
@@ -118,7 +126,7 @@ func Load(read func(path string) ([]byte, error)) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	p.PushNeedsGrant = agentPush == PushByGrant
+	p.PushNeedsGrant, p.AgentSettingsOpen = agentPush == PushByGrant, settings == "open"
 	return p, nil
 }
 
@@ -135,6 +143,19 @@ func readPatterns(into *[]string) strictyaml.Reader {
 		*into = append(*into, pattern)
 		return nil
 	})
+}
+
+// readHandle refuses a plain name, which any peer could take.
+func (p *Policy) readHandle(v strictyaml.Value) error {
+	handle, err := v.Text()
+	if err != nil {
+		return err
+	}
+	if handle = strings.ToLower(strings.TrimSpace(handle)); !envelope.IsHandle(handle) {
+		return v.Errorf("%q is not the handle of a peer that signs; give NAME@FINGERPRINT, as `agentmesh peers` shows it", handle)
+	}
+	p.WorkFrom = append(p.WorkFrom, handle)
+	return nil
 }
 
 // readGate takes a gate's keys, or a bare command.

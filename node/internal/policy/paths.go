@@ -18,6 +18,29 @@ const Folder = ".agentmesh"
 // AlwaysProtected lists the paths that define the rules and the gates.
 func AlwaysProtected() []string { return []string{Folder + "/**", ".dkod/**"} }
 
+// agentSettings are the files from which coding agents run commands, unasked. What one lands there, the next would run.
+var agentSettings = []string{".mcp.json", ".claude", ".codex", ".gemini", ".opencode", "opencode.json", "opencode.jsonc", ".cursor/mcp.json", ".cursor/hooks.json"}
+
+// RootSettings lists the agents' settings that are protected, as they are named at the root.
+func (p Policy) RootSettings() []string {
+	if p.AgentSettingsOpen {
+		return nil
+	}
+	return agentSettings
+}
+
+// AgentSettings is RootSettings at any depth, since an agent may be started in any folder.
+func (p Policy) AgentSettings() []string {
+	if p.AgentSettingsOpen {
+		return nil
+	}
+	var patterns []string
+	for _, name := range agentSettings {
+		patterns = append(patterns, "**/"+name)
+	}
+	return patterns
+}
+
 // CleanPattern gives a path pattern its one spelling. It refuses those that
 // would match nothing, and so protect nothing, in silence.
 func CleanPattern(text string) (string, error) {
@@ -106,7 +129,16 @@ func NewFence(lists ...[]string) Fence {
 var shortNames = []string{"agentm~[0-9]", "dkod~[0-9]"}
 
 // Protected is the fence around the policy's protected paths.
-func (p Policy) Protected() Fence { return NewFence(AlwaysProtected(), shortNames, p.ProtectedPaths) }
+func (p Policy) Protected() Fence {
+	fence := NewFence(AlwaysProtected(), shortNames, p.ProtectedPaths)
+	if !p.AgentSettingsOpen {
+		fence = append(fence, settingsFence...)
+	}
+	return fence
+}
+
+// settingsFence has the settings' short names on NTFS too.
+var settingsFence = NewFence(Policy{}.AgentSettings(), []string{"**/{claude,codex,gemini,openco,cursor}~[0-9]", "**/{mcp,openco}~[0-9].jso"})
 
 // Holds reports whether a file is inside the fence.
 func (f Fence) Holds(file string) bool { return len(f) > 0 && Matches(f, fold(file)) }

@@ -16,6 +16,12 @@ same_symbol: tested
 # What agents may push upstream by themselves: new_branches, or nothing (grant).
 agent_push: new_branches
 
+# Coding agents run commands from .mcp.json, .claude/ and the like: protected, or open to any agent's change.
+agent_settings: protected
+
+# Signing AGH peers whose directs become work items.
+#work_from: ["tracker@0123456789abcdef0123456789abcdef"]
+
 # Paths start at the root; "**/*.sql" matches at any depth.
 # A change here needs an operator's grant. .agentmesh/** and .dkod/** always do.
 #protected_paths: ["migrations/**"]

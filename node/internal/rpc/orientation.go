@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -68,7 +69,7 @@ func (s *Server) orientation(o oversight.Orientation, err error) (*agentmeshv1.O
 		EvidenceProfile:       string(o.Profile),
 		EvidenceProfileSource: string(o.ProfileSource),
 		Scope:                 &agentmeshv1.Scope{Paths: o.Work.GetPaths(), Symbols: o.Work.GetSymbols(), TokenPaths: o.Token.Paths},
-		ProtectedPaths:        append(policy.AlwaysProtected(), o.Rules.Policy.ProtectedPaths...),
+		ProtectedPaths:        slices.Concat(policy.AlwaysProtected(), o.Rules.Policy.ProtectedPaths, o.Rules.Policy.AgentSettings()),
 		HowToEscalate:         howToEscalate,
 	}
 	if o.Rules.Broken == nil {

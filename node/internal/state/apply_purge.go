@@ -50,7 +50,14 @@ func (a *applier) purge(c *record.Purge) error {
 
 func (a *applier) removeCodebase(c *record.Purge) error {
 	a.remove(codebasePrefix + a.command.Codebase)
-	if err := a.store.eachKey(string(a.space), a.remove); err != nil {
+	// No lease is left to end an attempt's token.
+	err := eachRecord(a.store, a.space.tagged(attemptTag, ""), func(_ string, attempt *record.Attempt) error {
+		if attempt.Outcome == record.Outcome_OUTCOME_UNSPECIFIED {
+			a.remove(tokenPrefix + string(attempt.TokenHash))
+		}
+		return nil
+	})
+	if err = errors.Join(err, a.store.eachKey(string(a.space), a.remove)); err != nil {
 		return err
 	}
 	return a.auditIn(clusterAudit, &record.AuditEntry{Action: AuditPurged, Identity: c.Identity, Detail: "the whole codebase " + a.command.Codebase})

@@ -30,6 +30,8 @@ func (p *purger) rewriteRecords(codebase *record.Codebase) (changesets []*record
 		rewriteEach(p, eventTag, p.event),
 		rewriteEach(p, escalationTag, p.escalation),
 		rewriteEach(p, reviewTag, p.reviews),
+		rewriteEach(p, workTag, dropWaitingReason),
+		rewriteEach(p, attemptTag, dropReports),
 		p.store.eachKey(p.space.tagged(verdictTag, ""), p.remove),
 		p.store.eachKey(p.space.tagged(verdictOrderTag, ""), p.remove))
 }
@@ -166,4 +168,24 @@ func dropOutput(evidence *record.Evidence) {
 			step.Output = "(a purge has removed the output)"
 		}
 	}
+}
+
+const droppedReason = "(a purge has removed the reason)"
+
+// dropReports is for every attempt, since its worker may have quoted a gate or its agent.
+func dropReports(attempt *record.Attempt) error {
+	if attempt.Reason != "" {
+		attempt.Reason = droppedReason
+	}
+	if attempt.Progress != nil {
+		attempt.Progress.Detail = ""
+	}
+	return nil
+}
+
+func dropWaitingReason(work *record.Work) error {
+	if work.Waiting != "" && work.Attempts > 0 {
+		work.Waiting = droppedReason
+	}
+	return nil
 }

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -48,8 +48,10 @@ var (
 	setting = regexp.MustCompile(`(?i)^\s*(?:[-*+]\s+)?(?:\*\*)?(after|depends on|priority|needs|paths?)(?::\*\*|\*\*:|:)\s*(.*?)\s*$`)
 	// looksLikeTask finds the tasks that Markdown takes for something else, with any mark that people type before the box.
 	looksLikeTask = regexp.MustCompile(`^\s*(?:[-*+•–]|\d+[.)])?\s*\[[ xX]\]\s*[^\s(\[:]`)
-	nesting       = regexp.MustCompile(`^[-*+>\d.) \t]*`)
-	lineEnds      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// otherBox is one of the marks to which each editor gives a meaning of its own.
+	otherBox = regexp.MustCompile(`^\s*(?:[-*+]|\d+[.)])\s+(\[[^\s\w\]]\])\s`)
+	nesting  = regexp.MustCompile(`^[-*+>\d.) \t]*`)
+	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 // Read returns a file's tasks in its order, so a parent comes before its parts.
@@ -71,7 +73,8 @@ func Read(file []byte) ([]*Task, error) {
 		}
 		r.starts, offset = append(r.starts, offset), offset+len(line)+1
 	}
-	r.walk(goldmark.DefaultParser().Parse(text.NewReader(r.source)), nil)
+	// Titles and bodies stay as they were typed, so only the blocks are parsed.
+	r.walk(parser.NewParser(parser.WithBlockParsers(parser.DefaultBlockParsers()...)).Parse(text.NewReader(r.source)), nil)
 	if err := r.finish(); err != nil {
 		return nil, err
 	}
@@ -174,6 +177,8 @@ func (r *reader) finish() error {
 		case task != nil && task.Line == i+1:
 		case !r.quoted[i] && looksLikeTask.MatchString(line):
 			return fmt.Errorf("line %d looks like a task, but Markdown does not read it as one: write it as \"- [ ] TITLE\", in line with the text of the task above it or at the margin", i+1)
+		case !r.quoted[i] && otherBox.MatchString(line):
+			return fmt.Errorf("line %d has the box %s: make it [ ] for work to do, or [x] to leave it out", i+1, otherBox.FindStringSubmatch(line)[1])
 		case task == nil:
 		case !r.quoted[i] && match != nil:
 			if err := task.set(strings.ToLower(match[1]), match[2]); err != nil {

@@ -46,6 +46,10 @@ var methods = map[string]method{
 	"ListEscalations": {agentmeshv1.OversightService_ListEscalations_FullMethodName, &agentmeshv1.ListEscalationsRequest{}, &agentmeshv1.ListEscalationsResponse{}},
 	"GetEscalation":   {agentmeshv1.OversightService_GetEscalation_FullMethodName, &agentmeshv1.GetEscalationRequest{}, &agentmeshv1.Escalation{}},
 	"Decide":          {agentmeshv1.OversightService_Decide_FullMethodName, &agentmeshv1.DecideRequest{}, &agentmeshv1.Escalation{}},
+	"GetBoard":        {agentmeshv1.PlanService_GetBoard_FullMethodName, &agentmeshv1.GetBoardRequest{}, &agentmeshv1.Board{}},
+	"GetWork":         {agentmeshv1.PlanService_GetWork_FullMethodName, &agentmeshv1.GetWorkRequest{}, &agentmeshv1.Work{}},
+	"GetTranscript":   {agentmeshv1.PlanService_GetTranscript_FullMethodName, &agentmeshv1.GetTranscriptRequest{}, &agentmeshv1.Transcript{}},
+	"GetPatch":        {agentmeshv1.PlanService_GetPatch_FullMethodName, &agentmeshv1.GetPatchRequest{}, &agentmeshv1.Patch{}},
 	"ListWork":        {agentmeshv1.WorkService_ListWork_FullMethodName, &agentmeshv1.ListWorkRequest{}, &agentmeshv1.ListWorkResponse{}},
 }
 

@@ -8,16 +8,16 @@ import { agentName, avatar, card, empty, heading, loaded, notice, paged, spoken,
 
 const mostNames = 4;
 
-export function agentsPage(codebase) {
+export function agentsPage(codebase, { agent = '' }) {
   // As the field's key, `since` empties it whenever the text is forgotten.
-  const filter = local('filter', { text: '', since: performance.now() });
+  const filter = local('filter', { text: agent.toLowerCase(), since: performance.now() });
   const oninput = ({ target }) => {
     filter.text = target.value.trim().toLowerCase();
     redraw();
   };
   return [
     heading('Agents', h('label.search', icon('search'),
-      h('input', { key: filter.since, type: 'search', 'aria-label': 'Filter agents', placeholder: 'Filter by agent, intent or symbol', oninput }))),
+      h('input', { key: filter.since, type: 'search', value: agent || null, 'aria-label': 'Filter agents', placeholder: 'Filter by agent, intent or symbol', oninput }))),
     loaded(sessions(codebase), (reply) => matching(crew(reply), filter.text)),
   ];
 }

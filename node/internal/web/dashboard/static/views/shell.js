@@ -6,6 +6,7 @@ import { live } from '../core/live.js';
 import { link, pin, route } from '../core/route.js';
 import { count, number } from '../core/text.js';
 import { agentsPage } from './agents.js';
+import { boardPage } from './board.js';
 import { escalationsPage } from './escalations.js';
 import { mergesPage } from './merges.js';
 import { nodesCard, voters } from './nodes.js';
@@ -15,6 +16,7 @@ import { symbolsPage } from './symbols.js';
 
 const pages = [
   { id: 'overview', title: 'Overview', show: overviewPage },
+  { id: 'board', title: 'Board', show: boardPage },
   { id: 'agents', title: 'Agents', show: agentsPage },
   { id: 'merges', title: 'Merges', show: mergesPage },
   { id: 'symbols', title: 'Symbols', show: symbolsPage },
