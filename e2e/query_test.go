@@ -206,3 +206,16 @@ func testQueriesSpellOutControls(t *testing.T, p *process) {
 	wantOutput(t, p.run("lines", path), source)
 	wantText(t, p.run("show").ok(t), "Evidence: structural", "syntax: passed")
 }
+
+func TestJavaScriptAsPeopleWriteIt(t *testing.T) {
+	t.Parallel()
+	p := startNode(t, writeProject(t, map[string]string{
+		policyPath:        structural,
+		"package.json":    `{"name": "web", "imports": {"#lib/*": "./lib/*.js"}}`,
+		"lib/response.js": "var res = module.exports = {};\n\n/** Sets a cookie. */\nres.cookie = function (name) {};\n",
+		"Login.vue":       "<script setup>\nimport res from '#lib/response';\n</script>\n<template><a @click=\"res.cookie('id')\" /></template>\n",
+	}))
+	wantText(t, p.run("context", "set a cookie").ok(t), "lib/response.js:3  res.cookie (function)")
+	wantText(t, p.run("impact", "res.cookie").ok(t), "Login.vue")
+	wantText(t, p.run("history", "res.cookie").ok(t), "v1")
+}
