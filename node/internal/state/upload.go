@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -30,6 +31,8 @@ type Upload struct {
 	epoch    uint64
 	// extractors are those under which it stores facts, oldest first.
 	extractors func() ([]uint32, error)
+	// parsing admits one file for each core: a syntax tree is many times as large as its text.
+	parsing chan struct{}
 
 	mu      sync.Mutex
 	added   map[partKey]bool
@@ -41,7 +44,10 @@ type Upload struct {
 // NewUpload starts an upload to a codebase, which need not exist yet.
 func (s *Store) NewUpload(log Log, codebase string) *Upload {
 	extractors := sync.OnceValues(func() ([]uint32, error) { return s.extractorsOf(codebase) })
-	return &Upload{store: s, log: log, codebase: codebase, epoch: s.epoch(codebase), extractors: extractors, added: map[partKey]bool{}}
+	return &Upload{
+		store: s, log: log, codebase: codebase, epoch: s.epoch(codebase), extractors: extractors, added: map[partKey]bool{},
+		parsing: make(chan struct{}, runtime.GOMAXPROCS(0)),
+	}
 }
 
 // Extractor is the one that a codebase made of this upload must name.
@@ -78,7 +84,11 @@ func (u *Upload) AddFile(ctx context.Context, path string, e gitobj.Entry, conte
 	if err := u.AddObject(ctx, e.Hash, gitobj.Object{Type: gitobj.BlobObject, Data: content}); err != nil {
 		return err
 	}
-	return u.addFacts(ctx, gitobj.Change{Path: path, After: e}, func() (*syntax.Facts, error) { return syntax.Extract(path, content), nil })
+	return u.addFacts(ctx, gitobj.Change{Path: path, After: e}, func() (*syntax.Facts, error) {
+		u.parsing <- struct{}{}
+		defer func() { <-u.parsing }()
+		return syntax.Extract(path, content), nil
+	})
 }
 
 // AddTree adds the folders, files and facts that tree has and base lacks. All
