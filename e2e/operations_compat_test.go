@@ -140,7 +140,6 @@ func TestEarlierBuildsDataOpensWhole(t *testing.T) {
 			run(t, nil, "restore", filepath.Join(root, fixtureBackup), "--data", dir).ok(t)
 			p := startIn(t, dir)
 			f.wantReplicated(t, p)
-			p.awaitReindex()
 			p.resumeAs(t, f.SubmittedSession).merge()
 			p.wantGraphOfAnImport(t)
 			wantText(t, p.agent("reader").read("till.go"), "cents / 4", "Tax(cents) + 1")

@@ -14,22 +14,28 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
-// lookEvery is how often a node looks for work. Leadership can come with no change to the state.
-const lookEvery = time.Second
+const (
+	// lookEvery is how often a node looks for work. Leadership can come with no change to the state.
+	lookEvery = time.Second
+	// retryAfter keeps a step that cannot be stored, as on a full disk, from being parsed all the time.
+	retryAfter = 10 * time.Second
+)
 
 // Run reindexes whenever this node leads, until ctx ends. It parses on one core, and leaves the rest to landings.
 func Run(ctx context.Context, store *state.Store, cluster *consensus.Node, logger *slog.Logger) {
 	var lastProblem string
 	for {
-		err := reindexAll(ctx, store, cluster, logger)
-		if err != nil && ctx.Err() == nil && err.Error() != lastProblem {
-			logger.Warn("a reindex has stopped, and will be tried again", "error", err)
-			lastProblem = err.Error()
+		wait := lookEvery
+		if err := reindexAll(ctx, store, cluster, logger); err != nil && ctx.Err() == nil {
+			if err.Error() != lastProblem {
+				logger.Warn("a reindex has stopped, and will be tried again", "error", err)
+			}
+			wait, lastProblem = retryAfter, err.Error()
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(lookEvery):
+		case <-time.After(wait):
 		}
 	}
 }
