@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-var codingAgents = flag.String("coding-agents", "", "run the real claude and codex from this `PATH` against a scripted model")
+var codingAgents = flag.String("coding-agents", "", "run real coding agents from this `PATH` against a scripted model")
 
 // codingAgent is how one of them is pointed at the scripted model, and what that has it do.
 type codingAgent struct {
@@ -70,24 +70,35 @@ var realAgents = []codingAgent{
 
 var settledPrice = strings.Replace(priceSource, "cents / 5", "cents / 7", 1)
 
-// The programs run with an empty environment and a scratch home, in a network that has only loopback.
-func TestRealCodingAgentsLandFromAFolder(t *testing.T) {
+// onlyLoopback reports whether the test is in a network that has only loopback. If not, it has run the test again in one.
+func onlyLoopback(t *testing.T) bool {
 	if *codingAgents == "" {
-		t.Skip("needs claude and codex: name their folders with -coding-agents")
+		t.Skip("needs real agents' programs: name their folders with -coding-agents")
 	}
 	if os.Getenv(insideVariable) == "" {
 		again := testAgain(t.Name(), binary)
+		if _, subtests, named := strings.Cut(flag.Lookup("test.run").Value.String(), "/"); named {
+			again.Args = append(again.Args, "-test.run=^"+t.Name()+"$/"+subtests)
+		}
 		again.Args = append(again.Args, "-coding-agents="+*codingAgents)
 		again.SysProcAttr, again.Env = newNetwork(), append(os.Environ(), insideVariable+"=1")
 		output, err := again.CombinedOutput()
 		t.Logf("inside a network namespace:\n%s", output)
 		check(t, err)
-		return
+		return false
 	}
 	if links, err := net.Interfaces(); err != nil || slices.ContainsFunc(links, func(link net.Interface) bool { return link.Flags&net.FlagUp != 0 }) {
 		t.Fatalf("this is not a new network: %v, %v", links, err)
 	}
 	check(t, exec.Command("ip", "link", "set", "lo", "up").Run())
+	return true
+}
+
+// The programs run with an empty environment and a scratch home.
+func TestRealCodingAgentsLandFromAFolder(t *testing.T) {
+	if !onlyLoopback(t) {
+		return
+	}
 	for _, a := range realAgents {
 		t.Run(a.name, a.landsThroughAConflict)
 	}

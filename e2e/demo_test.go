@@ -26,6 +26,8 @@ func TestDemoNarratesAndCleansUp(t *testing.T) {
 		"merged automatically with what had landed in price.go",
 		"CONFLICT in Discount with bulk",
 		"lands v6",
+		"has not landed: the gates failed",
+		"landed as v9",
 		"max(cents/10000*500, cents/5000*300)",
 		"(cents + 2) / 5")
 	if left, err := os.ReadDir(temp); err != nil || len(left) > 0 {

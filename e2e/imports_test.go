@@ -13,10 +13,10 @@ const module = "github.com/agentmesh/agentmesh/"
 // to a list, check that the reason still holds. Names leave out "node/internal/".
 var importRules = []importRule{
 	{"cmd/agentmesh", "Parses, calls and prints. A node's insides stay behind package node and the API.",
-		`cmd/agentmesh/internal/demo cmd/agentmesh/internal/mcpsetup envelope internal/atomicfile mesh/agh node
-		node/api/agentmesh/v1 node/api/dkod/v1 node/client node/mcp node/workdir semantic/merge`},
+		`cmd/agentmesh/internal/demo cmd/agentmesh/internal/mcpsetup envelope internal/atomicfile internal/scriptedagent mesh/agh node
+		node/api/agentmesh/v1 node/api/dkod/v1 node/client node/mcp node/runner node/workdir semantic/merge`},
 	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
-		"node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
+		"internal/scriptedagent node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
 		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
@@ -25,6 +25,8 @@ var importRules = []importRule{
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
 	{"node/mcp", "A client of the API, so that it can run apart from the node.",
 		"eventfilter excerpt internal/notify node/api/agentmesh/v1 node/api/dkod/v1 node/client node/workdir"},
+	{"node/runner", "A client of the API, so that the node never holds a model's credentials.",
+		"hosttools internal/atomicfile internal/notify node/api/agentmesh/v1 node/client node/runner/internal/acp node/workdir sandbox"},
 	{"node/workdir", "A client of the API, so that it can run apart from the node.",
 		"internal/atomicfile node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node/api/agentmesh/v1", "Extends the frozen protocol, never the reverse.",
@@ -162,7 +164,7 @@ const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e
 	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
 	landing/schedule node/api node/api/dkod/v1 patch plan/checklist policy/strictyaml
 	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
-	verify/internal/findings verify/internal/folder hosttools sandbox`
+	verify/internal/findings verify/internal/folder hosttools sandbox internal/scriptedagent node/runner/internal/acp`
 
 type importRule struct{ pkg, reason, imports string }
 
@@ -222,7 +224,7 @@ func TestImportsKeepOutNetworkingAndCgo(t *testing.T) {
 	t.Parallel()
 	for pkg, deps := range listPackages(t, "Deps") {
 		pure := pkg == "envelope" || strings.HasPrefix(pkg, "semantic/")
-		portable := slices.Contains([]string{"envelope", "node/client", "node/mcp", "node/workdir"}, pkg)
+		portable := slices.Contains([]string{"envelope", "node/client", "node/mcp", "node/runner", "node/workdir"}, pkg)
 		for _, dep := range deps {
 			if pure && dep == "net" || portable && strings.Contains(dep, "tree-sitter") {
 				t.Errorf("%s must not depend on %s", pkg, dep)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +17,8 @@ type toolCall struct {
 	input           mcpArgs
 	// want must be in the tool's result.
 	want string
+	// heard, if set, ends a turn before this call, and must be in the prompt that follows.
+	heard string
 }
 
 // speaker streams a reply in one vendor's API. With no call, it ends the turn.
@@ -23,9 +26,11 @@ type speaker func(send func(kind string, fields mcpArgs), id string, call *toolC
 
 // scriptedModel answers a request that holds n results of tools with the script's next call.
 type scriptedModel struct {
-	t        *testing.T
-	speak    speaker
-	script   []toolCall
+	t      *testing.T
+	speak  speaker
+	script []toolCall
+	// marker is in every request that offers our tools, if that is not their prefix in Claude and Codex.
+	marker   string
 	finished atomic.Bool
 }
 
@@ -44,17 +49,21 @@ func (m *scriptedModel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case done == len(m.script):
 		m.finished.Store(true)
 	// A request that does not know of our server is one on the side, such as for a title.
-	case strings.Contains(string(body), "mcp__agentmesh"):
+	case strings.Contains(string(body), cmp.Or(m.marker, "mcp__agentmesh")) && strings.Contains(string(body), m.script[done].heard):
 		next = &m.script[done]
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	m.speak(func(kind string, fields mcpArgs) {
+		if kind == "" {
+			fmt.Fprintf(w, "data: %s\n\n", jsonText(fields))
+			return
+		}
 		fields["type"] = kind
 		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", kind, jsonText(fields))
 	}, fmt.Sprint("call_", len(results)), next)
 }
 
-// toolResults finds them in a request of either API, in order.
+// toolResults finds them in a request of any API, in order.
 func toolResults(value any) (results []string) {
 	switch value := value.(type) {
 	case []any:
@@ -62,10 +71,11 @@ func toolResults(value any) (results []string) {
 			results = append(results, toolResults(item)...)
 		}
 	case map[string]any:
-		if kind := value["type"]; kind == "tool_result" || kind == "function_call_output" || kind == "custom_tool_call_output" {
+		if kind := value["type"]; kind == "tool_result" || kind == "function_call_output" || kind == "custom_tool_call_output" ||
+			value["role"] == "tool" || value["functionResponse"] != nil {
 			return []string{jsonText(value)}
 		}
-		for _, key := range []string{"messages", "input", "content"} {
+		for _, key := range []string{"messages", "input", "content", "contents", "parts"} {
 			results = append(results, toolResults(value[key])...)
 		}
 	}
@@ -110,4 +120,21 @@ func speakResponses(send func(string, mcpArgs), id string, call *toolCall) {
 	send("response.created", mcpArgs{"response": mcpArgs{"id": id}})
 	send("response.output_item.done", mcpArgs{"item": item})
 	send("response.completed", mcpArgs{"response": mcpArgs{"id": id}})
+}
+
+func speakGemini(send func(string, mcpArgs), id string, call *toolCall) {
+	part := mcpArgs{"text": "Done."}
+	if call != nil {
+		part = mcpArgs{"functionCall": mcpArgs{"id": id, "name": call.name, "args": json.RawMessage(call.arguments())}}
+	}
+	send("", mcpArgs{"candidates": []any{mcpArgs{"content": mcpArgs{"role": "model", "parts": []any{part}}, "finishReason": "STOP"}}})
+}
+
+func speakChat(send func(string, mcpArgs), id string, call *toolCall) {
+	delta, stop := mcpArgs{"role": "assistant", "content": "Done."}, "stop"
+	if call != nil {
+		function := mcpArgs{"name": call.name, "arguments": call.arguments()}
+		delta, stop = mcpArgs{"role": "assistant", "tool_calls": []any{mcpArgs{"index": 0, "id": id, "type": "function", "function": function}}}, "tool_calls"
+	}
+	send("", mcpArgs{"id": id, "choices": []any{mcpArgs{"index": 0, "delta": delta, "finish_reason": stop}}})
 }

@@ -112,6 +112,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(),
 	)
 	addGroup(root, "Work on code:",
+		newRunCommand(),
 		newMCPCommand(),
 		newWorkCommand(),
 		newDiffCommand(),
@@ -184,7 +185,7 @@ func newRootCommand() *cobra.Command {
 		newGCCommand(),
 		newPurgeCommand(),
 	)
-	root.AddCommand(newVersionCommand())
+	root.AddCommand(newVersionCommand(), newRunStepCommand())
 	return root
 }
 

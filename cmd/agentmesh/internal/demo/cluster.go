@@ -36,6 +36,11 @@ func newNode(binary, root string, number int, args ...string) *node {
 	return &node{name: fmt.Sprint("node ", number), dir: dir, command: slices.Concat(up, args)}
 }
 
+// environment leaves out the user's own settings, such as a broker, which are not for these nodes.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "AGENTMESH_") })
+}
+
 func (n *node) start(ctx context.Context) error {
 	log, err := os.Create(n.dir + ".log")
 	if err != nil {
@@ -44,8 +49,7 @@ func (n *node) start(ctx context.Context) error {
 	defer log.Close()
 	cmd, exited := exec.Command(n.command[0], n.command[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr = log, log
-	// The user's own settings, such as a broker, are not for these nodes.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "AGENTMESH_") })
+	cmd.Env = environment()
 	if err := cmd.Start(); err != nil {
 		return err
 	}

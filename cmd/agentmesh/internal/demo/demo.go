@@ -28,8 +28,8 @@ type show struct {
 	binary, root string
 	nodes        []*node
 	// version is the latest that an agent has landed.
-	version string
-	hasGo   bool
+	version           string
+	hasGo, hasSandbox bool
 }
 
 // Run plays the demo with nodes started from binary, and leaves nothing behind.
@@ -58,6 +58,7 @@ func Run(ctx context.Context, binary string, out io.Writer) (err error) {
 		{"Two agents edit neighbouring lines of one file", s.autoMerge},
 		{"Two agents edit the same function", s.conflict},
 		{"The leader dies", s.failover},
+		{"Two nodes run agents through a plan", s.plan},
 		{"Every node holds the same code and the same graph", s.compare},
 	} {
 		fmt.Fprintf(out, "\n%d. %s\n", i+1, act.title)
@@ -81,11 +82,12 @@ func (s *show) quote(title, text string) {
 // machine run its gates.
 func (s *show) writeProject(ctx context.Context) (dir string, flags []string, err error) {
 	archive := txtar.Parse(project)
+	s.hasSandbox = exec.CommandContext(ctx, "bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run() == nil
 	_, err = exec.LookPath("go")
 	if s.hasGo = err == nil; !s.hasGo {
 		s.say("Go is not installed, so Verify runs only the built-in checks.")
 		archive.Files = append(archive.Files, txtar.File{Name: ".agentmesh/policy.yaml", Data: []byte("evidence_profile: structural\n")})
-	} else if exec.CommandContext(ctx, "bwrap", "--unshare-all", "--ro-bind", "/", "/", "true").Run() != nil {
+	} else if !s.hasSandbox {
 		s.say("There is no working bubblewrap here, so the demo's own tests run without a sandbox.")
 		flags = []string{"--sandbox", "none"}
 	}
