@@ -235,6 +235,20 @@ func testPolicyHoldsForAttempt(t *testing.T, p planned) {
 	_, err = p.workers.Client.Plan().ReleaseWork(t.Context(), &agentmeshv1.ReleaseWorkRequest{Codebase: p.name, WorkId: id, Attempt: 1})
 	wantCode(t, err, codes.PermissionDenied, "claimed by operator")
 
+	// Nor does it get what else that identity has on the node.
+	own := p.workers.Open(client.AdminToken)
+	_, err = own.Peer(p.name, "lead").Join(t.Context(), &agentmeshv1.JoinChannelRequest{})
+	check(t, err)
+	_, err = a.Client().Peer(p.name, "lead").Inbox(t.Context(), "", 0)
+	wantCode(t, err, codes.PermissionDenied, "only as its sessions")
+	left, err := own.Connect(t.Context(), client.Options{Codebase: p.name})
+	check(t, err)
+	agent{Session: left, T: t}.MustWrite("left.txt", "left\n")
+	_, err = agentmeshv1.NewSessionServiceClient(own.Conn()).Offer(t.Context(), &agentmeshv1.OfferRequest{SessionId: left.ID})
+	check(t, err)
+	_, err = a.Client().Connect(t.Context(), client.Options{Resume: left.Info.ChangesetId})
+	wantCode(t, err, codes.NotFound)
+
 	a.MustWrite("app/extra.txt", "extra\n")
 	wantStop(t, a.Rejected(), "scope_expansion")
 	asked, err := a.RecordDeviation(t.Context(), "the docs name it")

@@ -34,6 +34,8 @@ type Principal struct {
 	Codebases, Paths []string
 	// Expires is in Unix milliseconds; zero is never.
 	Expires int64
+	// ForAttempt marks the token of an attempt at a work item, which only borrows its worker's identity.
+	ForAttempt bool
 }
 
 // Scoped reports that the token does not cover the whole cluster.
@@ -80,7 +82,7 @@ func (a *Authority) Authenticate(ctx context.Context, token string) (Principal, 
 	if status := state.TokenStatusAt(held, time.Now()); status != state.TokenActive {
 		return Principal{}, fault.New(fault.Unauthenticated, "the token is %s: ask an operator for a new one (`agentmesh token create`)", status)
 	}
-	return Principal{held.Identity, held.Role, held.Hash, held.Codebases, held.Paths, held.ExpiresAt}, nil
+	return Principal{held.Identity, held.Role, held.Hash, held.Codebases, held.Paths, held.ExpiresAt, held.Attempt != 0}, nil
 }
 
 func (a *Authority) catchUp(ctx context.Context) bool {

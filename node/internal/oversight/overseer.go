@@ -37,6 +37,8 @@ type Actor struct {
 	Operator  bool   `json:"operator,omitempty"`
 	// Expires is in Unix milliseconds; zero is never.
 	Expires int64 `json:"expires,omitempty"`
+	// ForAttempt is as in auth.Principal.
+	ForAttempt bool `json:"for_attempt,omitempty"`
 }
 
 // Token returns what an actor's token allows now. The error is an

@@ -128,5 +128,5 @@ func principalOf(ctx context.Context) auth.Principal {
 }
 
 func callerOf(p auth.Principal) session.Caller {
-	return session.Caller{Identity: p.Identity, TokenHash: p.TokenHash, Operator: p.Role == auth.Operator, Expires: p.Expires}
+	return session.Caller{Identity: p.Identity, TokenHash: p.TokenHash, Operator: p.Role == auth.Operator, Expires: p.Expires, ForAttempt: p.ForAttempt}
 }

@@ -86,6 +86,9 @@ func (s networkService) localPeer(ctx context.Context, ref *agentmeshv1.LocalPee
 	if ref.GetName() == "" {
 		return nil, fault.New(fault.Invalid, "the call names no local peer: give a name or a session's id")
 	}
+	if principalOf(ctx).ForAttempt {
+		return nil, fault.New(fault.Denied, "an attempt's token speaks only as its sessions: give a session's id")
+	}
 	channel, err := s.channel(ctx, ref.Channel)
 	if err != nil {
 		return nil, err

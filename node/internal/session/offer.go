@@ -20,13 +20,17 @@ type LeftWork struct {
 func (m *Manager) Offer(id string) (left []LeftWork, err error) {
 	var identity, codebase, own string
 	err = m.with(id, writing, func(s *session) error {
+		// Many attempts share their worker's identity, and none may take another's work.
+		if s.Caller.ForAttempt {
+			return nil
+		}
 		identity, codebase, own = s.Caller.Identity, s.Codebase, s.Changeset
 		if s.Offered {
 			return nil
 		}
 		return s.editHeader(func(h *header) { h.Offered = true })
 	})
-	if err != nil {
+	if err != nil || own == "" {
 		return nil, err
 	}
 	m.eachLeft(identity, codebase, func(s *session) {
@@ -56,7 +60,7 @@ func (m *Manager) eachLeft(identity, codebase string, visit func(*session)) {
 // takeOffered resumes the left work whose changeset the connection names, if there is such.
 func (m *Manager) takeOffered(ctx context.Context, c Connection, codebase, newID string) (taken bool, err error) {
 	m.eachLeft(c.Caller.Identity, codebase, func(s *session) {
-		if s.Changeset == c.Resume {
+		if s.Changeset == c.Resume && !c.Caller.ForAttempt {
 			taken, err = true, s.handOver(ctx, c, newID, resumed{Owner: s.Owner})
 		}
 	})

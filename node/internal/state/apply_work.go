@@ -186,7 +186,7 @@ func (a *applier) creditWork(version *record.Version) error {
 		}
 	}
 	wasLanded := Landed(work)
-	work.Landings, work.Waiting = append(work.Landings, version.Number), ""
+	work.Landings = append(work.Landings, version.Number)
 	if !slices.Contains(work.Authors, version.Identity) {
 		work.Authors = append(work.Authors, version.Identity)
 	}
