@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -65,25 +66,24 @@ func BenchmarkRun(b *testing.B) {
 		}
 	}()
 
-	start := time.Now()
 	var held []string
 	for i := range workers {
-		held = append(held, node.addItem(fmt.Sprint("held", i), nil, fmt.Sprintf("touch held%d; until rm go; do sleep 1; done", i)))
+		held = append(held, node.addItem(fmt.Sprint("held", i), nil, fmt.Sprintf("touch held%d; until test -f go; do sleep 0.5; done; rm go", i)))
 	}
-	var folders []string
 	for i, id := range held {
-		folders = append(folders, strings.TrimSuffix(node.awaitFile(id, fmt.Sprint("held", i)), fmt.Sprint("held", i)))
+		node.awaitFile(id, fmt.Sprint("held", i))
 	}
-	for _, folder := range folders {
-		writeFiles(b, folder, map[string]string{"go": ""})
-	}
-	for _, id := range held {
-		eventually(b, "the first items have landed", func() bool { return node.item(id).Attempts[0].Outcome == "landed" })
+	for i, id := range held {
+		writeFiles(b, filepath.Dir(node.awaitFile(id, fmt.Sprint("held", i))), map[string]string{"go": ""})
+		eventually(b, "a first item has landed", func() bool { return node.item(id).Attempts[0].Outcome != "" })
+		if attempt := node.item(id).Attempts[0]; attempt.Outcome != "landed" {
+			b.Fatalf("an attempt ended as %s: %s", attempt.Outcome, attempt.Reason)
+		}
 	}
 
 	var mu sync.Mutex
 	var adding sync.WaitGroup
-	took := timings{}
+	took, start := timings{}, time.Now()
 	for lane := range *runBusy {
 		adding.Go(func() {
 			for pair := lane; pair < (*runItems-workers)/2; pair += *runBusy {
@@ -117,5 +117,5 @@ func BenchmarkRun(b *testing.B) {
 	b.ReportMetric(milliseconds("freed", 99), "claim-freed-p99-ms")
 	b.ReportMetric(milliseconds("add", 99), "baseline-add-p99-ms")
 	b.ReportMetric(peak*1024/1e6/workers, "runner-peak-MB/agent")
-	b.ReportMetric(float64(workers+len(took["claim"]))/elapsed.Seconds(), "items/s")
+	b.ReportMetric(float64(len(took["claim"]))/elapsed.Seconds(), "items/s")
 }

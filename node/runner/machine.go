@@ -9,9 +9,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/agentmesh/agentmesh/node/internal/hosttools"
 	"github.com/agentmesh/agentmesh/node/internal/sandbox"
@@ -37,10 +40,12 @@ type machine struct {
 	// env and files are for fetching, and hold no login.
 	env   []string
 	files []hosttools.File
+	// checkouts has a place for each folder that is being made. Fifty at once would starve the renewal of their own leases.
+	checkouts *semaphore.Weighted
 }
 
 func newMachine(cfg Config) (m *machine, err error) {
-	m = &machine{binary: cfg.Binary, agent: cfg.Agent, tools: hosttools.Find()}
+	m = &machine{binary: cfg.Binary, agent: cfg.Agent, tools: hosttools.Find(), checkouts: semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0)))}
 	if m.root, err = filepath.Abs(cfg.Dir); err == nil {
 		err = os.MkdirAll(m.downloads(), 0o700)
 	}

@@ -109,6 +109,10 @@ func (a *attempt) moveInto(d *attemptDir) error {
 
 func (a *attempt) createFolder(ctx context.Context, earlierPatch []byte) error {
 	m := a.runner.machine
+	if m.checkouts.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer m.checkouts.Release(1)
 	path, err := os.MkdirTemp(m.root, fmt.Sprintf("%s.%d.", a.Work.Id, a.Attempt))
 	var d *attemptDir
 	// Another runner that is just starting may be looking at it.
