@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -89,7 +90,7 @@ func (opt *pullOptions) once(cmd *cobra.Command) (report string, err error) {
 	report = describePullConflicts(pulled)
 	dir := cmp.Or(opt.saveConflicts, opt.resolved)
 	if dir == "" {
-		return report + "Nothing has changed. Pull again with --keep mesh or --keep upstream, or with --save-conflicts DIR to settle them yourself.\n", errRefused
+		return report + "Nothing has changed. " + pullAdvice(pulled) + "\n", errRefused
 	}
 	advice, err := saveConflicts(dir, pulled, &opt.request)
 	if err != nil {
@@ -143,12 +144,26 @@ func describePull(pulled *agentmeshv1.PullResponse) string {
 	return report
 }
 
+// pullAdvice offers --keep only where a file has two sides to choose from.
+func pullAdvice(pulled *agentmeshv1.PullResponse) string {
+	for _, file := range pulled.Conflicts {
+		if bytes.Contains(file.Text, []byte("<<<<<<< mesh")) || file.Text == nil && len(file.Conflicts) > 0 && file.Conflicts[0].Symbol != "" {
+			return "Pull again with --keep mesh or --keep upstream, or with --save-conflicts DIR to settle them yourself."
+		}
+	}
+	return "These conflicts are between files, so --keep cannot settle them. Mend them in the mesh or upstream and pull again, or edit the files with --save-conflicts DIR."
+}
+
 func describePullConflicts(pulled *agentmeshv1.PullResponse) string {
 	var report strings.Builder
 	fmt.Fprintf(&report, "The mesh (you) conflicts with the upstream's %s at %.12s (they):\n", pulled.Branch, pulled.Commit)
 	for _, file := range pulled.Conflicts {
 		for _, c := range file.Conflicts {
-			fmt.Fprintf(&report, "  %q, %q: %s", file.Path, c.Symbol, c.Reason)
+			fmt.Fprintf(&report, "  %q", file.Path)
+			if c.Symbol != "" {
+				fmt.Fprintf(&report, ", %q", c.Symbol)
+			}
+			fmt.Fprintf(&report, ": %s", c.Reason)
 			if c.Agent != "" {
 				fmt.Fprintf(&report, " (in the mesh: %s by %q)", c.Version, c.Agent)
 			}

@@ -26,8 +26,18 @@ func newResolveCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if keep == "proposal" && sessionFlag(cmd) == "" {
 				return inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
-					return folder.TakeProposals(cmd.Context(), c, args...)
+					err := folder.TakeProposals(cmd.Context(), c, args...)
+					if _, left := errors.AsType[*workdir.Unsettled](err); left {
+						fmt.Fprintln(cmd.ErrOrStderr(), "What is left has no proposal, and needs an edit.")
+					} else if err == nil {
+						fmt.Fprintln(cmd.OutOrStdout(), "Took the proposals. Check the result, then run: agentmesh land")
+					}
+					return err
 				})(cmd, args)
+			}
+			if (keep == "yours" || keep == "theirs") && sessionFlag(cmd) == "" {
+				return fmt.Errorf("--keep %s needs --session. In a work folder, edit the file so that it has the text you want and no markers, "+
+					"then run `agentmesh resolve PATH`", keep)
 			}
 			if keep != "" || file != "" || cmd.Flags().Changed("session") {
 				return withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {

@@ -110,7 +110,7 @@ func losses(before, after *Graph, changed []string) []loss {
 		if was == nil {
 			continue
 		}
-		l := loss{path: p, decls: declsOnlyIn(was, now), whole: now == nil || !bytes.Equal(was.Manifest, now.Manifest)}
+		l := loss{path: p, decls: append(declsOnlyIn(was, now), asyncChanged(was, now)...), whole: now == nil || !bytes.Equal(was.Manifest, now.Manifest)}
 		if l.whole || len(l.decls) > 0 && was.family.resolved() {
 			out = append(out, l)
 		}

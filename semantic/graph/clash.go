@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
 )
@@ -51,6 +52,11 @@ func Clashes(base, ours, head, merged *Graph, oursPaths, theirsPaths []string) [
 		}
 	}
 	return distinct(append(clashes, jointCycles(base, merged, us, them)...))
+}
+
+// Resignings are those of Clashes in which one side changed the signature of what the other newly uses.
+func Resignings(base, ours, head, merged *Graph, oursPaths, theirsPaths []string) []Clash {
+	return slices.DeleteFunc(Clashes(base, ours, head, merged, oursPaths, theirsPaths), func(c Clash) bool { return !strings.Contains(c.Reason, resignedIt) })
 }
 
 // distinct keeps the first clash of each pair of symbols: one cause often shows in several uses.

@@ -121,6 +121,10 @@ var clashCases = map[string][]clashCase{
 			changer: change{{"main.go", "func min", "func least"}}},
 	},
 	"python": {
+		{"made async", change{{"feed.py", "", "def fetch():\n    return 1"}},
+			change{{"new.py", "", "from feed import fetch\ndef f():\n    return fetch() + 1"}},
+			change{{"feed.py", "def fetch", "async def fetch"}},
+			"new.py:f / feed.py:fetch", "now async"},
 		{"removed", nil,
 			change{{"new.py", "", "from shop import prices\ndef f():\n    return prices.total([])"}},
 			change{{"src/shop/prices.py", "def total", "def add"}},

@@ -175,10 +175,37 @@ func resigned(before, after call) string {
 	was, _ := before.fitting()
 	now, _ := after.fitting()
 	plain := func(fit []decl) bool { return len(fit) == 1 && fit[0].kind() == refs.Func && !fit[0].has(refs.AnyArgs) }
+	if len(was) == 1 && len(now) == 1 && was[0].isAsync() != now[0].isAsync() {
+		if now[0].isAsync() {
+			return "it is now async"
+		}
+		return "it is no longer async"
+	}
 	if !plain(was) || !plain(now) || after.called.open || was[0].params() == now[0].params() {
 		return ""
 	}
 	return retyped(before, after, was[0], now[0])
+}
+
+var asyncWord = regexp.MustCompile(`\A[^{#]*\basync[\s(]`)
+
+func (d decl) isAsync() bool {
+	return d.kind() == refs.Func && d.place().index >= 0 && asyncWord.MatchString(d.place().outline().Signature)
+}
+
+// asyncChanged lists the functions of a file that another version has made async, or the reverse.
+func asyncChanged(was, now *file) (changed []decl) {
+	if now == nil || was.Table == now.Table {
+		return nil
+	}
+	for i := range was.Decls {
+		if d := (decl{was, i}); d.kind() == refs.Func {
+			if same := now.named(d.owner(), d.name()); len(same) > 0 && !slices.ContainsFunc(same, func(other decl) bool { return other.isAsync() == d.isAsync() }) {
+				changed = append(changed, d)
+			}
+		}
+	}
+	return changed
 }
 
 // hidden reports whether the target is private to code that the use is not part of.

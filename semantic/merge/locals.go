@@ -3,6 +3,7 @@ package merge
 import (
 	"bytes"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/outline"
@@ -31,6 +32,50 @@ func (m *merger) lostLocal(x excerpt, merged []byte) string {
 		}
 	}
 	return ""
+}
+
+// usedOnceClosed finds what a with statement of Python has closed where the merge uses it, and neither side does.
+func (m *merger) usedOnceClosed(texts trio[[]byte], merged []byte) string {
+	if m.language.Name != "python" || len(merged) > maxTokenText {
+		return ""
+	}
+	late, a, b := usesAfterWith(merged), usesAfterWith(texts[ours]), usesAfterWith(texts[theirs])
+	for _, name := range slices.Sorted(maps.Keys(late)) {
+		if late[name] > a[name]+b[name] {
+			return name
+		}
+	}
+	return ""
+}
+
+var (
+	opensWith = regexp.MustCompile(`\A\s*(?:async\s+)?with\b`)
+	boundAs   = regexp.MustCompile(`\bas\s+(\w+)`)
+)
+
+// usesAfterWith counts the mentions of each name that a with statement binds, below the end of its block.
+func usesAfterWith(text []byte) map[string]int {
+	depths, closed, uses := map[string]int{}, map[string]bool{}, map[string]int{}
+	for _, line := range filledLines(text) {
+		depth := len(indentation(line))
+		for name, opened := range depths {
+			if depth <= opened {
+				closed[name] = true
+				delete(depths, name)
+			}
+		}
+		if opensWith.Match(line) {
+			for _, match := range boundAs.FindAllSubmatch(line, -1) {
+				depths[string(match[1])], closed[string(match[1])] = depth, false
+			}
+		}
+		for _, word := range wordsOf(line) {
+			if closed[string(word)] {
+				uses[string(word)]++
+			}
+		}
+	}
+	return uses
 }
 
 type mentions struct{ declarations, uses int }

@@ -193,6 +193,10 @@ func (m *merger) mergeLeaf(e *member, x excerpt) piece {
 		c.Reason, c.firm = "one side removed "+name+", which the other began to use", true
 		return c
 	}
+	if name := m.usedOnceClosed(texts, merged[ours]); ok && name != "" {
+		c.Reason, c.firm = "one side closes "+name+" at the end of a with block, and the other uses it below", true
+		return c
+	}
 	// A change of layout alone, such as realigned fields, is no change to the symbol.
 	switch ourLayout, theirLayout := m.sameCode(x, base, ours), m.sameCode(x, base, theirs); {
 	case ok && (m.WithinSymbols || ourLayout || theirLayout || m.sameCode(x, ours, theirs)):

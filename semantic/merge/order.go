@@ -235,16 +235,26 @@ func (l *list) contestedOrder(runs trio[[]placement]) (contested trio[stretch], 
 	ordered := func(p placement) bool {
 		return p.own().Ordered && (p.added() || !p.own().Fixed || p.node[p.side.other()] != nil)
 	}
+	isNew := func(p placement) bool { return p.added() && p.node[p.side.other()] == nil }
+	setsUp := func(p placement) bool { return isNew(p) && l.read[p.side].SetsUp(p.own()) }
+	// A variable has no order among definitions, but its value may depend on the other side's statement.
+	var facesSetUp trio[bool]
+	for _, side := range sides {
+		facesSetUp[side] = len(runs[side]) > 0 && slices.ContainsFunc(runs[side.other()], setsUp)
+	}
+	contests := func(p placement) bool {
+		return ordered(p) || facesSetUp[p.side] && isNew(p) && l.read[p.side].ReadsOnLoad(p.own())
+	}
 	for _, side := range sides {
 		// Runs are in the order of the base, so neighbours with one place need one comparison.
 		var rivals []placement
 		for _, q := range runs[side.other()] {
-			if last := len(rivals) - 1; ordered(q) && (last < 0 || rivals[last].after != q.after || rivals[last].before != q.before) {
+			if last := len(rivals) - 1; contests(q) && (last < 0 || rivals[last].after != q.after || rivals[last].before != q.before) {
 				rivals = append(rivals, q)
 			}
 		}
 		for k, p := range runs[side] {
-			if ordered(p) && slices.ContainsFunc(rivals, func(q placement) bool { return !p.precedes(q) && !q.precedes(p) }) {
+			if contests(p) && slices.ContainsFunc(rivals, func(q placement) bool { return !p.precedes(q) && !q.precedes(p) }) {
 				if contested[side].end == 0 {
 					contested[side].start = k
 				}

@@ -66,6 +66,9 @@ func (m *merger) miscounted(merged *members.File) string {
 	if fault == "" && (m.mergedInside || merged.HasRecords()) && !m.language.Data {
 		fault = merged.CallFault(old, a, b)
 	}
+	if fault == "" && !m.language.Data {
+		fault = m.outdatedUse(merged)
+	}
 	return fault
 }
 

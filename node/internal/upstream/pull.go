@@ -250,9 +250,9 @@ func (p *puller) merge(base, head gitobj.Tree, tip gitobj.Hash) (rebase.Plan, er
 	if err != nil {
 		return plan, err
 	}
-	decided := len(p.request.Resolutions) > 0 || len(plan.Conflicted) > 0
+	undecided, decided := plan.Tree, len(p.request.Resolutions) > 0 || len(plan.Conflicted) > 0
 	if err = settle(&plan, p.request.Keep, p.request.Resolutions); err == nil && decided && len(plan.Conflicted) == 0 {
-		plan.Clashes, err = p.lingering(base, theirs, plan.Tree)
+		plan.Clashes, err = p.remainingClashes(plan, undecided, base, head, theirs)
 	}
 	return plan, err
 }

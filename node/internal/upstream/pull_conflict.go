@@ -108,6 +108,33 @@ func settle(plan *rebase.Plan, keep Side, resolutions []Resolution) (err error) 
 	return err
 }
 
+// remainingClashes judges a merge again once a person has settled its files. undecided is its tree before that.
+func (p *puller) remainingClashes(plan rebase.Plan, undecided, base, head, theirs gitobj.Tree) (clashes []graph.Clash, err error) {
+	if plan.Changes, err = theirs.Diff(plan.Tree); err != nil {
+		return nil, err
+	}
+	if clashes, err = plan.FindClashes(p.config.Indexes, p.codebase.Name, base, head, theirs); err != nil {
+		return nil, err
+	}
+	edits, err := undecided.Diff(plan.Tree)
+	if err != nil {
+		return nil, err
+	}
+	edited := gitobj.Paths(edits)
+	// A comparison of the two sides cannot tell that a rewritten file has mended a use. What is still wrong lingers.
+	clashes = slices.DeleteFunc(clashes, func(c graph.Clash) bool {
+		isRewritten := slices.Contains(edited, c.Path) && slices.ContainsFunc(p.request.Resolutions, func(r Resolution) bool { return r.Path == c.Path })
+		return c.Symbol != "" && isRewritten
+	})
+	lingering, err := p.lingering(base, theirs, plan.Tree)
+	for _, c := range lingering {
+		if !slices.ContainsFunc(clashes, func(known graph.Clash) bool { return known.Path == c.Path && known.Symbol == c.Symbol }) {
+			clashes = append(clashes, c)
+		}
+	}
+	return clashes, err
+}
+
 // lingering finds the clashes between files that a person's decisions have left
 // or uncovered. The structural gates alone would pass a call that no longer fits.
 func (l *link) lingering(base, theirs, settled gitobj.Tree) ([]graph.Clash, error) {
@@ -141,7 +168,10 @@ func (l *link) describeConflicts(plan rebase.Plan, after, upTo uint64) ([]Confli
 			text, _ := plan.Tree.Read(clash.Path)
 			files[clash.Path] = &ConflictedFile{Path: clash.Path, Text: text}
 		}
-		reason := fmt.Sprintf("%s (upstream: %s in %s)", clash.Reason, clash.OtherSymbol, clash.OtherPath)
+		reason := clash.Reason
+		if clash.OtherSymbol != "" {
+			reason += fmt.Sprintf(" (upstream: %s in %s)", clash.OtherSymbol, clash.OtherPath)
+		}
 		files[clash.Path].Conflicts = append(files[clash.Path].Conflicts, Conflict{Symbol: clash.Symbol, Reason: reason})
 	}
 	var described []ConflictedFile

@@ -167,6 +167,37 @@ func TestPullFindsAClashAcrossFiles(t *testing.T) {
 	m.pull(PullRequest{})
 }
 
+func TestSettlingATextConflictLeavesThoseBetweenFiles(t *testing.T) {
+	const moved = "def old():\n    return 1\n"
+	m := newTeam(t, files{"notes": "1\n", "db/0001_a.sql": "a\n", "guide/a.md": "a\n", "a.py": moved + "\n\nX = 1\n"})
+	m.land("ours", files{"notes": "2\n", "db/0002_mesh.sql": "m\n", "guide/a.md": gone, "manual/a.md": "a\n", "a.py": "X = 1\n"})
+	tip := m.commitUpstream(files{"notes": "3\n", "db/0002_up.sql": "u\n", "guide/new.md": "n\n", "a.py": "X = 1\n", "b.py": moved})
+	pathsOf := func(request PullRequest) (string, PullResult) {
+		result, err := m.Pull(t.Context(), request)
+		check(t, err)
+		var paths []string
+		for _, file := range result.Conflicts {
+			paths = append(paths, file.Path)
+		}
+		return strings.Join(paths, " "), result
+	}
+	paths, first := pathsOf(PullRequest{})
+	equal(t, "the commit", first.Commit.String(), tip)
+	equal(t, "conflicts", paths, "b.py notes")
+	for _, request := range []PullRequest{
+		{Keep: Mesh},
+		{Keep: Upstream},
+		{Version: "v2", Commit: first.Commit, Resolutions: []Resolution{{Path: "notes", Content: []byte("4\n")}}},
+	} {
+		paths, result := pathsOf(request)
+		if paths != "b.py db/0002_mesh.sql guide/new.md" {
+			t.Fatalf("%+v: got %+v", request, result)
+		}
+		equal(t, "reason", result.Conflicts[2].Conflicts[0].Reason, "they added it, and you renamed guide/ to manual/: move it there")
+	}
+	equal(t, "version", m.head().Version, 2)
+}
+
 func TestPullOfABranchFromBeforeTheImport(t *testing.T) {
 	m := newTeam(t, files{"a": "1"})
 	m.person.Git("checkout", "-b", "old", "HEAD^")

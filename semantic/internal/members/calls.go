@@ -55,7 +55,7 @@ func (f *File) CallFault(base, ours, theirs *File) string {
 	if late := f.latePositionals(); len(late) > 0 && len(late) > len(ours.latePositionals())+len(theirs.latePositionals()) {
 		return "the two changes together put a positional member after a named or optional one, in " + slices.Max(late)
 	}
-	return cmp.Or(f.shiftedArgument(base, ours, theirs), f.outdatedCall(base, ours, theirs), f.lostTuple(base, ours, theirs))
+	return cmp.Or(f.ShiftedArgument(base, ours, theirs), f.outdatedCall(base, ours, theirs), f.lostTuple(base, ours, theirs))
 }
 
 // lostTuple describes a tuple of Python from which both sides took elements, until one was left without a comma.
@@ -154,9 +154,9 @@ func (r *reader) hasLatePositional(list *outline.List) bool {
 	return false
 }
 
-// shiftedArgument describes a call that one side wrote, and that in the merged file passes an argument to another
+// ShiftedArgument describes a call that one side wrote, and that in the merged file passes an argument to another
 // parameter than it did on that side.
-func (f *File) shiftedArgument(base, ours, theirs *File) string {
+func (f *File) ShiftedArgument(base, ours, theirs *File) string {
 	merged := f.lists()
 	for _, function := range slices.Sorted(maps.Keys(merged.signatures)) {
 		now := merged.parametersOf(function)
@@ -173,6 +173,9 @@ func (f *File) shiftedArgument(base, ours, theirs *File) string {
 				if text := string(f.Source[call.Open:call.Close]); !written[text] || old[text] {
 					continue
 				}
+				if merged.positional(call) > len(meant) && !side.isVariadic(function) { // it calls another function of that name
+					continue
+				}
 				for i, name := range meant[:min(len(meant), merged.positional(call))] {
 					if at := slices.Index(now, name); name != "" && at >= 0 && at != i {
 						return fmt.Sprintf("one side passes %s to %s by position, and the other's parameters move it", name, function)
@@ -182,6 +185,13 @@ func (f *File) shiftedArgument(base, ours, theirs *File) string {
 		}
 	}
 	return ""
+}
+
+func (f *File) isVariadic(function string) bool {
+	return slices.ContainsFunc(f.lists().signatures[function], func(list *outline.List) bool {
+		text := string(f.Source[list.Open:list.Close])
+		return strings.Contains(text, "*") || strings.Contains(text, "...") || strings.Contains(text, "vararg ") || strings.Contains(text, "params ")
+	})
 }
 
 func (f *File) callsOf(function string) map[string]bool {

@@ -13,92 +13,19 @@ type effects struct {
 	reads, writes []string
 	// touches holds the paths whose methods are called.
 	touches []string
-	// acts says that they do more than assign, test and raise an error.
+	// acts says that they do more than assign, test and leave the block.
 	acts          bool
 	raises, jumps bool
+	// setsField says that a plain name which they assign may outlive the function.
+	setsField bool
 	// opens says that they have a bare string, which is a docstring or a directive, and onlyOpens that they have no more.
 	opens, onlyOpens bool
 	// gated says that each statement runs only if an option is set that the other side does not know.
 	gated bool
 	// isNew reports whether the other side does not know a path.
 	isNew func(path string) bool
-}
-
-// combineStatements orders two runs of statements that cannot affect each other.
-func combineStatements(ours, theirs Run) Order {
-	a, ok := ours.effects(theirs)
-	b, otherOK := theirs.effects(ours)
-	switch {
-	case !ok || !otherOK || overlap(a.writes, b.all()) || overlap(b.writes, a.all()):
-		return Unknown
-	case a.opens || b.opens:
-		return openingFirst(a, b)
-	case !a.acts && !b.acts && (!a.raises || b.writesOnlyNew()) && (!b.raises || a.writesOnlyNew()):
-		return guardFirst(a, b)
-	case a.isPrivate(b):
-		return OursFirst
-	case b.isPrivate(a):
-		return TheirsFirst
-	case a.gated && b.gated && !a.jumps && !b.jumps && !overlap(slices.Concat(a.reads, a.touches), slices.Concat(b.reads, b.touches)):
-		return Any
-	}
-	return Unknown
-}
-
-// openingFirst keeps a docstring or a directive on top, where alone it is one.
-func openingFirst(a, b effects) Order {
-	switch {
-	case a.opens && !b.opens && a.onlyOpens:
-		return OursFirst
-	case b.opens && !a.opens && b.onlyOpens:
-		return TheirsFirst
-	}
-	return Unknown
-}
-
-// guardFirst puts a check before the statements that may rely on it, as c.N does on c not being nil.
-func guardFirst(a, b effects) Order {
-	switch ours, theirs := a.guards(b), b.guards(a); {
-	case ours && theirs:
-		return Unknown
-	case ours:
-		return OursFirst
-	case theirs:
-		return TheirsFirst
-	}
-	return Any
-}
-
-// guards reports whether statements check what the others read. Of two checks, that of the whole guards that of a part.
-func (e effects) guards(other effects) bool {
-	return e.raises && slices.ContainsFunc(e.reads, func(checked string) bool {
-		return slices.ContainsFunc(other.reads, func(read string) bool {
-			return within(read, checked) && (!other.raises || read != checked)
-		})
-	})
-}
-
-func (e effects) all() []string { return slices.Concat(e.reads, e.writes, e.touches) }
-
-func (e effects) writesOnlyNew() bool {
-	return !slices.ContainsFunc(e.writes, func(path string) bool { return !e.isNew(path) })
-}
-
-// isPrivate reports whether statements only set up and check names of their own. They can then go before anything.
-func (e effects) isPrivate(other effects) bool {
-	return !e.acts && e.writesOnlyNew() && !slices.ContainsFunc(e.reads, func(path string) bool { return !e.isNew(path) }) &&
-		(!e.raises || len(e.reads) > 0) && !overlap(e.reads, other.all())
-}
-
-// overlap reports whether a path of one list is a path of the other, or a part of one.
-func overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(x string) bool {
-		return slices.ContainsFunc(b, func(y string) bool { return within(x, y) || within(y, x) })
-	})
-}
-
-func within(long, short string) bool {
-	return strings.HasPrefix(long, short) && (len(long) == len(short) || !outline.IsWord(long[len(short)]))
+	// parameters are those of the function that they are in.
+	parameters []string
 }
 
 // maxRun is the most tokens that are weighed against each other.
@@ -112,12 +39,15 @@ func (run Run) effects(other Run) (effects, bool) {
 	}
 	w := weigher{reader: r, effects: effects{gated: true, onlyOpens: true}}
 	w.isNew = func(path string) bool { return !other.knows(path) }
+	if run.Symbol.End-run.Symbol.Start < len(run.File.Source) {
+		w.parameters = run.File.Parameters(run.Symbol)
+	}
 	for _, n := range run.Nodes {
 		if n.Role == outline.Note {
 			continue
 		}
 		e := run.entryOf(n)
-		if e == nil || e.in.place != block || e.in.list.Opener == "(" || r.is(e.tokens.start, "case", "default") {
+		if e == nil || e.in.place != block || e.in.list.Opener == "(" || r.isArm(e) {
 			return effects{}, false
 		}
 		if r.isBareString(e) {
@@ -128,10 +58,21 @@ func (run Run) effects(other Run) (effects, bool) {
 		reads, acts := len(w.reads), w.acts
 		w.acts = false
 		w.statement(e)
-		isSetUp := !w.acts && !slices.ContainsFunc(w.reads[reads:], other.knows) && w.writesOnlyNew()
+		isSetUp := w.isPlain() && !slices.ContainsFunc(w.reads[reads:], func(path string) bool { return !w.isOwn(path) }) && w.writesOnlyNew()
 		w.gated, w.acts = w.gated && (isSetUp || w.isGated(e)), w.acts || acts
 	}
 	return w.effects, true
+}
+
+// isArm reports whether an entry is one of a series of which the first that fits is taken.
+func (r *reader) isArm(e *entry) bool {
+	arrow := map[string]string{"rust": "=>", "kotlin": "->"}[r.file.Language.Name]
+	for i := e.tokens.start; arrow != "" && i < e.tokens.end; i = r.after(i) {
+		if r.is(i, arrow) {
+			return true
+		}
+	}
+	return r.is(e.tokens.start, "case", "default", "when", "in")
 }
 
 func (r *reader) isBareString(e *entry) bool {
@@ -207,6 +148,9 @@ func (w *weigher) statement(e *entry) {
 	switch {
 	case w.is(all.start, "raise", "throw", "panic") || errorReturn.Match(w.code(e)):
 		w.raises = true
+	case w.is(all.start, "return", "break", "continue"):
+		w.jumps = true
+		w.expression(extent{all.start + 1, all.end}, true)
 	case e.rule != nil && e.rule.what == "import":
 		for i := all.start; i < all.end; i++ {
 			if w.isWord(i) && (i+1 == all.end || w.is(i+1, ",", ";", ")", "}")) {
@@ -225,6 +169,8 @@ func (w *weigher) statement(e *entry) {
 			w.expression(all, true)
 			return
 		}
+		isLocal := w.is(at, ":=") || w.is(all.start, "let", "const", "var", "val") || w.file.Language.Name == "python"
+		w.setsField = w.setsField || !isLocal
 		w.target(extent{all.start, at})
 		w.expression(extent{at + 1, all.end}, false)
 	}

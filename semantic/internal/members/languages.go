@@ -73,8 +73,8 @@ func with(own ...[]rule) []rule {
 const (
 	modifiers = `(?:(?:pub(?:\([^)]*\))?|export|default|public|private|protected|internal|readonly|override|open|final|abstract|` +
 		`static|sealed|data|async|unsafe|suspend|inline|mut|val|var|vararg)\s+)*`
-	// A constant is a literal or a name that, by convention, is no variable and no pattern.
-	aConstant = `STRING|-?\d[\w.]*|(?:\w*(?:\.|::))+[A-Za-z]\w*|[A-Z]\w*|true|false|null|nil`
+	// A constant is a literal or a name that, by convention, is no variable and no pattern. A range is none.
+	aConstant = `STRING|-?\d\w*(?:\.\w+)?|\w*(?:\.|::)(?:\w+(?:\.|::))*[A-Za-z]\w*|[A-Z]\w*|true|false|null|nil`
 	constant  = `(?:case\s+)?(` + aConstant + `|NAME)`
 	constants = `(?:` + aConstant + `)(?:\s*[,|]\s*(?:` + aConstant + `))*`
 
@@ -196,6 +196,8 @@ func rustRules() []rule {
 	return with(nameFirst, locals, []rule{
 		{what: "short flag", in: attributes, entry: `#\[(?:arg|clap|structopt)\([^\]]*\bshort\s*=\s*(STRING)`, reach: outerList, also: true},
 		{what: "flag", in: attributes, entry: `#\[(?:arg|clap|structopt)\([^\]]*\blong\s*=\s*(STRING)`, reach: outerList, also: true},
+		{what: "short flag", in: block | braces, entry: modifiers + `(\w)\w*\s*:[^:]`, also: true, when: derives("short")},
+		{what: "flag", in: block | braces, entry: modifiers + `(NAME)\s*:[^:]`, spelling: dashed, also: true, when: derives("long")},
 		{what: "field number", in: attributes, entry: `#\[prost\([^\]]*\btag\s*=\s*(STRING|\d+)`, reach: outerList, also: true},
 		{what: "encoded name", in: attributes, entry: `#\[serde\([^\]]*\brename\s*=\s*(STRING)`, reach: outerList, also: true},
 		{what: "route", in: arguments, head: `\.route\(\s*(STRING),\s*(get|post|put|patch|delete)`, spelling: route, reach: ownBlock, also: true},
@@ -206,6 +208,14 @@ func rustRules() []rule {
 		{what: "case", in: block, entry: `(` + variant + `)\s*[({](?:[\s,.&]|\b[a-z_]\w*)*[)}]\s*=>`, order: free, when: bindsOnly},
 	})
 }
+
+// derives holds for a field whose attribute has clap make one form of a flag from its name.
+func derives(form string) func(*reader, *entry) bool {
+	bare := regexp.MustCompile(`#\[(?:arg|clap|structopt)\((?:[^\]]*,)?\s*` + form + `\s*[,)]`)
+	return func(r *reader, e *entry) bool { return bare.Match(r.src[e.Decl:r.tokens[e.tokens.start].Start]) }
+}
+
+func dashed(name string) string { return strings.ReplaceAll(name, "_", "-") }
 
 var freeLink = compile(`\A`, `\.route\(`+fixedPath+`,|`+addOption+`\(QUOTE-`, "")
 
