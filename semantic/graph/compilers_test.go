@@ -133,11 +133,14 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 	for _, answer := range askCompiler(t) {
 		from := place{g.file(answer.Path), -1}
 		around := symbolsAt(answer.sourcePlace)
-		if len(around) > 0 {
-			from = around[len(around)-1]
+		if len(around) == 0 {
+			around = []place{from}
 		}
+		from = around[len(around)-1]
 		if len(answer.Targets) == 0 {
-			unresolved[spelled{from, answer.Name}] = true
+			for _, twin := range around {
+				unresolved[spelled{twin, answer.Name}] = true
+			}
 			continue
 		}
 		// Of several declarations, such as overloads or the members of a union's types, any one will do.
@@ -145,10 +148,9 @@ func TestReferencesAgainstCompiler(t *testing.T) {
 		for _, target := range answer.Targets {
 			for _, to := range symbolsAt(target.sourcePlace) {
 				if target.Level != "inner" || to.outline().Name == answer.Name {
-					_, has := edges[[2]place{from, to}]
-					confirmed[[2]place{from, to}], hit = true, hit || has
 					for _, twin := range around {
-						confirmed[[2]place{twin, to}] = true
+						_, has := edges[[2]place{twin, to}]
+						confirmed[[2]place{twin, to}], hit = true, hit || has
 					}
 				}
 			}

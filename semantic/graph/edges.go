@@ -123,6 +123,7 @@ func (r *resolver) resolve(f *file, u refs.Use) value {
 // links returns the edges of one use.
 func (r *resolver) links(f *file, u refs.Use) []link {
 	v := r.resolve(f, u)
+	named := v
 	switch {
 	case v.state == declared && u.Kind == refs.Call:
 		v = r.callees(v, u)
@@ -130,14 +131,20 @@ func (r *resolver) links(f *file, u refs.Use) []link {
 		v = r.byName(f, u)
 	}
 	if v.state != declared {
-		return nil
+		v.decls = nil
 	}
-	links := make([]link, 0, len(v.decls))
-	for _, d := range v.decls {
-		l := link{place{f, int(u.From)}, d.place(), edgeKind(f, u, d), !v.uncertain, int(u.Line)}
+	links := make([]link, 0, len(v.decls)+len(named.via))
+	add := func(to decl, kind EdgeKind, uncertain bool) {
+		l := link{place{f, int(u.From)}, to.place(), kind, !uncertain, int(u.Line)}
 		if l.to.index >= 0 && (l.to != l.from || l.kind.IsCall()) {
 			links = append(links, l)
 		}
+	}
+	for _, d := range v.decls {
+		add(d, edgeKind(f, u, d), v.uncertain)
+	}
+	for _, d := range named.via {
+		add(d, edgeKind(f, u, d), named.uncertain)
 	}
 	return links
 }
@@ -266,7 +273,7 @@ func edgeKind(f *file, u refs.Use, to decl) EdgeKind {
 		return DirectCall
 	case u.Kind == refs.Call && f.family != golang: // a class, or a variable that holds a function
 		return DirectCall
-	case to.isType() || to.kind() == refs.Alias:
+	case to.isType() || to.kind() == refs.Alias && !to.forwards():
 		return TypeUse
 	}
 	return Reference

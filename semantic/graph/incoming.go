@@ -153,7 +153,8 @@ func (r *resolver) renamings(f *file, name string, decls []decl) []spelling {
 			continue
 		}
 		v := r.eval(f, d.get().Type, wantCallee)
-		if v.state != declared || !slices.ContainsFunc(v.decls, func(to decl) bool { return slices.Contains(decls, to) }) {
+		sought := func(to decl) bool { return slices.Contains(decls, to) }
+		if !slices.ContainsFunc(v.via, sought) && (v.state != declared || !slices.ContainsFunc(v.decls, sought)) {
 			continue
 		}
 		s := spelling{name: d.name()}

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
@@ -115,9 +116,10 @@ func (javascriptRules) name(r *resolver, from *file, scope, name string, w want)
 	return value{state: missing}
 }
 
+// isModule does not count open exports alone: a script's top-level this opens them too.
 func (f *file) isModule() bool {
 	start, end := f.Members(refs.Exports)
-	return start < end || len(f.Requires) > 0
+	return len(f.Requires) > 0 || slices.ContainsFunc(f.Decls[start:end], func(d refs.Decl) bool { return d.Name != 0 })
 }
 
 func (javascriptRules) export(r *resolver, _ *file, m module, name string, w want) value {

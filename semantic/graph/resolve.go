@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/agentmesh/agentmesh/semantic/internal/refs"
@@ -28,6 +29,7 @@ type value struct {
 	unnamed   bool   // a member that is no declaration, and stands for its type
 	onValue   bool   // a member that was selected from an instance
 	decls     []decl // overloads, or variants for different builds; if missing, the type that lacks it
+	via       []decl // the exports that passed it on and are symbols themselves
 	module    module
 	file      *file // of a structural type
 	expr      refs.ExprID
@@ -243,6 +245,9 @@ func (r *resolver) choose(candidates []decl, w want) value {
 		switch {
 		case d.forwards():
 			v := r.eval(d.file, d.get().Type, w)
+			if d.get().Symbol >= 0 && v.state != missing {
+				v.via = append(slices.Clip(v.via), d)
+			}
 			if v.found() && (v.state == declared && v.decls[0].kind() == refs.Func) == bool(w) && len(preferred) == 0 {
 				return v
 			}

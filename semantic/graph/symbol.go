@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/semantic/syntax"
@@ -60,6 +61,12 @@ func (g *Graph) Symbol(id string) (Symbol, bool) {
 		}
 	}
 	return Symbol{}, false
+}
+
+// IsImport reports whether a symbol only binds what another module offers, as const { a } = require("b") does.
+func (g *Graph) IsImport(s Symbol) bool {
+	at, ok := g.placeOf(s)
+	return ok && s.Parent < 0 && len(at.decls()) == 0 && slices.ContainsFunc(at.file.named("", s.Name), decl.forwards)
 }
 
 // place is a symbol of a file, or with index -1 the file's own scope.

@@ -66,6 +66,24 @@ func TestTargetsMustBeClear(t *testing.T) {
 	wantRefusal(t, err, fault.Invalid, "name a symbol")
 }
 
+func TestRequiredNamesAreNoNamesakes(t *testing.T) {
+	files := map[string]string{
+		"lib/check.js": "function isBlob() {}\nfunction _isValid() {}\nmodule.exports = { isBlob, isValid: _isValid };\n",
+		"use.js":       "const { isBlob, isValid } = require('./lib/check');\nfunction send() { isBlob(); }\nfunction read() { isValid(); }\n",
+	}
+	v := newView(t, files)
+	wantEqual(t, "a function", impactOf(t, v, nil, &agentmeshv1.ImpactRequest{Targets: []string{"isBlob"}, Depth: 1}),
+		"changed isBlob", "1 send", "1 exports", "1 isBlob")
+	wantEqual(t, "a renamed export", impactOf(t, v, nil, &agentmeshv1.ImpactRequest{Targets: []string{"isValid"}}),
+		"changed exports.isValid", "1 read", "1 isValid")
+	for i := range 100 {
+		files[fmt.Sprintf("f%d.js", i)] = "const { isBlob } = require('./lib/check');\n"
+	}
+	if s, err := newView(t, files).symbolNamed("isBlob"); err != nil || s.Path != "lib/check.js" {
+		t.Errorf("among many imports: got %s, %v", s.Path, err)
+	}
+}
+
 func TestRelianceKeepsOnlyWhatTheEditsUse(t *testing.T) {
 	edits := Edits{Base: newView(t, shop).Graph, Paths: []string{"cart/cart.go"}}
 	v := newView(t, shopWith(map[string]string{"cart/cart.go": strings.Replace(shop["cart/cart.go"], "return ", "return 1 + ", 1)}))

@@ -11,12 +11,12 @@ import (
 
 // symbolNamed finds the one symbol that a request means. Its refusals list the candidates.
 func (v View) symbolNamed(name string) (graph.Symbol, error) {
-	const mostCandidates = 8
+	const mostCandidates, mostNamesakes = 8, 2000
 	name = strings.TrimSpace(name)
 	if name == "" {
 		return graph.Symbol{}, fault.New(fault.Invalid, "no symbol is named: give its name, its id or path::name")
 	}
-	found := v.Index.Lookup(v.Graph, name, search.DefaultLimit)
+	found := v.Index.Lookup(v.Graph, name, mostNamesakes)
 	if len(found) == 0 {
 		advice := "give its name, its id or path::name"
 		if near := v.Index.Search(v.Graph, search.Query{Text: name, Limit: 3}); len(near) > 0 {
@@ -25,6 +25,7 @@ func (v View) symbolNamed(name string) (graph.Symbol, error) {
 		return graph.Symbol{}, fault.New(fault.NotFound, "no symbol is called %.200q: %s", name, advice)
 	}
 	found = preferred(found, func(s graph.Symbol) bool { return strings.HasSuffix(name, s.Name) })
+	found = preferred(found, func(s graph.Symbol) bool { return !v.Graph.IsImport(s) })
 	found = preferred(found, func(s graph.Symbol) bool { return s.QualifiedName == name })
 	if len(found) > 1 {
 		return graph.Symbol{}, fault.New(fault.Invalid, "%.200q names several symbols: give one as path::name, such as %s",

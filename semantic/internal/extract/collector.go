@@ -58,6 +58,20 @@ type collector struct {
 	steps    int
 	branches int
 	guarded  bool
+	sharing  sharing
+}
+
+// sharing says which of a statement's symbols, which all have its span, make the uses that are being read.
+type sharing struct {
+	span  int // what symbolAt gives there
+	among []int
+}
+
+// share sets the sharing, and returns the one before.
+func (c *collector) share(next sharing) sharing {
+	outer := c.sharing
+	c.sharing = next
+	return outer
 }
 
 type local struct {
@@ -258,6 +272,13 @@ func (c *collector) record(u refs.Use, offset int) {
 	u.From, u.Line = int32(c.symbolAt(offset)), c.line(offset)
 	if c.guarded || c.isUnread(offset) {
 		u.Flags |= refs.Guarded
+	}
+	if len(c.sharing.among) > 0 && int(u.From) == c.sharing.span {
+		for _, symbol := range c.sharing.among {
+			u.From = int32(symbol)
+			c.Use(u)
+		}
+		return
 	}
 	c.Use(u)
 	// A function that is assigned to two names makes its uses under both.

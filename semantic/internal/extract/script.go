@@ -14,6 +14,9 @@ type scriptReader struct {
 	blocks   int // blocks entered outside any function
 	returned refs.ExprID
 	promised refs.ExprID // the declared result of the function being read
+
+	openExports bool // the module may export names that its text does not show
+	exportsThis int  // what collector.visible has for this while it is the exports object
 }
 
 // topLevel reports whether a declaration here is one of the module or namespace.
@@ -36,6 +39,7 @@ func (s *scriptReader) expr(n *node) refs.ExprID {
 	case "member_expression":
 		return s.use(refs.Mention, s.path(n), n.get("property").at())
 	case "this":
+		s.escapes(n)
 		this, _ := s.local("this")
 		return this.expr
 	case "super":
@@ -61,7 +65,11 @@ func (s *scriptReader) expr(n *node) refs.ExprID {
 	case "binary_expression":
 		return s.binary(n)
 	case "assignment_expression":
+		s.escapes(n.get("left"))
 		return s.assignment(n)
+	case "augmented_assignment_expression", "update_expression":
+		s.written(n.first())
+		s.children(n)
 	case "arrow_function", "function_expression", "function", "generator_function", "method_definition":
 		return s.Apply(refs.OpFunc, s.function(n, 0, 0).Type)
 	case "class":
@@ -91,7 +99,11 @@ func (s *scriptReader) expr(n *node) refs.ExprID {
 }
 
 func (s *scriptReader) binary(n *node) refs.ExprID {
-	left, right := s.value(s.expr(n.get("left"))), s.value(s.expr(n.get("right")))
+	read := s.lookAt
+	if n.has("??") || n.has("||") || n.has("&&") { // these pass an operand on
+		read = s.expr
+	}
+	left, right := s.value(read(n.get("left"))), s.value(read(n.get("right")))
 	switch {
 	case n.has("??") || n.has("||"):
 		return s.value(s.either(left, right))
@@ -124,9 +136,12 @@ func (s *scriptReader) statement(n *node) {
 	case "export_statement":
 		s.exportStatement(n)
 	case "expression_statement":
-		if n.first().is("call_expression") {
+		switch {
+		case n.first().is("call_expression"):
 			s.callExpr(n.first(), refs.Discarded)
-		} else {
+		case n.first().is("assignment_expression"):
+			s.assignment(n.first())
+		default:
 			s.children(n)
 		}
 	case "return_statement":
@@ -137,7 +152,7 @@ func (s *scriptReader) statement(n *node) {
 		s.branches++
 		s.guard(strings.Contains(n.get("condition").text(), "typeof "), func() { s.children(n) })
 	case "unary_expression":
-		s.guard(n.has("typeof"), func() { s.children(n) })
+		s.guard(n.has("typeof"), func() { s.lookAt(n.first()) })
 	default:
 		if !s.declaration(n, func(string) {}) {
 			s.children(n)
@@ -208,6 +223,9 @@ func scriptTargets(n *node, visit func(string)) {
 // pattern takes a value apart, and gives each name that it binds to bind.
 func (s *scriptReader) pattern(n *node, v refs.ExprID, bind func(name *node, v refs.ExprID)) {
 	property := func(key *node) refs.ExprID {
+		if s.bodies == 0 && len(s.sharing.among) > 0 {
+			defer s.share(s.share(s.takenBy(key)))
+		}
 		if v == 0 || !key.is("property_identifier", "shorthand_property_identifier_pattern") {
 			s.children(key)
 			return 0
@@ -237,12 +255,14 @@ func (s *scriptReader) pattern(n *node, v refs.ExprID, bind func(name *node, v r
 			}
 		}
 	default:
+		s.written(n)
 		s.expr(n)
 	}
 }
 
 // path returns a name or a member, and leaves recording its use to the caller.
 func (s *scriptReader) path(n *node) refs.ExprID {
+	s.escapes(n)
 	switch {
 	case n.is("identifier", "shorthand_property_identifier", "type_identifier"):
 		return s.name(n.text())
@@ -253,7 +273,7 @@ func (s *scriptReader) path(n *node) refs.ExprID {
 		if of.is("nested_identifier") {
 			return s.member(s.path(of), n.last().text())
 		}
-		return s.member(s.expr(of), n.last().text())
+		return s.member(s.lookAt(of), n.last().text())
 	}
 	return s.expr(n)
 }
@@ -263,9 +283,7 @@ func (s *scriptReader) assignment(n *node) refs.ExprID {
 	if s.bodies == 0 && (s.assignedFunction(n) || s.commonJSExport(left, right)) {
 		return 0
 	}
-	if _, hidden := s.local("exports"); !hidden && (isExports(left) || isExports(left.get("object"))) {
-		s.export("", 0)
-	}
+	s.written(left)
 	v := s.value(s.expr(right))
 	this, _ := s.local("this")
 	if l, isLocal := s.local(left.text()); isLocal && left.is("identifier") {
@@ -276,8 +294,8 @@ func (s *scriptReader) assignment(n *node) refs.ExprID {
 		s.field(left.get("property").text(), v)
 	} else {
 		// Assigning to a member may create it.
-		if class := strings.TrimSuffix(left.get("object").text(), ".prototype"); !s.typed && s.bodies == 0 && capitalised(class) {
-			s.inside(class, func() { s.field(left.get("property").text(), v) })
+		if !s.typed && s.bodies == 0 {
+			s.assignedMember(left, v)
 		}
 		s.guard(!s.typed, func() { s.expr(left) })
 	}

@@ -101,6 +101,9 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 		s.exportWhole(name) // var app = module.exports = value
 		value = last
 	}
+	if topLevel {
+		defer s.share(s.share(s.declaredBy(name)))
+	}
 	declared := s.typ(annotation)
 	switch {
 	case topLevel && name.is("identifier") && isFunction(value):
@@ -144,6 +147,32 @@ func (s *scriptReader) variable(declarator *node, isVar bool, named func(string)
 			s.fix(name.text(), declared)
 		}
 	})
+}
+
+// maxSharers is the most names of one pattern that each get the uses of its value.
+const maxSharers = 32
+
+// declaredBy returns the symbols that a declarator's name or pattern stands for.
+func (s *scriptReader) declaredBy(pattern *node) sharing {
+	own := sharing{span: s.symbolAt(pattern.at())}
+	scriptTargets(pattern, func(name string) {
+		if len(own.among) == maxSharers {
+			return
+		}
+		if symbol := s.symbolNamed(name, pattern.at()); symbol >= 0 {
+			own.among = append(own.among, symbol)
+		}
+	})
+	return own
+}
+
+// takenBy returns the symbol that a key of the pattern being read declares, or else the one around the statement.
+func (s *scriptReader) takenBy(key *node) sharing {
+	symbol := s.symbolNamed(key.text(), key.at())
+	if symbol < 0 || key.field == "key" {
+		symbol = s.symbols[s.sharing.span].Parent
+	}
+	return sharing{span: s.sharing.span, among: []int{symbol}}
 }
 
 // fromModule reports whether an expression is a module, or a member of one.

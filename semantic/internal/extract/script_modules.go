@@ -43,11 +43,14 @@ func (s *scriptReader) importStatement(n *node) {
 }
 
 // export records that the module offers e under a name; with no name, all of e's members.
-func (s *scriptReader) export(name string, e refs.ExprID) {
+func (s *scriptReader) export(name string, e refs.ExprID) { s.exportAs(name, e, -1) }
+
+// exportAs is export for a name that may be a symbol of its own, as in exports.name = other.
+func (s *scriptReader) exportAs(name string, e refs.ExprID, symbol int) {
 	if s.owner != "" { // a namespace's members are found by their own names
 		return
 	}
-	d := refs.Decl{Owner: s.Intern(refs.Exports), Name: s.Intern(name), Kind: refs.Alias, Type: e, Symbol: -1, Flags: refs.Imported}
+	d := refs.Decl{Owner: s.Intern(refs.Exports), Name: s.Intern(name), Kind: refs.Alias, Type: e, Symbol: int32(symbol), Flags: refs.Imported}
 	if name == "" {
 		d.Kind = refs.Wildcard
 	}
@@ -97,10 +100,14 @@ func (s *scriptReader) exportStatement(n *node) {
 // place is declared among the exports.
 func (s *scriptReader) exportValue(name string, value *node, offset int) {
 	var d refs.Decl
-	own := cmp.Or(value.get("name").text(), name)
+	own, symbol := cmp.Or(value.get("name").text(), name), -1
+	if name != "default" {
+		symbol = s.symbolNamed(name, offset)
+	}
+	s.openExports = s.openExports || name == "__proto__"
 	switch {
 	case isFunction(value) || value.is("method_definition"):
-		d = s.function(value, 0, 0)
+		d = s.exportedFunction(name, value)
 	case value.is("class") && s.topLevel() && s.owner == "":
 		d = s.class(value, own)
 		d.Name, d.Symbol = s.Intern(own), int32(s.symbolAt(offset))
@@ -108,14 +115,14 @@ func (s *scriptReader) exportValue(name string, value *node, offset int) {
 		s.export(name, s.name(own))
 		return
 	case value.is("identifier", "shorthand_property_identifier", "member_expression"):
-		s.export(name, s.use(refs.Import, s.path(value), value.at()))
+		s.exportAs(name, s.use(refs.Import, s.path(value), value.at()), symbol)
 		return
 	case hasMethods(value) && s.topLevel() && name == "default":
 		d = refs.Decl{Kind: refs.Value, Type: s.Named(refs.OpScope, 0, name)}
 		s.object(value, name, 0)
 	default:
 		if d = (refs.Decl{Kind: refs.Value, Type: s.expr(value)}); s.fromModule(d.Type) || s.owner != "" {
-			s.export(name, d.Type)
+			s.exportAs(name, d.Type, symbol)
 			return
 		}
 	}
@@ -131,9 +138,6 @@ func (s *scriptReader) commonJSExport(left, right *node) bool {
 	case (of == "module.exports" || of == "exports") && left.is("member_expression"):
 		s.export(refs.CommonJS, 0)
 		s.exportValue(left.get("property").text(), right, left.at())
-	case of == "module.exports" || of == "exports":
-		s.export("", 0)
-		return false
 	default:
 		return false
 	}
@@ -156,13 +160,12 @@ func (s *scriptReader) exportWhole(value *node) {
 		return
 	}
 	for _, item := range value.all() {
-		switch item.kind {
-		case "shorthand_property_identifier":
-			s.exportValue(item.text(), item, item.at())
-		case "pair":
-			s.exportValue(unquoted(item.get("key")), item.get("value"), item.at())
-		case "method_definition":
-			s.exportValue(item.get("name").text(), item, item.at())
+		switch key := cmp.Or(item.get("key"), item.get("name"), item); {
+		case key.is("computed_property_name"):
+			s.openExports = true
+			s.expr(item)
+		case item.is("shorthand_property_identifier", "pair", "method_definition"):
+			s.exportValue(unquoted(key), cmp.Or(item.get("value"), item), item.at())
 		default:
 			s.export("", s.expr(item.first()))
 		}
@@ -195,11 +198,9 @@ func (s *scriptReader) loadedModule(function, arguments *node) (refs.ExprID, boo
 	return s.use(refs.Import, s.module(unquoted(spec)), spec.at()), true
 }
 
-// assignedAtRunTime notes that a module or a class gets members that its text does not show.
+// assignedAtRunTime notes that a class gets members that its text does not show.
 func (s *scriptReader) assignedAtRunTime(target *node) {
 	switch class, isPrototype := strings.CutSuffix(target.text(), ".prototype"); {
-	case target.text() == "exports" || target.text() == "module.exports":
-		s.export("", 0)
 	case target.is("this") && s.owner != "":
 		s.declare("", 0, refs.Decl{Kind: refs.Base})
 	case isPrototype:

@@ -56,6 +56,17 @@ func (s *scriptReader) assignedFunction(n *node) bool {
 	return true
 }
 
+// assignedMember declares what an assignment outside any function puts on a class or a prototype.
+func (s *scriptReader) assignedMember(target *node, v refs.ExprID) {
+	class, onPrototype := strings.CutSuffix(target.get("object").text(), ".prototype")
+	switch name := target.get("property"); {
+	case onPrototype && name != nil && s.symbolNamed(name.text(), name.at()) >= 0:
+		s.inside(class, func() { s.declare(name.text(), name.at(), refs.Decl{Kind: refs.Value, Type: v}) })
+	case capitalised(class):
+		s.inside(class, func() { s.field(name.text(), v) })
+	}
+}
+
 func (s *scriptReader) dotted(path string) refs.ExprID {
 	parts := strings.Split(path, ".")
 	e := s.name(parts[0])

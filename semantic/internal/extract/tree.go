@@ -24,6 +24,9 @@ func Tree(language string, root cst.Node, file File) (table refs.Table) {
 		if s.expr(tree); file.Markup != nil {
 			s.markup(file.Markup)
 		}
+		if s.openExports {
+			s.export("", 0)
+		}
 	case "rust":
 		(&rustReader{collector: c}).items(tree)
 	case "java":
