@@ -118,7 +118,7 @@ func (f *Folder) writeEdit(ctx context.Context, snap *snapshot, p *plan, before 
 	// Writes go first, so that a rename which is cut short leaves two files, not none.
 	for n, step := range p.steps {
 		if step.to.exists() {
-			if err := errors.Join(os.MkdirAll(filepath.Dir(f.path(n)), 0o777), os.Rename(filepath.Join(staged, string(n)), f.path(n))); err != nil {
+			if err := errors.Join(os.MkdirAll(filepath.Dir(f.path(n)), 0o777), moveIn(filepath.Join(staged, string(n)), f.path(n))); err != nil {
 				return err
 			}
 		}

@@ -200,13 +200,13 @@ func (p *placer) placeAll(ctx context.Context, dir name) error {
 		switch {
 		case there == nil && replaces && !p.isUnchanged(n):
 			p.keepOurs(n, "you removed it while another agent's change to it came in")
-			err = os.Rename(from, p.path(n))
+			err = moveIn(from, p.path(n))
 		case there == nil || p.isUnchanged(n) && !there.IsDir():
-			err = os.Rename(from, p.path(n))
+			err = moveIn(from, p.path(n))
 		case there.IsDir() && staged.IsDir():
 			err = p.placeAll(ctx, n)
 		case there.IsDir() && removeEmptyFolders(p.path(n)):
-			err = os.Rename(from, p.path(n))
+			err = moveIn(from, p.path(n))
 		case replaces && there.Mode().IsRegular() && staged.Type().IsRegular():
 			err = p.mergeInto(ctx, n, from)
 		default:
@@ -261,7 +261,7 @@ func (p *placer) mergeInto(ctx context.Context, n name, staged string) error {
 			}
 		}
 		if stampOf(p.path(n)) == seen {
-			return errors.Join(os.Rename(merged, p.path(n)), os.Remove(staged))
+			return errors.Join(moveIn(merged, p.path(n)), os.Remove(staged))
 		}
 	}
 	p.keepOurs(n, "you edited it while another agent's change to it came in")
