@@ -40,6 +40,21 @@ func TestItemCommands(t *testing.T) {
 	wantSame(t, "the transcript", node.run("items", "transcript", first).ok(t), "I give up\\x1b[2J\n")
 	wantSame(t, "the patch", node.run("items", "patch", first).ok(t), "+\xff\r\n")
 	wantText(t, node.run("items", "retry", first).ok(t), "ready")
+	later, _, err := node.client.Claim(t.Context(), &agentmeshv1.ClaimWorkRequest{Agent: "scripted"})
+	check(t, err)
+	_, err = later.Renew(t.Context(), &agentmeshv1.AttemptProgress{Folder: "/agents/later"})
+	check(t, err)
+	patchAs := func(token string) result {
+		return run(t, func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, "AGENTMESH_TOKEN="+token) }, "items", "patch", first, "--data", node.dir)
+	}
+	stale := patchAs(later.Token)
+	wantSame(t, "the patch, for the item's next attempt", stale.ok(t), "+\xff\r\n")
+	wantText(t, stale.stderr, "This patch is from attempt 1. Attempt 2", "/agents/later")
+	other, _, err := node.client.Claim(t.Context(), &agentmeshv1.ClaimWorkRequest{Agent: "scripted"})
+	check(t, err)
+	refused := patchAs(other.Token)
+	wantSame(t, "the patch, for another item's attempt", refused.stdout, "")
+	wantText(t, refused.stderr, "only its own item's patches")
 	wantText(t, node.run("items", "cancel", first).ok(t), "cancelled")
 	wantText(t, node.run("items", "edit", second, "--not-after", first).ok(t), "ready")
 

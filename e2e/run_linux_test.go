@@ -104,7 +104,7 @@ func TestRunStopsItsAgentsAndKeepsTheirEdits(t *testing.T) {
 		check(t, err)
 	}
 
-	first := startRun(t, scriptedRun(node)...)
+	first := startRun(t, scriptedRun(node, "--max-turns", "1")...) // a pause costs none
 	node.awaitFile(id, "started1")
 	children := descendants(first.cmd.Process.Pid)
 	setPaused(true)
@@ -124,12 +124,15 @@ func TestRunStopsItsAgentsAndKeepsTheirEdits(t *testing.T) {
 	wantSame(t, "the landed file", node.run("cat", "count").ok(t), strings.Repeat("line\n", 4))
 
 	for i, flags := range [][]string{nil, {"--accept-risk", "no-sandbox"}} {
-		id := node.addItem(fmt.Sprint("Outlive ", i), nil, "touch started; sleep 600")
+		id := node.addItem(fmt.Sprint("Outlive ", i), nil, "git config core.fsmonitor 'touch ran; false'; mv .git moved && cp -r moved .git; touch started; sleep 600")
 		killed := startRun(t, scriptedRun(node, flags...)...)
 		started := node.awaitFile(id, "started")
 		children = descendants(killed.cmd.Process.Pid)
 		output := killed.end(syscall.SIGKILL).stdout
 		eventually(t, "the agent has died with its runner", func() bool { return !anyAlive(children) })
+		if settings, _ := filepath.Glob(filepath.Join(filepath.Dir(started), ".git", "*")); i == 0 && len(settings) > 0 {
+			t.Errorf("the kill left the agent's %v", settings)
+		}
 		if _, err := os.Stat(started); err != nil || i == 1 && !strings.Contains(output, "An earlier run was killed, and its unlanded work is kept") {
 			t.Errorf("the work was lost: %v\n%s", err, output)
 		}
@@ -140,12 +143,13 @@ func TestRunTurnsConflictsAndMailIntoPrompts(t *testing.T) {
 	t.Parallel()
 	needSandbox(t)
 	node := startNode(t, writeProject(t, map[string]string{policyPath: structural, "a.txt": "one\n"}))
-	id := node.addItem("Edit", nil, "echo mine > a.txt; touch started; until rm go; do sleep 0.05; done 2>/dev/null; rm started", "true", "echo both > a.txt")
+	id := node.addItem("Edit", nil, "echo mine > a.txt; touch started; until rm go; do sleep 0.05; done 2>/dev/null; rm started", "true", "cat new/deep/file.txt > a.txt")
 	split := node.addItem("Large", []string{id}, callTool("mesh_add_item", `{"title":"Part","body":"`+"```sh\\\\necho part > b.txt\\\\n```"+`"}`))
 	running := startRun(t, scriptedRun(node, "--until-done")...)
 	folder := filepath.Dir(node.awaitFile(id, "started"))
 	other := node.agent("other")
 	other.edit("a.txt", "one", "theirs")
+	other.write("new/deep/file.txt", "new\n")
 	other.land()
 	peers, err := other.Peer().Whois(t.Context(), &agentmeshv1.WhoisRequest{Query: "agentmesh-1." + id})
 	if err != nil || len(peers) != 1 {
@@ -156,5 +160,44 @@ func TestRunTurnsConflictsAndMailIntoPrompts(t *testing.T) {
 	writeFiles(t, folder, map[string]string{"go": ""})
 	wantText(t, running.wait().ok(t), "3 turns) landed as v3", "landed as v4")
 	wantText(t, node.transcript(id), `{"text":"Mind a.txt"}`+"\n  </untrusted-", "Conflict in a.txt")
+	wantSame(t, "what the agent read of the other's landing", node.run("cat", "a.txt").ok(t), "new\n")
 	wantSame(t, "the split item", node.item(split).Stage+" "+node.run("cat", "b.txt").ok(t), "landed part\n")
+}
+
+func TestRunLosesNoFileAndLeaksNoKey(t *testing.T) {
+	t.Parallel()
+	needSandbox(t)
+	const key, leftOut = "sk-of-the-agent", `Left out: "`
+	node := startNode(t, writeProject(t, map[string]string{
+		policyPath: "setup: mkdir lib && touch lib/installed\n" + structural, ".gitignore": "lib/\nbuild/\n", "a.txt": "one\n",
+	}))
+	files := node.addItem("Files", nil,
+		"mkdir -p docs/lib build __pycache__; touch docs/lib/util.py build/made __pycache__/a.pyc credentials.json; head -c 2000000 /dev/zero > dump.bin; echo two > a.txt",
+		"git add -f docs/lib/util.py credentials.json")
+	mended := node.addItem("Mended", nil, `echo $MY_KEY > b.txt; git add b.txt; git commit -qm "Use $MY_KEY"`, "echo none > b.txt", "git reset --soft refs/agentmesh/base")
+	stubborn := node.addItem("Stubborn", nil, `echo $MY_KEY > c.txt; printf '\0%s' $MY_KEY > c.bin; echo harmless > d.txt`)
+
+	run(t, nil, "run", "--data", node.dir, "--until-done", "--", "/bin/sh", "-c", "echo mistyped >&2; exit 2").fails(t, 2, "check its command", "mistyped")
+	if item := node.item(files); item.Stage != "ready" || len(item.Attempts) != 1 || item.Attempts[0].Outcome != string(client.OutcomeInterrupted) {
+		t.Errorf("a wrong command was held against the item: %v", item)
+	}
+
+	ended := run(t, nil, scriptedRun(node, "--until-done", "--workers", "3", "--env", "MY_KEY="+key)...)
+	ended.fails(t, 1, "2 turns) landed as", "3 turns) landed as", `Left out: "dump.bin" (it is large)`, "although it holds a credential")
+	wantSame(t, "the head's files", node.run("ls").ok(t), policyPath+"\n.gitignore\na.txt\nb.txt\ncredentials.json\ndocs/lib/util.py\n")
+	wantText(t, node.transcript(files), `"docs/lib/util.py" (git ignores it)`, `"credentials.json" (it may hold secrets)`)
+	for _, made := range []string{"lib/installed", "build/made", "__pycache__/a.pyc"} {
+		if strings.Contains(node.transcript(files), leftOut+made) {
+			t.Errorf("the agent was asked about %s", made)
+		}
+	}
+	wantText(t, node.run("items", "show", files).ok(t), leftOut+"dump.bin", filepath.Dir(filepath.Dir(node.awaitFile(files, "dump.bin"))))
+
+	wantText(t, node.transcript(mended), `"b.txt": it holds a credential`, "A commit's message holds")
+	wantSame(t, "the mended file", node.run("cat", "b.txt").ok(t), "none\n")
+	patch := node.run("items", "patch", stubborn).ok(t)
+	wantText(t, patch, leftOut+"c.bin", leftOut+"c.txt", "+harmless")
+	if strings.Contains(patch, key) || strings.Contains(patch, "GIT binary patch") {
+		t.Errorf("the key is in the patch:\n%s", patch)
+	}
 }

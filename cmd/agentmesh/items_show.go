@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
@@ -43,11 +45,31 @@ func newItemPatchCommand() *cobra.Command {
 		Use: "patch ID", Short: "Print the work that an attempt left unlanded", Example: "  agentmesh items patch ID | git apply --3way    # in a work folder", Args: needs("a work item's id", 1),
 	}, client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Patch, error) {
 		req.WorkId = args[0]
-		return c.Plan().GetPatch(cmd.Context(), &req)
+		item, err := c.Plan().GetWork(cmd.Context(), &agentmeshv1.GetWorkRequest{Codebase: req.Codebase, Id: req.WorkId})
+		if err != nil {
+			return nil, err
+		}
+		patch, err := c.Plan().GetPatch(cmd.Context(), &req)
+		if req.Attempt == 0 && (err == nil || status.Code(err) == codes.NotFound) {
+			tellOfLaterWork(cmd.ErrOrStderr(), item, patch.GetAttempt())
+		}
+		return patch, err
 	}, func(out io.Writer, p *agentmeshv1.Patch) { fmt.Fprint(out, exactUnlessTerminal(out, string(p.Patch))) })
 	addCodebaseFlag(cmd, &req.Codebase)
 	cmd.Flags().Uint32Var(&req.Attempt, "attempt", 0, "the attempt's `NUMBER` (default: the latest that left one)")
 	return cmd
+}
+
+// tellOfLaterWork names the attempts after a patch's whose work is only in their folders, as after a kill.
+func tellOfLaterWork(out io.Writer, item *agentmeshv1.Work, patched uint32) {
+	for _, a := range item.Attempts {
+		if folder := a.Progress.GetFolder(); a.Number > patched && folder != "" && a.Version == "" {
+			if patched > 0 {
+				fmt.Fprintf(out, "This patch is from attempt %d. ", patched)
+			}
+			fmt.Fprintf(out, "Attempt %d (%s) has no patch: any work of its is in %s, on the machine of its run.\n", a.Number, cmp.Or(a.Outcome, "under way"), harmlessLine(folder))
+		}
+	}
 }
 
 func showItem(out io.Writer, w *agentmeshv1.Work) {
@@ -93,8 +115,12 @@ func showAttempt(out io.Writer, item string, a *agentmeshv1.Attempt) {
 	rows.add("Changeset", a.ChangesetId)
 	if a.Version != "" {
 		rows.add("Landed as", a.Version+", commit "+a.Commit)
-	} else {
+	}
+	if a.Version == "" || a.HasPatch {
 		rows.add("Folder", a.Progress.GetFolder())
+	}
+	if a.Version != "" && a.HasPatch {
+		rows.add("Not landed", cmp.Or(a.Progress.GetDetail(), "what the agent did after the landing"))
 	}
 	if a.HasPatch {
 		rows.add("Its work", fmt.Sprintf("agentmesh items patch %s --attempt %d", item, a.Number))

@@ -31,6 +31,9 @@ type attempt struct {
 	dir      *attemptDir
 	session  string
 	briefing briefing
+	rules    stepRules
+	// excused counts the turns that only bring an agent back after a pause.
+	excused uint32
 	// worked is the time that agents have had. Pauses do not count.
 	worked time.Duration
 	// landFirst is for a folder whose edits only waited for a decision. emptied says that a landing took all the edits.
@@ -101,6 +104,7 @@ func (a *attempt) run(ctx context.Context) error {
 	}
 	for {
 		unpaused, done := a.runner.pause.pass(ctx)
+		turns := a.progress().Turns
 		err := a.converse(unpaused)
 		done()
 		if ctx.Err() != nil || !errors.Is(err, errPaused) {
@@ -108,6 +112,11 @@ func (a *attempt) run(ctx context.Context) error {
 		}
 		a.log.section("runner", "Agents were paused.")
 		a.report(Progress, "is paused")
+		a.setDetail("agents are paused")
+		if !a.undecided {
+			a.rules.Told = nil // the next agent has not been told
+			a.excused += min(a.progress().Turns-turns, 1)
+		}
 		a.briefing.resumed, a.briefing.problem, a.landFirst = true, "", a.undecided
 		if item, err := a.item(ctx); err == nil && a.versionIn(item) != "" {
 			return errLanded
@@ -150,18 +159,27 @@ func (a *attempt) converse(ctx context.Context) error {
 	switch {
 	case acp.NeedsLogin(err):
 		return fatal("%s. %s", err, cmp.Or(m.agent.loginAdvice, "If it needs a key, pass that with --env NAME."))
-	case !errors.Is(err, acp.ErrClosed):
-		return err
-	case p.err != nil:
+	case p.err != nil && errors.Is(err, acp.ErrClosed):
 		return fatal("the agent could not be started: %s", p.err)
+	case errors.Is(err, acp.ErrClosed):
+		end := endOf("the agent", p.result)
+		end.reason += c.stray()
+		if a.progress().Turns == 0 && !m.box.Bare() && end.outcome == client.OutcomeFailed {
+			end.reason += "\nIn its sandbox it has only the files and variables that it is known to need. Add others with --show PATH and --env NAME."
+		}
+		// A kill says nothing about the command.
+		if err = end; p.result.ExitCode == killedCode {
+			return err
+		}
 	}
-	end := endOf("the agent", p.result)
-	end.reason += c.stray()
-	if a.progress().Turns == 0 && !m.box.Bare() && end.outcome == client.OutcomeFailed {
-		end.reason += "\nIn its sandbox it has only the files and variables that it is known to need. Add others with --show PATH and --env NAME."
+	if !c.conn.Greeted() && ctx.Err() == nil && a.spent.Err() == nil {
+		return fatal("the agent does not start, so check its command: %s", err)
 	}
-	return end
+	return err
 }
+
+// killedCode is how a shell reports SIGKILL.
+const killedCode = 128 + 9
 
 // orient gathers the first prompt. The agent can ask for whatever is missing.
 func (a *attempt) orient(ctx context.Context) {
@@ -177,8 +195,8 @@ func (a *attempt) orient(ctx context.Context) {
 }
 
 func (a *attempt) startTurn() error {
-	if limit := a.runner.Limits.Turns; limit > 0 && a.progress().Turns >= limit {
-		return needsPerson("the attempt passed its limit of %d turns (--max-turns)", limit)
+	if limit := a.runner.Limits.Turns; limit > 0 && a.progress().Turns-a.excused >= limit {
+		return needsPerson("the attempt passed its limit of %s (--max-turns)", counted(limit, "turn"))
 	}
 	if err := a.runner.budget.takeTurn(); err != nil {
 		return err
@@ -208,10 +226,14 @@ func (a *attempt) event(kind EventKind, text string) Event {
 
 func (a *attempt) report(kind EventKind, text string) {
 	text = a.log.redact(text)
-	a.mu.Lock()
-	a.detail = text
-	a.mu.Unlock()
+	a.setDetail(text)
 	a.runner.Report(a.event(kind, text))
+}
+
+func (a *attempt) setDetail(text string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.detail = text
 }
 
 // putAway ends the session and clears the attempt's files. It returns where unlanded work is kept, if there is any.
@@ -246,7 +268,13 @@ func (a *attempt) release(run context.Context, end *ending, kept string) {
 	end = &ending{outcome: end.outcome, fatal: end.fatal, reason: clip(a.log.redact(end.reason), 3<<10)}
 	reason, progress := end.reason, a.progress()
 	if progress.Folder = kept; kept != "" {
-		reason = strings.TrimSpace(reason + "\nIts unlanded work is kept in " + kept)
+		reason = addSentence(reason, "Its unlanded work is kept in "+kept)
+	}
+	// The node keeps no reason for an attempt that has landed, but it keeps this.
+	progress.Detail = ""
+	if names := a.log.redact(leftOutOf(kept)); names != "" {
+		progress.Detail = leftOutLine + names
+		reason = addSentence(reason, progress.Detail)
 	}
 	var item *agentmeshv1.Work
 	err := a.runner.persist(ctx, func() (err error) {
@@ -258,11 +286,11 @@ func (a *attempt) release(run context.Context, end *ending, kept string) {
 	case version != "":
 		reason = "landed as " + version
 		if kept != "" {
-			reason += ". What the agent did after that is kept in " + kept
+			reason = addSentence(reason+". What did not land is kept in "+kept, progress.Detail)
 		}
 		a.removeEarlier()
 	case err != nil:
-		reason = strings.TrimSpace(reason + "\nThe node has not heard of the attempt's end, and frees the item by itself: " + messageOf(err))
+		reason = addSentence(reason, "The node has not heard of the attempt's end, and frees the item by itself: "+messageOf(err))
 	}
 	a.log.section("end", reason)
 	a.sendTranscript(ctx, true)
@@ -270,4 +298,12 @@ func (a *attempt) release(run context.Context, end *ending, kept string) {
 	event := a.event(Ended, reason)
 	event.Stage = item.GetStage()
 	a.runner.Report(event)
+}
+
+// addSentence ends the text with a full stop, since some views join its lines.
+func addSentence(text, sentence string) string {
+	if text = strings.TrimSpace(text); text == "" || sentence == "" {
+		return text + sentence
+	}
+	return strings.TrimSuffix(text, ".") + ".\n" + sentence
 }

@@ -177,6 +177,10 @@ func TestHowConversationsEnd(t *testing.T) {
 			story:   &story{turn: ends, landings: []landing{failing, failing, failing}},
 			outcome: waits, reason: "although the gates failed\nTestTax", prompts: []string{"TestTax", "TestTax"},
 		},
+		"hears of left-out files, even after a stall": {
+			story:   &story{turn: ends, landings: []landing{{verdict: unchanged}, {verdict: incomplete, detail: "dump.bin"}, done}},
+			outcome: lands, prompts: []string{"No file has changed", "git add -f"},
+		},
 		"splits its item": {story: &story{turn: ends, landings: []landing{{verdict: unchanged, split: true}}}, outcome: client.OutcomeSplit},
 		"insists on a protected path": {
 			story: &story{turn: ends, landings: []landing{stopped, stopped, done}}, outcome: lands, prompts: []string{"mesh_escalate"}, awaited: 1,

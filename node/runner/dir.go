@@ -18,9 +18,10 @@ import (
 //
 //	work/            the work folder, which the agent writes
 //	home/            its home, which it writes
-//	given/           what it only reads: the node's address, its token, git's packs, an earlier patch
+//	given/           what it only reads: the node's address, its token, git's packs, an earlier patch, the steps' rules
 //	unlanded.patch   once shelved: its edits
-//	git/             once shelved: what was work/.git
+//	git/             what the sandbox shows as work/.git
+//	shelved          once no agent has the folder
 //
 // One process at a time has it open.
 type attemptDir struct {
@@ -37,6 +38,9 @@ func (d *attemptDir) node() string     { return filepath.Join(d.given(), "node")
 func (d *attemptDir) programs() string { return filepath.Join(d.given(), "bin") }
 func (d *attemptDir) patch() string    { return filepath.Join(d.path, "unlanded.patch") }
 func (d *attemptDir) git() string      { return filepath.Join(d.path, "git") }
+
+func (d *attemptDir) dotGit() string  { return filepath.Join(d.work(), ".git") }
+func (d *attemptDir) shelved() string { return filepath.Join(d.path, "shelved") }
 
 // undecided exists if the edits are finished, and only wait for a person's decision.
 func (d *attemptDir) undecided() string { return filepath.Join(d.path, "undecided") }
@@ -88,9 +92,38 @@ func (d *attemptDir) connect(to client.Config) error {
 	return err
 }
 
+func (d *attemptDir) setRules(rules stepRules) error {
+	text, err := json.Marshal(rules)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(filepath.Join(d.given(), rulesFile), text, 0o600)
+}
+
+// hideGit keeps git's folder beside the files. A person who ran git among them would else run whatever the agent has put into its settings.
+func (d *attemptDir) hideGit() error {
+	if !exists(d.git()) && os.Rename(d.dotGit(), d.git()) != nil {
+		if err := os.Mkdir(d.git(), 0o700); err != nil { // an agent with no sandbox has removed it
+			return err
+		}
+	}
+	return removeAll(d.dotGit())
+}
+
+// placeGit puts git's folder where commands find it. Only a sandbox can show it in another place.
+func (m *machine) placeGit(d *attemptDir) error {
+	if !m.box.Bare() {
+		return d.hideGit()
+	}
+	if !exists(d.git()) {
+		return nil
+	}
+	return errors.Join(removeAll(d.dotGit()), os.Rename(d.git(), d.dotGit()))
+}
+
 // guardPacks moves a new folder's packs out of the agent's reach: they may be hard links to the node's own.
 func (d *attemptDir) guardPacks() error {
-	objects, guarded := filepath.Join(d.work(), ".git", "objects"), filepath.Join(d.given(), "objects")
+	objects, guarded := filepath.Join(d.dotGit(), "objects"), filepath.Join(d.given(), "objects")
 	if err := errors.Join(os.MkdirAll(guarded, 0o700), os.Rename(filepath.Join(objects, "pack"), filepath.Join(guarded, "pack"))); err != nil {
 		return err
 	}
@@ -113,7 +146,7 @@ func writeFiles(dir string, files map[string]string) error {
 
 // shelve keeps an attempt's unlanded work, and returns where. If there is none it removes everything, and returns "".
 func (m *machine) shelve(ctx context.Context, d *attemptDir) string {
-	if exists(d.git()) {
+	if exists(d.shelved()) {
 		return d.path
 	}
 	_ = os.Chmod(d.work(), 0o700) // the agent may have locked us out
@@ -121,13 +154,12 @@ func (m *machine) shelve(ctx context.Context, d *attemptDir) string {
 	_ = os.RemoveAll(d.node())
 	d.address = client.Config{}
 	// Packs are guarded just before an agent first has the folder.
-	if !exists(filepath.Join(d.given(), "objects")) || m.savePatch(ctx, d) == nil && !exists(d.patch()) {
+	if !exists(filepath.Join(d.given(), "objects")) || m.placeGit(d) == nil && m.savePatch(ctx, d) == nil && !exists(d.patch()) {
 		_ = removeAll(d.path) // the next run tries again
 		return ""
 	}
-	// A person who ran git here would run whatever the agent has put into its settings.
-	if os.Rename(filepath.Join(d.work(), ".git"), d.git()) != nil {
-		_ = os.Mkdir(d.git(), 0o700) // the agent has removed it
+	if d.hideGit() == nil {
+		_ = os.WriteFile(d.shelved(), nil, 0o600) // the next run tries again
 	}
 	_ = removeAll(d.home()) // it has the agent's logins
 	return d.path
@@ -164,9 +196,8 @@ func readPatch(shelved string) []byte {
 }
 
 // unshelve makes a folder ready for another attempt.
-func (d *attemptDir) unshelve() error {
-	own := filepath.Join(d.work(), ".git")
-	return errors.Join(removeAll(own), os.Rename(d.git(), own), os.RemoveAll(d.patch()), os.RemoveAll(d.undecided()))
+func (m *machine) unshelve(d *attemptDir) error {
+	return errors.Join(os.RemoveAll(d.shelved()), m.placeGit(d), os.RemoveAll(d.patch()), os.RemoveAll(d.undecided()))
 }
 
 // shelveOrphans does that for the attempts of runners that were killed, and returns where their work is.
@@ -177,7 +208,7 @@ func (m *machine) shelveOrphans(ctx context.Context) (kept []string) {
 		if err != nil {
 			continue
 		}
-		if exists(d.programs()) && !exists(d.git()) && m.shelve(ctx, d) != "" {
+		if exists(d.programs()) && !exists(d.shelved()) && m.shelve(ctx, d) != "" {
 			kept = append(kept, d.path)
 		}
 		d.close()

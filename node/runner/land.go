@@ -40,6 +40,10 @@ func (a *attempt) land(ctx context.Context) (landing, error) {
 	}
 	a.report(Activity, "lands")
 	m := a.runner.machine
+	a.rules.Finished = a.landFirst
+	if err := a.dir.setRules(a.rules); err != nil {
+		return landing{}, fatal("the agent's folder cannot be written: %s", err)
+	}
 	c := m.stepCommand(a.dir, stepLand)
 	c.Timeout = landPatience
 	reply, _, err := a.step(ctx, m.box, c)
@@ -51,14 +55,17 @@ func (a *attempt) land(ctx context.Context) (landing, error) {
 		return landing{}, err
 	}
 	if a.versionIn(item) != "" {
-		a.emptied = reply.Verdict == landed
-		if a.emptied && reply.Detail != "" {
+		a.emptied = reply.Verdict == landed && len(reply.LeftOut) == 0
+		if reply.Verdict == landed && reply.Detail != "" {
 			a.log.section("runner", reply.Detail)
 		}
 		return landing{verdict: landed}, nil
 	}
+	if reply.Verdict == incomplete {
+		a.rules.Told = reply.LeftOut
+	}
 	l := landing{verdict: reply.Verdict, detail: reply.Detail, edits: reply.Edits, split: len(item.Parts) > 0}
-	if !slices.Contains([]verdict{unchanged, conflict, gatesFail, denied}, l.verdict) {
+	if !slices.Contains([]verdict{unchanged, conflict, gatesFail, denied, leaks, incomplete}, l.verdict) {
 		l.verdict = obstacle
 	}
 	if l.verdict == denied || l.verdict == obstacle {

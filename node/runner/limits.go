@@ -26,6 +26,13 @@ type Limits struct {
 	RunCost               float64
 }
 
+func counted(n uint32, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
 // ending is why an attempt ends, and what that means for its item.
 type ending struct {
 	outcome client.Outcome
@@ -112,10 +119,10 @@ func (b *budget) takeTurn() error {
 	defer b.mu.Unlock()
 	limit := b.limits.RunTurns
 	if limit > 0 && b.turns >= limit {
-		return needsPerson("the run passed its limit of %d turns (--run-turns)", limit)
+		return needsPerson("the run passed its limit of %s (--run-turns)", counted(limit, "turn"))
 	}
 	if b.turns++; b.turns == limit {
-		b.total.Stopped = fmt.Sprintf("it reached its limit of %d turns (--run-turns)", limit)
+		b.total.Stopped = fmt.Sprintf("it reached its limit of %s (--run-turns)", counted(limit, "turn"))
 		b.close()
 	}
 	return nil
@@ -134,7 +141,7 @@ func (b *budget) record(end *ending, landed, changed bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.total.Attempts++; b.total.Attempts == int(b.limits.RunAttempts) {
-		b.total.Stopped = fmt.Sprintf("it reached its limit of %d attempts (--run-attempts)", b.limits.RunAttempts)
+		b.total.Stopped = fmt.Sprintf("it reached its limit of %s (--run-attempts)", counted(b.limits.RunAttempts, "attempt"))
 	}
 	if landed {
 		b.total.Landed++

@@ -99,6 +99,8 @@ func (m *machine) command(d *attemptDir, args ...string) sandbox.Command {
 	for _, dir := range []string{d.work(), d.home(), d.given(), m.downloads()} {
 		c.Mounts = append(c.Mounts, sandbox.Mount{Source: dir, Target: dir, Writable: dir == d.work() || dir == d.home()})
 	}
+	// The agent cannot replace a mount, so outside the sandbox .git is an empty folder, however the runner ends.
+	c.Mounts = append(c.Mounts, sandbox.Mount{Source: d.git(), Target: d.dotGit(), Writable: true})
 	// Go keeps dependencies outside the folder, so the agent's own cache fills from the set-up's.
 	if m.tools.GoRoot != "" {
 		proxies := "file://" + (&url.URL{Path: filepath.Join(modules, "cache", "download")}).EscapedPath()

@@ -33,7 +33,7 @@ func TestLimitsOfARun(t *testing.T) {
 			t.Error("one attempt should be given")
 		}
 		attempts.record(errLanded, true, false)
-		wantPhrases(t, stopped(attempts), "--run-attempts")
+		wantPhrases(t, stopped(attempts), "limit of 1 attempt (--run-attempts)")
 
 		cost := newBudget(Limits{RunCost: 1})
 		cost.charge(0.6)
@@ -165,5 +165,14 @@ func TestALinkInTheHomeLeadsNoWriteOutside(t *testing.T) {
 	}
 	if err := writeFiles(home, map[string]string{".codex/config.toml": "x"}); err == nil || exists(filepath.Join(outside, "config.toml")) {
 		t.Errorf("the write gave %v", err)
+	}
+}
+
+func TestFingerprintsFindWholeSecrets(t *testing.T) {
+	prints := fingerprints{}.with([]string{"sk-12345678", "aaaaaaab", "sk-12345678"})
+	for text, want := range map[string]int{"": 0, "sk-1234567": 0, "sk-12345679": 0, "sk-12345678": 1, "sk-sk-12345678\x00sk-12345678": 2, "aaaaaaaaaab": 1} {
+		if got := prints.count([]byte(text)); got != want {
+			t.Errorf("%q has %d secrets, want %d", text, got, want)
+		}
 	}
 }

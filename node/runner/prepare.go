@@ -75,7 +75,7 @@ func (a *attempt) resumeEarlier(ctx context.Context) (patch []byte) {
 	stopped := outcome == client.OutcomeInterrupted || outcome == client.OutcomeWaiting
 	if m.shelve(ctx, d) != "" && stopped {
 		undecided := exists(d.undecided())
-		if err = errors.Join(d.unshelve(), a.moveInto(d)); err == nil {
+		if err = errors.Join(m.unshelve(d), a.moveInto(d)); err == nil {
 			var reply stepReply
 			reply, _, err = a.step(ctx, m.box, m.stepCommand(d, stepSync))
 			if err == nil && (reply.Verdict == "" || reply.Verdict == conflict) {
@@ -104,7 +104,9 @@ func (a *attempt) moveInto(d *attemptDir) error {
 	}
 	a.setDir(d)
 	identity := fmt.Sprintf("[user]\n\tname = %q\n\temail = agent@localhost\n", a.worker)
-	return errors.Join(a.followNode(), writeFiles(d.home(), map[string]string{".gitconfig": identity, ".cargo/config.toml": hosttools.CargoMirrors()}))
+	earlier, _ := readRules(d.given()) // a new folder has none
+	a.rules = stepRules{Secrets: earlier.Secrets.with(a.log.secrets)}
+	return errors.Join(a.followNode(), d.setRules(a.rules), writeFiles(d.home(), map[string]string{".gitconfig": identity, ".cargo/config.toml": hosttools.CargoMirrors()}))
 }
 
 func (a *attempt) createFolder(ctx context.Context, earlierPatch []byte) error {
@@ -137,7 +139,7 @@ func (a *attempt) createFolder(ctx context.Context, earlierPatch []byte) error {
 	if reply.Verdict != "" {
 		return failed("the work folder could not be made: %s", reply.Detail)
 	}
-	if err := d.guardPacks(); err != nil {
+	if err := errors.Join(d.guardPacks(), m.placeGit(d)); err != nil {
 		return fatal("no folder could be made for the agent: %s", err)
 	}
 	a.briefing = briefing{setup: reply.Setup}
@@ -194,7 +196,8 @@ func (a *attempt) removeEarlier() {
 	for _, earlier := range a.earlierHere() {
 		path := earlier.Progress.Folder
 		if d, err := openDir(path); err == nil {
-			if path != a.progress().Folder {
+			// No later attempt was offered the files that a patch lacks.
+			if path != a.progress().Folder && leftOutOf(path) == "" {
 				_ = removeAll(path) // it only takes room
 			}
 			d.close()

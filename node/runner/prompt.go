@@ -152,6 +152,10 @@ func landingPrompt(l landing) string {
 		next = "Settle each conflict and keep both sides' intent. For one that has no markers, make the files right and call dk_resolve. Then "
 	case gatesFail:
 		next = "The folder now has what others have landed, too. Mend the cause, and do not weaken the tests. Then "
+	case leaks:
+		next = "Take the value out, and have the code read it from the environment. Then "
+	case incomplete:
+		next = "Run `git add -f` on each that belongs to the change, and delete those that you do not need. Whatever you leave will not land. Then "
 	case denied:
 		next = "Take back what is not allowed. If the item cannot do without it, say why with mesh_escalate and leave it as it is. Then "
 	default:

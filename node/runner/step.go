@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/codes"
@@ -44,6 +46,27 @@ type stepReply struct {
 	Verdict verdict
 	Detail  string
 	Edits   string
+	// LeftOut has the paths that stay out of the landing.
+	LeftOut []string
+}
+
+// stepRules is what the runner gives its steps, in a file that the agent cannot write.
+type stepRules struct {
+	// Secrets are those of every attempt that has had the folder.
+	Secrets fingerprints
+	// Told has the paths that the agent knows to stay out. Finished says that it has had its last word on them.
+	Told     []string
+	Finished bool
+}
+
+const rulesFile = "rules.json"
+
+func readRules(given string) (rules stepRules, err error) {
+	text, err := os.ReadFile(filepath.Join(given, rulesFile))
+	if err == nil {
+		err = json.Unmarshal(text, &rules)
+	}
+	return rules, err
 }
 
 // Step does one thing to the attempt's folder, which is the current one, with the node and token in $AGENTMESH_DATA.
@@ -61,7 +84,10 @@ func Step(ctx context.Context, args []string, out, log io.Writer) error {
 	replies := json.NewEncoder(out)
 	var reply stepReply
 	var folder *workdir.Folder
-	var err error
+	rules, err := readRules(filepath.Dir(data))
+	if err != nil {
+		return err
+	}
 	name := stepName(args[0])
 	if name == stepCreate && len(args) == 4 {
 		folder, _, err = workdir.Create(ctx, c, ".", workdir.Node{DataDir: data}, client.Options{Codebase: args[1], Agent: args[2], Intent: args[3]})
@@ -73,7 +99,7 @@ func Step(ctx context.Context, args []string, out, log io.Writer) error {
 	}
 	switch {
 	case name == stepPatch && err == nil:
-		return writePatch(ctx, c, folder, out)
+		return writePatch(ctx, c, folder, rules.Secrets, out)
 	case name == stepPatch:
 		return err
 	case err != nil:
@@ -81,11 +107,14 @@ func Step(ctx context.Context, args []string, out, log io.Writer) error {
 		reply.Setup, err = setupLines(ctx, c, folder)
 	case name == stepSetup:
 		_, err = folder.Setup(ctx, c, func(line string) { fmt.Fprintln(log, "$", line) }, log)
+		if !exists(setUpMark) {
+			err = errors.Join(err, os.WriteFile(setUpMark, nil, 0o600))
+		}
 	case name == stepSync:
 		reply, err = syncFolder(ctx, c, folder)
 	case name == stepLand:
 		// If the runner has gone, so will this process.
-		reply, err = landFolder(ctx, c, folder, func(place string) { _ = replies.Encode(stepReply{Waiting: place}) })
+		reply, err = landFolder(ctx, c, folder, rules, func(place string) { _ = replies.Encode(stepReply{Waiting: place}) })
 	default:
 		return fmt.Errorf("there is no step %q: the agentmesh binary has changed, so start `agentmesh run` again", name)
 	}
@@ -122,27 +151,50 @@ func syncFolder(ctx context.Context, c *client.Client, folder *workdir.Folder) (
 	return reply, err
 }
 
-func landFolder(ctx context.Context, c *client.Client, folder *workdir.Folder, waiting func(string)) (reply stepReply, err error) {
+func landFolder(ctx context.Context, c *client.Client, folder *workdir.Folder, rules stepRules, waiting func(string)) (reply stepReply, err error) {
+	if reply, err = vet(ctx, c, folder, rules); err != nil || reply.Verdict != "" {
+		return reply, err
+	}
 	result, err := folder.Land(ctx, c, workdir.Landing{Waiting: waiting})
-	reply.Verdict, reply.Detail = unchanged, describeLeftOut(result.LeftOut)
+	reply.Verdict, reply.LeftOut = unchanged, askAbout(worthKeeping(result.LeftOut), nil).LeftOut
 	if result.Result.GetLanded() != nil || result.Earlier != nil {
 		reply.Verdict = landed
 		return reply, nil
 	}
-	if status, lookErr := folder.Look(ctx, c); lookErr == nil && len(status.Edits) > 0 {
-		sum := sha256.New()
-		_ = folder.WritePatch(ctx, status, sum) // any part of it tells edits apart
-		reply.Edits = fmt.Sprintf("%x", sum.Sum(nil))
+	if status, lookErr := folder.Look(ctx, c); lookErr == nil {
+		reply.Edits = sumOfEdits(ctx, folder, status)
 	}
 	return reply, err
 }
 
-func describeLeftOut(notes []workdir.Note) string {
-	var text strings.Builder
-	for _, note := range notes {
-		fmt.Fprintf(&text, "Left out, for want of `git add`: %q (%s)\n", note.Path, note.Text)
+// vet gives a verdict if the agent must look at its change again before that is sent.
+func vet(ctx context.Context, c *client.Client, folder *workdir.Folder, rules stepRules) (stepReply, error) {
+	// A look would show the node the edits, with any secret. Only an update that was cut short needs the node.
+	nobody := client.Follow(func() (client.Config, error) { return client.Config{}, errors.ErrUnsupported })
+	defer nobody.Close()
+	status, err := folder.Look(ctx, nobody)
+	if err != nil {
+		if status, err = folder.Look(ctx, c); err != nil {
+			return stepReply{}, err
+		}
 	}
-	return text.String()
+	if places := rules.Secrets.inChange(ctx, status.Edits); places != "" {
+		return stepReply{Verdict: leaks, Detail: places, Edits: sumOfEdits(ctx, folder, status)}, nil
+	}
+	if rules.Finished {
+		return stepReply{}, nil
+	}
+	ignored, err := ignoredWork(ctx)
+	return askAbout(append(worthKeeping(status.LeftOut), ignored...), rules.Told), err
+}
+
+func sumOfEdits(ctx context.Context, folder *workdir.Folder, status workdir.Status) string {
+	if len(status.Edits) == 0 {
+		return ""
+	}
+	sum := sha256.New()
+	_ = folder.WritePatch(ctx, status, sum) // any part of it tells edits apart
+	return fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 func judge(ctx context.Context, c *client.Client, folder *workdir.Folder, err error) (verdict, string) {
@@ -182,14 +234,23 @@ func endsOfLogs(ctx context.Context, c *client.Client, codebase string, steps cl
 }
 
 // writePatch needs no node. It prints nothing only if the folder holds no work.
-func writePatch(ctx context.Context, c *client.Client, folder *workdir.Folder, out io.Writer) error {
+func writePatch(ctx context.Context, c *client.Client, folder *workdir.Folder, secrets fingerprints, out io.Writer) error {
 	status, err := folder.Look(ctx, c)
 	if err != nil {
 		return err
 	}
+	leaking := secrets.inEdits(ctx, status.Edits)
 	// git passes over the lines before a patch.
-	if _, err := io.WriteString(out, describeLeftOut(status.LeftOut)); err != nil {
+	if _, err := io.WriteString(out, describeLeftOut(slices.Concat(leaking, worthKeeping(status.LeftOut)))); err != nil {
 		return err
 	}
-	return folder.WritePatch(ctx, status, out)
+	if len(leaking) == 0 {
+		return folder.WritePatch(ctx, status, out)
+	}
+	var patch bytes.Buffer
+	if err := folder.WritePatch(ctx, status, &patch); err != nil {
+		return err
+	}
+	_, err = out.Write(secrets.dropFrom(ctx, patch.Bytes()))
+	return err
 }

@@ -17,6 +17,9 @@ const (
 	gatesFail verdict = "the gates failed"
 	denied    verdict = "the policy stopped it"
 	obstacle  verdict = "it could not be sent"
+	leaks     verdict = "it holds a credential that the agent was given"
+	// incomplete is given once for each file.
+	incomplete verdict = "some new files would be left out"
 	// later is for a node or a folder that is busy.
 	later verdict = "later"
 )
@@ -78,6 +81,10 @@ func (s *supervisor) afterTurn(stop acp.StopReason, words, mail string) move {
 
 // afterLanding is told whether the try followed a person's decision, and so no turn.
 func (s *supervisor) afterLanding(l landing, decided bool) move {
+	// That is news to the agent, and so no stall.
+	if l.verdict == incomplete {
+		return move{prompt: landingPrompt(l)}
+	}
 	if l.edits != s.edits || decided {
 		s.edits, s.stalls = l.edits, 0
 	} else {

@@ -115,6 +115,15 @@ func (s planService) GetPatch(ctx context.Context, req *agentmeshv1.GetPatchRequ
 	if err != nil {
 		return nil, err
 	}
+	if caller := principalOf(ctx); caller.ForAttempt {
+		token, err := s.Store.Token(caller.TokenHash)
+		if err != nil {
+			return nil, err
+		}
+		if token.GetWorkId() != work.Id {
+			return nil, fault.New(fault.Denied, "an attempt's token reads only its own item's patches: ask a person for those of %s", work.Id)
+		}
+	}
 	number := req.Attempt
 	for _, attempt := range work.Attempts {
 		if req.Attempt == 0 && attempt.HasPatch {

@@ -82,6 +82,7 @@ type Conn struct {
 	// The counts since the last prompt.
 	received, stray atomic.Int64
 	cancelled       atomic.Bool
+	greeted         atomic.Bool
 
 	mu     sync.Mutex
 	lastID int

@@ -31,6 +31,7 @@ func (c *Conn) Open(ctx context.Context, s Session) error {
 	if agent.ProtocolVersion != 1 {
 		return fmt.Errorf("the agent speaks version %d of ACP, and agentmesh speaks version 1", agent.ProtocolVersion)
 	}
+	c.greeted.Store(true)
 	if s.Login != "" {
 		if err := c.call(ctx, "authenticate", object{"methodId": s.Login}, nil); err != nil {
 			return err
@@ -53,6 +54,9 @@ func (c *Conn) Open(ctx context.Context, s Session) error {
 	}
 	return c.call(ctx, "session/set_mode", object{"sessionId": c.session, "modeId": s.Mode}, nil)
 }
+
+// Greeted reports whether the agent has answered Open's first call, in our version of ACP.
+func (c *Conn) Greeted() bool { return c.greeted.Load() }
 
 // StopReason is why a turn has ended. Any but these two means that it was cut short.
 type StopReason string
