@@ -14,6 +14,7 @@ const (
 	namedFileWeight = 0.3
 	nameWeight      = 2
 	placeWeight     = 1
+	failedWeight    = 2 // more than a caller's frame and words can add up to; it is not passed on to callees
 	quoteWeight     = 1
 )
 
@@ -34,6 +35,7 @@ type candidate struct {
 	fileWords  float32
 	named      float32
 	placed     float32
+	failed     float32 // it is a bare trace's innermost frame in the codebase
 	quotedRuns float32
 	linked     float32 // what has reached it through the graph
 }
@@ -61,7 +63,7 @@ func (ix *Index) locate(g *graph.Graph, t task, content Content, limit int) []hi
 		namedFiles: make(map[string]float32), candidates: make(map[symbolAt]*candidate),
 	}
 	l.scores = ix.scoreWords(l.question)
-	l.notePlaces(t.places)
+	l.notePlaces(t.places, t.isBareTrace())
 	l.noteWords(max(limit, wordMatches))
 	l.noteMentions(t)
 	l.noteQuotes(t, content)
@@ -136,7 +138,7 @@ func (c *candidate) pointedAt() float32 {
 func (l *locator) best(limit int) []*candidate {
 	all := make([]*candidate, 0, len(l.candidates))
 	for _, c := range l.candidates {
-		c.score = c.prior * (c.words + fileWordsWeight*c.fileWords + namedFileWeight*l.namedFiles[c.path] + c.pointedAt() + c.linked)
+		c.score = c.prior * (c.words + fileWordsWeight*c.fileWords + namedFileWeight*l.namedFiles[c.path] + c.pointedAt() + failedWeight*c.failed + c.linked)
 		if c.score > 0 {
 			all = append(all, c)
 		}

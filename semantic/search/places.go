@@ -17,6 +17,7 @@ type place struct {
 	names string // the text in which its function may be named
 	// outermostFirst is for a frame of a trace that ends with the call that failed, as Python's does.
 	outermostFirst bool
+	inTrace        bool
 }
 
 // maxLinePlaces bounds the work for a line that is a list of files.
@@ -70,7 +71,8 @@ func isFrame(line string, places []place) bool {
 const frameDecay = 0.25
 
 // notePlaces credits the files that a task names, and the symbols that its frames and line numbers point at.
-func (l *locator) notePlaces(places []place) {
+// The call that failed leads only in a bare trace: where a report says more, the fault is often in what it names.
+func (l *locator) notePlaces(places []place, bareTrace bool) {
 	if len(places) == 0 {
 		return
 	}
@@ -79,9 +81,10 @@ func (l *locator) notePlaces(places []place) {
 		slices.Reverse(places)
 	}
 	byBase := l.filesByBase(places)
-	depth := 0
+	depth, failedFound := 0, false
 	for _, p := range places {
 		files := filesAt(p.path, byBase[path.Base(p.path)])
+		innermost := bareTrace && p.inTrace && !failedFound
 		for _, file := range files {
 			symbol, ok := p.symbolIn(l.symbolsOf(file))
 			if !ok && p.line > 0 && p.outermostFirst {
@@ -97,6 +100,9 @@ func (l *locator) notePlaces(places []place) {
 			if c := l.candidate(file, symbol); c != nil && c.placed == 0 {
 				c.placed = share / (1 + frameDecay*float32(depth))
 				depth++
+				if innermost {
+					c.failed, failedFound = share, true
+				}
 			}
 		}
 	}

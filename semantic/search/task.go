@@ -65,8 +65,12 @@ func readTask(text string) task {
 		}
 		places := placesIn(line.text, previous.text)
 		indented := raw[0] == ' ' || raw[0] == '\t'
+		frame := isFrame(line.text, places)
+		for i := range places {
+			places[i].inTrace = frame
+		}
 		switch {
-		case isFrame(line.text, places), previous.role == traceLine && (indented || line.text[0] == '-'):
+		case frame, previous.role == traceLine && (indented || line.text[0] == '-'):
 			line.role = traceLine
 		case fenced || indented || strings.HasPrefix(line.text, ">>>"):
 			line.role = codeLine
@@ -82,20 +86,31 @@ func readTask(text string) task {
 
 // isQuestion reports whether the text is too little to be read as a task.
 func (t task) isQuestion() bool {
-	count := 0
+	for _, p := range t.places {
+		if p.line > 0 {
+			return false
+		}
+	}
+	return t.countWords(func(taskLine) bool { return true }) <= maxQuestionWords
+}
+
+// isBareTrace reports whether the text says little besides its frames and error messages.
+func (t task) isBareTrace() bool {
+	return t.countWords(func(line taskLine) bool { return line.role != traceLine && !errorLine.MatchString(line.text) }) <= maxQuestionWords
+}
+
+func (t task) countWords(in func(taskLine) bool) (count int) {
 	for _, line := range t.lines {
+		if !in(line) {
+			continue
+		}
 		for word := range words(line.text) {
 			if !isStopWord(word) {
 				count++
 			}
 		}
 	}
-	for _, p := range t.places {
-		if p.line > 0 {
-			return false
-		}
-	}
-	return count <= maxQuestionWords
+	return count
 }
 
 func (t task) title() string {

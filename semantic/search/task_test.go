@@ -102,6 +102,30 @@ func TestTheCallThatFailedComesFirst(t *testing.T) {
 	wantBefore(t, tr.search("  at zz (a/m.js:5:1)\n  at aa (a/m.js:2:1)\n", 5), "a/m.js::zz", "a/m.js::aa")
 }
 
+func TestTheCallThatFailedBeatsCallersWithMoreOfTheWords(t *testing.T) {
+	tr := newTree(t, map[string]string{
+		"p/loop.py": `def run(job):
+    """Raise a TypeError for str instances, as only int is supported."""
+    return step(job)
+
+def step(job):
+    """Choose between the supported str or int instances, or raise a TypeError."""
+    return job.stop(job)
+`,
+		"p/stop.py": "class Limit:\n    def __call__(self, job):\n        return job.n >= self.most\n",
+	})
+	got := tr.search(`Traceback (most recent call last):
+  File "/v/p/loop.py", line 30, in run
+  File "/v/p/loop.py", line 70, in step
+  File "/v/p/stop.py", line 91, in __call__
+  File "/usr/lib/numbers.py", line 5, in compare
+TypeError: '>=' not supported between instances of 'int' and 'str'
+`, 5)
+	if len(got) == 0 || got[0] != "p/stop.py::Limit.__call__" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestATaskReachesWhatItsNamesLeadTo(t *testing.T) {
 	tr := newTree(t, depot)
 	wantBefore(t, tr.search("restock_all() hangs\n"+story, 10), "depot/stock.py::_plan", "depot/stock.py::idle")
