@@ -132,7 +132,10 @@ func (d *loopDrive) fill() {
 	}
 }
 
-func (d *loopDrive) free() { check(d.t, os.Remove(d.filler())) }
+func (d *loopDrive) free() {
+	check(d.t, os.Remove(d.filler()))
+	syncAll(d.t, d.dir)
+}
 
 func (d *loopDrive) remove() {
 	if d.device != 0 {

@@ -2,12 +2,14 @@ package e2e
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -115,6 +117,15 @@ var repairs = map[string]func(file string, sound []byte) error{
 
 func putBack(file string, sound []byte) error { return os.WriteFile(file, sound, 0o600) }
 
+// syncAll passes over a file that is gone.
+func syncAll(t testing.TB, names ...string) {
+	for _, name := range names {
+		if file, err := os.Open(name); err == nil {
+			check(t, errors.Join(file.Sync(), file.Close()))
+		}
+	}
+}
+
 func damageFaults() map[string]func(*nemesis) {
 	kinds := map[string]func(*nemesis){}
 	for store := range storeFiles {
@@ -154,6 +165,7 @@ func (n *nemesis) harm(store string, cut bool) {
 		}
 		n.load.note("starts refused until a named file was repaired")
 		check(n.t, repair(file, sound))
+		syncAll(n.t, file, filepath.Dir(file)) // or a power cut would undo it
 		n.start(p)
 	}
 	n.settle()
