@@ -53,8 +53,9 @@ type Node struct {
 	// snapshotDamaged is set when the newest snapshot could not be sent, until there is a newer one.
 	snapshotDamaged atomic.Bool
 	// unmended is why the last try at mending the machine failed.
-	unmended atomic.Pointer[error]
-	mends    atomic.Uint64
+	unmended     atomic.Pointer[error]
+	mends        atomic.Uint64
+	stalledUntil atomic.Pointer[time.Time]
 	// erasing counts the calls of EraseLog.
 	erasing atomic.Int32
 

@@ -155,3 +155,18 @@ func TestFullDisksRefuseWritesUntilThereIsRoom(t *testing.T) {
 	})
 	c.awaitAgreement(2)
 }
+
+func TestALeaderThatWaitsForRoomIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, nil)
+	full, other := c.leader(), c.followers()[0]
+	setBroken := func(err error) {
+		full.ledger.mu.Lock()
+		defer full.ledger.mu.Unlock()
+		full.ledger.broken = err
+	}
+	setBroken(ErrDiskFull)
+	other.propose(t, []byte("while it waits"))
+	setBroken(nil)
+	c.awaitAgreement(1)
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -60,7 +61,16 @@ func (n *Node) awaitRoom() bool {
 	if n.config.MakeRoom != nil {
 		n.config.MakeRoom()
 	}
-	return n.running.Load() && pause(n.ctx, 5*retryPause, nil)
+	const wait = 5 * retryPause
+	n.stalledUntil.Store(new(time.Now().Add(2 * wait)))
+	return n.running.Load() && pause(n.ctx, wait, nil)
+}
+
+// stalled is true of a leader that waits for room, and so can neither commit nor hand over. It must
+// fall silent, since its heartbeats come from other goroutines and would keep the voters from replacing it.
+func (n *Node) stalled() bool {
+	until := n.stalledUntil.Load()
+	return until != nil && time.Now().Before(*until) && n.running.Load() && len(n.voters()) > 1
 }
 
 // checkSpace refuses an entry that this node, or a majority of the voters, has no room for.

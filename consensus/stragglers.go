@@ -30,6 +30,9 @@ func (t *transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req
 }
 
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if t.node.stalled() {
+		return ErrDiskFull
+	}
 	err := t.NetworkTransport.AppendEntries(id, to, req, resp)
 	end := req.PrevLogEntry + uint64(len(req.Entries))
 	if heartbeat := end == 0; !heartbeat && (err != nil || resp.Success && end >= req.LeaderCommitIndex) {
