@@ -115,7 +115,7 @@ func withoutHoles(path string) (content []byte) {
 	for {
 		n, err := io.ReadFull(file, piece)
 		content = append(content, piece[:n]...)
-		if err != nil || bytes.Equal(piece, zeros) && filepath.Ext(path) != ".vlog" || len(content) > 100<<20 {
+		if err != nil || bytes.Equal(piece, zeros) {
 			return content
 		}
 	}

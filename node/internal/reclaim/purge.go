@@ -41,7 +41,7 @@ func (s *Service) Purge(ctx context.Context, request Request) (purged Purged, er
 	if err := s.requireVersion(); err != nil {
 		return purged, err
 	}
-	if err := s.Raft.CatchUp(ctx); err != nil {
+	if err := s.awaitLeader(ctx); err != nil {
 		return purged, fault.New(fault.Unavailable, "nothing was purged: %v. Start a majority of the voters, and purge again", err)
 	}
 	find := s.Store.FindCodebase
@@ -70,6 +70,12 @@ func (s *Service) Purge(ctx context.Context, request Request) (purged Purged, er
 	}
 	purged.Nodes, err = s.eraseEverywhere(ctx, false)
 	return purged, err
+}
+
+// awaitLeader catches up, and waits out an election for that.
+func (s *Service) awaitLeader(ctx context.Context) error {
+	_, err := s.Raft.CallLeader(ctx, methodPurges, []byte("{}"))
+	return err
 }
 
 func (r Request) record() (*record.Purge, error) {

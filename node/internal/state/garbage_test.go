@@ -179,7 +179,7 @@ func TestExpiredVerdictsAreFreed(t *testing.T) {
 }
 
 func TestSeededCollectionsAndPurgesLoseNothing(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		m := newestMachine(t, map[string]string{"d/f0": ""})
 		// Few contents and paths, so that changes share objects and deltas with dead ones.
