@@ -22,7 +22,8 @@ func (o Overseer) GrantedVersion(a Attempt, push policy.Push) (uint64, error) {
 // AllowPush decides on a push of the attempt's version, and returns the grants
 // that it would spend. A stop is escalated.
 func (o Overseer) AllowPush(ctx context.Context, a Attempt, push policy.Push) ([]string, error) {
-	a.Changes = nil
+	// A push changes no file, so no path has to be followed through a tree. An operator's comes with none.
+	a.Changes, a.Rules.tree = nil, o.Store.EmptyTree(a.Codebase)
 	c, err := o.gather(a)
 	if err != nil {
 		return nil, err
