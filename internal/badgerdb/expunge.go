@@ -53,7 +53,10 @@ func (db *DB) Flatten() error {
 // Expunge takes what has been deleted or replaced so far out of the tables and write-ahead logs.
 func (db *DB) Expunge(ctx context.Context) error {
 	const rounds = 10
-	upTo := db.MaxVersion()
+	// MaxVersion would race with writes.
+	now := db.NewTransaction(false)
+	upTo := now.ReadTs()
+	now.Discard()
 	for round := range rounds {
 		if err := errors.Join(ctx.Err(), db.Flush(), db.Flatten()); err != nil || !db.holdsStale(upTo) {
 			return err
