@@ -30,7 +30,11 @@ func (s *Server) interceptUnary(ctx context.Context, request any, info *grpc.Una
 	if err := s.charge(s.callersOf(authorised, request)); err != nil {
 		return nil, err
 	}
-	return handler(authorised, request)
+	err = s.despitePurges(func() (err error) {
+		reply, err = handler(authorised, request)
+		return err
+	})
+	return reply, err
 }
 
 func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
@@ -47,7 +51,7 @@ func (s *Server) interceptStream(service any, stream grpc.ServerStream, info *gr
 	defer end(nil)
 	defer context.AfterFunc(s.stopping, func() { end(nil) })()
 	guarded := &guardedStream{ServerStream: stream, ctx: ctx, end: end, server: s, method: info.FullMethod}
-	return guarded.outcome(handler(service, guarded))
+	return guarded.outcome(s.unlessPurged(func() error { return handler(service, guarded) }))
 }
 
 var faultCodes = map[fault.Kind]codes.Code{

@@ -32,6 +32,9 @@ const (
 // errMissing marks content that a record names and the store lacks.
 var errMissing = errors.New("is not stored")
 
+// Missing reports whether a read failed for lack of such content.
+func Missing(err error) bool { return errors.Is(err, errMissing) }
+
 // errUnsound marks a stored value that does not give the content which its key names.
 var errUnsound = errors.New("it does not read back")
 
