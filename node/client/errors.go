@@ -27,6 +27,14 @@ const (
 	Paused ErrorCode = "paused"
 )
 
+// The codes of a decision on an escalation that is no longer open.
+const (
+	AlreadyDecided ErrorCode = "already_decided"
+	// RequestChanged means that the agent has changed what the escalation shows. Another one shows the new change.
+	RequestChanged   ErrorCode = "request_changed"
+	RequestWithdrawn ErrorCode = "request_withdrawn"
+)
+
 // CodeOf returns the code of a call's error, or "" if it has none.
 func CodeOf(err error) ErrorCode {
 	for _, detail := range status.Convert(err).Details() {

@@ -149,7 +149,12 @@ type ListVersionsRequest struct {
 	// Lists only older versions than this one.
 	Before string `protobuf:"bytes,2,opt,name=before,proto3" json:"before,omitempty"`
 	// At most, and by default, 200.
-	Limit         uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Lists only this agent's landings, with those that it made for work items as AGENT.ITEM.
+	// If it has none at all, the call is refused with the code unknown_agent.
+	Agent string `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
+	// Lists only what has landed at or after this time, in RFC 3339.
+	Since         string `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -203,6 +208,20 @@ func (x *ListVersionsRequest) GetLimit() uint32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ListVersionsRequest) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *ListVersionsRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
 }
 
 type ListVersionsResponse struct {
@@ -924,11 +943,13 @@ const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\bverified\x18\b \x01(\bR\bverified\x12%\n" +
 	"\x0ewhy_unverified\x18\t \x01(\tR\rwhyUnverified\x12#\n" +
 	"\rmerged_within\x18\n" +
-	" \x03(\tR\fmergedWithin\"_\n" +
+	" \x03(\tR\fmergedWithin\"\x8b\x01\n" +
 	"\x13ListVersionsRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x16\n" +
 	"\x06before\x18\x02 \x01(\tR\x06before\x12\x14\n" +
-	"\x05limit\x18\x03 \x01(\rR\x05limit\"i\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\x12\x14\n" +
+	"\x05agent\x18\x04 \x01(\tR\x05agent\x12\x14\n" +
+	"\x05since\x18\x05 \x01(\tR\x05since\"i\n" +
 	"\x14ListVersionsResponse\x125\n" +
 	"\bversions\x18\x01 \x03(\v2\x19.agentmesh.v1.VersionInfoR\bversions\x12\x1a\n" +
 	"\bcodebase\x18\x02 \x01(\tR\bcodebase\"h\n" +

@@ -7,12 +7,11 @@
 package agentmeshv1
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -151,8 +150,10 @@ type Orientation struct {
 	SameSymbol      string   `protobuf:"bytes,22,opt,name=same_symbol,json=sameSymbol,proto3" json:"same_symbol,omitempty"`
 	AgentPush       string   `protobuf:"bytes,23,opt,name=agent_push,json=agentPush,proto3" json:"agent_push,omitempty"`
 	CredentialPaths []string `protobuf:"bytes,24,rep,name=credential_paths,json=credentialPaths,proto3" json:"credential_paths,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set if the changeset's latest submission was stopped at Land.
+	Held          *HeldChange `protobuf:"bytes,25,opt,name=held,proto3" json:"held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Orientation) Reset() {
@@ -349,6 +350,13 @@ func (x *Orientation) GetAgentPush() string {
 func (x *Orientation) GetCredentialPaths() []string {
 	if x != nil {
 		return x.CredentialPaths
+	}
+	return nil
+}
+
+func (x *Orientation) GetHeld() *HeldChange {
+	if x != nil {
+		return x.Held
 	}
 	return nil
 }
@@ -609,7 +617,7 @@ type Escalation struct {
 	SafeWork      string `protobuf:"bytes,14,opt,name=safe_work,json=safeWork,proto3" json:"safe_work,omitempty"`
 	// The narrowest decision that resumes the work.
 	Needed string `protobuf:"bytes,15,opt,name=needed,proto3" json:"needed,omitempty"`
-	// What a grant covers: these paths, or one of these work items.
+	// What a grant covers: the patch's change to these paths, or one of these work items.
 	Paths   []string `protobuf:"bytes,16,rep,name=paths,proto3" json:"paths,omitempty"`
 	Choices []string `protobuf:"bytes,17,rep,name=choices,proto3" json:"choices,omitempty"`
 	// The least role that may decide, and whether a grant can lift it at all.
@@ -617,11 +625,18 @@ type Escalation struct {
 	Grantable bool   `protobuf:"varint,19,opt,name=grantable,proto3" json:"grantable,omitempty"`
 	// The agent's reason, if it recorded a deviation.
 	Deviation string `protobuf:"bytes,20,opt,name=deviation,proto3" json:"deviation,omitempty"`
-	// The start of the change to the paths, when it was stopped.
-	Patch         string `protobuf:"bytes,21,opt,name=patch,proto3" json:"patch,omitempty"`
-	DecidedBy     string `protobuf:"bytes,22,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
-	DecidedAt     string `protobuf:"bytes,23,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
-	Note          string `protobuf:"bytes,24,opt,name=note,proto3" json:"note,omitempty"`
+	// The change to the paths, when it was stopped.
+	Patch     string `protobuf:"bytes,21,opt,name=patch,proto3" json:"patch,omitempty"`
+	DecidedBy string `protobuf:"bytes,22,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	DecidedAt string `protobuf:"bytes,23,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
+	Note      string `protobuf:"bytes,24,opt,name=note,proto3" json:"note,omitempty"`
+	// Set if a held change waits or has waited for this decision.
+	Held *HeldChange `protobuf:"bytes,25,opt,name=held,proto3" json:"held,omitempty"`
+	// For a withdrawn one: the open escalation that shows the agent's present change.
+	ReplacedBy string `protobuf:"bytes,26,opt,name=replaced_by,json=replacedBy,proto3" json:"replaced_by,omitempty"`
+	// The paths whose change the patch does not show in full, being binary or too large.
+	// A grant still covers only the very content that was stopped.
+	Unshown       []string `protobuf:"bytes,27,rep,name=unshown,proto3" json:"unshown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -824,6 +839,118 @@ func (x *Escalation) GetNote() string {
 	return ""
 }
 
+func (x *Escalation) GetHeld() *HeldChange {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *Escalation) GetReplacedBy() string {
+	if x != nil {
+		return x.ReplacedBy
+	}
+	return ""
+}
+
+func (x *Escalation) GetUnshown() []string {
+	if x != nil {
+		return x.Unshown
+	}
+	return nil
+}
+
+// HeldChange is a change that was stopped at Land. The cluster keeps it, and lands it through
+// the gates once it is granted, with or without its agent.
+type HeldChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// waiting (for a decision) or landing (granted, and on its way through the gates).
+	// Then landed, denied, gates_failed, conflict, stopped (by anything else) or withdrawn.
+	State string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	// The state in words, with its cause. A failed gate adds further lines.
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What it landed as.
+	Version     string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	ChangesetId string `protobuf:"bytes,4,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	Intent      string `protobuf:"bytes,5,opt,name=intent,proto3" json:"intent,omitempty"`
+	// The open escalations that it waits for.
+	WaitsFor      []string `protobuf:"bytes,6,rep,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HeldChange) Reset() {
+	*x = HeldChange{}
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HeldChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HeldChange) ProtoMessage() {}
+
+func (x *HeldChange) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HeldChange.ProtoReflect.Descriptor instead.
+func (*HeldChange) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *HeldChange) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *HeldChange) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *HeldChange) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *HeldChange) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *HeldChange) GetIntent() string {
+	if x != nil {
+		return x.Intent
+	}
+	return ""
+}
+
+func (x *HeldChange) GetWaitsFor() []string {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return nil
+}
+
 type ListEscalationsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
@@ -835,7 +962,7 @@ type ListEscalationsRequest struct {
 
 func (x *ListEscalationsRequest) Reset() {
 	*x = ListEscalationsRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +974,7 @@ func (x *ListEscalationsRequest) String() string {
 func (*ListEscalationsRequest) ProtoMessage() {}
 
 func (x *ListEscalationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +987,7 @@ func (x *ListEscalationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEscalationsRequest.ProtoReflect.Descriptor instead.
 func (*ListEscalationsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{8}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListEscalationsRequest) GetCodebase() string {
@@ -886,7 +1013,7 @@ type ListEscalationsResponse struct {
 
 func (x *ListEscalationsResponse) Reset() {
 	*x = ListEscalationsResponse{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[9]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +1025,7 @@ func (x *ListEscalationsResponse) String() string {
 func (*ListEscalationsResponse) ProtoMessage() {}
 
 func (x *ListEscalationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[9]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +1038,7 @@ func (x *ListEscalationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEscalationsResponse.ProtoReflect.Descriptor instead.
 func (*ListEscalationsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{9}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListEscalationsResponse) GetEscalations() []*Escalation {
@@ -931,7 +1058,7 @@ type GetEscalationRequest struct {
 
 func (x *GetEscalationRequest) Reset() {
 	*x = GetEscalationRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1070,7 @@ func (x *GetEscalationRequest) String() string {
 func (*GetEscalationRequest) ProtoMessage() {}
 
 func (x *GetEscalationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1083,7 @@ func (x *GetEscalationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetEscalationRequest.ProtoReflect.Descriptor instead.
 func (*GetEscalationRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{10}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetEscalationRequest) GetCodebase() string {
@@ -988,7 +1115,7 @@ type DecideRequest struct {
 
 func (x *DecideRequest) Reset() {
 	*x = DecideRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1127,7 @@ func (x *DecideRequest) String() string {
 func (*DecideRequest) ProtoMessage() {}
 
 func (x *DecideRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1140,7 @@ func (x *DecideRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideRequest.ProtoReflect.Descriptor instead.
 func (*DecideRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{11}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DecideRequest) GetCodebase() string {
@@ -1061,7 +1188,7 @@ type GetSubmissionRequest struct {
 
 func (x *GetSubmissionRequest) Reset() {
 	*x = GetSubmissionRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1200,7 @@ func (x *GetSubmissionRequest) String() string {
 func (*GetSubmissionRequest) ProtoMessage() {}
 
 func (x *GetSubmissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1213,7 @@ func (x *GetSubmissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSubmissionRequest.ProtoReflect.Descriptor instead.
 func (*GetSubmissionRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{12}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetSubmissionRequest) GetCodebase() string {
@@ -1121,7 +1248,7 @@ type Submission struct {
 
 func (x *Submission) Reset() {
 	*x = Submission{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1260,7 @@ func (x *Submission) String() string {
 func (*Submission) ProtoMessage() {}
 
 func (x *Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1273,7 @@ func (x *Submission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submission.ProtoReflect.Descriptor instead.
 func (*Submission) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{13}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Submission) GetChangesetId() string {
@@ -1229,7 +1356,7 @@ type EvidenceSummary struct {
 
 func (x *EvidenceSummary) Reset() {
 	*x = EvidenceSummary{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[14]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1368,7 @@ func (x *EvidenceSummary) String() string {
 func (*EvidenceSummary) ProtoMessage() {}
 
 func (x *EvidenceSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[14]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1381,7 @@ func (x *EvidenceSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvidenceSummary.ProtoReflect.Descriptor instead.
 func (*EvidenceSummary) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{14}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EvidenceSummary) GetPassed() bool {
@@ -1311,7 +1438,7 @@ type ApproveSubmissionRequest struct {
 
 func (x *ApproveSubmissionRequest) Reset() {
 	*x = ApproveSubmissionRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[15]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1450,7 @@ func (x *ApproveSubmissionRequest) String() string {
 func (*ApproveSubmissionRequest) ProtoMessage() {}
 
 func (x *ApproveSubmissionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[15]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1463,7 @@ func (x *ApproveSubmissionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveSubmissionRequest.ProtoReflect.Descriptor instead.
 func (*ApproveSubmissionRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{15}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ApproveSubmissionRequest) GetCodebase() string {
@@ -1380,7 +1507,7 @@ type AuditRequest struct {
 
 func (x *AuditRequest) Reset() {
 	*x = AuditRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[16]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1519,7 @@ func (x *AuditRequest) String() string {
 func (*AuditRequest) ProtoMessage() {}
 
 func (x *AuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[16]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1532,7 @@ func (x *AuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditRequest.ProtoReflect.Descriptor instead.
 func (*AuditRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{16}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AuditRequest) GetCodebase() string {
@@ -1438,7 +1565,7 @@ type AuditResponse struct {
 
 func (x *AuditResponse) Reset() {
 	*x = AuditResponse{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[17]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1577,7 @@ func (x *AuditResponse) String() string {
 func (*AuditResponse) ProtoMessage() {}
 
 func (x *AuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[17]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1590,7 @@ func (x *AuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditResponse.ProtoReflect.Descriptor instead.
 func (*AuditResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{17}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AuditResponse) GetEntries() []*AuditEntry {
@@ -1493,7 +1620,7 @@ type AuditEntry struct {
 
 func (x *AuditEntry) Reset() {
 	*x = AuditEntry{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[18]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1632,7 @@ func (x *AuditEntry) String() string {
 func (*AuditEntry) ProtoMessage() {}
 
 func (x *AuditEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[18]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1645,7 @@ func (x *AuditEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEntry.ProtoReflect.Descriptor instead.
 func (*AuditEntry) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{18}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AuditEntry) GetSequence() uint32 {
@@ -1652,7 +1779,7 @@ type Work struct {
 
 func (x *Work) Reset() {
 	*x = Work{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[19]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1791,7 @@ func (x *Work) String() string {
 func (*Work) ProtoMessage() {}
 
 func (x *Work) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[19]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1804,7 @@ func (x *Work) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Work.ProtoReflect.Descriptor instead.
 func (*Work) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{19}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Work) GetId() string {
@@ -1903,7 +2030,7 @@ type WorkLimits struct {
 
 func (x *WorkLimits) Reset() {
 	*x = WorkLimits{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2042,7 @@ func (x *WorkLimits) String() string {
 func (*WorkLimits) ProtoMessage() {}
 
 func (x *WorkLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[20]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2055,7 @@ func (x *WorkLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkLimits.ProtoReflect.Descriptor instead.
 func (*WorkLimits) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{20}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WorkLimits) GetMaxAttempts() uint32 {
@@ -1972,7 +2099,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1984,7 +2111,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[21]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1997,7 +2124,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{21}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Attempt) GetNumber() uint32 {
@@ -2107,7 +2234,7 @@ type AttemptProgress struct {
 
 func (x *AttemptProgress) Reset() {
 	*x = AttemptProgress{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2119,7 +2246,7 @@ func (x *AttemptProgress) String() string {
 func (*AttemptProgress) ProtoMessage() {}
 
 func (x *AttemptProgress) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[22]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2132,7 +2259,7 @@ func (x *AttemptProgress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptProgress.ProtoReflect.Descriptor instead.
 func (*AttemptProgress) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{22}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *AttemptProgress) GetTurns() uint32 {
@@ -2188,7 +2315,7 @@ type CreateWorkRequest struct {
 
 func (x *CreateWorkRequest) Reset() {
 	*x = CreateWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2327,7 @@ func (x *CreateWorkRequest) String() string {
 func (*CreateWorkRequest) ProtoMessage() {}
 
 func (x *CreateWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[23]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2340,7 @@ func (x *CreateWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWorkRequest.ProtoReflect.Descriptor instead.
 func (*CreateWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{23}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CreateWorkRequest) GetCodebase() string {
@@ -2332,7 +2459,7 @@ type ListWorkRequest struct {
 
 func (x *ListWorkRequest) Reset() {
 	*x = ListWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2344,7 +2471,7 @@ func (x *ListWorkRequest) String() string {
 func (*ListWorkRequest) ProtoMessage() {}
 
 func (x *ListWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[24]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2357,7 +2484,7 @@ func (x *ListWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{24}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListWorkRequest) GetCodebase() string {
@@ -2383,7 +2510,7 @@ type ListWorkResponse struct {
 
 func (x *ListWorkResponse) Reset() {
 	*x = ListWorkResponse{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2395,7 +2522,7 @@ func (x *ListWorkResponse) String() string {
 func (*ListWorkResponse) ProtoMessage() {}
 
 func (x *ListWorkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[25]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2408,7 +2535,7 @@ func (x *ListWorkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{25}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListWorkResponse) GetItems() []*Work {
@@ -2429,7 +2556,7 @@ type AuthorizeWorkRequest struct {
 
 func (x *AuthorizeWorkRequest) Reset() {
 	*x = AuthorizeWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[26]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2441,7 +2568,7 @@ func (x *AuthorizeWorkRequest) String() string {
 func (*AuthorizeWorkRequest) ProtoMessage() {}
 
 func (x *AuthorizeWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[26]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2454,7 +2581,7 @@ func (x *AuthorizeWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeWorkRequest.ProtoReflect.Descriptor instead.
 func (*AuthorizeWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{26}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AuthorizeWorkRequest) GetCodebase() string {
@@ -2489,7 +2616,7 @@ type AcceptWorkRequest struct {
 
 func (x *AcceptWorkRequest) Reset() {
 	*x = AcceptWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[27]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2501,7 +2628,7 @@ func (x *AcceptWorkRequest) String() string {
 func (*AcceptWorkRequest) ProtoMessage() {}
 
 func (x *AcceptWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[27]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2514,7 +2641,7 @@ func (x *AcceptWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptWorkRequest.ProtoReflect.Descriptor instead.
 func (*AcceptWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{27}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AcceptWorkRequest) GetCodebase() string {
@@ -2549,7 +2676,7 @@ type CloseWorkRequest struct {
 
 func (x *CloseWorkRequest) Reset() {
 	*x = CloseWorkRequest{}
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[28]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +2688,7 @@ func (x *CloseWorkRequest) String() string {
 func (*CloseWorkRequest) ProtoMessage() {}
 
 func (x *CloseWorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_oversight_proto_msgTypes[28]
+	mi := &file_agentmesh_v1_oversight_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +2701,7 @@ func (x *CloseWorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseWorkRequest.ProtoReflect.Descriptor instead.
 func (*CloseWorkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{28}
+	return file_agentmesh_v1_oversight_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CloseWorkRequest) GetCodebase() string {
@@ -2609,7 +2736,7 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\n" +
 	"agent_mode\x18\x02 \x01(\tR\tagentMode\"3\n" +
 	"\x15GetOrientationRequest\x12\x1a\n" +
-	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"\xb0\a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"\xde\a\n" +
 	"\vOrientation\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\tR\brevision\x12\x12\n" +
@@ -2637,7 +2764,8 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"sameSymbol\x12\x1d\n" +
 	"\n" +
 	"agent_push\x18\x17 \x01(\tR\tagentPush\x12)\n" +
-	"\x10credential_paths\x18\x18 \x03(\tR\x0fcredentialPaths\"X\n" +
+	"\x10credential_paths\x18\x18 \x03(\tR\x0fcredentialPaths\x12,\n" +
+	"\x04held\x18\x19 \x01(\v2\x18.agentmesh.v1.HeldChangeR\x04held\"X\n" +
 	"\x05Scope\x12\x14\n" +
 	"\x05paths\x18\x01 \x03(\tR\x05paths\x12\x18\n" +
 	"\asymbols\x18\x02 \x03(\tR\asymbols\x12\x1f\n" +
@@ -2655,7 +2783,7 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x14\n" +
 	"\x05paths\x18\x02 \x03(\tR\x05paths\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x89\x05\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xf2\x05\n" +
 	"\n" +
 	"Escalation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
@@ -2685,7 +2813,19 @@ const file_agentmesh_v1_oversight_proto_rawDesc = "" +
 	"decided_by\x18\x16 \x01(\tR\tdecidedBy\x12\x1d\n" +
 	"\n" +
 	"decided_at\x18\x17 \x01(\tR\tdecidedAt\x12\x12\n" +
-	"\x04note\x18\x18 \x01(\tR\x04note\"F\n" +
+	"\x04note\x18\x18 \x01(\tR\x04note\x12,\n" +
+	"\x04held\x18\x19 \x01(\v2\x18.agentmesh.v1.HeldChangeR\x04held\x12\x1f\n" +
+	"\vreplaced_by\x18\x1a \x01(\tR\n" +
+	"replacedBy\x12\x18\n" +
+	"\aunshown\x18\x1b \x03(\tR\aunshown\"\xac\x01\n" +
+	"\n" +
+	"HeldChange\x12\x14\n" +
+	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12!\n" +
+	"\fchangeset_id\x18\x04 \x01(\tR\vchangesetId\x12\x16\n" +
+	"\x06intent\x18\x05 \x01(\tR\x06intent\x12\x1b\n" +
+	"\twaits_for\x18\x06 \x03(\tR\bwaitsFor\"F\n" +
 	"\x16ListEscalationsRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x10\n" +
 	"\x03all\x18\x02 \x01(\bR\x03all\"U\n" +
@@ -2879,7 +3019,7 @@ func file_agentmesh_v1_oversight_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_oversight_proto_rawDescData
 }
 
-var file_agentmesh_v1_oversight_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_agentmesh_v1_oversight_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_agentmesh_v1_oversight_proto_goTypes = []any{
 	(*OrientRequest)(nil),            // 0: agentmesh.v1.OrientRequest
 	(*GetOrientationRequest)(nil),    // 1: agentmesh.v1.GetOrientationRequest
@@ -2889,77 +3029,80 @@ var file_agentmesh_v1_oversight_proto_goTypes = []any{
 	(*SelectWorkRequest)(nil),        // 5: agentmesh.v1.SelectWorkRequest
 	(*RecordDeviationRequest)(nil),   // 6: agentmesh.v1.RecordDeviationRequest
 	(*Escalation)(nil),               // 7: agentmesh.v1.Escalation
-	(*ListEscalationsRequest)(nil),   // 8: agentmesh.v1.ListEscalationsRequest
-	(*ListEscalationsResponse)(nil),  // 9: agentmesh.v1.ListEscalationsResponse
-	(*GetEscalationRequest)(nil),     // 10: agentmesh.v1.GetEscalationRequest
-	(*DecideRequest)(nil),            // 11: agentmesh.v1.DecideRequest
-	(*GetSubmissionRequest)(nil),     // 12: agentmesh.v1.GetSubmissionRequest
-	(*Submission)(nil),               // 13: agentmesh.v1.Submission
-	(*EvidenceSummary)(nil),          // 14: agentmesh.v1.EvidenceSummary
-	(*ApproveSubmissionRequest)(nil), // 15: agentmesh.v1.ApproveSubmissionRequest
-	(*AuditRequest)(nil),             // 16: agentmesh.v1.AuditRequest
-	(*AuditResponse)(nil),            // 17: agentmesh.v1.AuditResponse
-	(*AuditEntry)(nil),               // 18: agentmesh.v1.AuditEntry
-	(*Work)(nil),                     // 19: agentmesh.v1.Work
-	(*WorkLimits)(nil),               // 20: agentmesh.v1.WorkLimits
-	(*Attempt)(nil),                  // 21: agentmesh.v1.Attempt
-	(*AttemptProgress)(nil),          // 22: agentmesh.v1.AttemptProgress
-	(*CreateWorkRequest)(nil),        // 23: agentmesh.v1.CreateWorkRequest
-	(*ListWorkRequest)(nil),          // 24: agentmesh.v1.ListWorkRequest
-	(*ListWorkResponse)(nil),         // 25: agentmesh.v1.ListWorkResponse
-	(*AuthorizeWorkRequest)(nil),     // 26: agentmesh.v1.AuthorizeWorkRequest
-	(*AcceptWorkRequest)(nil),        // 27: agentmesh.v1.AcceptWorkRequest
-	(*CloseWorkRequest)(nil),         // 28: agentmesh.v1.CloseWorkRequest
+	(*HeldChange)(nil),               // 8: agentmesh.v1.HeldChange
+	(*ListEscalationsRequest)(nil),   // 9: agentmesh.v1.ListEscalationsRequest
+	(*ListEscalationsResponse)(nil),  // 10: agentmesh.v1.ListEscalationsResponse
+	(*GetEscalationRequest)(nil),     // 11: agentmesh.v1.GetEscalationRequest
+	(*DecideRequest)(nil),            // 12: agentmesh.v1.DecideRequest
+	(*GetSubmissionRequest)(nil),     // 13: agentmesh.v1.GetSubmissionRequest
+	(*Submission)(nil),               // 14: agentmesh.v1.Submission
+	(*EvidenceSummary)(nil),          // 15: agentmesh.v1.EvidenceSummary
+	(*ApproveSubmissionRequest)(nil), // 16: agentmesh.v1.ApproveSubmissionRequest
+	(*AuditRequest)(nil),             // 17: agentmesh.v1.AuditRequest
+	(*AuditResponse)(nil),            // 18: agentmesh.v1.AuditResponse
+	(*AuditEntry)(nil),               // 19: agentmesh.v1.AuditEntry
+	(*Work)(nil),                     // 20: agentmesh.v1.Work
+	(*WorkLimits)(nil),               // 21: agentmesh.v1.WorkLimits
+	(*Attempt)(nil),                  // 22: agentmesh.v1.Attempt
+	(*AttemptProgress)(nil),          // 23: agentmesh.v1.AttemptProgress
+	(*CreateWorkRequest)(nil),        // 24: agentmesh.v1.CreateWorkRequest
+	(*ListWorkRequest)(nil),          // 25: agentmesh.v1.ListWorkRequest
+	(*ListWorkResponse)(nil),         // 26: agentmesh.v1.ListWorkResponse
+	(*AuthorizeWorkRequest)(nil),     // 27: agentmesh.v1.AuthorizeWorkRequest
+	(*AcceptWorkRequest)(nil),        // 28: agentmesh.v1.AcceptWorkRequest
+	(*CloseWorkRequest)(nil),         // 29: agentmesh.v1.CloseWorkRequest
 }
 var file_agentmesh_v1_oversight_proto_depIdxs = []int32{
-	19, // 0: agentmesh.v1.Orientation.work:type_name -> agentmesh.v1.Work
+	20, // 0: agentmesh.v1.Orientation.work:type_name -> agentmesh.v1.Work
 	3,  // 1: agentmesh.v1.Orientation.scope:type_name -> agentmesh.v1.Scope
 	4,  // 2: agentmesh.v1.Orientation.stop_conditions:type_name -> agentmesh.v1.StopCondition
 	7,  // 3: agentmesh.v1.Orientation.escalations:type_name -> agentmesh.v1.Escalation
-	7,  // 4: agentmesh.v1.ListEscalationsResponse.escalations:type_name -> agentmesh.v1.Escalation
-	14, // 5: agentmesh.v1.Submission.evidence:type_name -> agentmesh.v1.EvidenceSummary
-	18, // 6: agentmesh.v1.AuditResponse.entries:type_name -> agentmesh.v1.AuditEntry
-	14, // 7: agentmesh.v1.AuditEntry.evidence:type_name -> agentmesh.v1.EvidenceSummary
-	20, // 8: agentmesh.v1.Work.limits:type_name -> agentmesh.v1.WorkLimits
-	21, // 9: agentmesh.v1.Work.attempts:type_name -> agentmesh.v1.Attempt
-	22, // 10: agentmesh.v1.Attempt.progress:type_name -> agentmesh.v1.AttemptProgress
-	20, // 11: agentmesh.v1.CreateWorkRequest.limits:type_name -> agentmesh.v1.WorkLimits
-	19, // 12: agentmesh.v1.ListWorkResponse.items:type_name -> agentmesh.v1.Work
-	0,  // 13: agentmesh.v1.OrientationService.Orient:input_type -> agentmesh.v1.OrientRequest
-	5,  // 14: agentmesh.v1.OrientationService.SelectWork:input_type -> agentmesh.v1.SelectWorkRequest
-	6,  // 15: agentmesh.v1.OrientationService.RecordDeviation:input_type -> agentmesh.v1.RecordDeviationRequest
-	1,  // 16: agentmesh.v1.OversightService.GetOrientation:input_type -> agentmesh.v1.GetOrientationRequest
-	8,  // 17: agentmesh.v1.OversightService.ListEscalations:input_type -> agentmesh.v1.ListEscalationsRequest
-	10, // 18: agentmesh.v1.OversightService.GetEscalation:input_type -> agentmesh.v1.GetEscalationRequest
-	11, // 19: agentmesh.v1.OversightService.Decide:input_type -> agentmesh.v1.DecideRequest
-	12, // 20: agentmesh.v1.OversightService.GetSubmission:input_type -> agentmesh.v1.GetSubmissionRequest
-	15, // 21: agentmesh.v1.OversightService.ApproveSubmission:input_type -> agentmesh.v1.ApproveSubmissionRequest
-	16, // 22: agentmesh.v1.OversightService.Audit:input_type -> agentmesh.v1.AuditRequest
-	23, // 23: agentmesh.v1.WorkService.CreateWork:input_type -> agentmesh.v1.CreateWorkRequest
-	24, // 24: agentmesh.v1.WorkService.ListWork:input_type -> agentmesh.v1.ListWorkRequest
-	26, // 25: agentmesh.v1.WorkService.AuthorizeWork:input_type -> agentmesh.v1.AuthorizeWorkRequest
-	27, // 26: agentmesh.v1.WorkService.AcceptWork:input_type -> agentmesh.v1.AcceptWorkRequest
-	28, // 27: agentmesh.v1.WorkService.CloseWork:input_type -> agentmesh.v1.CloseWorkRequest
-	2,  // 28: agentmesh.v1.OrientationService.Orient:output_type -> agentmesh.v1.Orientation
-	2,  // 29: agentmesh.v1.OrientationService.SelectWork:output_type -> agentmesh.v1.Orientation
-	7,  // 30: agentmesh.v1.OrientationService.RecordDeviation:output_type -> agentmesh.v1.Escalation
-	2,  // 31: agentmesh.v1.OversightService.GetOrientation:output_type -> agentmesh.v1.Orientation
-	9,  // 32: agentmesh.v1.OversightService.ListEscalations:output_type -> agentmesh.v1.ListEscalationsResponse
-	7,  // 33: agentmesh.v1.OversightService.GetEscalation:output_type -> agentmesh.v1.Escalation
-	7,  // 34: agentmesh.v1.OversightService.Decide:output_type -> agentmesh.v1.Escalation
-	13, // 35: agentmesh.v1.OversightService.GetSubmission:output_type -> agentmesh.v1.Submission
-	7,  // 36: agentmesh.v1.OversightService.ApproveSubmission:output_type -> agentmesh.v1.Escalation
-	17, // 37: agentmesh.v1.OversightService.Audit:output_type -> agentmesh.v1.AuditResponse
-	19, // 38: agentmesh.v1.WorkService.CreateWork:output_type -> agentmesh.v1.Work
-	25, // 39: agentmesh.v1.WorkService.ListWork:output_type -> agentmesh.v1.ListWorkResponse
-	19, // 40: agentmesh.v1.WorkService.AuthorizeWork:output_type -> agentmesh.v1.Work
-	19, // 41: agentmesh.v1.WorkService.AcceptWork:output_type -> agentmesh.v1.Work
-	19, // 42: agentmesh.v1.WorkService.CloseWork:output_type -> agentmesh.v1.Work
-	28, // [28:43] is the sub-list for method output_type
-	13, // [13:28] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 4: agentmesh.v1.Orientation.held:type_name -> agentmesh.v1.HeldChange
+	8,  // 5: agentmesh.v1.Escalation.held:type_name -> agentmesh.v1.HeldChange
+	7,  // 6: agentmesh.v1.ListEscalationsResponse.escalations:type_name -> agentmesh.v1.Escalation
+	15, // 7: agentmesh.v1.Submission.evidence:type_name -> agentmesh.v1.EvidenceSummary
+	19, // 8: agentmesh.v1.AuditResponse.entries:type_name -> agentmesh.v1.AuditEntry
+	15, // 9: agentmesh.v1.AuditEntry.evidence:type_name -> agentmesh.v1.EvidenceSummary
+	21, // 10: agentmesh.v1.Work.limits:type_name -> agentmesh.v1.WorkLimits
+	22, // 11: agentmesh.v1.Work.attempts:type_name -> agentmesh.v1.Attempt
+	23, // 12: agentmesh.v1.Attempt.progress:type_name -> agentmesh.v1.AttemptProgress
+	21, // 13: agentmesh.v1.CreateWorkRequest.limits:type_name -> agentmesh.v1.WorkLimits
+	20, // 14: agentmesh.v1.ListWorkResponse.items:type_name -> agentmesh.v1.Work
+	0,  // 15: agentmesh.v1.OrientationService.Orient:input_type -> agentmesh.v1.OrientRequest
+	5,  // 16: agentmesh.v1.OrientationService.SelectWork:input_type -> agentmesh.v1.SelectWorkRequest
+	6,  // 17: agentmesh.v1.OrientationService.RecordDeviation:input_type -> agentmesh.v1.RecordDeviationRequest
+	1,  // 18: agentmesh.v1.OversightService.GetOrientation:input_type -> agentmesh.v1.GetOrientationRequest
+	9,  // 19: agentmesh.v1.OversightService.ListEscalations:input_type -> agentmesh.v1.ListEscalationsRequest
+	11, // 20: agentmesh.v1.OversightService.GetEscalation:input_type -> agentmesh.v1.GetEscalationRequest
+	12, // 21: agentmesh.v1.OversightService.Decide:input_type -> agentmesh.v1.DecideRequest
+	13, // 22: agentmesh.v1.OversightService.GetSubmission:input_type -> agentmesh.v1.GetSubmissionRequest
+	16, // 23: agentmesh.v1.OversightService.ApproveSubmission:input_type -> agentmesh.v1.ApproveSubmissionRequest
+	17, // 24: agentmesh.v1.OversightService.Audit:input_type -> agentmesh.v1.AuditRequest
+	24, // 25: agentmesh.v1.WorkService.CreateWork:input_type -> agentmesh.v1.CreateWorkRequest
+	25, // 26: agentmesh.v1.WorkService.ListWork:input_type -> agentmesh.v1.ListWorkRequest
+	27, // 27: agentmesh.v1.WorkService.AuthorizeWork:input_type -> agentmesh.v1.AuthorizeWorkRequest
+	28, // 28: agentmesh.v1.WorkService.AcceptWork:input_type -> agentmesh.v1.AcceptWorkRequest
+	29, // 29: agentmesh.v1.WorkService.CloseWork:input_type -> agentmesh.v1.CloseWorkRequest
+	2,  // 30: agentmesh.v1.OrientationService.Orient:output_type -> agentmesh.v1.Orientation
+	2,  // 31: agentmesh.v1.OrientationService.SelectWork:output_type -> agentmesh.v1.Orientation
+	7,  // 32: agentmesh.v1.OrientationService.RecordDeviation:output_type -> agentmesh.v1.Escalation
+	2,  // 33: agentmesh.v1.OversightService.GetOrientation:output_type -> agentmesh.v1.Orientation
+	10, // 34: agentmesh.v1.OversightService.ListEscalations:output_type -> agentmesh.v1.ListEscalationsResponse
+	7,  // 35: agentmesh.v1.OversightService.GetEscalation:output_type -> agentmesh.v1.Escalation
+	7,  // 36: agentmesh.v1.OversightService.Decide:output_type -> agentmesh.v1.Escalation
+	14, // 37: agentmesh.v1.OversightService.GetSubmission:output_type -> agentmesh.v1.Submission
+	7,  // 38: agentmesh.v1.OversightService.ApproveSubmission:output_type -> agentmesh.v1.Escalation
+	18, // 39: agentmesh.v1.OversightService.Audit:output_type -> agentmesh.v1.AuditResponse
+	20, // 40: agentmesh.v1.WorkService.CreateWork:output_type -> agentmesh.v1.Work
+	26, // 41: agentmesh.v1.WorkService.ListWork:output_type -> agentmesh.v1.ListWorkResponse
+	20, // 42: agentmesh.v1.WorkService.AuthorizeWork:output_type -> agentmesh.v1.Work
+	20, // 43: agentmesh.v1.WorkService.AcceptWork:output_type -> agentmesh.v1.Work
+	20, // 44: agentmesh.v1.WorkService.CloseWork:output_type -> agentmesh.v1.Work
+	30, // [30:45] is the sub-list for method output_type
+	15, // [15:30] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_oversight_proto_init() }
@@ -2973,7 +3116,7 @@ func file_agentmesh_v1_oversight_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_oversight_proto_rawDesc), len(file_agentmesh_v1_oversight_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

@@ -231,7 +231,9 @@ type OversightServiceClient interface {
 	// Lists escalations, newest first and without their patches.
 	ListEscalations(ctx context.Context, in *ListEscalationsRequest, opts ...grpc.CallOption) (*ListEscalationsResponse, error)
 	GetEscalation(ctx context.Context, in *GetEscalationRequest, opts ...grpc.CallOption) (*Escalation, error)
-	// Grants or denies exactly what an escalation asks for.
+	// Grants or denies exactly what an escalation shows. Its content never changes: other content is
+	// another escalation. One that is no longer open is refused with FAILED_PRECONDITION and the code
+	// already_decided, request_changed or request_withdrawn.
 	Decide(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*Escalation, error)
 	// Shows a changeset's latest submission, with its receipt.
 	GetSubmission(ctx context.Context, in *GetSubmissionRequest, opts ...grpc.CallOption) (*Submission, error)
@@ -330,7 +332,9 @@ type OversightServiceServer interface {
 	// Lists escalations, newest first and without their patches.
 	ListEscalations(context.Context, *ListEscalationsRequest) (*ListEscalationsResponse, error)
 	GetEscalation(context.Context, *GetEscalationRequest) (*Escalation, error)
-	// Grants or denies exactly what an escalation asks for.
+	// Grants or denies exactly what an escalation shows. Its content never changes: other content is
+	// another escalation. One that is no longer open is refused with FAILED_PRECONDITION and the code
+	// already_decided, request_changed or request_withdrawn.
 	Decide(context.Context, *DecideRequest) (*Escalation, error)
 	// Shows a changeset's latest submission, with its receipt.
 	GetSubmission(context.Context, *GetSubmissionRequest) (*Submission, error)
