@@ -5,7 +5,7 @@
 //	go run ./docs/examples/guest -invite "$(agentmesh invite --guest)" \
 //		-channel shop -capability fix.go -text "Round prices to cents"
 //
-// It follows docs/libp2p-binding.md, and uses nothing of agentmesh but the envelope package.
+// It follows docs/agh.md, and uses nothing of agentmesh but the envelope package.
 package main
 
 import (

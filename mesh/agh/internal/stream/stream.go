@@ -1,5 +1,5 @@
 // Package stream is the wire format of directed envelopes between nodes, as
-// docs/libp2p-binding.md describes it: a batch one way, its results the other.
+// docs/agh.md describes it: a batch one way, its results the other.
 package stream
 
 import (
