@@ -18,13 +18,13 @@ var importRules = []importRule{
 	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
 		"internal/scriptedagent node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
-		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb landing mesh
+		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb internal/version landing mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
 		reclaim reindex rpc scrub session session/feed session/presence state state/record upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
 		"excerpt node/api/agentmesh/v1 node/api/dkod/v1"},
 	{"node/mcp", "A client of the API, so that it can run apart from the node.",
-		"eventfilter excerpt internal/notify node/api/agentmesh/v1 node/api/dkod/v1 node/client node/workdir"},
+		"eventfilter excerpt internal/notify internal/version node/api/agentmesh/v1 node/api/dkod/v1 node/client node/workdir"},
 	{"node/runner", "A client of the API, so that the node never holds a model's credentials.",
 		"hosttools internal/atomicfile internal/notify node/api/agentmesh/v1 node/client node/runner/internal/acp node/workdir sandbox"},
 	{"node/workdir", "A client of the API, so that it can run apart from the node.",
@@ -161,7 +161,7 @@ var importRules = []importRule{
 
 // leaves import nothing from this module, so that any package can use them without taking on more.
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
-	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify
+	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify internal/version
 	landing/schedule node/api node/api/dkod/v1 patch plan/checklist policy/strictyaml
 	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
 	verify/internal/findings verify/internal/folder hosttools sandbox internal/scriptedagent node/runner/internal/acp`

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/version"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
@@ -23,13 +23,8 @@ const divergedMark = raftDir + "/DIVERGED"
 
 var secretFiles = []string{keyFile, string(client.AgentToken), string(client.AdminToken)}
 
-// Version is the program's version, as the Go toolchain stamped it.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
+// Version is the program's version.
+func Version() string { return version.String() }
 
 // Diagnose looks for what would keep a node with that configuration from starting or from working, and
 // leaves its data folder as it is. For a running node, it returns ErrInUse: use the client's Diagnose.

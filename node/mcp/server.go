@@ -8,13 +8,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/agentmesh/agentmesh/internal/version"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/workdir"
 )
@@ -73,10 +73,7 @@ type bridge struct {
 // newBridge looks at the disk until ctx ends.
 func newBridge(ctx context.Context, cfg Config) *bridge {
 	cfg.Patience = cmp.Or(cfg.Patience, DefaultPatience)
-	self := &sdk.Implementation{Name: "agentmesh", Version: "(devel)"}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		self.Version = cmp.Or(info.Main.Version, self.Version)
-	}
+	self := &sdk.Implementation{Name: "agentmesh", Version: version.String()}
 	b := &bridge{Config: cfg, sessions: map[string]*session{}}
 	options := &sdk.ServerOptions{Instructions: instructions, SchemaCache: schemas}
 	if cfg.Dir != "" {
