@@ -70,7 +70,7 @@ var importRules = []importRule{
 	{"workspace", "Decides what an edit does, with no lock, disk or clock.",
 		"fault gitobj rebase semantic/graph semantic/merge semantic/syntax state state/record"},
 	{"upstream", "A pull lands through the queue like any change. It needs no session.",
-		`fault gates gitobj index internal/atomicfile landing policy rebase semantic/graph semantic/merge
+		`excerpt fault gates gitobj index inert internal/atomicfile landing policy rebase semantic/graph semantic/merge
 		semantic/syntax state state/record upstream/internal/forge upstream/internal/git`},
 	{"upstream/internal/forge", "Speaks to GitHub, and knows no codebase.",
 		"fault"},
@@ -79,7 +79,7 @@ var importRules = []importRule{
 	{"preflight", "Tries the gates on a head. It lands nothing.",
 		"excerpt fault gates gitobj internal/atomicfile internal/notify oversight policy state state/record verify"},
 	{"landing", "Runs on the leader, from replicated state alone: the session may be on another node.",
-		`attributes consensus excerpt fault gates gitobj index landing/schedule oversight policy rebase state
+		`attributes consensus excerpt fault gates gitobj index inert landing/schedule oversight policy rebase state
 		state/record verify`},
 	{"gates", "Picks a node and makes evidence, for sessions and the queue alike, so it knows neither.",
 		"consensus excerpt fault gitobj index oversight policy state state/record verify"},
@@ -161,7 +161,7 @@ var importRules = []importRule{
 
 // leaves import nothing from this module, so that any package can use them without taking on more.
 const leaves = `cmd/agentmesh/internal/mcpsetup consensus/internal/calls e2e e2e/gittest e2e/internal/ledger envelope
-	eventfilter excerpt fault internal/atomicfile internal/badgerdb internal/cache internal/notify internal/version
+	eventfilter excerpt fault inert internal/atomicfile internal/badgerdb internal/cache internal/notify internal/version
 	landing/schedule node/api node/api/dkod/v1 patch plan/checklist policy/strictyaml
 	semantic/internal/cst semantic/internal/radix semantic/internal/wire state/record verify/internal/checkout/gooverlay
 	verify/internal/findings verify/internal/folder hosttools sandbox internal/scriptedagent node/runner/internal/acp`

@@ -137,7 +137,8 @@ func TestAWorkFolderIsAGitCheckout(t *testing.T) {
 	if diff := f.Git("diff"); !strings.Contains(diff, "+\treturn cents / 4") || strings.Contains(diff, "+\treturn cents / 9") {
 		t.Errorf("git diff shows:\n%s", diff)
 	}
-	wantText(t, f.Git("blame", "price.go"), "other")
+	wantText(t, f.Git("blame", "-l", "price.go"), f.Git("rev-parse", "HEAD"))
+	wantText(t, f.Git("log", "-1"), "Agent: other")
 
 	f.Git("add", "new.txt")
 	f.Git("commit", "--message", "Add a note")

@@ -17,13 +17,14 @@ func newPushCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "push",
 		Short: "Send landed work to a branch of the upstream, or a pull request",
-		Long: "Move a branch of the upstream repository to the head, with the node's git credentials. It never forces.\n" +
-			"Pushing again updates the same branch and, with --pr, the same pull request.",
-		Example: "  agentmesh push --preview\n  agentmesh push --pr --title \"Speed up the parser\"\n  agentmesh push --branch main",
+		Long: "Move a branch of the upstream repository to the head, with the node's git credentials and signing key.\n" +
+			"Pushing again updates the same branch and, with --pr, the same pull request. Once the upstream has squashed or rebased\n" +
+			"that work, the branch starts anew. A commit that the mesh lacks is never replaced.",
+		Example: "  agentmesh push --preview\n  agentmesh push --pr --title \"Speed up the parser\"\n  agentmesh push --squash\n  agentmesh push --branch main",
 		Args:    cobra.NoArgs,
 		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-			if req.Title+req.Body != "" && !req.PullRequest {
-				return errors.New("--title and --body describe a pull request: add --pr")
+			if req.Title+req.Body != "" && !req.PullRequest && !req.Squash {
+				return errors.New("--title and --body describe a pull request or a squash: add --pr or --squash")
 			}
 			pushed, err := c.Push(cmd.Context(), &req)
 			// Only a branch that has moved is an answer. The same code also stands for a set-up that is wrong.
@@ -31,6 +32,10 @@ func newPushCommand() *cobra.Command {
 				return asAnswer(err)
 			} else if err != nil {
 				return err
+			}
+			printWarnings(cmd, pushed.Warnings)
+			if pushed.Replaced {
+				fmt.Fprintf(cmd.ErrOrStderr(), "%s starts anew, with only what the upstream lacks.\n", pushed.Branch)
 			}
 			if pushed.Behind {
 				fmt.Fprintln(cmd.ErrOrStderr(), "The upstream has commits that this version lacks: `agentmesh pull` brings them in.")
@@ -41,6 +46,7 @@ func newPushCommand() *cobra.Command {
 				return printJSON(cmd, map[string]any{
 					"branch": pushed.Branch, "version": pushed.Version, "commit": pushed.Commit, "pushed": !req.Preview, "behind": pushed.Behind,
 					"changeset_ids": append([]string{}, pushed.ChangesetIds...), "summary": pushed.Summary, "pull_request_url": pushed.PullRequestUrl,
+					"replaced": pushed.Replaced,
 				})
 			case req.Preview:
 				fmt.Fprint(out, pushed.Summary)
@@ -59,49 +65,16 @@ func newPushCommand() *cobra.Command {
 	flags.StringVar(&req.Branch, "branch", "", "the upstream's `BRANCH` to move (default agentmesh/work)")
 	flags.StringVar(&req.Version, "at", "", "the `VERSION` to push, such as v12 (default: the head)")
 	flags.BoolVar(&req.PullRequest, "pr", false, "also open or update a pull request on GitHub")
-	flags.StringVar(&req.Title, "title", "", "the pull request's title (default: the one it has, else the first intent)")
-	flags.StringVar(&req.Body, "body", "", "Markdown to stand above the pull request's summary")
+	flags.StringVar(&req.Title, "title", "", "the pull request's title, and a squash's subject (default: the one it has, else the first intent)")
+	flags.StringVar(&req.Body, "body", "", "Markdown to stand above the pull request's summary, and in a squash's message")
+	flags.BoolVar(&req.Squash, "squash", false, "send one commit on the upstream's tip, in place of one for each change")
 	flags.BoolVar(&req.Preview, "preview", false, "print the summary of intent, symbols, impact and evidence, and push nothing")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
 }
 
-func newUpstreamCommand() *cobra.Command {
-	var req agentmeshv1.SetUpstreamRequest
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:     "upstream [URL]",
-		Short:   "Show or change the repository to push to and pull from",
-		Long:    "Show or change a codebase's upstream, for every node. A credential in the URL is dropped.",
-		Example: "  agentmesh upstream\n  agentmesh upstream git@github.com:team/app.git\n  agentmesh upstream --branch develop",
-		Args:    cobra.MaximumNArgs(1),
-		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) (err error) {
-			if len(args) == 1 {
-				if req.Url, err = absoluteUnlessURL(args[0]); err != nil {
-					return err
-				}
-			}
-			var origin *agentmeshv1.Upstream
-			if req.Url+req.Branch == "" {
-				origin, err = c.Upstream(cmd.Context(), req.Codebase)
-			} else {
-				origin, err = c.SetUpstream(cmd.Context(), &req)
-			}
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return printJSON(cmd, map[string]string{"url": origin.Url, "branch": origin.Branch})
-			case origin.Url == "":
-				fmt.Fprintln(cmd.ErrOrStderr(), "The codebase has no upstream: name one with `agentmesh upstream URL`.")
-			default:
-				fmt.Fprintln(cmd.OutOrStdout(), origin.Url, origin.Branch)
-			}
-			return nil
-		}),
+func printWarnings(cmd *cobra.Command, warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
 	}
-	addCodebaseFlag(cmd, &req.Codebase)
-	cmd.Flags().StringVar(&req.Branch, "branch", "", "the `BRANCH` to pull from and open pull requests against (default: the repository's own)")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
-	return cmd
 }

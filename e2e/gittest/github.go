@@ -14,12 +14,14 @@ import (
 )
 
 // GitHub stands in for a GitHub Enterprise Server on loopback. It has one
-// repository, team/repo, with git over HTTP and the calls for pull requests.
+// repository, team/repo, with git over HTTP and the calls for pull requests, and can have a fork.
 type GitHub struct {
 	// Host is HOST:PORT, and URL is the repository's.
 	Host, URL string
 	Token     string
 
+	t      testing.TB
+	mux    *http.ServeMux
 	mu     sync.Mutex
 	pulls  []*PullRequest
 	faults []Fault
@@ -28,7 +30,8 @@ type GitHub struct {
 // PullRequest is one that the stand-in holds.
 type PullRequest struct {
 	Title, Body, Head, Base string
-	Closed, FromFork        bool
+	// FromFork means a stranger's. A Head of the form OWNER:BRANCH is in that owner's fork.
+	Closed, FromFork bool
 }
 
 // Fault is a reply to give in place of the next one to a method.
@@ -44,29 +47,37 @@ type Fault struct {
 // NewGitHub serves a bare repository until the test ends.
 func NewGitHub(t testing.TB, repo Repo, token string) *GitHub {
 	t.Helper()
+	mux := http.NewServeMux()
+	g := &GitHub{Token: token, t: t, mux: mux}
+	mux.Handle("GET /api/v3/repos/team/repo/pulls", g.api(g.list))
+	mux.Handle("POST /api/v3/repos/team/repo/pulls", g.api(g.create))
+	mux.Handle("PATCH /api/v3/repos/team/repo/pulls/{number}", g.api(g.update))
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	g.Host = strings.TrimPrefix(server.URL, "http://")
+	g.URL = g.Serve("team", repo)
+	return g
+}
+
+// Serve offers a bare repository as OWNER/repo, and returns its URL.
+func (g *GitHub) Serve(owner string, repo Repo) string {
+	g.t.Helper()
 	program, err := exec.LookPath("git")
 	if err != nil {
-		t.Fatal(err)
+		g.t.Fatal(err)
 	}
-	g := &GitHub{Token: token}
-	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Root: "/team/repo.git",
+	root := "/" + owner + "/repo.git"
+	backend := &cgi.Handler{Path: program, Args: []string{"http-backend"}, Root: root,
 		Env: []string{"GIT_PROJECT_ROOT=" + repo.Dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=tester"}}
-	mux := http.NewServeMux()
-	mux.HandleFunc("/team/repo.git/", func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != token {
+	g.mux.HandleFunc(root+"/", func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != g.Token {
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
 		backend.ServeHTTP(w, r)
 	})
-	mux.Handle("GET /api/v3/repos/team/repo/pulls", g.api(g.list))
-	mux.Handle("POST /api/v3/repos/team/repo/pulls", g.api(g.create))
-	mux.Handle("PATCH /api/v3/repos/team/repo/pulls/{number}", g.api(g.update))
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	g.Host, g.URL = strings.TrimPrefix(server.URL, "http://"), server.URL+"/team/repo.git"
-	return g
+	return "http://" + g.Host + root
 }
 
 // Pulls returns copies of the pull requests. The first has number 1.
@@ -171,13 +182,16 @@ func invalid(reason string) (int, any) {
 }
 
 func (g *GitHub) describe(number int) object {
-	pull, headRepo := g.pulls[number-1], 1
-	if pull.FromFork {
-		headRepo = 2
+	pull := g.pulls[number-1]
+	branch, repo := pull.Head, object{"id": 1, "full_name": "team/repo"}
+	if owner, inFork, found := strings.Cut(pull.Head, ":"); found {
+		branch, repo = inFork, object{"id": 3, "full_name": owner + "/repo"}
+	} else if pull.FromFork {
+		repo = object{"id": 2, "full_name": "stranger/repo"}
 	}
 	return object{
 		"number": number, "title": pull.Title, "body": pull.Body, "html_url": fmt.Sprintf("http://%s/team/repo/pull/%d", g.Host, number),
-		"head": object{"ref": pull.Head, "repo": object{"id": headRepo}},
+		"head": object{"ref": branch, "repo": repo},
 		"base": object{"ref": pull.Base, "repo": object{"id": 1}},
 	}
 }

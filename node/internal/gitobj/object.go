@@ -7,12 +7,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"strings"
-	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
 // Hash is git's id of an object.
@@ -113,43 +110,6 @@ func (d DirEntry) sortName() string {
 		return d.Name + "/"
 	}
 	return d.Name
-}
-
-// Commit describes a commit to encode.
-type Commit struct {
-	Tree        Hash
-	Parents     []Hash
-	Name, Email string
-	Time        time.Time
-	Message     string
-}
-
-// Encode gives the commit as git would store it. The author's text cannot add
-// a header or break the one it is in.
-func (c Commit) Encode() (Object, error) {
-	author := object.Signature{Name: identText(c.Name), Email: identText(c.Email), When: c.Time.UTC()}
-	if author.Name == "" {
-		author.Name = "agent"
-	}
-	commit := object.Commit{
-		Author:    author,
-		Committer: object.Signature{Name: "agentmesh", Email: "agentmesh@localhost", When: author.When},
-		Message:   strings.ReplaceAll(c.Message, "\x00", ""),
-		TreeHash:  plumbing.Hash(c.Tree),
-	}
-	for _, parent := range c.Parents {
-		commit.ParentHashes = append(commit.ParentHashes, plumbing.Hash(parent))
-	}
-	return encodeWith(commit.Encode)
-}
-
-func identText(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if r < ' ' || r == '<' || r == '>' {
-			return -1
-		}
-		return r
-	}, text))
 }
 
 func encodeWith(encode func(plumbing.EncodedObject) error) (Object, error) {

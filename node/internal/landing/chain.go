@@ -34,6 +34,7 @@ type chain struct {
 	indexes    *index.Indexes
 	attributes *attributes.Reader
 	codebase   string
+	team       gitobj.Person
 	authority  uint64
 	head, tip  point
 	commits    []pending
@@ -79,7 +80,7 @@ func (l *lane) newChain() (*chain, error) {
 	head := point{codebase.Version, gitobj.HashFrom(codebase.Commit), l.Store.Head(codebase)}
 	return &chain{
 		store: l.Store, indexes: l.Indexes, attributes: l.Attributes,
-		codebase: l.codebase, authority: cluster.GetAuthorityRevision(), head: head, tip: head,
+		codebase: l.codebase, team: state.Team(codebase), authority: cluster.GetAuthorityRevision(), head: head, tip: head,
 	}, nil
 }
 
@@ -153,7 +154,7 @@ func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 	changeset, now, tree := cand.changeset, time.Now(), cand.plan.Tree.Hash()
 	request := cand.ticket.Request
 	request.Combined = cand.combined()
-	commit, err := describeCommit(request, changeset, c.tip.commit, tree, now).Encode()
+	commit, err := describeCommit(request, changeset, c.team, c.tip.commit, tree, now).Encode()
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -22,7 +23,9 @@ const (
 
 // Push sends the codebase's landed work, from any session on it.
 func (s agentService) Push(ctx context.Context, req *dkodv1.PushRequest) (*dkodv1.PushResponse, error) {
-	request := upstream.PushRequest{Branch: req.BranchName, PullRequest: req.Mode == dkodv1.PushMode_PUSH_MODE_PR, Title: req.PrTitle, Body: req.PrBody}
+	request := upstream.PushRequest{
+		Branch: req.BranchName, PullRequest: req.Mode == dkodv1.PushMode_PUSH_MODE_PR, Title: req.PrTitle, Body: req.PrBody, FromAgent: true,
+	}
 	attempt, err := s.Sessions.Attempt(ctx, req.SessionId)
 	request.Codebase = attempt.Codebase
 	switch {
@@ -42,7 +45,7 @@ func (s agentService) Push(ctx context.Context, req *dkodv1.PushRequest) (*dkodv
 	return &dkodv1.PushResponse{
 		BranchName:   result.Branch,
 		PrUrl:        clean(result.PullRequestURL),
-		CommitHash:   gitobj.HashFrom(result.Version.Commit).String(),
+		CommitHash:   result.Commit.String(),
 		ChangesetIds: pushedIDs(result),
 	}, nil
 }
@@ -56,21 +59,35 @@ func (s codebaseService) GetUpstream(ctx context.Context, req *agentmeshv1.GetUp
 	if err != nil {
 		return nil, err
 	}
-	return &agentmeshv1.Upstream{Url: codebase.Upstream.GetUrl(), Branch: codebase.Upstream.GetBranch()}, nil
+	return upstreamOf(codebase, nil), nil
+}
+
+func upstreamOf(codebase *record.Codebase, warnings []string) *agentmeshv1.Upstream {
+	origin := codebase.Upstream
+	return &agentmeshv1.Upstream{Url: origin.GetUrl(), Branch: origin.GetBranch(), PushUrl: origin.GetPushUrl(), Author: codebase.Author, Warnings: cleanWarnings(warnings)}
+}
+
+func cleanWarnings(warnings []string) (cleaned []string) {
+	for _, warning := range warnings {
+		cleaned = append(cleaned, clean(warning))
+	}
+	return cleaned
 }
 
 func (s codebaseService) SetUpstream(ctx context.Context, req *agentmeshv1.SetUpstreamRequest) (*agentmeshv1.Upstream, error) {
-	origin, err := s.Upstream.SetUpstream(ctx, req.Codebase, req.Url, req.Branch)
+	codebase, warnings, err := s.Upstream.SetUpstream(ctx, upstream.Change{
+		Codebase: req.Codebase, URL: req.Url, Branch: req.Branch, PushURL: req.PushUrl, Author: req.Author, Clone: string(req.Clone),
+	})
 	if err != nil {
 		return nil, err
 	}
-	return &agentmeshv1.Upstream{Url: origin.Url, Branch: origin.Branch}, nil
+	return upstreamOf(codebase, warnings), nil
 }
 
 func (s codebaseService) Push(ctx context.Context, req *agentmeshv1.PushRequest) (*agentmeshv1.PushResponse, error) {
 	result, err := s.pushAs(ctx, oversight.Attempt{By: callerOf(principalOf(ctx))}, upstream.PushRequest{
 		Codebase: req.Codebase, Branch: req.Branch, Version: req.Version,
-		PullRequest: req.PullRequest, Title: req.Title, Body: req.Body, Preview: req.Preview,
+		PullRequest: req.PullRequest, Title: req.Title, Body: req.Body, Preview: req.Preview, Squash: req.Squash,
 	})
 	if err != nil {
 		return nil, err
@@ -78,11 +95,13 @@ func (s codebaseService) Push(ctx context.Context, req *agentmeshv1.PushRequest)
 	return &agentmeshv1.PushResponse{
 		Branch:         result.Branch,
 		Version:        state.VersionName(result.Version.Number),
-		Commit:         gitobj.HashFrom(result.Version.Commit).String(),
+		Commit:         result.Commit.String(),
 		ChangesetIds:   pushedIDs(result),
 		Summary:        clean(result.Summary),
 		PullRequestUrl: clean(result.PullRequestURL),
 		Behind:         result.Behind,
+		Replaced:       result.Replaced,
+		Warnings:       cleanWarnings(result.Warnings),
 	}, nil
 }
 

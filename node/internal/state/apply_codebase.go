@@ -66,6 +66,7 @@ func (a *applier) createCodebase(c *record.CreateCodebase) error {
 		Upstream:  c.GetUpstream(),
 		Shallow:   c.GetShallow(),
 	}
+	a.setAuthor(codebase, c.GetAuthor())
 	version := &record.Version{
 		Number:      1,
 		Commit:      c.GetCommit(),

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -57,8 +58,8 @@ func (s *Service) Import(ctx context.Context, request ImportRequest) (*record.Co
 	if err != nil {
 		return nil, err
 	}
-	if err := s.rememberSource(request); err != nil {
-		im.report.warn("work folders will not find the files that .worktreeinclude names: %v", err)
+	if err := s.rememberSource(ctx, request.Name, request.Source); err != nil {
+		im.report.warn("a push will not use the folder's git settings, and work folders will not find the files that .worktreeinclude names: %v", err)
 	}
 	if _, err := policy.Load(s.config.Store.Head(codebase).Read); err != nil {
 		im.report.warn("agents cannot work until an operator lands or pulls a mended policy: %v", err)
@@ -73,6 +74,8 @@ type importer struct {
 	transfer
 	request ImportRequest
 	scratch git.Repo
+	// author is the team's identity, or "".
+	author string
 }
 
 // create can be repeated with the same id, and then sends only what is missing.
@@ -89,19 +92,20 @@ func (im *importer) create(ctx context.Context, id string) (err error) {
 	if err := im.upload.Flush(ctx); err != nil {
 		return err
 	}
-	if origin := create.Upstream; !utf8.ValidString(origin.GetUrl() + origin.GetBranch()) {
+	if origin := create.Upstream; !utf8.ValidString(origin.GetUrl() + origin.GetBranch() + origin.GetPushUrl()) {
 		im.report.warn("the codebase has no upstream, because its path or branch is not UTF-8: name one with `agentmesh upstream`")
 		create.Upstream = nil
 	}
 	if create.Extractor, err = im.upload.Extractor(); err != nil {
 		return err
 	}
-	create.ImportId, create.Identity = id, im.request.Identity
+	create.ImportId, create.Identity, create.Author = id, im.request.Identity, im.author
 	return im.upload.Do(ctx, &record.Command{Action: &record.Command_CreateCodebase{CreateCodebase: create}})
 }
 
 func (im *importer) run(ctx context.Context) (*record.CreateCodebase, error) {
 	if isURL(im.request.Source) {
+		im.author = authorOf(ctx, im.scratch)
 		return im.fromURL(ctx)
 	}
 	dir, err := resolveFolder(im.request.Source)
@@ -110,6 +114,7 @@ func (im *importer) run(ctx context.Context) (*record.CreateCodebase, error) {
 	}
 	im.report.begin(StageScan, 0, 0)
 	repo := git.Repo{Dir: dir}.With("-c", "core.fsmonitor=false")
+	im.author = authorOf(ctx, repo)
 	kind, err := classify(ctx, repo)
 	switch {
 	case err != nil:
@@ -224,8 +229,9 @@ func (im *importer) firstCommit(ctx context.Context, files []gitobj.Put) (*recor
 		return nil, err
 	}
 	treeHash := tree.Hash()
+	team, _ := gitobj.ParsePerson(cmp.Or(im.author, gitobj.Nobody.String()))
 	commit, err := gitobj.Commit{
-		Tree: treeHash, Name: "agentmesh", Email: "agentmesh@localhost", Time: time.Now(), Message: "Import " + im.request.Name + "\n",
+		Tree: treeHash, Name: team.Name, Email: team.Email, Committer: team, Time: time.Now(), Message: "Import " + im.request.Name + "\n",
 	}.Encode()
 	if err != nil {
 		return nil, err

@@ -3,7 +3,6 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"path/filepath"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -68,7 +67,7 @@ func (im *importer) fromLocalRepository(ctx context.Context, repo git.Repo, kind
 	commits := []gitobj.Hash{tip}
 	if kind == workTree {
 		// A clone stands for the repository that its team shares.
-		if tracked, ref := trackedBranch(ctx, repo, branch); tracked != nil {
+		if tracked, ref := (clone{repo, im.scratch, im.report.warn}).upstream(ctx, branch); tracked != nil {
 			origin = tracked
 			if commits, err = withUnpushed(ctx, repo, tip, ref); err != nil {
 				return nil, err
@@ -101,32 +100,6 @@ func (im *importer) checkedOut(ctx context.Context, repo git.Repo) (branch strin
 		return fallback, tip, true, nil
 	}
 	return cmp.Or(fallback, branch), branches.Tips[fallback], fallback != "", err
-}
-
-// trackedBranch finds the remote branch that a clone's branch pulls from, or
-// else origin's default branch, and the clone's ref for it. It returns nil for
-// a repository that is no clone.
-func trackedBranch(ctx context.Context, repo git.Repo, branch string) (*record.Upstream, string) {
-	// git prints nothing, and fails, for what is not set.
-	ask := func(args ...string) string {
-		answer, _ := repo.Run(ctx, args...)
-		return answer
-	}
-	name := ask("config", "--get", "branch."+branch+".remote")
-	theirs := strings.TrimPrefix(ask("config", "--get", "branch."+branch+".merge"), "refs/heads/")
-	if name == "" || name == "." || theirs == "" {
-		name = "origin"
-		theirs = strings.TrimPrefix(ask("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"), "refs/remotes/origin/")
-		theirs = cmp.Or(theirs, branch, mainBranch)
-	}
-	remote, err := git.ParseRemote(ask("config", "--get", "remote."+name+".url"))
-	if err != nil || remote.URL == "" {
-		return nil, ""
-	}
-	if !git.IsURL(remote.URL) && !filepath.IsAbs(remote.URL) {
-		remote.URL = filepath.Join(repo.Dir, remote.URL)
-	}
-	return &record.Upstream{Url: remote.URL, Branch: theirs}, "refs/remotes/" + name + "/" + theirs
 }
 
 // withUnpushed lists a tip and the commits between it and what the remote has:

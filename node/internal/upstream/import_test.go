@@ -21,6 +21,10 @@ type files = map[string]string
 func TestMain(m *testing.M) {
 	os.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
 	os.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	// These would win over the settings that tests give their clones.
+	for _, variable := range strings.Fields("GIT_SSH_COMMAND GIT_ASKPASS SSH_ASKPASS GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL") {
+		os.Unsetenv(variable)
+	}
 	os.Exit(m.Run())
 }
 

@@ -7,60 +7,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/forge"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
 )
-
-// SetUpstream names the repository that a codebase pushes to and pulls from.
-// The branch defaults to that repository's own default.
-func (s *Service) SetUpstream(ctx context.Context, name, address, branch string) (*record.Upstream, error) {
-	codebase, err := s.config.Store.FindCodebase(name)
-	if err != nil {
-		return nil, err
-	}
-	if address = cmp.Or(address, codebase.Upstream.GetUrl()); address == "" {
-		return nil, errNoUpstream(codebase)
-	}
-	if !isURL(address) {
-		if address, err = resolveFolder(address); err != nil {
-			return nil, err
-		}
-	}
-	remote, err := git.ParseRemote(address)
-	if err != nil {
-		return nil, err
-	}
-	scratch, err := s.scratch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer s.remove(scratch.Dir)
-	// The URL is tried as it will be stored, without any credential it came with.
-	branches, err := scratch.Branches(ctx, s.withToken(git.Remote{URL: remote.URL}))
-	if err == nil && branch == "" {
-		branch, err = branches.Default()
-	}
-	if err != nil {
-		return nil, err
-	}
-	origin := &record.Upstream{Url: remote.URL, Branch: cmp.Or(branch, mainBranch)}
-	if err := checkBranchName(ctx, scratch, origin.Branch); err != nil {
-		return nil, err
-	}
-	return origin, s.config.Log.Do(ctx, &record.Command{Codebase: codebase.Name, Action: &record.Command_SetUpstream{
-		SetUpstream: &record.SetUpstream{Upstream: origin},
-	}})
-}
-
-func errNoUpstream(codebase *record.Codebase) error {
-	return fault.New(fault.Precondition, "%s has no upstream: an operator can name one with `agentmesh upstream URL`", codebase.Name)
-}
 
 // withToken lets a GitHub token in the node's environment serve git too.
 func (s *Service) withToken(remote git.Remote) git.Remote {
@@ -70,17 +23,21 @@ func (s *Service) withToken(remote git.Remote) git.Remote {
 	return remote
 }
 
-func checkBranchName(ctx context.Context, repo git.Repo, branch string) error {
-	const maxLength = 200
-	valid := utf8.ValidString(branch) && len(branch) <= maxLength && !strings.ContainsRune(branch, 0) &&
-		branch != "HEAD" && !strings.HasPrefix(branch, "-") && !strings.HasPrefix(branch, "refs/")
-	if valid {
-		if _, err := repo.Run(ctx, "check-ref-format", "refs/heads/"+branch); !git.Exited(err, 1) {
-			return err
-		}
+func pushURL(origin *record.Upstream) string { return cmp.Or(origin.PushUrl, origin.Url) }
+
+// remotes asks git where this node pulls from and pushes to.
+func (s *Service) remotes(ctx context.Context, repo git.Repo, origin *record.Upstream) (pull, push git.Remote, err error) {
+	from, to := repo.Expand(ctx, origin.Url)
+	if origin.PushUrl != "" {
+		_, to = repo.Expand(ctx, origin.PushUrl)
 	}
-	return fault.New(fault.Invalid, "%.200q cannot name a git branch: use a name such as %s", branch, DefaultBranch)
+	pull, pullErr := git.ParseExpanded(from)
+	push, pushErr := git.ParseExpanded(to)
+	return s.withToken(pull), s.withToken(push), cmp.Or(pullErr, pushErr)
 }
+
+// fetchedRef keeps what a link has fetched last.
+const fetchedRef = "refs/upstream"
 
 // link is one push's or pull's connection to the upstream: a scratch repository
 // over the mirror's objects, so that nothing fetched can be served before it lands.
@@ -88,8 +45,10 @@ type link struct {
 	*Service
 	codebase *record.Codebase
 	repo     git.Repo
-	remote   git.Remote
-	branches git.Branches
+	objects  *linkObjects
+	// remote is pulled from, and destination pushed to.
+	remote, destination git.Remote
+	branches            git.Branches
 }
 
 // withLink runs work on a link to a codebase's upstream.
@@ -101,7 +60,7 @@ func (s *Service) withLink(ctx context.Context, codebase *record.Codebase, work 
 	if err != nil {
 		return err
 	}
-	l := &link{Service: s, codebase: codebase, remote: s.withToken(git.Remote{URL: codebase.Upstream.Url})}
+	l := &link{Service: s, codebase: codebase}
 	if l.repo, err = s.scratch(ctx); err != nil {
 		return err
 	}
@@ -120,23 +79,48 @@ func (s *Service) withLink(ctx context.Context, codebase *record.Codebase, work 
 	if _, err := l.repo.Run(ctx, "update-ref", mainRef, gitobj.HashFrom(codebase.Commit).String()); err != nil {
 		return err
 	}
+	if l.repo, err = s.likeSource(ctx, codebase.Name, l.repo); err != nil {
+		return err
+	}
+	if l.remote, l.destination, err = s.remotes(ctx, l.repo, codebase.Upstream); err != nil {
+		return err
+	}
 	if l.branches, err = l.repo.Branches(ctx, l.remote); err != nil {
 		return err
+	}
+	reader, err := l.repo.NewReader(ctx, state.MaxFileSize)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	l.objects = &linkObjects{
+		stored: s.config.Store.EmptyTree(codebase.Name), fetched: reader, folders: gitobj.NewFolders(16 << 20), made: map[gitobj.Hash]gitobj.Object{},
 	}
 	return work(l)
 }
 
 // fetch brings an upstream branch, unless its tip is here already. It returns
 // the zero hash for a branch that does not exist.
-func (l *link) fetch(ctx context.Context, branch string) (gitobj.Hash, error) {
-	tip, exists := l.branches.Tips[branch]
+func (l *link) fetch(ctx context.Context, remote git.Remote, offered git.Branches, branch string) (gitobj.Hash, error) {
+	tip, exists := offered.Tips[branch]
 	if !exists {
 		return gitobj.Hash{}, nil
 	}
 	if _, held, err := l.repo.Lookup(ctx, tip.String()); held || err != nil {
 		return tip, err
 	}
-	return l.repo.Fetch(ctx, l.remote, branch, "refs/upstream", "--update-shallow")
+	return l.repo.Fetch(ctx, remote, branch, fetchedRef, "--update-shallow")
+}
+
+// revisions lists the history of tip, newest first, without that of some other commits. A zero hash stands for none.
+func (l *link) revisions(ctx context.Context, tip gitobj.Hash, except ...gitobj.Hash) ([]gitobj.Hash, error) {
+	args := []string{"rev-list", tip.String()}
+	for _, commit := range except {
+		if commit != (gitobj.Hash{}) {
+			args = append(args, "^"+commit.String())
+		}
+	}
+	return l.repo.Hashes(ctx, "", append(args, "--")...)
 }
 
 // divergence is how a version relates to an upstream commit.
@@ -147,22 +131,23 @@ type divergence struct {
 	returned uint64
 	// pending are the versions after that one, oldest first.
 	pending []*record.Version
+	// lacking holds the commits of the version's history that the upstream does not have.
+	lacking map[gitobj.Hash]bool
 }
 
 // compare finds a version's divergence. tip is zero where the upstream has no branch.
 func (l *link) compare(ctx context.Context, head *record.Version, tip gitobj.Hash) (div divergence, err error) {
-	args := []string{"rev-list", gitobj.HashFrom(head.Commit).String()}
 	if tip != (gitobj.Hash{}) {
-		args = append(args, "^"+tip.String())
 		if div.bases, err = l.mergeBases(ctx, gitobj.HashFrom(head.Commit), tip); err != nil {
 			return div, err
 		}
 	}
-	commits, err := l.repo.Hashes(ctx, "", args...)
+	commits, err := l.revisions(ctx, gitobj.HashFrom(head.Commit), tip)
 	if err != nil {
 		return div, err
 	}
 	lacking := setOf(commits)
+	div.lacking = lacking
 	for number := head.Number; number > div.returned; number-- {
 		version, err := l.config.Store.Version(l.codebase.Name, number)
 		if err != nil {
@@ -179,7 +164,8 @@ func (l *link) compare(ctx context.Context, head *record.Version, tip gitobj.Has
 		div.pending = append(div.pending, version)
 	}
 	slices.Reverse(div.pending)
-	return div, nil
+	err = l.addSideReturns(ctx, &div)
+	return div, err
 }
 
 func (l *link) mergeBases(ctx context.Context, a, b gitobj.Hash) ([]gitobj.Hash, error) {

@@ -70,6 +70,14 @@ func newCluster(t testing.TB) *fixture {
 	pool := gates.New(gates.Config{NodeID: host.ID(), Runner: runner, Indexes: indexes, Cluster: raft, Store: store})
 	queue := landing.New(landing.Config{Store: store, Cluster: raft, Indexes: indexes, Attributes: attributes.NewReader(), Gates: pool, Logger: logger})
 	closeLater(queue, nil)
+	// A proposal waits for the election.
+	found := &record.Found{ClusterId: "test", Member: &record.Member{NodeId: host.ID(), Role: record.NodeRole_NODE_ROLE_VOTER}}
+	check(t, state.Log(raft.Propose).Do(t.Context(), &record.Command{Action: &record.Command_Found{Found: found}}))
+	for version := state.FirstClusterVersion + 1; version <= state.NewestClusterVersion; version++ {
+		term, err := raft.Leadership(t.Context())
+		check(t, err)
+		check(t, state.Log(term.Append).Do(t.Context(), state.Raise(version, []string{host.ID()})))
+	}
 	service := New(Config{Store: store, Log: raft.Propose, Dir: filepath.Join(dir, "git"), Logger: logger, Indexes: indexes, Queue: queue})
 	service.getenv = func(string) string { return "" }
 	return &fixture{Service: service, t: t, store: store}
@@ -117,7 +125,12 @@ func (m *team) commitUpstream(edits files) string {
 
 func (m *team) push() PushResult {
 	m.t.Helper()
-	result, err := m.Push(m.t.Context(), PushRequest{})
+	return m.pushAs(PushRequest{})
+}
+
+func (m *team) pushAs(request PushRequest) PushResult {
+	m.t.Helper()
+	result, err := m.Push(m.t.Context(), request)
 	check(m.t, err)
 	m.person.Git("fetch")
 	return result

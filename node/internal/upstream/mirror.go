@@ -69,7 +69,7 @@ func (s *Service) Forget(ctx context.Context, codebase string) error {
 	}
 	defer unlock()
 	if _, gone := s.config.Store.Codebase(codebase); fault.KindOf(gone) == fault.NotFound {
-		err = os.RemoveAll(s.sourceFile(codebase))
+		err = s.forgetSource(codebase)
 	}
 	return errors.Join(err, os.RemoveAll(m.dir))
 }

@@ -139,8 +139,7 @@ func (s *Service) enqueue(ctx context.Context, codebase string, submission uint6
 		return landing.Outcome{}, err
 	}
 	return s.config.Queue.Merge(ctx, landing.Request{
-		Codebase: codebase, Changeset: pullChangeset, Submission: submission, AuthorName: "agentmesh", AuthorEmail: "agentmesh@localhost",
-		Combined: combined,
+		Codebase: codebase, Changeset: pullChangeset, Submission: submission, Combined: combined,
 	})
 }
 
@@ -184,11 +183,12 @@ func (p *puller) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	base, returned, err := p.findBase(ctx, div, tip, arrived.mainLine(stored, div.bases))
+	found, err := p.findBase(ctx, div, tip, arrived, arrived.mainLine(stored, div.bases))
 	if err != nil {
 		return err
 	}
-	plan, err := p.merge(base, p.tree(head.Tree), tip)
+	returned := found.returned
+	plan, err := p.merge(found.base, p.tree(head.Tree), tip)
 	if err != nil {
 		return err
 	}
@@ -205,11 +205,29 @@ func (p *puller) run(ctx context.Context) error {
 	return p.land(ctx, head, plan.Result, &record.Pull{Commit: tip[:], Returned: returned, Shallow: cuts})
 }
 
+// source is the repository that has the branch. Any branch but the upstream's own is looked for first where pushes
+// go, since that is where a reviewer adds to it.
+func (p *puller) source(ctx context.Context) (git.Remote, git.Branches, error) {
+	if p.result.Branch == p.codebase.Upstream.Branch || p.destination.URL == p.remote.URL {
+		return p.remote, p.branches, nil
+	}
+	offered, err := p.repo.Branches(ctx, p.destination)
+	_, inFork := offered.Tips[p.result.Branch]
+	if _, inParent := p.branches.Tips[p.result.Branch]; inFork || err != nil && !inParent {
+		return p.destination, offered, err
+	}
+	return p.remote, p.branches, nil
+}
+
 // findTip fetches the branch. It returns the zero hash if the upstream is empty.
 func (p *puller) findTip(ctx context.Context) (gitobj.Hash, error) {
-	tip, err := p.fetch(ctx, p.result.Branch)
+	remote, offered, err := p.source(ctx)
+	if err != nil {
+		return gitobj.Hash{}, err
+	}
+	tip, err := p.fetch(ctx, remote, offered, p.result.Branch)
 	switch {
-	case err != nil, len(p.branches.Tips) == 0:
+	case err != nil, len(offered.Tips) == 0:
 		return tip, err
 	case tip == gitobj.Hash{}:
 		return tip, fault.New(fault.NotFound, "the upstream has no branch %.200q: name another with --branch, or for good with `agentmesh upstream --branch`", p.result.Branch)

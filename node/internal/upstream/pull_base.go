@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -116,7 +117,9 @@ func (l *link) treeBefore(ctx context.Context, version *record.Version, tip gito
 type homecoming struct {
 	base     gitobj.Tree
 	returned uint64
-	ahead    []milestone
+	// at is the commit that last took some, or zero.
+	at    gitobj.Hash
+	ahead []milestone
 	// named holds the Changeset trailers met so far.
 	named map[string]bool
 	// witness is the path that last ruled a milestone out. It rules out most of
@@ -126,18 +129,26 @@ type homecoming struct {
 
 var changesetTrailer = regexp.MustCompile(`(?m)^[ \t]*Changeset: (\S+)`)
 
-// meet looks at the upstream's next commit. Trailers find work that a reviewer
-// amended on its way in; content finds work whose message was rewritten.
-func (h *homecoming) meet(commit gitobj.Object, tree gitobj.Tree) error {
+func (h *homecoming) readTrailers(commit gitobj.Object) {
 	for _, match := range changesetTrailer.FindAllSubmatch(commit.Data, -1) {
 		h.named[string(match[1])] = true
 	}
+}
+
+// meet looks at the upstream's next commit. Trailers find work that a reviewer
+// amended on its way in; content finds work whose message was rewritten.
+func (h *homecoming) meet(commit gitobj.Object, tree gitobj.Tree) error {
+	before := h.returned
 	for _, m := range h.ahead {
 		if h.named[fmt.Sprintf("%s.%d", m.version.ChangesetId, m.version.Submission)] {
 			h.reach(m)
 		} else if m.version.Pull == nil {
 			break
 		}
+	}
+	// A copy has just what it names.
+	if _, isCopy := copyOf(commit); isCopy && h.returned > before {
+		return nil
 	}
 	for _, m := range h.ahead {
 		if !m.known {
@@ -231,31 +242,40 @@ func (l *link) startingBase(ctx context.Context, div divergence, tip gitobj.Hash
 }
 
 // findBase gives the tree to merge a pull from, and the last version that the
-// upstream has taken. line is the upstream's new commits, oldest first.
-func (l *link) findBase(ctx context.Context, div divergence, tip gitobj.Hash, line []gitobj.Hash) (gitobj.Tree, uint64, error) {
-	base, err := l.startingBase(ctx, div, tip)
-	if err != nil {
-		return base, 0, err
+// upstream has taken. line is the states that its branch has been in, oldest first.
+func (l *link) findBase(ctx context.Context, div divergence, tip gitobj.Hash, arrived arrivals, line []gitobj.Hash) (h homecoming, err error) {
+	h = homecoming{returned: div.returned, named: map[string]bool{}}
+	if h.base, err = l.startingBase(ctx, div, tip); err != nil {
+		return h, err
 	}
-	h := homecoming{base: base, returned: div.returned, named: map[string]bool{}}
-	if h.ahead, err = l.milestones(ctx, base, div, tip); err != nil {
-		return base, 0, err
+	if h.ahead, err = l.milestones(ctx, h.base, div, tip); err != nil {
+		return h, err
 	}
+	unread := arrived.recent()
 	for _, hash := range line {
-		if err := ctx.Err(); err != nil {
-			return base, 0, err
+		if err := ctx.Err(); err != nil || len(h.ahead) == 0 {
+			return h, err
 		}
-		tree, err := l.treeOf(hash)
-		if err != nil {
-			return base, 0, err
+		// A merge takes the copies on its side, as it would the versions themselves.
+		for _, brought := range arrived.claim(hash, unread) {
+			commit, err := l.objects.Object(brought)
+			if err != nil {
+				return h, err
+			}
+			h.readTrailers(commit)
 		}
-		commit, err := tree.Object(hash)
-		if err != nil {
-			return base, 0, err
+		commit, commitErr := l.objects.Object(hash)
+		tree, treeErr := l.objects.treeOf(hash)
+		if err := cmp.Or(commitErr, treeErr); err != nil {
+			return h, err
 		}
+		before := h.returned
 		if err := h.meet(commit, tree); err != nil {
-			return base, 0, err
+			return h, err
+		}
+		if h.returned > before {
+			h.at = hash
 		}
 	}
-	return h.base, h.returned, nil
+	return h, nil
 }

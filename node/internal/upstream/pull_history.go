@@ -51,12 +51,32 @@ func (a arrivals) isNew(commit gitobj.Hash) bool {
 	return listed
 }
 
+// recent finds the arrivals that build on the mesh's history.
+func (a arrivals) recent() map[gitobj.Hash]bool {
+	return a.descendants(func(commit gitobj.Hash) bool { return !a.isNew(commit) })
+}
+
+// claim lists a commit and those of its ancestors that are unread, and takes them out of that set.
+func (a arrivals) claim(commit gitobj.Hash, unread map[gitobj.Hash]bool) []gitobj.Hash {
+	claimed := []gitobj.Hash{commit}
+	delete(unread, commit)
+	for i := 0; i < len(claimed); i++ {
+		for _, parent := range a.parents[claimed[i]] {
+			if unread[parent] {
+				delete(unread, parent)
+				claimed = append(claimed, parent)
+			}
+		}
+	}
+	return claimed
+}
+
 // selections lists the sets of commits that a pull may store, the best first.
 // The merge of a branch that forked before the import reaches, round the cut,
 // all of the upstream's history.
 func (a arrivals) selections() [][]gitobj.Hash {
 	tip := a.commits[len(a.commits)-1]
-	recent := a.descendants(func(commit gitobj.Hash) bool { return !a.isNew(commit) })
+	recent := a.recent()
 	needed := map[gitobj.Hash]bool{tip: true}
 	for commit := range recent {
 		for _, parent := range a.parents[commit] {

@@ -255,7 +255,7 @@ func TestPullOfUnrelatedHistory(t *testing.T) {
 	m := newTeam(t, files{"a": "1"})
 	other := gittest.New(t)
 	other.Commit("other", files{"b": "1"})
-	_, err := m.SetUpstream(t.Context(), "", other.Dir, "")
+	_, _, err := m.SetUpstream(t.Context(), Change{URL: other.Dir})
 	check(t, err)
 	_, err = m.Pull(t.Context(), PullRequest{})
 	refused(t, err, fault.Precondition, "shares no history")

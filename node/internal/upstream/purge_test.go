@@ -15,11 +15,6 @@ import (
 
 func (m *team) purge(path string) {
 	m.t.Helper()
-	for version := state.FirstClusterVersion + 1; version <= state.NewestClusterVersion; version++ {
-		term, err := m.config.Queue.Cluster.Leadership(m.t.Context())
-		check(m.t, err)
-		check(m.t, state.Log(term.Append).Do(m.t.Context(), state.Raise(version, nil)))
-	}
 	purge := &record.Purge{Id: path, Paths: [][]byte{[]byte(path)}}
 	check(m.t, m.config.Log.Do(m.t.Context(), &record.Command{Codebase: name, Action: &record.Command_Purge{Purge: purge}}))
 }

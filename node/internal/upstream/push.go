@@ -1,8 +1,10 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
-	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/inert"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/forge"
 	"github.com/agentmesh/agentmesh/node/internal/upstream/internal/git"
@@ -27,6 +29,10 @@ type PushRequest struct {
 	// PullRequest also opens one against the upstream's branch, or updates it.
 	PullRequest bool
 	Title, Body string
+	// FromAgent means that an agent wrote those two, so they must command nothing.
+	FromAgent bool
+	// Squash sends one commit on the upstream's tip. Title and Body then make its message.
+	Squash bool
 	// Preview changes nothing upstream.
 	Preview bool
 	// Allow, if set, is asked just before the branch moves.
@@ -45,6 +51,11 @@ type PushTarget struct {
 type PushResult struct {
 	Branch  string
 	Version *record.Version
+	// Commit is the branch's tip: the version's commit, or a copy. In a preview it is the version's.
+	Commit gitobj.Hash
+	// Replaced means that the branch was started anew.
+	Replaced bool
+	Warnings []string
 	// Changesets are those whose work the upstream's branch lacks, oldest first.
 	Changesets []string
 	// Summary is Markdown.
@@ -54,11 +65,14 @@ type PushResult struct {
 	Behind bool
 }
 
-// Push moves a branch of the upstream to a version. It never forces.
+// Push moves a branch of the upstream to a version. It replaces no commit that the mesh lacks.
 func (s *Service) Push(ctx context.Context, request PushRequest) (result PushResult, err error) {
 	request.Branch, request.Title = cmp.Or(request.Branch, DefaultBranch), oneLine(request.Title)
 	if utf8.RuneCountInString(request.Title) > forge.MaxTitle || utf8.RuneCountInString(request.Body) > maxProposalText {
 		return result, fault.New(fault.Limit, "a pull request's title may have %d characters and its text %d: shorten them", forge.MaxTitle, maxProposalText)
+	}
+	if request.FromAgent {
+		request.Title, request.Body = shorten(inert.Text(request.Title), forge.MaxTitle), inert.Markdown(request.Body)
 	}
 	codebase, err := s.Current(ctx, request.Codebase)
 	if err != nil {
@@ -67,133 +81,207 @@ func (s *Service) Push(ctx context.Context, request PushRequest) (result PushRes
 	if err := checkBranchName(ctx, git.Repo{Dir: "/"}, request.Branch); err != nil {
 		return result, err
 	}
+	p := pusher{request: request, result: PushResult{Branch: request.Branch}}
 	err = s.withLink(ctx, codebase, func(l *link) error {
-		result, err = l.push(ctx, request)
+		p.link = l
+		return p.run(ctx)
+	})
+	return p.result, err
+}
+
+// pusher is one push.
+type pusher struct {
+	*link
+	request PushRequest
+	head    *record.Version
+	// tip is that of the upstream's own branch, or zero.
+	tip   gitobj.Hash
+	found survey
+	// offered are the branches of the repository that is pushed to.
+	offered git.Branches
+	scribe  scribe
+	result  PushResult
+}
+
+func (p *pusher) run(ctx context.Context) error {
+	work, err := p.review(ctx)
+	if err != nil {
 		return err
-	})
-	return result, err
-}
-
-func (l *link) push(ctx context.Context, request PushRequest) (result PushResult, err error) {
-	base := l.codebase.Upstream.Branch
-	result.Branch = request.Branch
-	if result.Version, err = l.version(request.Version); err != nil {
-		return result, err
 	}
-	tip, err := l.fetch(ctx, base)
-	if err != nil {
-		return result, err
+	// A branch that cannot be pushed keeps nobody from reading the work, and the policy's refusal comes before its own.
+	way, wayErr := p.findWay(ctx)
+	if wayErr == nil {
+		work.pushed = way.tree.Hash()
 	}
-	st, err := l.compare(ctx, result.Version, tip)
-	if err != nil {
-		return result, err
+	p.result.Summary = work.markdown()
+	if p.request.Preview {
+		if wayErr != nil {
+			p.warn("a push would fail: %v", wayErr)
+		}
+		return nil
 	}
-	result.Behind = tip != gitobj.Hash{} && !slices.Contains(st.bases, tip)
-	work, err := l.gather(ctx, result.Version, st)
-	if err != nil {
-		return result, err
-	}
-	for _, version := range work.landings {
-		result.Changesets = append(result.Changesets, version.ChangesetId)
-	}
-	result.Summary = work.markdown()
-	if request.Preview {
-		return result, nil
-	}
-	if !request.PullRequest {
-		return result, l.sendIfAllowed(ctx, result.Version, request)
-	}
-
-	// All that could stand in a pull request's way is checked before the branch moves.
-	switch {
-	case request.Branch == base:
-		return result, fault.New(fault.Invalid, "a pull request needs a branch other than %s, which it asks to be merged into", base)
-	case len(st.bases) == 0:
-		return result, fault.New(fault.Precondition, "the upstream has no branch %s that shares history with %s: pull it, or create it with `agentmesh push --branch %[1]s`",
-			base, l.codebase.Name)
-	case len(work.changes) == 0:
-		return result, fault.New(fault.Precondition, "there is nothing to propose: the upstream's %s has all of %s", base, state.VersionName(result.Version.Number))
-	}
-	client, err := l.forgeClient(ctx)
-	if err != nil {
-		return result, err
-	}
-	if err := l.sendIfAllowed(ctx, result.Version, request); err != nil {
-		return result, err
-	}
-	result.PullRequestURL, err = client.Publish(ctx, forge.Proposal{
-		Head: request.Branch, Base: base, Title: request.Title, DefaultTitle: work.title(), Text: request.Body, Summary: result.Summary,
-	})
-	if err != nil && ctx.Err() == nil {
-		err = fault.New(fault.KindOf(err), "the branch %s is pushed, but its pull request is not up to date: %v", request.Branch, err)
-	}
-	return result, err
-}
-
-func (l *link) forgeClient(ctx context.Context) (*forge.Client, error) {
-	repo, ok := forge.Locate(l.remote.URL)
-	if !ok {
-		return nil, fault.New(fault.Precondition, "the upstream %s is not a repository on GitHub or GitHub Enterprise: push a branch instead of a pull request", l.remote)
-	}
-	token := repo.Token(l.getenv)
-	if token == "" {
-		token = l.repo.StoredPassword(ctx, repo.Site.JoinPath(repo.Owner, repo.Name+".git").String())
-	}
-	if token == "" {
-		return nil, fault.New(fault.Precondition, "this node has no token for a pull request on %s: %s", repo.Site.Host, repo.TokenAdvice())
-	}
-	return forge.NewClient(repo, token)
-}
-
-func (l *link) sendIfAllowed(ctx context.Context, version *record.Version, request PushRequest) error {
-	branch := request.Branch
-	target := PushTarget{Codebase: l.codebase.Name, Branch: branch, Version: version.Number}
-	// An upstream on a file system that ignores letter case has one branch for every spelling.
-	target.Default = strings.EqualFold(branch, l.codebase.Upstream.Branch) || strings.EqualFold(branch, l.branches.Head)
-	for name := range l.branches.Tips {
-		target.Exists = target.Exists || strings.EqualFold(name, branch)
-	}
-	if request.Allow != nil {
-		if err := request.Allow(target); err != nil {
+	var client *forge.Client
+	var proposal forge.Proposal
+	if p.request.PullRequest {
+		if client, proposal, err = p.prepareProposal(ctx, work); err != nil {
 			return err
 		}
 	}
-	return l.send(ctx, version, branch)
-}
-
-// wasRewritten reports a commit that was a version's until a purge.
-func (l *link) wasRewritten(commit gitobj.Hash) bool {
-	version, err := l.config.Store.FindVersion(l.codebase.Name, commit.String())
-	return err == nil && gitobj.HashFrom(version.Commit) != commit
-}
-
-// send moves a branch forward, and explains the upstream's refusal.
-func (l *link) send(ctx context.Context, version *record.Version, branch string) error {
-	commit := gitobj.HashFrom(version.Commit)
-	if l.branches.Tips[branch] == commit {
+	if p.request.Allow != nil && p.offered.Tips != nil {
+		if err := p.request.Allow(p.target()); err != nil {
+			return err
+		}
+	}
+	if wayErr != nil {
+		return wayErr
+	}
+	if err := p.move(ctx, &way); err != nil {
+		return err
+	}
+	work.pushed = way.tree.Hash()
+	if p.result.Summary = work.markdown(); client == nil {
 		return nil
 	}
-	var statuses strings.Builder
-	// Objects go as the mirror holds them. A search for more deltas, and the
-	// upstream's work to complete a thin pack, take longer than all the rest.
-	_, err := l.repo.Reaching(l.remote).With("-c", "pack.window=0").Stream(ctx, nil, &statuses,
-		"push", "--porcelain", "--no-thin", "--no-follow-tags", "--recurse-submodules=no", "--", l.remote.URL, fmt.Sprintf("%s:refs/heads/%s", commit, branch))
-	if err == nil {
-		return nil
+	proposal.Summary = p.result.Summary
+	p.result.PullRequestURL, err = client.Publish(ctx, proposal)
+	if err != nil && ctx.Err() == nil {
+		err = fault.New(fault.KindOf(err), "the branch %s is pushed, but its pull request is not up to date: %v", p.request.Branch, err)
 	}
-	_, reason, refused := strings.Cut(statuses.String(), ":refs/heads/"+branch+"\t")
-	reason, _, _ = strings.Cut(reason, "\n")
-	switch {
-	case !refused:
-		return l.remote.Failure(err)
-	case strings.HasPrefix(reason, "[rejected]") && l.wasRewritten(l.branches.Tips[branch]):
-		return fault.New(fault.Precondition, "the upstream's branch %s still has the history from before a purge, and a push never forces: delete that branch there, and push again", branch)
-	case strings.HasPrefix(reason, "[rejected]"):
-		message := fmt.Sprintf("the upstream's branch %s has commits that %s lacks, and a push never forces: "+
-			"bring them in with `agentmesh pull --branch %[1]s`, or push to another branch", branch, state.VersionName(version.Number))
-		return &fault.Error{Kind: fault.Precondition, Message: message, Details: map[string]string{"agentmesh-push": "branch_moved"}}
-	case strings.Contains(reason, "shallow update not allowed"):
-		return fault.New(fault.Precondition, "the upstream lacks the history before the import, and so does the mesh: push the original repository's branch to it first")
+	return err
+}
+
+func (p *pusher) warn(format string, args ...any) {
+	p.result.Warnings = append(p.result.Warnings, fmt.Sprintf(format, args...))
+}
+
+// review finds the work that the upstream lacks.
+func (p *pusher) review(ctx context.Context) (_ *work, err error) {
+	if p.head, err = p.version(p.request.Version); err != nil {
+		return nil, err
 	}
-	return fault.New(fault.Precondition, "the upstream refused the branch %s %s\n%v", branch, strings.TrimPrefix(reason, "[remote rejected] "), err)
+	if p.tip, err = p.fetch(ctx, p.remote, p.branches, p.codebase.Upstream.Branch); err != nil {
+		return nil, err
+	}
+	if p.found, err = p.survey(ctx, p.head, p.tip); err != nil {
+		return nil, err
+	}
+	if p.scribe, err = p.link.scribe(ctx); err != nil {
+		return nil, err
+	}
+	work, err := p.gather(p.head, p.found)
+	if err != nil {
+		return nil, err
+	}
+	p.result.Version, p.result.Commit, p.result.Behind = p.head, gitobj.HashFrom(p.head.Commit), p.found.behind
+	for _, version := range work.landings {
+		p.result.Changesets = append(p.result.Changesets, version.ChangesetId)
+	}
+	if p.scribe.author == gitobj.Nobody && len(work.landings) > 0 {
+		p.warn("git has no user.name and user.email for the node's user, so the commits are by %s: "+
+			"set those, or name the team with `agentmesh upstream --author \"NAME <EMAIL>\"`", gitobj.Nobody.Email)
+	}
+	return work, nil
+}
+
+func (p *pusher) target() PushTarget {
+	name := p.request.Branch
+	target := PushTarget{Codebase: p.codebase.Name, Branch: name, Version: p.head.Number}
+	// An upstream on a file system that ignores letter case has one branch for every spelling.
+	for _, guarded := range []string{p.codebase.Upstream.Branch, p.branches.Head, p.offered.Head} {
+		target.Default = target.Default || strings.EqualFold(name, guarded)
+	}
+	for other := range p.offered.Tips {
+		target.Exists = target.Exists || strings.EqualFold(name, other)
+	}
+	return target
+}
+
+// way is how a push will move its branch.
+type way struct {
+	route
+	branch branch
+	// anew means that the route does not start from the branch, which has commits of its own.
+	anew bool
+}
+
+func (p *pusher) findWay(ctx context.Context) (w way, err error) {
+	if p.offered = p.branches; p.destination.URL != p.remote.URL {
+		if p.offered, err = p.repo.Branches(ctx, p.destination); err != nil {
+			return w, fault.New(fault.KindOf(err), "%v. It is where git would push; `agentmesh upstream --push-url URL` names another", err)
+		}
+	}
+	if w.branch, err = p.readBranch(ctx); err != nil {
+		return w, err
+	}
+	if w.branch.commits > 0 {
+		if w.anew, err = p.wantsRestart(ctx, w.branch); err != nil {
+			return w, err
+		}
+	}
+	if w.anew || w.branch.commits == 0 {
+		w.route, err = p.restart(ctx, w.branch)
+	} else {
+		w.route, err = p.extend(ctx, w.branch)
+	}
+	return w, err
+}
+
+// move takes the branch along a way. If the upstream lets no branch be replaced, it changes the way to one that adds to the branch.
+func (p *pusher) move(ctx context.Context, w *way) error {
+	commit, err := p.follow(ctx, *w)
+	if refused, _ := errors.AsType[*refusal](err); w.anew && refused != nil && refused.byRemote() {
+		adding := way{branch: w.branch}
+		var otherErr error
+		if adding.route, otherErr = p.extend(ctx, w.branch); otherErr == nil {
+			_, otherErr = p.follow(ctx, adding)
+		}
+		if otherErr == nil {
+			*w = adding
+			p.warn("the upstream refused to let %s start anew %s, so it keeps its earlier commits: delete it there, or push to another branch",
+				p.request.Branch, strings.TrimPrefix(refused.status, "[remote rejected] "))
+			return nil
+		}
+	}
+	return p.explain(ctx, err, commit)
+}
+
+// follow makes a way's commits and sends them. It returns the last.
+func (p *pusher) follow(ctx context.Context, w way) (commit gitobj.Hash, err error) {
+	if done, err := p.isThere(w); done || err != nil {
+		p.result.Commit = w.branch.tip
+		return w.branch.tip, err
+	}
+	if commit, err = p.build(ctx, w.route); err != nil {
+		return commit, err
+	}
+	var replaces gitobj.Hash
+	if w.anew {
+		replaces = w.branch.tip
+	}
+	if commit != w.branch.tip {
+		err = p.send(ctx, commit, replaces)
+	}
+	p.result.Commit, p.result.Replaced = commit, w.anew && commit != w.branch.tip
+	return commit, err
+}
+
+// isThere reports that starting anew would gain nothing: there is no new work, or the branch is this very squash.
+func (p *pusher) isThere(w way) (bool, error) {
+	if !w.anew || len(w.versions) == 0 {
+		return w.anew, nil
+	}
+	if !p.request.Squash || w.branch.commits != 1 || w.branch.last != p.head.Number {
+		return false, nil
+	}
+	object, err := p.objects.Object(w.branch.tip)
+	if err != nil {
+		return false, err
+	}
+	has, err := gitobj.DecodeCommit(object)
+	if _, isCopy := copyOf(object); err != nil || !isCopy {
+		return false, err
+	}
+	message, err := p.joinedMessage(w.versions)
+	signed := bytes.Contains(object.Data, []byte("\ngpgsig "))
+	return slices.Equal(has.Parents, []gitobj.Hash{w.start}) && strings.HasPrefix(has.Message, message) && (signed || !p.scribe.signs), err
 }

@@ -63,7 +63,7 @@ func TestPushRefusals(t *testing.T) {
 	refused(t, push(PushRequest{}), fault.Precondition, "the branch is protected")
 	equal(t, "branches", m.origin.Git("branch"), "* main")
 
-	_, err := m.SetUpstream(t.Context(), "", gittest.New(t, "--bare").Dir, "")
+	_, _, err := m.SetUpstream(t.Context(), Change{URL: gittest.New(t, "--bare").Dir})
 	check(t, err)
 	refused(t, push(PushRequest{}), fault.Precondition, "lacks the history before the import")
 
@@ -80,7 +80,7 @@ func TestPullRequestIsOpenedThenUpdated(t *testing.T) {
 	m.getenv = func(variable string) string {
 		return files{"GH_HOST": server.Host, "GH_ENTERPRISE_TOKEN": server.Token}[variable]
 	}
-	_, err := m.SetUpstream(t.Context(), "", server.URL, "")
+	_, _, err := m.SetUpstream(t.Context(), Change{URL: server.URL})
 	check(t, err)
 
 	m.land("Change A", files{"app.go": program("2", "1")})
@@ -92,7 +92,7 @@ func TestPullRequestIsOpenedThenUpdated(t *testing.T) {
 
 	steps := "`syntax` passed, `references` passed (profile structural); unverified, since no gate that runs a command passed"
 	equal(t, "summary", result.Summary, fmt.Sprintf("2 changes by 1 agent in 2 files, up to v3 (%.12s).\n", hex(m.head().Commit))+
-		"\n### Intent\n\n- v2 by `fixer`: `Change A`\n- v3 by `fixer`: `` `x` ### Evidence fixes #1 @all ``\n"+
+		"\n### Intent\n\n- v2 by `fixer`: `Change A`\n- v3 by `fixer`: `` `x` ### Evidence fixes (ref) #1 @all ``\n"+
 		"\n### Symbols\n\n- `app.go`: modified `A`\n- `new.go` (new): added `C`\n"+
 		"\n### Impact\n\n- `A` in `app.go`: used by `Use`; tests include `TestUse`\n"+
 		"\n### Evidence\n\n- on exactly the pushed tree: "+steps+"\n- v2 to v3: "+steps+"\n")

@@ -14,8 +14,8 @@ var long = flag.Bool("long", false, "run many more random histories")
 
 // TestRandomRounds mixes landings, pushes, pulls and each way of taking work
 // upstream. Agents and people keep to files of their own, so no pull may have a
-// conflict, and each must leave every file as its owner last wrote it. There are
-// few contents, so that changes are often taken back and made again.
+// conflict, and each must leave every file as its owner last wrote it. No push may
+// lose a change, or touch the people's file. There are few contents, so that changes are often taken back and made again.
 func TestRandomRounds(t *testing.T) {
 	seeds, count := 1, 5
 	if *long {
@@ -24,7 +24,7 @@ func TestRandomRounds(t *testing.T) {
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := rounds{team: newTeam(t, files{"mesh/keep": "", "mesh/a": "0", "people": "0"}), random: rand.New(rand.NewPCG(uint64(seed), 0))}
-			r.want, r.taken = files{"mesh/a": "0", "people": "0"}, hex(r.head().Commit)
+			r.want = files{"mesh/a": "0", "people": "0"}
 			moves := []func(){r.landOne, r.pushAll, r.takeUpstream, r.commitOutside, r.pullAll, r.pullAll}
 			for range count {
 				// Every round has the order that needs care; the rest falls between.
@@ -42,8 +42,8 @@ type rounds struct {
 	*team
 	random *rand.Rand
 	want   files
-	// offered is the commit last pushed, and taken the one last taken upstream.
-	offered, taken string
+	// offered is the commit last pushed, until the upstream takes it.
+	offered string
 }
 
 func (r *rounds) landOne() {
@@ -54,8 +54,19 @@ func (r *rounds) landOne() {
 }
 
 func (r *rounds) pushAll() {
-	r.t.Log("push")
-	r.offered = hex(r.push().Version.Commit)
+	request := PushRequest{Squash: r.random.IntN(4) == 0}
+	r.t.Log("push, squash", request.Squash)
+	r.offered = r.pushAs(request).Commit.String()
+	equal(r.t, "the branch", r.origin.Git("rev-parse", DefaultBranch), r.offered)
+	equal(r.t, "the agents' files", r.origin.Git("rev-parse", r.offered+":mesh"), r.soundMirror().Git("rev-parse", "main:mesh"))
+	equal(r.t, "changes to people's files", r.origin.Git("diff", "main..."+r.offered, "--", "people"), "")
+	seen := map[string]bool{}
+	for _, changeset := range strings.Fields(r.origin.Git("log", "--format=%(trailers:key=Changeset,valueonly)", "main.."+r.offered)) {
+		if seen[changeset] {
+			r.t.Fatalf("the branch has %s twice", changeset)
+		}
+		seen[changeset] = true
+	}
 }
 
 func (r *rounds) commitOutside() {
@@ -75,7 +86,7 @@ func (r *rounds) takeUpstream() {
 	}
 	way := []string{"merge", "squash", "squash with trailers", "rebase"}[r.random.IntN(4)]
 	r.t.Log(way)
-	switch span := r.taken + ".." + r.offered; way {
+	switch span := "HEAD.." + r.offered; way {
 	case "merge":
 		r.person.Git("merge", "--no-ff", "--no-commit", "--strategy=ours", r.offered)
 		take(r.offered, "Merge")
@@ -89,7 +100,7 @@ func (r *rounds) takeUpstream() {
 		}
 	}
 	r.person.Git("push", "origin", "main")
-	r.taken, r.offered = r.offered, ""
+	r.offered = ""
 }
 
 func (r *rounds) pullAll() {

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/inert"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/semantic/graph"
@@ -29,7 +29,9 @@ const (
 
 // work is what a push would add to the upstream's branch.
 type work struct {
-	head     *record.Version
+	head *record.Version
+	// pushed is the tree that the branch ends in.
+	pushed   gitobj.Hash
 	landings []*record.Version
 	changes  []gitobj.Change
 	// symbols has an entry for each of the first changes.
@@ -37,20 +39,14 @@ type work struct {
 	graph   *graph.Graph
 }
 
-func (l *link) gather(ctx context.Context, head *record.Version, div divergence) (*work, error) {
-	w := &work{head: head}
-	for _, version := range div.pending {
-		if version.Pull == nil && version.Number > 1 {
+func (l *link) gather(head *record.Version, found survey) (w *work, err error) {
+	w = &work{head: head, pushed: gitobj.HashFrom(head.Tree)}
+	for _, version := range found.pending {
+		if isLanding(version) && version.Number > 1 {
 			w.landings = append(w.landings, version)
 		}
 	}
-	base, err := l.baseTree(ctx, div.bases)
-	if len(div.bases) == 0 {
-		base, err = l.config.Store.VersionTree(l.codebase.Name, 1)
-	}
-	if err != nil {
-		return nil, err
-	}
+	base := found.shared
 	tree := l.tree(head.Tree)
 	if w.changes, err = base.Diff(tree); err != nil {
 		return nil, err
@@ -82,19 +78,20 @@ func (w *work) symbolsOf(change int) []syntax.SymbolChange {
 	return w.symbols[change]
 }
 
-func (w *work) title() string {
-	if len(w.landings) == 0 {
+func titleOf(landings []*record.Version) string {
+	if len(landings) == 0 {
 		return "Changes from agentmesh"
 	}
-	title := shorten(cmp.Or(oneLine(w.landings[0].Intent), "Changes from agentmesh"), 100)
-	if more := len(w.landings) - 1; more > 0 {
+	title := shorten(cmp.Or(oneLine(landings[0].Intent), "Changes from agentmesh"), 100)
+	if more := len(landings) - 1; more > 0 {
 		title += fmt.Sprintf(", and %s", count(more, "more change"))
 	}
-	return title
+	return inert.Text(title)
 }
 
 // markdown describes the work for a reviewer. All text from agents is quoted as
 // code, so it cannot mention people, close issues or pass for the node's own words.
+// It is inert as well, since a squash merge may take it for the commit's message.
 func (w *work) markdown() string {
 	agents := map[string]bool{}
 	for _, version := range w.landings {
@@ -102,7 +99,7 @@ func (w *work) markdown() string {
 	}
 	text := fmt.Sprintf("%s by %s in %s, up to %s (%.12s).\n", count(len(w.landings), "change"), count(len(agents), "agent"),
 		count(len(w.changes), "file"), state.VersionName(w.head.Number), gitobj.HashFrom(w.head.Commit))
-	return text + section("Intent", w.intents()) + section("Symbols", w.files()) + section("Impact", w.impact()) + section("Evidence", w.evidence())
+	return inert.Phrase(text + section("Intent", w.intents()) + section("Symbols", w.files()) + section("Impact", w.impact()) + section("Evidence", w.evidence()))
 }
 
 func (w *work) intents() (items []string) {
@@ -200,7 +197,7 @@ func (w *work) evidence() (items []string) {
 		return nil
 	}
 	items = []string{"no run of the gates was on exactly the pushed tree"}
-	if proof := w.head.Evidence; proof.GetPassed() && gitobj.HashFrom(proof.Tree) == gitobj.HashFrom(w.head.Tree) {
+	if proof := w.head.Evidence; proof.GetPassed() && gitobj.HashFrom(proof.Tree) == w.pushed {
 		items[0] = "on exactly the pushed tree: " + describeEvidence(proof)
 	}
 	for rest := w.landings; len(rest) > 0; {

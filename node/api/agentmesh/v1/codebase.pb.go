@@ -7,11 +7,12 @@
 package agentmeshv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -446,8 +447,14 @@ func (x *ExportChunk) GetData() []byte {
 type Upstream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if the codebase has none. It never holds a credential.
-	Url           string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	Branch        string `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	Url    string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Branch string `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	// Where branches go, if not to url: a fork, or the same repository by another way.
+	PushUrl string `protobuf:"bytes,3,opt,name=push_url,json=pushUrl,proto3" json:"push_url,omitempty"`
+	// The team's identity in commits, as "Name <email>". Empty if it has none.
+	Author string `protobuf:"bytes,4,opt,name=author,proto3" json:"author,omitempty"`
+	// From SetUpstream: what an operator should know of a clone's settings.
+	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -494,6 +501,27 @@ func (x *Upstream) GetBranch() string {
 		return x.Branch
 	}
 	return ""
+}
+
+func (x *Upstream) GetPushUrl() string {
+	if x != nil {
+		return x.PushUrl
+	}
+	return ""
+}
+
+func (x *Upstream) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Upstream) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type GetUpstreamRequest struct {
@@ -546,7 +574,14 @@ type SetUpstreamRequest struct {
 	// Defaults to the one that is set.
 	Url string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	// Defaults to that repository's default branch.
-	Branch        string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
+	Branch string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
+	// Defaults to the one that is set, unless url changes.
+	PushUrl string `protobuf:"bytes,4,opt,name=push_url,json=pushUrl,proto3" json:"push_url,omitempty"`
+	// "Name <email>". Defaults to the one that is set.
+	Author string `protobuf:"bytes,5,opt,name=author,proto3" json:"author,omitempty"`
+	// A clone on the node's machine. Its remotes and identity are the defaults of
+	// the other fields, and this node uses its settings from now on.
+	Clone         []byte `protobuf:"bytes,6,opt,name=clone,proto3" json:"clone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -602,6 +637,27 @@ func (x *SetUpstreamRequest) GetBranch() string {
 	return ""
 }
 
+func (x *SetUpstreamRequest) GetPushUrl() string {
+	if x != nil {
+		return x.PushUrl
+	}
+	return ""
+}
+
+func (x *SetUpstreamRequest) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *SetUpstreamRequest) GetClone() []byte {
+	if x != nil {
+		return x.Clone
+	}
+	return nil
+}
+
 type PushRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
@@ -615,7 +671,9 @@ type PushRequest struct {
 	// Markdown to stand above the summary.
 	Body string `protobuf:"bytes,6,opt,name=body,proto3" json:"body,omitempty"`
 	// Changes nothing upstream.
-	Preview       bool `protobuf:"varint,7,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview bool `protobuf:"varint,7,opt,name=preview,proto3" json:"preview,omitempty"`
+	// Sends one commit on the upstream's tip. Title and body then make its message.
+	Squash        bool `protobuf:"varint,8,opt,name=squash,proto3" json:"squash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -699,18 +757,29 @@ func (x *PushRequest) GetPreview() bool {
 	return false
 }
 
+func (x *PushRequest) GetSquash() bool {
+	if x != nil {
+		return x.Squash
+	}
+	return false
+}
+
 type PushResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Branch  string                 `protobuf:"bytes,1,opt,name=branch,proto3" json:"branch,omitempty"`
 	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
-	Commit  string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	// The branch's tip, which may be a copy of the version's commit. In a preview, the version's.
+	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Those whose work the upstream's own branch lacks, oldest first.
 	ChangesetIds []string `protobuf:"bytes,4,rep,name=changeset_ids,json=changesetIds,proto3" json:"changeset_ids,omitempty"`
 	// Intent, symbols, impact and evidence, in Markdown.
 	Summary        string `protobuf:"bytes,5,opt,name=summary,proto3" json:"summary,omitempty"`
 	PullRequestUrl string `protobuf:"bytes,6,opt,name=pull_request_url,json=pullRequestUrl,proto3" json:"pull_request_url,omitempty"`
 	// The upstream's own branch has commits to pull.
-	Behind        bool `protobuf:"varint,7,opt,name=behind,proto3" json:"behind,omitempty"`
+	Behind bool `protobuf:"varint,7,opt,name=behind,proto3" json:"behind,omitempty"`
+	// The branch was started anew, in place of commits that came from the mesh.
+	Replaced      bool     `protobuf:"varint,8,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Warnings      []string `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -792,6 +861,20 @@ func (x *PushResponse) GetBehind() bool {
 		return x.Behind
 	}
 	return false
+}
+
+func (x *PushResponse) GetReplaced() bool {
+	if x != nil {
+		return x.Replaced
+	}
+	return false
+}
+
+func (x *PushResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 type PullRequest struct {
@@ -1219,16 +1302,22 @@ const file_agentmesh_v1_codebase_proto_rawDesc = "" +
 	"\vExportChunk\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"4\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\x83\x01\n" +
 	"\bUpstream\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06branch\x18\x02 \x01(\tR\x06branch\"0\n" +
+	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x19\n" +
+	"\bpush_url\x18\x03 \x01(\tR\apushUrl\x12\x16\n" +
+	"\x06author\x18\x04 \x01(\tR\x06author\x12\x1a\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\"0\n" +
 	"\x12GetUpstreamRequest\x12\x1a\n" +
-	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"Z\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"\xa3\x01\n" +
 	"\x12SetUpstreamRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12\x16\n" +
-	"\x06branch\x18\x03 \x01(\tR\x06branch\"\xc2\x01\n" +
+	"\x06branch\x18\x03 \x01(\tR\x06branch\x12\x19\n" +
+	"\bpush_url\x18\x04 \x01(\tR\apushUrl\x12\x16\n" +
+	"\x06author\x18\x05 \x01(\tR\x06author\x12\x14\n" +
+	"\x05clone\x18\x06 \x01(\fR\x05clone\"\xda\x01\n" +
 	"\vPushRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x16\n" +
 	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x18\n" +
@@ -1236,7 +1325,8 @@ const file_agentmesh_v1_codebase_proto_rawDesc = "" +
 	"\fpull_request\x18\x04 \x01(\bR\vpullRequest\x12\x14\n" +
 	"\x05title\x18\x05 \x01(\tR\x05title\x12\x12\n" +
 	"\x04body\x18\x06 \x01(\tR\x04body\x12\x18\n" +
-	"\apreview\x18\a \x01(\bR\apreview\"\xd9\x01\n" +
+	"\apreview\x18\a \x01(\bR\apreview\x12\x16\n" +
+	"\x06squash\x18\b \x01(\bR\x06squash\"\x91\x02\n" +
 	"\fPushResponse\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
@@ -1244,7 +1334,9 @@ const file_agentmesh_v1_codebase_proto_rawDesc = "" +
 	"\rchangeset_ids\x18\x04 \x03(\tR\fchangesetIds\x12\x18\n" +
 	"\asummary\x18\x05 \x01(\tR\asummary\x12(\n" +
 	"\x10pull_request_url\x18\x06 \x01(\tR\x0epullRequestUrl\x12\x16\n" +
-	"\x06behind\x18\a \x01(\bR\x06behind\"\xf0\x01\n" +
+	"\x06behind\x18\a \x01(\bR\x06behind\x12\x1a\n" +
+	"\breplaced\x18\b \x01(\bR\breplaced\x12\x1a\n" +
+	"\bwarnings\x18\t \x03(\tR\bwarnings\"\xf0\x01\n" +
 	"\vPullRequest\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x16\n" +
 	"\x06branch\x18\x02 \x01(\tR\x06branch\x12'\n" +

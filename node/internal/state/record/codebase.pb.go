@@ -7,11 +7,12 @@
 package record
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -97,7 +98,9 @@ type Codebase struct {
 	LastEvent uint64    `protobuf:"varint,10,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
 	Upstream  *Upstream `protobuf:"bytes,11,opt,name=upstream,proto3" json:"upstream,omitempty"`
 	// Commits whose parents are not stored: where git's history is cut.
-	Shallow       [][]byte `protobuf:"bytes,12,rep,name=shallow,proto3" json:"shallow,omitempty"`
+	Shallow [][]byte `protobuf:"bytes,12,rep,name=shallow,proto3" json:"shallow,omitempty"`
+	// The team's identity in commits, as "Name <email>", or empty.
+	Author        string `protobuf:"bytes,13,opt,name=author,proto3" json:"author,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -216,11 +219,20 @@ func (x *Codebase) GetShallow() [][]byte {
 	return nil
 }
 
+func (x *Codebase) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
 type Upstream struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Never holds credentials.
-	Url           string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	Branch        string `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	Url    string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Branch string `protobuf:"bytes,2,opt,name=branch,proto3" json:"branch,omitempty"`
+	// Where branches go, if not to url: a fork, or the same repository by another way.
+	PushUrl       string `protobuf:"bytes,3,opt,name=push_url,json=pushUrl,proto3" json:"push_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,10 +281,19 @@ func (x *Upstream) GetBranch() string {
 	return ""
 }
 
+func (x *Upstream) GetPushUrl() string {
+	if x != nil {
+		return x.PushUrl
+	}
+	return ""
+}
+
 // SetUpstream names the repository that a codebase pushes to and pulls from.
 type SetUpstream struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Upstream      *Upstream              `protobuf:"bytes,1,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Upstream *Upstream              `protobuf:"bytes,1,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	// Empty leaves the codebase's as it is.
+	Author        string `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +333,13 @@ func (x *SetUpstream) GetUpstream() *Upstream {
 		return x.Upstream
 	}
 	return nil
+}
+
+func (x *SetUpstream) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
 }
 
 // Pull marks a changeset or a version that merges people's upstream commits.
@@ -1400,6 +1428,7 @@ type CreateCodebase struct {
 	// Tells a retry of this import from a rival one.
 	ImportId      string `protobuf:"bytes,6,opt,name=import_id,json=importId,proto3" json:"import_id,omitempty"`
 	Identity      string `protobuf:"bytes,7,opt,name=identity,proto3" json:"identity,omitempty"`
+	Author        string `protobuf:"bytes,8,opt,name=author,proto3" json:"author,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1479,6 +1508,13 @@ func (x *CreateCodebase) GetImportId() string {
 func (x *CreateCodebase) GetIdentity() string {
 	if x != nil {
 		return x.Identity
+	}
+	return ""
+}
+
+func (x *CreateCodebase) GetAuthor() string {
+	if x != nil {
+		return x.Author
 	}
 	return ""
 }
@@ -1854,7 +1890,7 @@ var File_codebase_proto protoreflect.FileDescriptor
 
 const file_codebase_proto_rawDesc = "" +
 	"\n" +
-	"\x0ecodebase.proto\x12\x10agentmesh.record\"\xcd\x03\n" +
+	"\x0ecodebase.proto\x12\x10agentmesh.record\"\xe5\x03\n" +
 	"\bCodebase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x16\n" +
@@ -1869,15 +1905,18 @@ const file_codebase_proto_rawDesc = "" +
 	"last_event\x18\n" +
 	" \x01(\x04R\tlastEvent\x126\n" +
 	"\bupstream\x18\v \x01(\v2\x1a.agentmesh.record.UpstreamR\bupstream\x12\x18\n" +
-	"\ashallow\x18\f \x03(\fR\ashallow\x1a<\n" +
+	"\ashallow\x18\f \x03(\fR\ashallow\x12\x16\n" +
+	"\x06author\x18\r \x01(\tR\x06author\x1a<\n" +
 	"\x0eLanguagesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"4\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"O\n" +
 	"\bUpstream\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06branch\x18\x02 \x01(\tR\x06branch\"E\n" +
+	"\x06branch\x18\x02 \x01(\tR\x06branch\x12\x19\n" +
+	"\bpush_url\x18\x03 \x01(\tR\apushUrl\"]\n" +
 	"\vSetUpstream\x126\n" +
-	"\bupstream\x18\x01 \x01(\v2\x1a.agentmesh.record.UpstreamR\bupstream\"T\n" +
+	"\bupstream\x18\x01 \x01(\v2\x1a.agentmesh.record.UpstreamR\bupstream\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\"T\n" +
 	"\x04Pull\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\fR\x06commit\x12\x1a\n" +
 	"\breturned\x18\x02 \x01(\x04R\breturned\x12\x18\n" +
@@ -1977,7 +2016,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"8\n" +
 	"\bPutParts\x12,\n" +
-	"\x05parts\x18\x01 \x03(\v2\x16.agentmesh.record.PartR\x05parts\"\xe5\x01\n" +
+	"\x05parts\x18\x01 \x03(\v2\x16.agentmesh.record.PartR\x05parts\"\xfd\x01\n" +
 	"\x0eCreateCodebase\x12\x16\n" +
 	"\x06commit\x18\x01 \x01(\fR\x06commit\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\fR\x04tree\x12\x1c\n" +
@@ -1985,7 +2024,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\bupstream\x18\x04 \x01(\v2\x1a.agentmesh.record.UpstreamR\bupstream\x12\x18\n" +
 	"\ashallow\x18\x05 \x03(\fR\ashallow\x12\x1b\n" +
 	"\timport_id\x18\x06 \x01(\tR\bimportId\x12\x1a\n" +
-	"\bidentity\x18\a \x01(\tR\bidentity\"\x9f\x01\n" +
+	"\bidentity\x18\a \x01(\tR\bidentity\x12\x16\n" +
+	"\x06author\x18\b \x01(\tR\x06author\"\x9f\x01\n" +
 	"\x06Submit\x12,\n" +
 	"\x05parts\x18\x01 \x03(\v2\x16.agentmesh.record.PartR\x05parts\x129\n" +
 	"\tchangeset\x18\x02 \x01(\v2\x1b.agentmesh.record.ChangesetR\tchangeset\x12,\n" +

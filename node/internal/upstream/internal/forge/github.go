@@ -24,6 +24,8 @@ type Repository struct {
 	// Site is the scheme and host of its web pages.
 	Site        url.URL
 	Owner, Name string
+	// SSHHost is the host as written, if git reaches the repository by ssh. It may be an alias.
+	SSHHost string
 }
 
 // Locate reads a remote's URL. Any host but GitHub's own is taken for a GitHub
@@ -36,16 +38,44 @@ func Locate(remote string) (Repository, bool) {
 	if err != nil || parsed.Host == "" {
 		return Repository{}, false
 	}
-	site := url.URL{Scheme: parsed.Scheme, Host: strings.ToLower(parsed.Host)}
-	if site.Scheme != "http" && site.Scheme != "https" {
-		site = url.URL{Scheme: "https", Host: strings.ToLower(parsed.Hostname())}
+	repo := Repository{Site: siteOf(parsed.Scheme, parsed.Host)}
+	if parsed.Scheme != "http" && parsed.Scheme != "https" {
+		repo.Site = siteOf("https", parsed.Hostname())
 	}
-	if host := site.Hostname(); host == "github.com" || host == "ssh.github.com" || host == "www.github.com" {
-		site = url.URL{Scheme: "https", Host: "github.com"}
+	if strings.Contains(parsed.Scheme, "ssh") {
+		repo.SSHHost = parsed.Hostname()
 	}
-	owner, name, _ := strings.Cut(strings.TrimSuffix(strings.Trim(parsed.Path, "/"), ".git"), "/")
-	return Repository{site, owner, name}, owner != "" && name != "" && !strings.Contains(name, "/")
+	repo.Owner, repo.Name, _ = strings.Cut(strings.TrimSuffix(strings.Trim(parsed.Path, "/"), ".git"), "/")
+	return repo, repo.Owner != "" && repo.Name != "" && !strings.Contains(repo.Name, "/")
 }
+
+func siteOf(scheme, host string) url.URL {
+	site := url.URL{Scheme: scheme, Host: strings.ToLower(host)}
+	if host := site.Hostname(); host == "github.com" || host == "ssh.github.com" || host == "www.github.com" {
+		return url.URL{Scheme: "https", Host: "github.com"}
+	}
+	return site
+}
+
+// Unalias moves a repository that is reached by ssh to the host that its alias stands for. GitHub's own hosts, and
+// the Enterprise Server that GH_HOST names, stay: for those, ssh may well name a proxy.
+func (r Repository) Unalias(enterprise string, resolve func(alias string) string) Repository {
+	server := siteOf("https", enterprise)
+	if !r.hosted() && r.Site.Hostname() != server.Hostname() {
+		r.Site = siteOf("https", resolve(r.SSHHost))
+	}
+	if r.Site.Hostname() == server.Hostname() {
+		r.Site = server // with its port
+	}
+	return r
+}
+
+// IsBeside reports another repository on the same host, such as a fork.
+func (r Repository) IsBeside(other Repository) bool {
+	return r.Site.Hostname() == other.Site.Hostname() && !strings.EqualFold(r.fullName(), other.fullName())
+}
+
+func (r Repository) fullName() string { return r.Owner + "/" + r.Name }
 
 // hosted reports a repository that GitHub itself serves.
 func (r Repository) hosted() bool {
@@ -103,6 +133,8 @@ func NewClient(repo Repository, token string) (*Client, error) {
 // Proposal is a pull request as it should be.
 type Proposal struct {
 	Head, Base string
+	// Fork is the repository that has Head, if it is not the client's.
+	Fork *Repository
 	// An empty Title or Text leaves what an open pull request has.
 	Title, Text  string
 	DefaultTitle string
@@ -126,7 +158,7 @@ func (c *Client) Publish(ctx context.Context, p Proposal) (address string, err e
 		title := cmp.Or(p.Title, pull.GetTitle(), p.DefaultTitle)
 		switch {
 		case pull == nil:
-			pull, _, err = c.pulls.Create(ctx, c.repo.Owner, c.repo.Name, github.CreatePullRequest{Title: &title, Head: p.Head, Base: p.Base, Body: &body})
+			pull, _, err = c.pulls.Create(ctx, c.repo.Owner, c.repo.Name, c.opening(p, title, body))
 		case title != pull.GetTitle() || body != pull.GetBody():
 			pull, _, err = c.pulls.Edit(ctx, c.repo.Owner, c.repo.Name, pull.GetNumber(), &github.PullRequest{Title: &title, Body: &body})
 		}
@@ -136,16 +168,41 @@ func (c *Client) Publish(ctx context.Context, p Proposal) (address string, err e
 	return address, err
 }
 
+func (c *Client) opening(p Proposal, title, body string) github.CreatePullRequest {
+	pull := github.CreatePullRequest{Title: &title, Head: p.Head, Base: p.Base, Body: &body}
+	if p.Fork != nil {
+		pull.Head = p.Fork.Owner + ":" + p.Head
+		if strings.EqualFold(p.Fork.Owner, c.repo.Owner) {
+			pull.HeadRepo = new(p.Fork.fullName())
+		}
+	}
+	return pull
+}
+
+// comesFrom reports whether a pull request's head is in the proposal's repository. A fork may have been renamed,
+// so its owner is enough, unless that also owns the parent.
+func (c *Client) comesFrom(pull *github.PullRequest, fork *Repository) bool {
+	head := pull.GetHead().GetRepo()
+	if inParent := head.GetID() == pull.GetBase().GetRepo().GetID(); inParent || fork == nil {
+		return inParent && fork == nil
+	}
+	owner, _, _ := strings.Cut(head.GetFullName(), "/")
+	if strings.EqualFold(owner, c.repo.Owner) {
+		return strings.EqualFold(head.GetFullName(), fork.fullName())
+	}
+	return strings.EqualFold(owner, fork.Owner)
+}
+
 // findOpen returns nil if there is none. It checks what it is given, because
 // GitHub ignores a head filter that it cannot resolve.
 func (c *Client) findOpen(ctx context.Context, p Proposal) (*github.PullRequest, error) {
-	options := &github.PullRequestListOptions{State: "open", Head: c.repo.Owner + ":" + p.Head, Base: p.Base, ListOptions: github.ListOptions{PerPage: 100}}
+	options := &github.PullRequestListOptions{State: "open", Head: cmp.Or(p.Fork, &c.repo).Owner + ":" + p.Head, Base: p.Base, ListOptions: github.ListOptions{PerPage: 100}}
 	for pull, err := range c.pulls.ListIter(ctx, c.repo.Owner, c.repo.Name, options) {
 		if err != nil {
 			return nil, err
 		}
 		head, base := pull.GetHead(), pull.GetBase()
-		if head.GetRef() == p.Head && base.GetRef() == p.Base && head.GetRepo().GetID() == base.GetRepo().GetID() {
+		if head.GetRef() == p.Head && base.GetRef() == p.Base && c.comesFrom(pull, p.Fork) {
 			return pull, nil
 		}
 	}

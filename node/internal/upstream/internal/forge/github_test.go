@@ -38,6 +38,19 @@ func TestLocateAndToken(t *testing.T) {
 	}
 }
 
+func TestAnSSHAliasNamesItsHost(t *testing.T) {
+	hosts := map[string]string{"github-work": "ssh.github.com", "corp": "git.example.com", "github.com": "proxy", "git.example.com": "proxy", "other": "other"}
+	for alias, want := range map[string]string{
+		"github-work": "https://api.github.com/", "github.com": "https://api.github.com/", "other": "https://other/api/v3/",
+		"corp": "https://git.example.com:8443/api/v3/", "git.example.com": "https://git.example.com:8443/api/v3/",
+	} {
+		repo, _ := Locate("git@" + alias + ":team/app.git")
+		if got := repo.Unalias("git.example.com:8443", func(alias string) string { return hosts[alias] }).API(); got != want {
+			t.Errorf("%s: got %s, want %s", alias, got, want)
+		}
+	}
+}
+
 // newClient records its waits instead of sleeping.
 func newClient(t *testing.T, token string) (*Client, *gittest.GitHub, *[]time.Duration) {
 	server := gittest.NewGitHub(t, gittest.At(t, t.TempDir()), "secret")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 
@@ -71,6 +72,15 @@ func (r Repo) Lookup(ctx context.Context, name string) (gitobj.Hash, bool, error
 		return gitobj.Hash{}, false, nil
 	}
 	return h, err == nil, err
+}
+
+// IsAncestor reports whether a commit is in the history of tip, or is tip.
+func (r Repo) IsAncestor(ctx context.Context, commit, tip gitobj.Hash) (bool, error) {
+	_, err := r.Run(ctx, "merge-base", "--is-ancestor", commit.String(), tip.String())
+	if Exited(err, 1) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Lines spells hashes one on a line, each between a prefix and a suffix.
@@ -172,19 +182,11 @@ func (r Repo) Read(ctx context.Context, hashes []gitobj.Hash, visit func(gitobj.
 
 	output := bufio.NewReaderSize(reader, 256<<10)
 	for _, h := range hashes {
-		header, err := output.ReadString('\n')
+		o, err := readObject(output, h, math.MaxInt64)
+		if err == nil {
+			err = visit(h, o)
+		}
 		if err != nil {
-			return fmt.Errorf("read object %s: %w", h, err)
-		}
-		info, err := parseInfo(header)
-		if err != nil {
-			return err
-		}
-		data := make([]byte, info.Size+1) // a newline follows
-		if _, err := io.ReadFull(output, data); err != nil {
-			return fmt.Errorf("read object %s: %w", h, err)
-		}
-		if err := visit(h, gitobj.Object{Type: info.Type, Data: data[:info.Size]}); err != nil {
 			return err
 		}
 	}

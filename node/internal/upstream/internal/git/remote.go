@@ -18,6 +18,8 @@ type Remote struct {
 	// URL is a URL or a path, safe to store and to show.
 	URL                string
 	username, password string
+	// expanded means that git's settings have rewritten the URL already.
+	expanded bool
 }
 
 func (r Remote) String() string { return r.URL }
@@ -58,6 +60,29 @@ func ParseRemote(address string) (Remote, error) {
 	return remote, nil
 }
 
+// Expand gives the addresses that git would fetch from and push to for a URL, after insteadOf and pushInsteadOf.
+// They may hold a credential.
+func (r Repo) Expand(ctx context.Context, address string) (fetch, push string) {
+	const name = "agentmesh-expanded"
+	fetch, push = address, address
+	for _, line := range Split(r.WithSettings(Setting{"remote." + name + ".url", address}).Ask(ctx, "remote", "--verbose"), '\n') {
+		line, ours := strings.CutPrefix(line, name+"\t")
+		if url, found := strings.CutSuffix(line, " (fetch)"); ours && found {
+			fetch = url
+		} else if url, found := strings.CutSuffix(line, " (push)"); ours && found {
+			push = url
+		}
+	}
+	return fetch, push
+}
+
+// ParseExpanded is ParseRemote for what Expand gave. git will not rewrite it again.
+func ParseExpanded(address string) (Remote, error) {
+	remote, err := ParseRemote(address)
+	remote.expanded = true
+	return remote, err
+}
+
 // OrToken returns the remote with a token to log in by, unless it has a password.
 func (r Remote) OrToken(token string) Remote {
 	if r.password == "" && token != "" {
@@ -80,6 +105,10 @@ func (r Repo) StoredPassword(ctx context.Context, address string) string {
 
 // Reaching returns the repository set up to authenticate to a remote.
 func (r Repo) Reaching(remote Remote) Repo {
+	if remote.expanded {
+		// The longest match wins, and none is longer than the whole.
+		r = r.WithSettings(Setting{"url." + remote.URL + ".insteadOf", remote.URL}, Setting{"url." + remote.URL + ".pushInsteadOf", remote.URL})
+	}
 	parsed, err := url.Parse(remote.URL)
 	if err != nil || remote.username+remote.password == "" {
 		return r
@@ -167,10 +196,14 @@ func (r Remote) Failure(err error) error {
 	if !ok {
 		return err
 	}
-	reason := failure.Stderr
-	if r.password != "" {
-		reason = strings.ReplaceAll(reason, r.password, "***")
-	}
 	return fault.New(fault.Precondition, "git %s failed for %s: %s\nCheck that `git ls-remote` reaches it, without a prompt, as the user who runs the node",
-		failure.Command, r.URL, reason)
+		failure.Command, r.URL, r.Redact(failure.Stderr))
+}
+
+// Redact takes the remote's password out of what git has said.
+func (r Remote) Redact(text string) string {
+	if r.password == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, r.password, "***")
 }

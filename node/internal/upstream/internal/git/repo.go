@@ -4,6 +4,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,10 @@ type Repo struct {
 	Options []string
 	// Env is added to the node's environment.
 	Env []string
+	// WorkDir, if set, takes the place of Dir as the working folder. Options must then name the repository.
+	WorkDir string
+
+	settingsAdded []Setting
 }
 
 // Init makes a bare repository of the node's own, or opens the one in dir.
@@ -91,7 +96,7 @@ func (r Repo) Feed(ctx context.Context, input string, args ...string) (string, e
 func (r Repo) Stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) (string, error) {
 	var stderr tail
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(r.Options, args)...)
-	cmd.Dir, cmd.Env = r.Dir, slices.Concat(environment(), r.Env)
+	cmd.Dir, cmd.Env = cmp.Or(r.WorkDir, r.Dir), slices.Concat(environment(), r.settingsEnv(), r.Env)
 	cmd.Stdin, cmd.Stderr = stdin, &stderr
 	// In a session of its own, ssh has no terminal to wait on for a password,
 	// and git's children can be ended with it.

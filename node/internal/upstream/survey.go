@@ -1,0 +1,100 @@
+package upstream
+
+import (
+	"context"
+	"slices"
+
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
+)
+
+// survey is what a pull of an upstream commit would find, without storing or landing anything.
+type survey struct {
+	// Its returned and pending count work that came back in commits which the mesh has not pulled.
+	divergence
+	// shared is the tree from which the two sides would be merged.
+	shared gitobj.Tree
+	// footing is the earliest upstream commit that has all the returned work, or zero with no shared history.
+	footing gitobj.Hash
+	// behind means that there are commits to pull, other than copies of the mesh's own.
+	behind bool
+}
+
+func (l *link) survey(ctx context.Context, head *record.Version, tip gitobj.Hash) (s survey, err error) {
+	if s.divergence, err = l.compare(ctx, head, tip); err != nil {
+		return s, err
+	}
+	if len(s.bases) == 0 {
+		s.behind = tip != gitobj.Hash{}
+		s.shared, err = l.config.Store.VersionTree(l.codebase.Name, 1)
+		return s, err
+	}
+	if slices.Contains(s.bases, tip) {
+		s.footing = tip
+		s.shared, err = l.treeOf(tip)
+		return s, err
+	}
+	arrived, err := l.listArrivals(ctx, gitobj.HashFrom(head.Commit), tip)
+	if err != nil {
+		return s, err
+	}
+	for _, commit := range slices.Backward(arrived.commits) {
+		original, err := l.originalOf(commit)
+		if err != nil {
+			return s, err
+		}
+		if s.behind = original == nil; s.behind {
+			break
+		}
+	}
+	line := arrived.mainLine(arrived.commits, s.bases)
+	found, err := l.findBase(ctx, s.divergence, tip, arrived, line)
+	if err != nil {
+		return s, err
+	}
+	s.shared = found.base
+	s.markReturned(found.returned)
+	switch {
+	case found.at != gitobj.Hash{}:
+		s.footing = found.at
+	case len(s.bases) == 1:
+		s.footing = s.bases[0]
+	case len(line) > 0:
+		s.footing = line[0]
+	default:
+		s.footing = tip
+	}
+	return s, nil
+}
+
+func (d *divergence) markReturned(number uint64) {
+	d.returned = max(d.returned, number)
+	d.pending = slices.DeleteFunc(d.pending, func(v *record.Version) bool { return v.Number <= d.returned })
+}
+
+// addSideReturns covers a base that came in with a pull of another branch. That pull's record says what the other
+// branch had taken, so what the base has is worked out again.
+func (l *link) addSideReturns(ctx context.Context, div *divergence) error {
+	if len(div.bases) != 1 {
+		return nil
+	}
+	base := div.bases[0]
+	for _, version := range div.pending {
+		if version.Pull == nil || version.Pull.Returned <= div.returned {
+			continue
+		}
+		if brought, err := l.repo.IsAncestor(ctx, base, gitobj.HashFrom(version.Pull.Commit)); err != nil {
+			return err
+		} else if !brought {
+			continue
+		}
+		before, err := l.config.Store.Version(l.codebase.Name, version.Number-1)
+		if err != nil {
+			return err
+		}
+		earlier, err := l.survey(ctx, before, base)
+		div.markReturned(earlier.returned)
+		return err
+	}
+	return nil
+}
