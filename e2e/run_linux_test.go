@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -174,8 +175,8 @@ func TestRunLosesNoFileAndLeaksNoKey(t *testing.T) {
 	files := node.addItem("Files", nil,
 		"mkdir -p docs/lib build __pycache__; touch docs/lib/util.py build/made __pycache__/a.pyc credentials.json; head -c 2000000 /dev/zero > dump.bin; echo two > a.txt",
 		"git add -f docs/lib/util.py credentials.json")
-	mended := node.addItem("Mended", nil, `echo $MY_KEY > b.txt; git add b.txt; git commit -qm "Use $MY_KEY"`, "echo none > b.txt", "git reset --soft refs/agentmesh/base")
-	stubborn := node.addItem("Stubborn", nil, `echo $MY_KEY > c.txt; printf '\0%s' $MY_KEY > c.bin; echo harmless > d.txt`)
+	mended := node.addItem("Mended", nil, `echo $MY_KEY > b.txt; git add b.txt; git commit -qm "Use $MY_KEY"`, "echo none > b.txt")
+	stubborn := node.addItem("Stubborn", nil, `echo $MY_KEY > c.txt; printf '\0%s' $MY_KEY > c.bin; touch $MY_KEY; echo harmless > d.txt; agentmesh land; echo "by itself: $?"`)
 
 	run(t, nil, "run", "--data", node.dir, "--until-done", "--", "/bin/sh", "-c", "echo mistyped >&2; exit 2").fails(t, 2, "check its command", "mistyped")
 	if item := node.item(files); item.Stage != "ready" || len(item.Attempts) != 1 || item.Attempts[0].Outcome != string(client.OutcomeInterrupted) {
@@ -183,7 +184,7 @@ func TestRunLosesNoFileAndLeaksNoKey(t *testing.T) {
 	}
 
 	ended := run(t, nil, scriptedRun(node, "--until-done", "--workers", "3", "--env", "MY_KEY="+key)...)
-	ended.fails(t, 1, "2 turns) landed as", "3 turns) landed as", `Left out: "dump.bin" (it is large)`, "although it holds a credential")
+	ended.fails(t, 1, "2 turns) landed as", `Left out: "dump.bin" (it is large)`, "although it holds a credential")
 	wantSame(t, "the head's files", node.run("ls").ok(t), policyPath+"\n.gitignore\na.txt\nb.txt\ncredentials.json\ndocs/lib/util.py\n")
 	wantText(t, node.transcript(files), `"docs/lib/util.py" (git ignores it)`, `"credentials.json" (it may hold secrets)`)
 	for _, made := range []string{"lib/installed", "build/made", "__pycache__/a.pyc"} {
@@ -193,10 +194,12 @@ func TestRunLosesNoFileAndLeaksNoKey(t *testing.T) {
 	}
 	wantText(t, node.run("items", "show", files).ok(t), leftOut+"dump.bin", filepath.Dir(filepath.Dir(node.awaitFile(files, "dump.bin"))))
 
-	wantText(t, node.transcript(mended), `"b.txt": it holds a credential`, "A commit's message holds")
+	wantText(t, node.transcript(mended), `"b.txt": it holds a credential`)
+	wantText(t, gittest.Clone(t, node.gitURL("project")).Git("log"), "Use [secret]")
+	wantText(t, node.transcript(stubborn), "by itself: 1")
 	wantSame(t, "the mended file", node.run("cat", "b.txt").ok(t), "none\n")
 	patch := node.run("items", "patch", stubborn).ok(t)
-	wantText(t, patch, leftOut+"c.bin", leftOut+"c.txt", "+harmless")
+	wantText(t, patch, leftOut+"c.bin", leftOut+"c.txt", leftOut+"[secret]", "+harmless")
 	if strings.Contains(patch, key) || strings.Contains(patch, "GIT binary patch") {
 		t.Errorf("the key is in the patch:\n%s", patch)
 	}

@@ -138,7 +138,7 @@ func printUnreached(out io.Writer, upstream string) {
 		upstream = " (" + harmless(upstream) + ")"
 	}
 	fmt.Fprintf(out, "\nRotate any secret that was there: whoever has read it still has it.\n"+
-		"A purge cannot reach backups, clones, work folders that run no further command, or the upstream%s.\n"+
+		"A purge cannot reach backups, clones, work folders that run no further command (such as those that `run` has kept), or the upstream%s.\n"+
 		"It also leaves what agents have quoted in messages or in other files.\n", upstream)
 	if upstream != "" {
 		fmt.Fprintln(out, "If the upstream has the file, remove it there with `git filter-repo`, then run `agentmesh pull --allow-unrelated`.")

@@ -126,7 +126,8 @@ func asAnswer(err error) error {
 	_, unsettled := errors.AsType[*workdir.Unsettled](err)
 	_, notLanded := errors.AsType[*client.NotLanded](err)
 	_, refused := errors.AsType[*workdir.Refused](err)
-	if code := status.Code(err); unsettled || refused || notLanded || code == codes.FailedPrecondition || code == codes.PermissionDenied {
+	_, leaks := errors.AsType[*workdir.Leak](err)
+	if code := status.Code(err); unsettled || refused || leaks || notLanded || code == codes.FailedPrecondition || code == codes.PermissionDenied {
 		return refusal{errors.New(harmless(explain(err)))}
 	}
 	return err

@@ -167,12 +167,3 @@ func TestALinkInTheHomeLeadsNoWriteOutside(t *testing.T) {
 		t.Errorf("the write gave %v", err)
 	}
 }
-
-func TestFingerprintsFindWholeSecrets(t *testing.T) {
-	prints := fingerprints{}.with([]string{"sk-12345678", "aaaaaaab", "sk-12345678"})
-	for text, want := range map[string]int{"": 0, "sk-1234567": 0, "sk-12345679": 0, "sk-12345678": 1, "sk-sk-12345678\x00sk-12345678": 2, "aaaaaaaaaab": 1} {
-		if got := prints.count([]byte(text)); got != want {
-			t.Errorf("%q has %d secrets, want %d", text, got, want)
-		}
-	}
-}

@@ -78,7 +78,7 @@ func (a *attempt) resumeEarlier(ctx context.Context) (patch []byte) {
 		if err = errors.Join(m.unshelve(d), a.moveInto(d)); err == nil {
 			var reply stepReply
 			reply, _, err = a.step(ctx, m.box, m.stepCommand(d, stepSync))
-			if err == nil && (reply.Verdict == "" || reply.Verdict == conflict) {
+			if err == nil && slices.Contains([]verdict{"", conflict, leaks}, reply.Verdict) {
 				a.briefing, a.landFirst = briefing{resumed: true, setup: reply.Setup}, undecided
 				if reply.Verdict != "" {
 					a.briefing.problem = landingPrompt(landing{verdict: reply.Verdict, detail: reply.Detail})
@@ -105,7 +105,7 @@ func (a *attempt) moveInto(d *attemptDir) error {
 	a.setDir(d)
 	identity := fmt.Sprintf("[user]\n\tname = %q\n\temail = agent@localhost\n", a.worker)
 	earlier, _ := readRules(d.given()) // a new folder has none
-	a.rules = stepRules{Secrets: earlier.Secrets.with(a.log.secrets)}
+	a.rules = stepRules{Secrets: earlier.Secrets.With(a.log.secrets)}
 	return errors.Join(a.followNode(), d.setRules(a.rules), writeFiles(d.home(), map[string]string{".gitconfig": identity, ".cargo/config.toml": hosttools.CargoMirrors()}))
 }
 

@@ -153,7 +153,7 @@ func landingPrompt(l landing) string {
 	case gatesFail:
 		next = "The folder now has what others have landed, too. Mend the cause, and do not weaken the tests. Then "
 	case leaks:
-		next = "Take the value out, and have the code read it from the environment. Then "
+		next = "Once it is out, "
 	case incomplete:
 		next = "Run `git add -f` on each that belongs to the change, and delete those that you do not need. Whatever you leave will not land. Then "
 	case denied:

@@ -53,7 +53,7 @@ type stepReply struct {
 // stepRules is what the runner gives its steps, in a file that the agent cannot write.
 type stepRules struct {
 	// Secrets are those of every attempt that has had the folder.
-	Secrets fingerprints
+	Secrets workdir.Secrets
 	// Told has the paths that the agent knows to stay out. Finished says that it has had its last word on them.
 	Told     []string
 	Finished bool
@@ -96,10 +96,11 @@ func Step(ctx context.Context, args []string, out, log io.Writer) error {
 	}
 	if err == nil {
 		defer folder.Close()
+		err = folder.Withhold(rules.Secrets)
 	}
 	switch {
 	case name == stepPatch && err == nil:
-		return writePatch(ctx, c, folder, rules.Secrets, out)
+		return writePatch(ctx, c, folder, out)
 	case name == stepPatch:
 		return err
 	case err != nil:
@@ -152,7 +153,7 @@ func syncFolder(ctx context.Context, c *client.Client, folder *workdir.Folder) (
 }
 
 func landFolder(ctx context.Context, c *client.Client, folder *workdir.Folder, rules stepRules, waiting func(string)) (reply stepReply, err error) {
-	if reply, err = vet(ctx, c, folder, rules); err != nil || reply.Verdict != "" {
+	if reply, err = askAboutLeftOut(ctx, c, folder, rules); err != nil || reply.Verdict != "" {
 		return reply, err
 	}
 	result, err := folder.Land(ctx, c, workdir.Landing{Waiting: waiting})
@@ -167,22 +168,14 @@ func landFolder(ctx context.Context, c *client.Client, folder *workdir.Folder, r
 	return reply, err
 }
 
-// vet gives a verdict if the agent must look at its change again before that is sent.
-func vet(ctx context.Context, c *client.Client, folder *workdir.Folder, rules stepRules) (stepReply, error) {
-	// A look would show the node the edits, with any secret. Only an update that was cut short needs the node.
-	nobody := client.Follow(func() (client.Config, error) { return client.Config{}, errors.ErrUnsupported })
-	defer nobody.Close()
-	status, err := folder.Look(ctx, nobody)
-	if err != nil {
-		if status, err = folder.Look(ctx, c); err != nil {
-			return stepReply{}, err
-		}
-	}
-	if places := rules.Secrets.inChange(ctx, status.Edits); places != "" {
-		return stepReply{Verdict: leaks, Detail: places, Edits: sumOfEdits(ctx, folder, status)}, nil
-	}
+// askAboutLeftOut gives a verdict if the agent must hear of files that would stay out.
+func askAboutLeftOut(ctx context.Context, c *client.Client, folder *workdir.Folder, rules stepRules) (stepReply, error) {
 	if rules.Finished {
 		return stepReply{}, nil
+	}
+	status, err := folder.Look(ctx, c)
+	if err != nil {
+		return stepReply{}, err
 	}
 	ignored, err := ignoredWork(ctx)
 	return askAbout(append(worthKeeping(status.LeftOut), ignored...), rules.Told), err
@@ -204,6 +197,9 @@ func judge(ctx context.Context, c *client.Client, folder *workdir.Folder, err er
 			lines = append(lines, fmt.Sprintf("Conflict in %s: %s", note.Path, note.Text))
 		}
 		return conflict, strings.Join(lines, "\n")
+	}
+	if leak, is := errors.AsType[*workdir.Leak](err); is {
+		return leaks, leak.Error()
 	}
 	refusal, answered := errors.AsType[*client.NotLanded](err)
 	switch code := status.Code(err); {
@@ -234,23 +230,14 @@ func endsOfLogs(ctx context.Context, c *client.Client, codebase string, steps cl
 }
 
 // writePatch needs no node. It prints nothing only if the folder holds no work.
-func writePatch(ctx context.Context, c *client.Client, folder *workdir.Folder, secrets fingerprints, out io.Writer) error {
+func writePatch(ctx context.Context, c *client.Client, folder *workdir.Folder, out io.Writer) error {
 	status, err := folder.Look(ctx, c)
 	if err != nil {
 		return err
 	}
-	leaking := secrets.inEdits(ctx, status.Edits)
 	// git passes over the lines before a patch.
-	if _, err := io.WriteString(out, describeLeftOut(slices.Concat(leaking, worthKeeping(status.LeftOut)))); err != nil {
+	if _, err := io.WriteString(out, describeLeftOut(slices.Concat(status.Leaks, worthKeeping(status.LeftOut)))); err != nil {
 		return err
 	}
-	if len(leaking) == 0 {
-		return folder.WritePatch(ctx, status, out)
-	}
-	var patch bytes.Buffer
-	if err := folder.WritePatch(ctx, status, &patch); err != nil {
-		return err
-	}
-	_, err = out.Write(secrets.dropFrom(ctx, patch.Bytes()))
-	return err
+	return folder.WritePatch(ctx, status, out)
 }

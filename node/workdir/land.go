@@ -141,5 +141,5 @@ func (f *Folder) prepareLanding(ctx context.Context, snap *snapshot, at *standin
 	}
 	f.state.Sent = append(f.state.Sent, sent{Changeset: at.changeset, Tree: at.tree, Head: snap.head})
 	message := composeMessage(f.state.Message, f.state.Intent, slices.Concat(f.state.Folded, commits))
-	return &agentmeshv1.LandRequest{Message: message, Tree: at.tree}, f.save()
+	return &agentmeshv1.LandRequest{Message: f.state.Withheld.mask(message), Tree: at.tree}, f.save()
 }

@@ -3,6 +3,7 @@ package workdir
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
@@ -46,6 +47,8 @@ type Status struct {
 	Edits     Edits  `json:"edits"`
 	LeftOut   []Note `json:"left_out,omitempty"`
 	Conflicts []Note `json:"conflicts,omitempty"`
+	// Leaks are the edits that add a withheld secret.
+	Leaks []Note `json:"leaks,omitempty"`
 	// Purged is as in the Report of the next sync or landing.
 	Purged []Note `json:"purged,omitempty"`
 	// Obstacle says what must be put right in git before a sync or a landing.
@@ -61,7 +64,7 @@ type Status struct {
 	// Untold is why the node has not heard of the edits, if it has not. What it would have said is then unknown.
 	Untold error `json:"-"`
 
-	base, tree string
+	snap *snapshot
 }
 
 // Look reads the folder, and tells the node of its edits, so that other agents are warned of them. It changes no file.
@@ -79,7 +82,7 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 	}
 	status := Status{
 		Codebase: f.state.Codebase, Agent: f.state.Agent, Intent: f.state.Intent, Version: f.state.Version,
-		Edits: describe(snap), LeftOut: snap.leftOut, Purged: f.state.Purged, Untold: untold, base: snap.base, tree: snap.tree,
+		Edits: describe(snap), LeftOut: snap.leftOut, Leaks: snap.leaking(), Purged: f.state.Purged, Untold: untold, snap: snap,
 	}
 	if snap.obstacle != nil {
 		status.Obstacle = snap.obstacle.Error()
@@ -104,14 +107,16 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 
 // WritePatch prints a status's edits as a git patch.
 func (f *Folder) WritePatch(ctx context.Context, status Status, out io.Writer) error {
-	if len(status.Edits) == 0 {
+	snap := status.snap
+	files := slices.DeleteFunc(snap.edits.names(), func(n name) bool { return snap.leaks[n] != Note{} })
+	if len(files) == 0 {
 		return nil
 	}
-	args := []string{"diff-tree", "-p", "--binary", "--find-renames", "--ignore-submodules", status.base, status.tree, "--"}
+	args := []string{"diff-tree", "-p", "--binary", "--find-renames", "--ignore-submodules", snap.base, snap.tree, "--"}
 	// The tree also differs from its base where the folder is behind.
-	if len(f.state.Behind) > 0 {
-		for _, edit := range status.Edits {
-			args = append(args, edit.Path)
+	if len(f.state.Behind)+len(snap.leaks) > 0 {
+		for _, n := range files {
+			args = append(args, string(n))
 		}
 	}
 	_, err := f.git.stream(ctx, nil, out, args...)

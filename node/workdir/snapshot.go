@@ -29,6 +29,8 @@ type snapshot struct {
 	// untracked are the new files of tree that the user has not added.
 	untracked byName[bool]
 	leftOut   []Note
+	// leaks are the edits that add a withheld secret.
+	leaks byName[Note]
 	// obstacle, if set, is why the edits cannot be taken for what the agent means.
 	obstacle error
 }
@@ -130,7 +132,7 @@ func (f *Folder) findEdits(ctx context.Context, snap *snapshot) (err error) {
 			delete(snap.edits, n)
 		}
 	}
-	return nil
+	return f.findLeaks(ctx, snap)
 }
 
 // requireFilters refuses a file under a filter that git has no program for. Git would store it raw, with no word.

@@ -52,6 +52,8 @@ type state struct {
 	PurgedCommits []string `json:"purged_commits,omitempty"`
 	// Purged is what the user has yet to hear of those in a report.
 	Purged []Note `json:"purged,omitempty"`
+	// Withheld are the secrets that may not leave the folder.
+	Withheld Secrets `json:"withheld,omitempty"`
 	// Sent lists what may yet land, or has landed unseen.
 	Sent []sent `json:"sent,omitempty"`
 	// Updating outlives a command only if that was interrupted.

@@ -31,6 +31,9 @@ func (f *Folder) sentTrees() (trees []*agentmeshv1.SentTree) {
 
 // send makes the session hold exactly the snapshot's version and edits, less any that have landed. It returns where others work on the same.
 func (f *Folder) send(ctx context.Context, s *client.Session, snap *snapshot) ([]*dkodv1.ConflictWarning, error) {
+	if len(snap.leaks) > 0 {
+		return nil, &Leak{snap.leaking()}
+	}
 	if err := f.requireFilters(ctx, snap); err != nil {
 		return nil, err
 	}
