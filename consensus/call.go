@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus/internal/calls"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // retryPause separates tries while leadership settles. News of a leader cuts it short.
@@ -52,7 +53,7 @@ func (n *Node) CallLeader(ctx context.Context, method string, body []byte) ([]by
 			}
 		}
 		switch {
-		case !pause(ctx, retryPause, changed):
+		case !notify.Wait(ctx, retryPause, changed):
 			return nil, ctx.Err()
 		case n.ctx.Err() != nil:
 			return nil, ErrClosed

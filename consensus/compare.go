@@ -15,6 +15,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 const (
@@ -110,7 +112,7 @@ func (t *Term) compareRegularly() {
 	n := t.node
 	var lastAt position
 	last := time.Now()
-	for wait := n.config.compareEvery; pause(t.ctx, wait, nil); {
+	for wait := n.config.compareEvery; notify.Sleep(t.ctx, wait); {
 		at := n.applier.position()
 		if len(n.Servers()) == 1 || at == lastAt && time.Since(last) < idleCompare {
 			continue

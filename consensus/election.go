@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // report is what a node says of itself.
@@ -106,11 +107,11 @@ func (n *Node) replaceLostLeaders() {
 				wait = retryPause
 				if n.shouldSucceed(leader) {
 					n.campaign()
-					pause(n.ctx, n.config.Timeout, nil)
+					notify.Sleep(n.ctx, n.config.Timeout)
 				}
 			}
 		}
-		pause(n.ctx, wait, closed)
+		notify.Wait(n.ctx, wait, closed)
 	}
 }
 
@@ -178,7 +179,7 @@ func (n *Node) awaitSuccessor(ctx context.Context, candidates []string) (string,
 		if best == "" || reports[best].LastIndex >= goal {
 			return best, nil
 		}
-		if time.Now().After(giveUp) || !pause(ctx, retryPause, nil) {
+		if time.Now().After(giveUp) || !notify.Sleep(ctx, retryPause) {
 			return "", fmt.Errorf("node %s has not caught up, so it cannot lead yet", best)
 		}
 	}
@@ -198,6 +199,6 @@ func (n *Node) handOver() {
 	}
 	// The successor may need this node's vote.
 	for deadline := time.Now().Add(n.config.Timeout); n.LeaderID() == "" && time.Now().Before(deadline); {
-		pause(ctx, retryPause, n.leaderChanged.Next())
+		notify.Wait(ctx, retryPause, n.leaderChanged.Next())
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // erasingRoom is what the snapshot of EraseLog leaves free. It may go below the floors, since it gives back more than it takes.
@@ -70,7 +71,7 @@ func (n *Node) snapshotThrough(ctx context.Context, index uint64) (raft.Snapshot
 		case time.Now().After(giveUp):
 			return newest, ErrNoQuorum
 		}
-		if !pause(ctx, 5*retryPause, nil) {
+		if !notify.Sleep(ctx, 5*retryPause) {
 			return newest, ctx.Err()
 		}
 	}

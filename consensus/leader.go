@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // knownLeader is the leader as this node sees it. Its context ends when calls to it are no longer worth waiting for.
@@ -125,7 +126,7 @@ func (n *Node) switchTerm(leads bool) {
 
 func (t *Term) lead() {
 	for t.node.raft.Barrier(0).Error() != nil {
-		if !pause(t.ctx, retryPause, nil) {
+		if !notify.Sleep(t.ctx, retryPause) {
 			return
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 	autopilot "github.com/hashicorp/raft-autopilot"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // maxLag is how many entries a server may lack and still count as caught up.
@@ -72,7 +73,7 @@ func (t *Term) manageMembers() {
 			n.log.Debug("cannot change the servers yet", "error", err)
 		}
 		t.yieldIfFull()
-		if !pause(t.ctx, n.config.Timeout, changed) {
+		if !notify.Wait(t.ctx, n.config.Timeout, changed) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 	"pgregory.net/rapid"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/mesh"
 )
 
@@ -19,7 +20,7 @@ func TestClusterGrowsAndShrinksUnderLoad(t *testing.T) {
 	var writer sync.WaitGroup
 	done, written := make(chan struct{}), 0
 	writer.Go(func() {
-		for ; pause(t.Context(), retryPause, done) && !isClosed(done); written++ {
+		for ; notify.Wait(t.Context(), retryPause, done) && !isClosed(done); written++ {
 			stayer.propose(t, fmt.Append(nil, written))
 		}
 	})

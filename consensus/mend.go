@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // The newest snapshot and the log after it are a second copy of the machine, on the same disk. So either mends the other.
@@ -55,7 +56,7 @@ func (n *Node) keepMending() {
 			}
 		}
 		_ = n.Mend() // it has logged a failure
-		if !pause(n.ctx, wait, nil) {
+		if !notify.Sleep(n.ctx, wait) {
 			return
 		}
 		wait = min(2*wait, time.Hour)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // announceAfter is how long the leader waits for another entry to carry news of a commit to the followers.
@@ -87,14 +88,14 @@ func (t *Term) commit(ctx context.Context, data []byte) ([]byte, error) {
 	for {
 		response, err := t.appendInRound(data)
 		// A transfer refuses entries before it has succeeded, and the term goes on if it fails.
-		if errors.Is(err, raft.ErrLeadershipTransferInProgress) && pause(ctx, retryPause, nil) {
+		if errors.Is(err, raft.ErrLeadershipTransferInProgress) && notify.Sleep(ctx, retryPause) {
 			continue
 		}
 		if result, ok := response.([]byte); ok {
 			return result, nil
 		}
 		// Whatever went wrong ends the term. Waiting for that lets callers rely on Done.
-		pause(ctx, t.node.config.Timeout, t.Done())
+		notify.Wait(ctx, t.node.config.Timeout, t.Done())
 		return nil, ErrNotLeader
 	}
 }
@@ -122,7 +123,7 @@ func (n *Node) awaitApplied(ctx context.Context, p position) error {
 		case time.Since(lastLed) > quorumPatience:
 			return ErrNoQuorum
 		}
-		if !pause(ctx, n.config.Timeout, advanced) {
+		if !notify.Wait(ctx, n.config.Timeout, advanced) {
 			return ctx.Err()
 		}
 	}
@@ -137,8 +138,8 @@ func (t *Term) announceCommits() {
 		advanced := n.applier.advanced.Next()
 		newest := n.applier.position()
 		if newest == announced {
-			pause(t.ctx, time.Hour, advanced)
-		} else if pause(t.ctx, announceAfter, nil) && n.applier.position() == newest {
+			notify.Wait(t.ctx, time.Hour, advanced)
+		} else if notify.Sleep(t.ctx, announceAfter) && n.applier.position() == newest {
 			announced = newest
 			for _, server := range n.Servers() {
 				if server.ID != n.config.ID {

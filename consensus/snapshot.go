@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 const (
@@ -215,7 +216,7 @@ func (n *Node) takeSnapshots() {
 	newest, _ := n.newestSnapshot()
 	covered := -n.store.SizeAfter(newest.Index) // on the scale of Written
 	previous, reclaimed := int64(0), true
-	for wait := n.config.Timeout; pause(n.ctx, wait, nil); {
+	for wait := n.config.Timeout; notify.Sleep(n.ctx, wait); {
 		wait = n.config.Timeout
 		written := n.store.Written()
 		quiet := written == previous && n.applier.idle()

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 // Badger maps its files into memory, so a full disk stops the process instead of failing a write.
@@ -63,7 +64,7 @@ func (n *Node) awaitRoom() bool {
 	}
 	const wait = 5 * retryPause
 	n.stalledUntil.Store(new(time.Now().Add(2 * wait)))
-	return n.running.Load() && pause(n.ctx, wait, nil)
+	return n.running.Load() && notify.Sleep(n.ctx, wait)
 }
 
 // stalled is true of a leader that waits for room, and so can neither commit nor hand over. It must

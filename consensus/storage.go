@@ -13,6 +13,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus/internal/logstore"
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
+	"github.com/agentmesh/agentmesh/internal/notify"
 )
 
 const (
@@ -187,7 +188,7 @@ func syncDir(dir string) error {
 func (n *Node) regainLog() {
 	var goal position
 	warnAt := time.Now().Add(quorumPatience)
-	for n.lostLog.Load() && pause(n.ctx, retryPause, nil) {
+	for n.lostLog.Load() && notify.Sleep(n.ctx, retryPause) {
 		if term := n.raft.CurrentTerm(); goal.term != term || goal.index == 0 {
 			goal = n.leadersEnd(term)
 		}

@@ -93,7 +93,7 @@ func (s *streamLayer) Dial(address raft.ServerAddress, _ time.Duration) (net.Con
 		if err == nil {
 			return s.track(conn, func() {}), nil
 		}
-		if !pause(ctx, redialEvery, nil) {
+		if !notify.Sleep(ctx, redialEvery) {
 			return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 		}
 	}

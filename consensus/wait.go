@@ -2,18 +2,7 @@ package consensus
 
 import (
 	"context"
-	"time"
 )
-
-// pause waits for the duration, or until wake (which may be nil) is ready. It reports whether ctx is still live.
-func pause(ctx context.Context, duration time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(duration):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
 
 // within returns a context that ends with ctx or with outer.
 func within(ctx, outer context.Context) (context.Context, context.CancelFunc) {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/runner/internal/acp"
 
@@ -262,7 +263,7 @@ func (a *attempt) release(run context.Context, end *ending, kept string) {
 	ctx, cancel := context.WithTimeout(context.Background(), releasePatience)
 	defer cancel()
 	defer context.AfterFunc(run, func() {
-		sleep(ctx, hurriedPatience)
+		notify.Sleep(ctx, hurriedPatience)
 		cancel()
 	})()
 	end = &ending{outcome: end.outcome, fatal: end.fatal, reason: clip(a.log.redact(end.reason), 3<<10)}

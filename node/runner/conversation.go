@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/runner/internal/acp"
 )
 
@@ -132,7 +133,7 @@ func (c *conversation) ask(ctx context.Context, silence time.Duration, call func
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(c.spent, func() {
-		sleep(ctx, limitGrace)
+		notify.Sleep(ctx, limitGrace)
 		stop(context.Cause(c.spent))
 	})()
 	if silence > 0 {

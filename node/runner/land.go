@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
 
@@ -73,7 +74,7 @@ func (a *attempt) land(ctx context.Context) (landing, error) {
 		if renewal, _ := a.renew(ctx); ctx.Err() != nil {
 			return l, context.Cause(ctx)
 		} else if renewal.GetPaused() {
-			sleep(ctx, time.Second)
+			notify.Sleep(ctx, time.Second)
 			return l, errPaused
 		}
 		a.addEscalations(ctx, &l)
@@ -112,7 +113,7 @@ func (a *attempt) awaitDecision(ctx context.Context, open []string) error {
 		if !isPassing(err) && !slices.ContainsFunc(escalations, func(e *agentmeshv1.Escalation) bool { return e.State == "open" && slices.Contains(open, e.Id) }) {
 			return nil
 		}
-		sleep(ctx, 500*time.Millisecond)
+		notify.Sleep(ctx, 500*time.Millisecond)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

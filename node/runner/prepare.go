@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/internal/hosttools"
 	"github.com/agentmesh/agentmesh/node/internal/sandbox"
@@ -120,7 +121,7 @@ func (a *attempt) createFolder(ctx context.Context, earlierPatch []byte) error {
 	// Another runner that is just starting may be looking at it.
 	for tries := 0; d == nil && path != "" && tries < 50; tries++ {
 		if d, err = openDir(path); err != nil {
-			sleep(ctx, 20*time.Millisecond)
+			notify.Sleep(ctx, 20*time.Millisecond)
 		}
 	}
 	if err == nil {
@@ -175,7 +176,7 @@ func (a *attempt) setUp(ctx context.Context) error {
 
 // step runs one until the node and the folder are free for it.
 func (a *attempt) step(ctx context.Context, box *sandbox.Sandbox, c sandbox.Command) (stepReply, string, error) {
-	for start := time.Now(); ; sleep(ctx, min(max(time.Since(start)/4, 100*time.Millisecond), 5*time.Second)) {
+	for start := time.Now(); ; notify.Sleep(ctx, min(max(time.Since(start)/4, 100*time.Millisecond), 5*time.Second)) {
 		if err := a.followNode(); err != nil {
 			return stepReply{}, "", fatal("the agent cannot be given its token: %s", err)
 		}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -175,7 +176,7 @@ func (r *runner) persist(ctx context.Context, call func() error) error {
 		if tries == 0 {
 			r.noteTrouble(err)
 		}
-		sleep(ctx, min(50*time.Millisecond<<min(tries, 5), time.Second))
+		notify.Sleep(ctx, min(50*time.Millisecond<<min(tries, 5), time.Second))
 	}
 }
 
@@ -190,16 +191,9 @@ func (r *runner) noteTrouble(err error) {
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
-
 // watchPlan stops agents at once when they are paused or their items are cancelled. Renewals would tell the same, later.
 func (r *runner) watchPlan(ctx context.Context) {
-	for ; ctx.Err() == nil; sleep(ctx, 250*time.Millisecond) {
+	for ; ctx.Err() == nil; notify.Sleep(ctx, 250*time.Millisecond) {
 		stream, err := r.node.Plan().WatchPlan(ctx, &agentmeshv1.WatchPlanRequest{Codebase: r.Codebase})
 		for err == nil {
 			var plan *agentmeshv1.PlanStatus

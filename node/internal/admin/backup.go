@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
@@ -22,7 +23,7 @@ func (c *Cluster) Backup(ctx context.Context, to io.Writer) (current bool, err e
 		return false, err
 	}
 	// Wait out an election, so that the next leader can confirm the backup.
-	for try := 0; try < 20 && !current && (try == 0 || pause(ctx, 5*pollEvery)); try++ {
+	for try := 0; try < 20 && !current && (try == 0 || notify.Sleep(ctx, 5*pollEvery)); try++ {
 		current = c.node.CatchUp(ctx) == nil
 	}
 	view, release, err := c.store.Snapshot()

@@ -230,12 +230,3 @@ func (c *Cluster) refuseGuest(action string) error {
 	}
 	return nil
 }
-
-// pause reports whether ctx is still live after the duration.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

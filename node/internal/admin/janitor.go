@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -50,7 +51,7 @@ func (c *Cluster) NewJanitor(retention, notice time.Duration, holds func(owner [
 // Run sweeps until ctx ends.
 func (j *Janitor) Run(ctx context.Context) {
 	c := j.cluster
-	for pause(ctx, min(j.retention/4, time.Hour)) {
+	for notify.Sleep(ctx, min(j.retention/4, time.Hour)) {
 		if c.node.LeaderID() != c.config.ID {
 			continue
 		}

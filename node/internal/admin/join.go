@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 )
 
@@ -62,7 +63,7 @@ func (c *Cluster) join(ctx context.Context, in invite) (membership, error) {
 			}
 			problems = append(problems, fmt.Sprintf("%s: %s", contact.Addr, strings.Join(strings.Fields(fmt.Sprint(err)), " ")))
 		}
-		if !pause(ctx, 250*time.Millisecond) {
+		if !notify.Sleep(ctx, 250*time.Millisecond) {
 			return membership{}, ctx.Err()
 		}
 		if time.Now().After(giveUp) {

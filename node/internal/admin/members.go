@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -125,7 +126,7 @@ func (c *Cluster) followMembers() {
 		switch err := c.syncMembers(); {
 		case errors.Is(err, syscall.ENOSPC) || fault.KindOf(err) == fault.Unavailable:
 			// A full disk and a state that is being mended both pass.
-			if !pause(c.ctx, time.Second) {
+			if !notify.Sleep(c.ctx, time.Second) {
 				return
 			}
 			continue
@@ -133,7 +134,7 @@ func (c *Cluster) followMembers() {
 			c.fail(fmt.Errorf("follow the list of members: %w", err))
 			return
 		}
-		if !pause(c.ctx, syncEvery) {
+		if !notify.Sleep(c.ctx, syncEvery) {
 			return
 		}
 		select {

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/survey"
 )
 
 // raiseEvery is how often a leader asks the members, while its build knows a newer version than the cluster's.
@@ -26,7 +28,7 @@ func (c *Cluster) keepRaising() {
 			c.log.Info("the cluster version stays as it is", "reason", err)
 			lastProblem = err.Error()
 		}
-		if !pause(c.ctx, raiseEvery) {
+		if !notify.Sleep(c.ctx, raiseEvery) {
 			return
 		}
 	}
@@ -55,7 +57,7 @@ func (c *Cluster) raiseVersion(ctx context.Context) error {
 }
 
 // raise goes by fresh answers alone: a member that is down may come back with any build.
-func (c *Cluster) raise(ctx context.Context, term *consensus.Term, to uint32, answers []Answer[Vitals]) error {
+func (c *Cluster) raise(ctx context.Context, term *consensus.Term, to uint32, answers []survey.Answer[Vitals]) error {
 	var ready []string
 	for _, answer := range answers {
 		if answer.Err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
+	"github.com/agentmesh/agentmesh/node/internal/survey"
 )
 
 func startFirstRelease(t *testing.T, join string, replica bool) *testNode {
@@ -59,7 +60,7 @@ func TestANodeThatJoinsDuringARaiseKeepsItOutOfTheLog(t *testing.T) {
 	t.Parallel()
 	// It passes for an old build, so that the test alone raises.
 	a := startFirstRelease(t, "", false)
-	answers := []Answer[Vitals]{{NodeID: a.id, Value: Vitals{NewestClusterVersion: 2}}}
+	answers := []survey.Answer[Vitals]{{NodeID: a.id, Value: Vitals{NewestClusterVersion: 2}}}
 	late := startFirstRelease(t, a.invite(false), true)
 	before := a.state.AppliedIndex()
 	wantError(t, a.raise(t.Context(), must(a.raft.Leadership(t.Context())), 2, answers), late.id)

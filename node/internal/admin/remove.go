@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
@@ -222,7 +223,7 @@ func (c *Cluster) handleTransfer(ctx context.Context, _ string, body []byte) ([]
 // await reports whether a condition came to hold within handoverPatience.
 func await(ctx context.Context, holds func() bool) bool {
 	for giveUp := time.Now().Add(handoverPatience); !holds(); {
-		if time.Now().After(giveUp) || !pause(ctx, pollEvery) {
+		if time.Now().After(giveUp) || !notify.Sleep(ctx, pollEvery) {
 			return false
 		}
 	}

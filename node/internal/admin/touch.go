@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -28,7 +29,7 @@ func (c *Cluster) keepInTouch() {
 				lastProblem = err.Error()
 			}
 		}
-		if !pause(c.ctx, touchEvery) {
+		if !notify.Sleep(c.ctx, touchEvery) {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/survey"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 type Cluster struct {
 	Self, Leader string
 	Members      []admin.Member
-	Answers      []admin.Answer[admin.Vitals]
+	Answers      []survey.Answer[admin.Vitals]
 }
 
 // Cluster checks the quorum and each member.
@@ -33,7 +34,7 @@ func (r *Report) Cluster(c Cluster) {
 		return
 	}
 	// A paused node keeps its connections, so only an answer counts.
-	members, answers := slices.Clone(c.Members), map[string]admin.Answer[admin.Vitals]{}
+	members, answers := slices.Clone(c.Members), map[string]survey.Answer[admin.Vitals]{}
 	var furthest uint64
 	for _, a := range c.Answers {
 		if a.Err == nil {
@@ -90,7 +91,7 @@ func (r *Report) quorum(leader string, members []admin.Member) {
 	}
 }
 
-func (r *Report) compare(name string, own admin.Vitals, other admin.Answer[admin.Vitals]) {
+func (r *Report) compare(name string, own admin.Vitals, other survey.Answer[admin.Vitals]) {
 	theirs := other.Value
 	if newest := max(theirs.NewestClusterVersion, state.FirstClusterVersion); newest < own.NewestClusterVersion {
 		r.Warn("versions", "finish the upgrade, one node at a time", "%s runs %s, which keeps the cluster version from rising above %d", name, theirs.Version, newest)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/admin"
+	"github.com/agentmesh/agentmesh/node/internal/survey"
 )
 
 func (r *Report) faults() (found []string) {
@@ -23,31 +24,31 @@ func (r *Report) faults() (found []string) {
 func TestClusterFindings(t *testing.T) {
 	now := time.Now()
 	for name, test := range map[string]struct {
-		spoil func(c *Cluster, second *admin.Answer[admin.Vitals])
+		spoil func(c *Cluster, second *survey.Answer[admin.Vitals])
 		want  []string
 	}{
-		"sound":         {func(*Cluster, *admin.Answer[admin.Vitals]) {}, nil},
-		"a clock ahead": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.Clock = now.Add(3 * time.Second) }, []string{"clocks warning"}},
-		"a clock back":  {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.Clock = now.Add(-3 * time.Second) }, []string{"clocks warning"}},
-		"a slow answer is no skew": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) {
+		"sound":         {func(*Cluster, *survey.Answer[admin.Vitals]) {}, nil},
+		"a clock ahead": {func(_ *Cluster, a *survey.Answer[admin.Vitals]) { a.Value.Clock = now.Add(3 * time.Second) }, []string{"clocks warning"}},
+		"a clock back":  {func(_ *Cluster, a *survey.Answer[admin.Vitals]) { a.Value.Clock = now.Add(-3 * time.Second) }, []string{"clocks warning"}},
+		"a slow answer is no skew": {func(_ *Cluster, a *survey.Answer[admin.Vitals]) {
 			a.Value.Clock, a.Heard = now.Add(3*time.Second), now.Add(3*time.Second)
 		}, nil},
-		"another version": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.Version = "v2" }, []string{"versions warning"}},
-		"an older cluster version": {func(c *Cluster, _ *admin.Answer[admin.Vitals]) {
+		"another version": {func(_ *Cluster, a *survey.Answer[admin.Vitals]) { a.Value.Version = "v2" }, []string{"versions warning"}},
+		"an older cluster version": {func(c *Cluster, _ *survey.Answer[admin.Vitals]) {
 			c.Answers[0].Value.NewestClusterVersion, c.Answers[2].Value.NewestClusterVersion = 2, 2
 		}, []string{"versions warning"}},
-		"behind":      {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.AppliedIndex = 1 }, []string{"members warning"}},
-		"a full disk": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Value.FreeBytes = 0 }, []string{"members problem"}},
-		"on loopback": {func(c *Cluster, _ *admin.Answer[admin.Vitals]) { c.Members[1].Addr = "127.0.0.1:1" }, []string{"members warning"}},
-		"connected but silent": {func(_ *Cluster, a *admin.Answer[admin.Vitals]) { a.Err = errors.New("timeout") },
+		"behind":      {func(_ *Cluster, a *survey.Answer[admin.Vitals]) { a.Value.AppliedIndex = 1 }, []string{"members warning"}},
+		"a full disk": {func(_ *Cluster, a *survey.Answer[admin.Vitals]) { a.Value.FreeBytes = 0 }, []string{"members problem"}},
+		"on loopback": {func(c *Cluster, _ *survey.Answer[admin.Vitals]) { c.Members[1].Addr = "127.0.0.1:1" }, []string{"members warning"}},
+		"connected but silent": {func(_ *Cluster, a *survey.Answer[admin.Vitals]) { a.Err = errors.New("timeout") },
 			[]string{"quorum warning", "members warning"}},
-		"no leader": {func(c *Cluster, _ *admin.Answer[admin.Vitals]) { c.Leader = "" }, []string{"quorum problem"}},
+		"no leader": {func(c *Cluster, _ *survey.Answer[admin.Vitals]) { c.Leader = "" }, []string{"quorum problem"}},
 	} {
 		c := Cluster{Self: "a", Leader: "a"}
 		for _, id := range []string{"a", "b", "c"} {
 			c.Members = append(c.Members, admin.Member{ID: id, Addr: id + ".example:1", Role: admin.Voter, Reachable: true})
 			vitals := admin.Vitals{Version: "v1", Clock: now, AppliedIndex: 5000, FreeBytes: 1 << 40, FloorBytes: 1 << 20}
-			c.Answers = append(c.Answers, admin.Answer[admin.Vitals]{NodeID: id, Value: vitals, Asked: now, Heard: now})
+			c.Answers = append(c.Answers, survey.Answer[admin.Vitals]{NodeID: id, Value: vitals, Asked: now, Heard: now})
 		}
 		test.spoil(&c, &c.Answers[1])
 		var r Report

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
-	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 )
 
@@ -47,11 +47,7 @@ func (s *Service) Collect(ctx context.Context) (records int, nodes []Erased, err
 }
 
 func (s *Service) requireVersion() error {
-	version, err := s.Store.ClusterVersion()
-	if err == nil && version == state.FirstClusterVersion {
-		return fault.New(fault.Precondition, "this needs cluster version 2, and the cluster is at 1: upgrade and start the members that `agentmesh doctor` names")
-	}
-	return err
+	return s.Store.RequireVersion(state.FirstClusterVersion + 1)
 }
 
 func (s *Service) collectNow(ctx context.Context, _ struct{}) (freed int, err error) {
@@ -91,7 +87,7 @@ func (s *Service) grace() time.Duration { return min(s.Every, longestGrace) }
 func (s *Service) KeepCollecting(ctx context.Context) {
 	// The first search comes soon, for a node that never runs long.
 	due, discarded := time.Now().Add(min(s.Every, 5*longestGrace)), s.Store.Discarded()
-	for pause(ctx, s.grace()/4, nil) {
+	for notify.Sleep(ctx, s.grace()/4) {
 		if time.Now().Before(due) && s.Store.Discarded()-discarded < discardedBytes {
 			continue
 		}
@@ -114,7 +110,7 @@ func (s *Service) collectWithGrace(ctx context.Context) error {
 		}
 		return nil
 	})
-	if len(earlier) == 0 || !pause(ctx, s.grace(), nil) {
+	if len(earlier) == 0 || !notify.Sleep(ctx, s.grace()) {
 		return err
 	}
 	return s.eachGarbage(ctx, func(term *consensus.Term, codebase string, garbage *state.Garbage) error {
@@ -134,7 +130,7 @@ func (s *Service) collectWithGrace(ctx context.Context) error {
 // KeepShrinking gives this node's disk space back, once enough is wasted, until ctx ends.
 func (s *Service) KeepShrinking(ctx context.Context) {
 	var looked uint64
-	for wait := longestGrace; pause(ctx, wait, nil); {
+	for wait := longestGrace; notify.Sleep(ctx, wait); {
 		wait = longestGrace
 		err := s.eachCodebase(func(name string) error { return s.Caches.ExpireCaches(name, time.Now()) })
 		if applied := s.Store.AppliedIndex(); applied != looked {

@@ -14,6 +14,8 @@ import (
 
 	"github.com/agentmesh/agentmesh/internal/atomicfile"
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
+	"github.com/agentmesh/agentmesh/internal/notify"
+	"github.com/agentmesh/agentmesh/node/internal/survey"
 )
 
 // erasedFile holds, for each codebase's name, how many of its purges this node has taken off its disk.
@@ -44,22 +46,22 @@ func (s *Service) eraseEverywhere(ctx context.Context, garbage bool) (nodes []Er
 	if err != nil {
 		return nil, err
 	}
-	answers, err := askMembers[Erased](ctx, s, func(ctx context.Context, nodeID string) ([]byte, error) {
+	answers, err := survey.Members[Erased](s.Store, func(nodeID string) ([]byte, error) {
 		// The work itself may take minutes, so it cannot show that a member hangs.
-		if _, err := s.askPurges(ctx, nodeID, contactTimeout); err != nil {
+		if _, err := s.askPurges(ctx, nodeID); err != nil {
 			return nil, err
 		}
 		return s.Raft.Call(ctx, nodeID, methodErase, request)
 	})
 	for _, a := range answers {
-		a.reply.NodeID, a.reply.Away = a.nodeID, a.err != nil
-		nodes = append(nodes, a.reply)
+		a.Value.NodeID, a.Value.Away = a.NodeID, a.Err != nil
+		nodes = append(nodes, a.Value)
 	}
 	return nodes, errors.Join(err, ctx.Err())
 }
 
-func (s *Service) askPurges(ctx context.Context, nodeID string, patience time.Duration) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (s *Service) askPurges(ctx context.Context, nodeID string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
 	return s.Raft.Call(ctx, nodeID, methodPurges, []byte("{}"))
 }
@@ -172,28 +174,26 @@ func (s *Service) KeepErasing(ctx context.Context) {
 		}
 		if err == nil {
 			followed, retry = purges, time.Second
-			pause(ctx, time.Hour, changed)
+			notify.Wait(ctx, time.Hour, changed)
 			continue
 		}
 		if ctx.Err() == nil {
 			s.Logger.Error("purged content is still on this node's disk, and the node keeps trying", "error", err)
 		}
-		pause(ctx, retry, nil)
+		notify.Sleep(ctx, retry)
 		retry = min(2*retry, 5*time.Minute)
 	}
 }
 
 // BeforeServing catches up with any purge that a member which is running has applied, and erases it.
 func (s *Service) BeforeServing(ctx context.Context) error {
-	answers, err := askMembers[uint64](ctx, s, func(ctx context.Context, nodeID string) ([]byte, error) {
-		return s.askPurges(ctx, nodeID, contactTimeout)
-	})
+	answers, err := survey.Members[uint64](s.Store, func(nodeID string) ([]byte, error) { return s.askPurges(ctx, nodeID) })
 	if err != nil {
 		return err
 	}
 	var known uint64
 	for _, a := range answers {
-		known = max(known, a.reply)
+		known = max(known, a.Value)
 	}
 	if err := s.awaitPurges(ctx, known); err != nil {
 		return fmt.Errorf("catch up with a purge: %w", err)
@@ -218,7 +218,7 @@ func (s *Service) awaitPurges(ctx context.Context, count uint64) error {
 			return err
 		default:
 		}
-		if !pause(ctx, time.Second, changed) {
+		if !notify.Wait(ctx, time.Second, changed) {
 			return ctx.Err()
 		}
 	}

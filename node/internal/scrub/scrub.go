@@ -12,6 +12,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/consensus"
 	"github.com/agentmesh/agentmesh/internal/badgerdb"
+	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/disk"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
@@ -75,8 +76,8 @@ type Scrubber struct {
 
 // Run makes passes at a bounded rate until ctx ends.
 func (s *Scrubber) Run(ctx context.Context) {
-	for wait := firstPause; sleep(ctx, wait) == nil; wait = laterPause {
-		if _, err := s.pass(ctx, paced(ctx, bytesPerSecond, sleep)); err != nil && ctx.Err() == nil {
+	for wait := firstPause; notify.Sleep(ctx, wait); wait = laterPause {
+		if _, err := s.pass(ctx, paced(ctx, bytesPerSecond, notify.Sleep)); err != nil && ctx.Err() == nil {
 			s.Logger.Warn("cannot read back the stores", "error", err)
 		}
 	}
@@ -169,23 +170,14 @@ func (p *Pass) check(store string, verify func(badgerdb.Pace) error, pace badger
 func unpaced(ctx context.Context) badgerdb.Pace { return func(int) error { return ctx.Err() } }
 
 // paced sleeps for as long as the bytes take at that rate, in spells that are worth a timer.
-func paced(ctx context.Context, bytesPerSecond int, sleep func(context.Context, time.Duration) error) badgerdb.Pace {
+func paced(ctx context.Context, bytesPerSecond int, sleep func(context.Context, time.Duration) bool) badgerdb.Pace {
 	var owed time.Duration
 	return func(bytes int) error {
 		owed += time.Duration(float64(bytes) / float64(bytesPerSecond) * float64(time.Second))
-		if owed < 20*time.Millisecond {
-			return ctx.Err()
+		if owed >= 20*time.Millisecond {
+			sleep(ctx, owed)
+			owed = 0
 		}
-		spell := owed
-		owed = 0
-		return sleep(ctx, spell)
+		return ctx.Err()
 	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }

@@ -8,9 +8,9 @@ import (
 
 func TestAPassKeepsToItsRate(t *testing.T) {
 	var slept time.Duration
-	pace := paced(t.Context(), 1<<20, func(_ context.Context, spell time.Duration) error {
+	pace := paced(t.Context(), 1<<20, func(_ context.Context, spell time.Duration) bool {
 		slept += spell
-		return nil
+		return true
 	})
 	for range 10 << 10 {
 		if err := pace(1 << 10); err != nil {

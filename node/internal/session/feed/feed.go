@@ -16,6 +16,7 @@ import (
 	"github.com/agentmesh/agentmesh/internal/notify"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
 const (
@@ -27,6 +28,8 @@ const (
 type Feeds struct {
 	store *state.Store
 	turns turns
+	// keptAfter is state.EventsKeptAfter, but for tests.
+	keptAfter func(cursor uint64, head *record.Codebase) bool
 
 	mu    sync.Mutex
 	rings map[string]*ring
@@ -47,7 +50,7 @@ type ring struct {
 
 // New returns feeds that deliver replicated events while Run runs.
 func New(store *state.Store) *Feeds {
-	return &Feeds{store: store, turns: newTurns(), rings: map[string]*ring{}}
+	return &Feeds{store: store, turns: newTurns(), keptAfter: state.EventsKeptAfter, rings: map[string]*ring{}}
 }
 
 // Run moves events from the replicated log to the rings until ctx ends.
@@ -80,7 +83,7 @@ func (f *Feeds) pump(codebase string) error {
 	if r == nil || err != nil {
 		return err
 	}
-	if !state.EventsKeptAfter(r.logged, head) {
+	if !f.keptAfter(r.logged, head) {
 		r.overrun(head.LastEvent)
 	}
 	for err == nil && r.logged < head.LastEvent {
@@ -101,7 +104,7 @@ func (f *Feeds) read(codebase string, after uint64) (entries []entry, last uint6
 	if err := errors.Join(beforeErr, err, headErr); err != nil {
 		return nil, 0, err
 	}
-	if !state.EventsKeptAfter(after, head) {
+	if !f.keptAfter(after, head) {
 		return nil, 0, fault.New(fault.Precondition, "the events after %d are no longer kept: read the current state, then watch without a cursor", after)
 	}
 	last = before.LastEvent

@@ -51,10 +51,38 @@ func TestAStuckWatcherHoldsUpNobodyAndIsToldWhatItMissed(t *testing.T) {
 	}
 }
 
-func TestAWatchCannotResumeFromBeyondTheKeptEvents(t *testing.T) {
+func TestAWatchNeverPassesOverEventsThatAreNoLongerKept(t *testing.T) {
 	head := &record.Codebase{LastEvent: 100_005}
 	if !state.EventsKeptAfter(5, head) || state.EventsKeptAfter(4, head) {
 		t.Error("the last 100,000 events are the ones that are kept")
+	}
+	store, log := statetest.Open(t)
+	statetest.Import(t, store, log, "shop", map[string]string{"key": "x"})
+	feeds := New(store)
+	feeds.keptAfter = func(cursor uint64, head *record.Codebase) bool { return cursor+2 >= head.LastEvent }
+	delivered := errors.New("delivered")
+	watch := func(after *uint64, started func(uint64) error) error {
+		return feeds.Watch(t.Context(), "shop", Watch{After: after, Started: started, Wants: everything, Deliver: func(Event, uint64) error { return delivered }})
+	}
+
+	var cursor uint64
+	err := watch(nil, func(at uint64) (err error) {
+		cursor = at
+		for i := range 3 {
+			purge := &record.Purge{Id: fmt.Sprint(i), Paths: [][]byte{[]byte("key")}}
+			err = errors.Join(err, log.Do(t.Context(), &record.Command{Codebase: "shop", Action: &record.Command_Purge{Purge: purge}}))
+		}
+		return errors.Join(err, feeds.pump("shop"))
+	})
+	if fault.KindOf(err) != fault.Limit {
+		t.Errorf("a watch that fell behind them ended with %v", err)
+	}
+	begin := func(uint64) error { return nil }
+	if err := watch(&cursor, begin); fault.KindOf(err) != fault.Precondition {
+		t.Errorf("resuming before them gave %v", err)
+	}
+	if err := watch(new(cursor+1), begin); !errors.Is(err, delivered) {
+		t.Errorf("resuming at the first that is kept gave %v", err)
 	}
 }
 
