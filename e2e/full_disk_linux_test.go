@@ -33,11 +33,11 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 		return
 	}
 
-	p := newProcess(t, nil, notesProject(t), "--min-free-mib", "64")
+	p := newProcess(t, nil, notesProject(t), "--min-free-mib", "96")
 	small := p.dir
 	check(t, os.Mkdir(small, 0o700))
 	check(t, syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""))
-	check(t, syscall.Mount("small", small, "tmpfs", 0, "size=128m"))
+	check(t, syscall.Mount("small", small, "tmpfs", 0, "size=160m"))
 	t.Cleanup(func() { check(t, syscall.Unmount(small, syscall.MNT_DETACH)) })
 	other := filepath.Join(small, "another program's")
 	fill := func() {
@@ -51,10 +51,13 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	p.start()
 	reader, submitter := p.agent("reader").ID, p.agent("submitter")
 	p.landNote("landed")
+	careless, secret := p.agent("careless"), rand.Text()
+	careless.write("key.txt", secret)
+	careless.land()
 	submitter.write("submitted.txt", "never merged\n")
 	submitter.ready()
 
-	// The reserve is enough for new sessions, for Close, and for a start.
+	// The reserve is enough for new sessions, for Close, gc and purge, and for a start.
 	fill()
 	p.kill()
 	p.start()
@@ -63,6 +66,9 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	_, err := late.Write(t.Context(), "refused.txt", []byte("refused\n"))
 	wantCode(t, err, codes.ResourceExhausted, "disk space")
 	check(t, p.client.Attach(submitter.ID).Close(t.Context()))
+	p.run("gc").ok(t)
+	p.run("purge", "key.txt", "--accept-risk", "rewrite-history").ok(t)
+	wantSame(t, "a file with the secret", cluster{p}.fileWith(secret), "")
 
 	// Now that is gone too.
 	fill()
@@ -104,6 +110,7 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	waited = p.client.Attach(reader)
 	wantText(t, agent{waited, t}.read("landed.txt"), "landed")
 	check(t, os.Remove(other))
+	eventually(t, "the node has seen the room", func() bool { return p.run("invite").code == 0 })
 
 	// A voter with no room even for a new term waits for it, and can be stopped meanwhile.
 	c := cluster{p, startNode(t, "--join", p.invite()), startNode(t, "--join", p.invite())}
@@ -118,7 +125,7 @@ func TestNodeOutlivesADiskThatAnotherProgramFills(t *testing.T) {
 	c[1].landNote("meanwhile")
 	wantText(t, agent{waited, t}.read("landed.txt"), "landed")
 	check(t, os.Remove(other))
-	c.agreeOn("v5")
+	c.agreeOn("v6")
 	fillTwice()
 	c[1].run("transfer-leader").ok(t)
 	p.stop()
