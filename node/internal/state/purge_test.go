@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -162,4 +163,23 @@ func TestAPurgeMayBeLargerThanATransaction(t *testing.T) {
 	if bytes.Contains(dump(t, m.Store), []byte(secret)) {
 		t.Error("the state still holds the secret")
 	}
+}
+
+// BenchmarkPurge reports how long Apply stands still for each version that it rewrites, beside the time that it took to store one.
+func BenchmarkPurge(b *testing.B) {
+	const versions = 5000
+	var stored, purged time.Duration
+	for b.Loop() {
+		m, start := newestMachine(b, map[string]string{".env": secret}), time.Now()
+		for i := range versions {
+			m.do(m.submit(fmt.Sprint(i), goFile(fmt.Sprintf("d%d/f%d.go", i%50, i%1000), fmt.Sprint("// ", i))))
+		}
+		stored += time.Since(start)
+		start = time.Now()
+		m.purge(".env")
+		purged += time.Since(start)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(purged.Seconds()*1000/float64(versions*b.N), "purge-ms/version")
+	b.ReportMetric(stored.Seconds()*1000/float64(versions*b.N), "baseline-ms/version")
 }
