@@ -22,7 +22,7 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 		return strings.TrimSpace(node.run(append([]string{"token", "create"}, args...)...).ok(t))
 	}
 	reviewer, oversight := newToken("reviewer", "--role", "reviewer"), node.dial(client.AdminToken).Oversight()
-	grant := func() {
+	grant := func(flags ...string) string {
 		var open []*agentmeshv1.Escalation
 		eventually(t, "an escalation is open", func() bool {
 			listed, err := oversight.ListEscalations(t.Context(), &agentmeshv1.ListEscalationsRequest{})
@@ -30,7 +30,7 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 			open = listed.Escalations
 			return len(open) > 0
 		})
-		run(t, withToken("", reviewer), "escalations", "grant", open[0].Id, "--data", node.dir).ok(t)
+		return run(t, withToken("", reviewer), append([]string{"escalations", "grant", open[0].Id, "--data", node.dir}, flags...)...).ok(t)
 	}
 
 	claude := stdioAgent(t, node)
@@ -41,7 +41,6 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	grant()
 	claude.OK("mesh_land", nil, "Landed as v2")
 
-	node.run("revert", "v2").fails(t, 1, "--await-decision")
 	revert := command(t.Context(), "revert", "v2", "--await-decision", "--data", node.dir)
 	check(t, revert.Start())
 	grant()
@@ -56,20 +55,29 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	f.run("land").fails(t, 1, "same identity")
 	wantText(t, run(t, withToken(f.dir, newToken("writer")), "land").ok(t), "Landed v4")
 
-	// A sync keeps an approval, also where it merges the approved file. An edit does not.
+	// An edit is shown again. Others' landings keep the request, also where a sync merges them into its files.
 	f, other := node.workFolder(t, "approved"), node.agent("other")
 	f.write("auth/a.txt", "newer\n")
-	f.run("land").fails(t, 1, "approval_required")
-	grant()
+	first := f.run("land")
+	first.fails(t, 1, "approval_required", "is held")
 	f.edit("notes.txt", "1", "ours\n1")
-	f.run("sync").ok(t)
 	f.run("land").fails(t, 1, "approval_required")
-	grant()
+	node.run("escalations", "grant", escalationID.FindString(first.stderr)).fails(t, 1, "request_changed")
 	for range 2 {
 		other.edit("notes.txt", "last", "last, and more")
 		other.land()
-		f.run("sync").ok(t)
+		f.run("sync").fails(t, 0, "waits for a decision")
 	}
+	wantText(t, grant("--wait"), "has landed as v7")
 	wantText(t, f.run("land").ok(t), "Landed v7")
 	wantSame(t, "the merged file", node.run("cat", "notes.txt").ok(t), "ours\n1\n2\n3\nlast, and more, and more\n")
+
+	// A revert is held too, and outlives its command.
+	wantText(t, node.run("log", "--agent", "other", "--since", "1h").ok(t), "v5", "v6")
+	node.run("log", "--agent", "nobody").fails(t, 1, "approved, other")
+	wantText(t, node.run("revert", "v5..v7", "--dry-run").ok(t), "revert  v5", "-newer")
+	node.run("revert", "v5..v7").fails(t, 1, "is held", "--await-decision")
+	wantText(t, grant("--wait"), "has landed as v8")
+	wantSame(t, "the reverted file", node.run("cat", "notes.txt").ok(t), "1\n2\n3\nlast\n")
+	wantText(t, node.run("show").ok(t), "Revert v5..v7", "This reverts commit")
 }

@@ -34,7 +34,7 @@ var importRules = []importRule{
 	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
 		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
 		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch plan policy preflight query rebase reclaim scrub semantic/review session
-		session/feed state state/record upstream verify workspace`},
+		session/feed state state/record undo upstream verify workspace`},
 	{"web", "Serves health and speaks git's protocol. What a push lands is for gitpush to decide.",
 		"auth excerpt fault gitobj gitpush upstream"},
 	{"gitpush", "Joins a quarantine to a session, from outside both. It never calls the queue itself.",
@@ -62,7 +62,9 @@ var importRules = []importRule{
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",
 		`attributes disk envelope fault gates gitobj index internal/badgerdb internal/cache internal/notify landing landing/schedule mesh/agh oversight policy rebase
 		semantic/graph semantic/merge semantic/review semantic/search semantic/syntax session/feed session/presence state state/record
-		verify workspace`},
+		undo verify workspace`},
+	{"undo", "Plans a revert from the history and the graph. It knows no session, and writes nothing.",
+		"fault gitobj index rebase semantic/graph state state/record"},
 	{"session/feed", "Delivers the stored events. It knows no session.",
 		"eventfilter fault gitobj internal/notify state state/record"},
 	{"session/presence", "Advice that expires, so it stays out of the replicated state.",

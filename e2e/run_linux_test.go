@@ -83,11 +83,27 @@ func TestRunSaysWhyAnItemWaits(t *testing.T) {
 	check(t, err)
 	wantText(t, string(patch.Patch), "+more")
 
-	// What was approved lands, with no further turn.
-	node.run("escalations", "grant", escalationID.FindString(ended.stdout)).ok(t)
-	_, err = node.dial(client.AdminToken).Plan().RetryWork(t.Context(), &agentmeshv1.RetryWorkRequest{Id: approved})
-	check(t, err)
-	run(t, nil, scriptedRun(node, flags...)...).fails(t, 1, "0 turns) landed as v2", "Not landed: 3 items")
+	// What was approved lands, with no run.
+	wantText(t, node.run("escalations", "grant", escalationID.FindString(ended.stdout), "--wait").ok(t), "has landed as v2")
+	wantText(t, node.run("items", "show", approved).ok(t), "landed")
+
+	// An attempt that waits for the decision ends with the landing, and keeps no folder.
+	waited := node.addItem("More money", nil, "echo most > money.txt")
+	waiting := command(t.Context(), scriptedRun(node, "--until-done", "--await-decision", "5m")...)
+	var told strings.Builder
+	waiting.Stdout = &told
+	check(t, waiting.Start())
+	var open string
+	eventually(t, "the agent's change is held", func() bool {
+		open = escalationID.FindString(node.run("items", "show", waited).ok(t))
+		return open != ""
+	})
+	node.run("escalations", "grant", open).ok(t)
+	_ = waiting.Wait() // the other items still need a person
+	wantText(t, told.String(), "landed as v3", "Not landed: 3 items")
+	if left, _ := filepath.Glob(filepath.Join(node.dir+"-run", waited+".*")); len(left) > 0 {
+		t.Errorf("the attempt left %v", left)
+	}
 
 	noPath := func(cmd *exec.Cmd) { cmd.Env = []string{"PATH=" + t.TempDir(), "HOME=" + t.TempDir()} }
 	run(t, noPath, scriptedRun(node)...).fails(t, 2, "install bubblewrap", "--accept-risk no-sandbox")

@@ -68,7 +68,7 @@ var rpcClearances = map[string]map[clearance]string{
 	"agentmesh.v1.PlanService":        {anAgent: "GetWork GetPatch ImportWork GetBoard WatchPlan ClaimWork RenewLease ReleaseWork AppendTranscript", aReviewer: "EditWork RetryWork CancelWork GetTranscript SetPaused"},
 	"agentmesh.v1.QueryService":       {anAgent: "FindContext SearchText Outline ReadLines SymbolHistory Impact CodeMap", aSession: "WatchDependencies"},
 	"agentmesh.v1.QueueService":       {anAgent: "GetQueue"},
-	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Offer Events"},
+	"agentmesh.v1.SessionService":     {aSession: "Edit Sync Revert Land Withdraw Offer Events"},
 	"agentmesh.v1.TokenService":       {anOperator: "CreateToken ListTokens RevokeToken"},
 	"agentmesh.v1.WorkService":        {anAgent: "CreateWork ListWork", aReviewer: "AuthorizeWork AcceptWork CloseWork"},
 }

@@ -161,21 +161,20 @@ func TestAnInterruptedGitPushLeavesTheQueue(t *testing.T) {
 func TestGitPushGoesOnAfterAGrantAndAnApproval(t *testing.T) {
 	t.Parallel()
 	n := startProject(t, map[string]string{policyPath: guardedPolicy, migration: "create table a;\n"})
-	grant := func(output string) {
-		t.Helper()
-		_, err := n.Open(client.AdminToken).Oversight().Decide(t.Context(), &agentmeshv1.DecideRequest{Id: nodetest.EscalationID.FindString(output), Grant: true})
-		check(t, err)
-	}
-	ann := n.clone(t, "ann")
+	ann, l := n.clone(t, "ann"), n.lead(t)
 	ann.Commit("Migrate", map[string]string{migration: "create table b;\n", "auth/rules": "all\n"})
-	stopped := ann.refused(forMain, "protected_path", "push again")
-	ann.refused(forMain, nodetest.EscalationID.FindString(stopped))
-	grant(stopped)
+	first := ann.refused(forMain, "protected_path", "no need to push again")
+	ann.refused(forMain, nodetest.EscalationID.FindString(first))
+	ann.Commit("Go further", map[string]string{migration: "create table c;\n"})
+	second := ann.refused(forMain, "protected_path")
+	wantRefusal(t, l.decide(first, true, ""), client.RequestChanged)
 	n.LandNote("first")
-	ann.Git("pull", "--quiet", "--rebase")
-	grant(ann.refused(forMain, "approval_required", "push again"))
+	approval := l.grant(second, client.HeldWaiting).WaitsFor[0]
+	ann.refused(forMain, "approval_required", approval)
 	n.LandNote("second")
-	ann.lands("as v4")
+	wantSame(t, "the landing", l.grant(approval, client.HeldLanded).Version, "v4")
+	ann.lands("Nothing to land")
+	wantSame(t, "the migration", n.atHead(migration), "create table c;\n")
 }
 
 func TestGitPushRefusals(t *testing.T) {

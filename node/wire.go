@@ -254,6 +254,7 @@ func (p *parts) startWork(ctx context.Context) error {
 	rules := attributes.NewReader()
 	p.queue = landing.New(landing.Config{Store: p.store, Cluster: p.raft, Indexes: p.indexes, Attributes: rules, Gates: pool, Logger: logger})
 	p.onClose(p.queue.Close)
+	p.loop(p.queue.LandHeld)
 	p.preflight = preflight.Open(preflight.Config{
 		NodeID: p.host.ID(), Store: p.store, List: p.runner.List, SetupByHand: p.runner.SetupByHand, Run: pool.Run, Logger: logger,
 		File: filepath.Join(p.dir.path(verifyDir), "heads.json"), Setting: Version() + " " + string(p.cfg.Sandbox),

@@ -25,43 +25,6 @@ func printJSONList[M proto.Message](cmd *cobra.Command, messages []M) (err error
 	return printJSON(cmd, list)
 }
 
-func newLogCommand() *cobra.Command {
-	var request agentmeshv1.ListVersionsRequest
-	var count uint32
-	cmd := &cobra.Command{Use: "log", Short: "List what has landed, newest first", Example: "  agentmesh log -n 5", Args: cobra.NoArgs}
-	addCodebaseFlag(cmd, &request.Codebase)
-	cmd.Flags().Uint32VarP(&count, "limit", "n", 50, "how many versions to list; 0 for all")
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-		var versions []*agentmeshv1.VersionInfo
-		for request.Before != "v1" && (count == 0 || len(versions) < int(count)) {
-			request.Limit = max(count, uint32(len(versions))) - uint32(len(versions))
-			page, err := c.Activity().ListVersions(cmd.Context(), &request)
-			if err != nil {
-				return err
-			}
-			versions = append(versions, page.Versions...)
-			request.Before = versions[len(versions)-1].Version
-		}
-		if *asJSON {
-			return printJSONList(cmd, versions)
-		}
-		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-		for _, v := range versions {
-			mark := " (unverified)"
-			if v.Verified {
-				mark = ""
-			}
-			if len(v.MergedWithin) > 0 {
-				mark += " (merged within " + harmlessLine(strings.Join(v.MergedWithin, ", ")) + ")"
-			}
-			fmt.Fprintf(w, "%s\t%.10s\t%s\t%s\t%s%s\n", v.Version, v.Commit, v.Time, harmlessLine(v.Agent), harmlessLine(v.Subject), mark)
-		}
-		return w.Flush()
-	})
-	return cmd
-}
-
 func newShowCommand() *cobra.Command {
 	var codebase string
 	cmd := &cobra.Command{Use: "show [VERSION]", Short: "Show a version's message, evidence and patch", Example: "  agentmesh show v42", Args: cobra.MaximumNArgs(1)}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -30,27 +31,51 @@ func newEscalationsCommand() *cobra.Command {
 	addCodebaseFlag(show, &codebase)
 
 	return group("escalations", "List, show, grant and deny what stopped agents ask for", list, show,
-		newDecideCommand("grant", "Allow exactly what an escalation asks for, once", true),
+		newDecideCommand("grant", "Allow exactly the change that an escalation shows, once", true),
 		newDecideCommand("deny", "Refuse an escalation; the agent keeps its work", false))
 }
 
 func newDecideCommand(verb, short string, grant bool) *cobra.Command {
 	req := agentmeshv1.DecideRequest{Grant: grant}
+	var wait bool
+	var decided *agentmeshv1.Escalation
 	cmd := answering(&cobra.Command{Use: verb + " ID", Example: "  agentmesh escalations " + verb + ` ID --note "Agreed in review"`, Short: short, Args: needs("an escalation's id", 1)}, client.AdminToken,
-		func(cmd *cobra.Command, args []string, c *client.Client) (*agentmeshv1.Escalation, error) {
+		func(cmd *cobra.Command, args []string, c *client.Client) (_ *agentmeshv1.Escalation, err error) {
 			req.Id = args[0]
-			return c.Oversight().Decide(cmd.Context(), &req)
+			decided, err = c.Oversight().Decide(cmd.Context(), &req)
+			for wait && err == nil && decided.Held.GetState() == client.HeldLanding {
+				time.Sleep(200 * time.Millisecond)
+				decided, err = c.Oversight().GetEscalation(cmd.Context(), &agentmeshv1.GetEscalationRequest{Codebase: req.Codebase, Id: req.Id})
+			}
+			return decided, err
 		}, showDecision)
+	cmd.PostRunE = func(*cobra.Command, []string) error {
+		if held := decided.GetHeld(); wait && held != nil && held.State != client.HeldLanded {
+			return errRefused
+		}
+		return nil
+	}
 	addCodebaseFlag(cmd, &req.Codebase)
 	cmd.Flags().StringVar(&req.Note, "note", "", "a few words for the agent and the audit record")
 	if grant {
 		cmd.Flags().StringVar(&req.WorkId, "item", "", "the work item's `ID`, for a priority_decision")
+		cmd.Flags().BoolVar(&wait, "wait", false, "wait for a held change to go through the gates, and exit with 1 unless it lands")
 	}
 	return cmd
 }
 
 func showDecision(out io.Writer, e *agentmeshv1.Escalation) {
 	printRows(out, [][]string{{e.Id, e.State, e.Code + ": " + e.Conflict}})
+	if e.State != "denied" {
+		printHeld(out, e.Held)
+	}
+}
+
+// printHeld tells how a change stands that was stopped at its landing. held may be nil.
+func printHeld(out io.Writer, held *agentmeshv1.HeldChange) {
+	if held != nil {
+		fmt.Fprintf(out, "Held change (%s): %s\n", held.State, harmless(held.Detail))
+	}
 }
 
 func showEscalations(out io.Writer, escalations ...*agentmeshv1.Escalation) {
@@ -82,7 +107,10 @@ func showEscalation(out io.Writer, e *agentmeshv1.Escalation) {
 	if e.DecidedBy != "" {
 		rows.add("Decided", e.DecidedAt+" by "+e.DecidedBy, e.Note)
 	}
+	rows.add("Replaced by", e.ReplacedBy)
+	rows.add("NOT SHOWN", e.Unshown...)
 	printRows(out, rows)
+	printHeld(out, e.Held)
 	printPatch(out, e.Patch)
 }
 

@@ -29,6 +29,7 @@ func newSyncCommand() *cobra.Command {
 				return err
 			}
 			printEarlier(cmd, report.Landed)
+			printHeld(cmd.ErrOrStderr(), report.Held)
 			fmt.Fprintf(cmd.OutOrStdout(), "The folder is at %s: %s updated\n", report.Version, countOf(uint64(report.Updated), "file"))
 			if len(report.Conflicts) > 0 {
 				return &workdir.Unsettled{Conflicts: report.Conflicts}
@@ -174,7 +175,8 @@ func printNews(out io.Writer, status workdir.Status) {
 	if status.Obstacle != "" {
 		fmt.Fprintf(out, "It cannot land yet: %s\n", status.Obstacle)
 	}
-	if status.Sent {
+	printHeld(out, status.Held)
+	if status.Sent && status.Held == nil {
 		fmt.Fprintln(out, "An earlier `land` has sent these edits, and they wait for the gates or for a person. `agentmesh land` tells the outcome.")
 	}
 	if status.Landed != nil {

@@ -25,7 +25,8 @@ func newLandCommand() *cobra.Command {
 		Long: "In a work folder: send what has changed, have the gates run on it, merge it, and bring the folder to the new head.\n" +
 			"New files land too, but for those that are ignored or hardly ever meant, such as .env. `git add` lands one of those.\n" +
 			"A conflict appears as markers in the file, and exits with 1. Run it again once that is settled.\n" +
-			"Once a change is in the queue, stopping this command does not stop its landing.",
+			"Once a change is in the queue, stopping this command does not stop its landing.\n" +
+			"A change that needs a grant is held, and lands by itself once it has that. `folder discard` takes it back.",
 		Example: "  agentmesh land -m \"Round tax to the nearest cent\"",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -47,7 +48,7 @@ func newLandCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVarP(&message, "message", "m", "", "the commit message (default: those of the local commits, or the intent)")
-	cmd.Flags().BoolVar(&wait, "wait", false, "if a person must decide first, wait for that and then land")
+	cmd.Flags().BoolVar(&wait, "wait", false, "if a person must decide first, wait for that and for the outcome")
 	return cmd
 }
 
@@ -58,6 +59,7 @@ func landFolder(cmd *cobra.Command, folder *workdir.Folder, c *client.Client, me
 		Waiting: printWaiting(cmd),
 	})
 	printEarlier(cmd, landed.Earlier)
+	printHeld(cmd.ErrOrStderr(), landed.Withdrawn)
 	printLanding(cmd, landed.Result)
 	printLeftOut(cmd.ErrOrStderr(), landed.LeftOut)
 	if landed.Result.GetLanded() != nil {

@@ -103,7 +103,8 @@ func (e *NotLanded) Error() string {
 
 // Land submits the session's edits with any changes, has the queue run the gates, and merges.
 // If the answer is no, the error is a *NotLanded. After any other error it is safe
-// to call again: a submission lands once, and keeps its approval.
+// to call again: a submission lands once, and keeps its approval. A change that
+// needs a grant is held, and lands by itself once it has that.
 func (s *Session) Land(ctx context.Context, message string, changes ...*dkodv1.Change) (*dkodv1.MergeSuccess, error) {
 	result, err := s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message, Changes: changes}, nil)
 	return result.GetLanded(), err

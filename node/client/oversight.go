@@ -23,6 +23,21 @@ func (s *Session) RecordDeviation(ctx context.Context, reason string, paths ...s
 	return s.orientation().RecordDeviation(ctx, &agentmeshv1.RecordDeviationRequest{SessionId: s.ID, Reason: reason, Paths: paths})
 }
 
+// The states of a held change that has not ended, and two of its ends.
+const (
+	HeldWaiting   = "waiting"
+	HeldLanding   = "landing"
+	HeldLanded    = "landed"
+	HeldWithdrawn = "withdrawn"
+)
+
+// Withdraw takes back a change that was stopped at Land, which would otherwise land once it is granted, even after Close.
+// It returns how that change stands then, or nil if none was held.
+func (s *Session) Withdraw(ctx context.Context) (*agentmeshv1.HeldChange, error) {
+	reply, err := s.extras.Withdraw(ctx, &agentmeshv1.WithdrawRequest{SessionId: s.ID})
+	return reply.GetHeld(), err
+}
+
 func (s *Session) orientation() agentmeshv1.OrientationServiceClient {
 	return agentmeshv1.NewOrientationServiceClient(s.client.conn)
 }

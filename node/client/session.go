@@ -117,11 +117,15 @@ func (s *Session) Revert(ctx context.Context, version string) ([]*dkodv1.SubmitS
 	return reply.GetConflicts(), err
 }
 
+// RevertWith is Revert for a range of versions or an agent's landings, or as a dry run. It also names the later work that depends on them.
+func (s *Session) RevertWith(ctx context.Context, req *agentmeshv1.RevertRequest) (*agentmeshv1.RevertResponse, error) {
+	return s.extras.Revert(ctx, &agentmeshv1.RevertRequest{SessionId: s.ID, Version: req.Version, Agent: req.Agent, Since: req.Since, DryRun: req.DryRun})
+}
+
 // Offer lets the session's identity take its work over by the changeset's id, once no Watch of it is open.
-// It returns the work that this identity has left on the node in that way. Options.Resume takes one over.
-func (s *Session) Offer(ctx context.Context) ([]*agentmeshv1.LeftWork, error) {
-	reply, err := s.extras.Offer(ctx, &agentmeshv1.OfferRequest{SessionId: s.ID})
-	return reply.GetLeft(), err
+// It returns the work that this identity has left on the node in that way, and its held changes. Options.Resume takes one over.
+func (s *Session) Offer(ctx context.Context) (*agentmeshv1.OfferResponse, error) {
+	return s.extras.Offer(ctx, &agentmeshv1.OfferRequest{SessionId: s.ID})
 }
 
 // Watch returns other sessions' events that match a filter, such as

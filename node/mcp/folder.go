@@ -164,6 +164,7 @@ func (f *folder) describe() string {
 	listEdits(&r, status.Edits)
 	listLeftOut(&r, status.LeftOut)
 	listConflicts(&r, status.Conflicts)
+	r.addHeld(status.Held)
 	if status.Landed != nil {
 		r.add("An earlier call has landed as %s: mesh_sync brings the folder there.", status.Landed.Version)
 	}

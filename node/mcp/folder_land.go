@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/client"
 	"github.com/agentmesh/agentmesh/node/workdir"
 )
 
@@ -72,6 +73,9 @@ func (f *folder) land(ctx context.Context, message string) (string, error) {
 		r.addLanded(landed.Result)
 		listEdits(&r, sent)
 	}
+	if landed.Withdrawn.GetState() == client.HeldWithdrawn {
+		r.add("The change that was held for a grant is withdrawn, since the folder no longer has it.")
+	}
 	listLeftOut(&r, landed.LeftOut)
 	listUpdate(&r, landed.Report)
 	if open, is := errors.AsType[*workdir.Unsettled](err); is {
@@ -103,6 +107,7 @@ func (f *folder) sync(ctx context.Context) (string, error) {
 	if update.Landed != nil {
 		r.add("An earlier call had landed as %s.", update.Landed.Version)
 	}
+	r.addHeld(update.Held)
 	r.add("The folder is at %s, with your edits.", update.Version)
 	if listUpdate(&r, update); len(update.Conflicts) > 0 {
 		return r.unsettled(update.Conflicts)

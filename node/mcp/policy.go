@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/agentmesh/agentmesh/node/client"
+
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
 
@@ -16,8 +18,9 @@ type orientInput struct {
 
 type escalateInput struct {
 	inSession
-	Reason string   `json:"reason,omitempty" jsonschema:"why the work needs files outside its scope; leave out to only list"`
-	Paths  []string `json:"paths,omitempty" jsonschema:"those files; by default, the ones already changed"`
+	Reason   string   `json:"reason,omitempty" jsonschema:"why the work needs files outside its scope; leave out to only list"`
+	Paths    []string `json:"paths,omitempty" jsonschema:"those files; by default, the ones already changed"`
+	Withdraw bool     `json:"withdraw,omitempty" jsonschema:"take back the change that is held for a grant; its edits stay"`
 }
 
 func (b *bridge) addPolicyTools() {
@@ -63,18 +66,28 @@ func orient(ctx context.Context, s *session, in orientInput) (_ string, err erro
 }
 
 func escalate(ctx context.Context, s *session, in escalateInput) (string, error) {
+	var r report
+	if in.Withdraw {
+		held, err := s.Withdraw(ctx)
+		if err != nil {
+			return "", err
+		}
+		if held.GetState() == client.HeldWithdrawn {
+			r.add("The held change is withdrawn.")
+		}
+	}
 	if in.Reason != "" {
 		if _, err := s.RecordDeviation(ctx, in.Reason, in.Paths...); err != nil {
 			return "", err
 		}
 	}
 	o, err := s.Orient(ctx, "")
-	var r report
 	list(&r, o.GetEscalations(), 20, func(e *agentmeshv1.Escalation) string {
 		return fmt.Sprintf("%s is %s: %s. Needs: %s %s", e.Id, e.State, e.Code, inToolWords(e.Needed), clip(e.Note, 600))
 	})
-	if r.Len() > 0 {
-		r.add("To wait for a decision: dk_watch with filter escalation.* and wait. Then repeat the call that was stopped.")
+	r.addHeld(o.GetHeld())
+	if len(o.GetEscalations()) > 0 {
+		r.add("To wait for a decision: dk_watch with filter escalation.* and wait. Then repeat the call that was stopped, which tells the outcome.")
 	}
 	return cmp.Or(r.String(), "This changeset has no escalation."), err
 }

@@ -68,13 +68,15 @@ type bridge struct {
 
 	mu       sync.Mutex
 	sessions map[string]*session
+	// toldHolds has the state that each held change of an earlier session had when the agent was last told of it.
+	toldHolds map[string]string
 }
 
 // newBridge looks at the disk until ctx ends.
 func newBridge(ctx context.Context, cfg Config) *bridge {
 	cfg.Patience = cmp.Or(cfg.Patience, DefaultPatience)
 	self := &sdk.Implementation{Name: "agentmesh", Version: version.String()}
-	b := &bridge{Config: cfg, sessions: map[string]*session{}}
+	b := &bridge{Config: cfg, sessions: map[string]*session{}, toldHolds: map[string]string{}}
 	options := &sdk.ServerOptions{Instructions: instructions, SchemaCache: schemas}
 	if cfg.Dir != "" {
 		// A folder whose state is damaged is still a folder, and each call says so.

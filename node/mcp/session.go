@@ -115,14 +115,16 @@ func (b *bridge) addSessionTools() {
 	add(b, "dk_connect", writes, "Open a private session on a codebase. Call this first, unless you are in a work folder.", b.connect)
 	addInSession(b, "dk_status", reads, "Show what this session has changed, and its conflicts with the head.", b.sessionStatus)
 	addInSession(b, "dk_watch", reads, "Show what other agents have done since the last call.", watch)
-	addInSession(b, "dk_close", discards, "End the session. Work that has not been merged is discarded.", func(ctx context.Context, s *session, _ inSession) (string, error) {
+	addInSession(b, "dk_close", discards, "End the session. Work that has not been merged is discarded, unless it is held for a grant.", func(ctx context.Context, s *session, _ inSession) (string, error) {
 		if b.folder != nil {
 			return "A work folder keeps its session and its files, so there is nothing to close.", nil
 		}
+		var held report
+		s.addHeld(ctx, &held)
 		switch err := s.Close(ctx); status.Code(err) {
 		case codes.OK:
 			b.forget(s.ID)
-			return "The session is closed.", nil
+			return strings.TrimSpace("The session is closed.\n" + held.String()), nil
 		case codes.NotFound, codes.FailedPrecondition, codes.Unauthenticated:
 			b.forget(s.ID)
 			return "This connection has let go of the session, which it could no longer use: " + status.Convert(err).Message(), nil
@@ -162,7 +164,8 @@ func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
 	}
 	b.forget(in.Resume)
 	s := b.keep(opened, in.Repo, opened.Info.ChangesetId)
-	left, _ := s.Offer(ctx) // the session works without it
+	offer, _ := s.Offer(ctx) // the session works without it
+	left := offer.GetLeft()
 	s.mu.Lock()
 	for _, work := range left {
 		s.offered = append(s.offered, work.ChangesetId)
@@ -182,6 +185,7 @@ func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
 		return fmt.Sprintf("Also at work: %s, %.120q %s", o.AgentId, o.Intent, strings.Join(o.ActiveFiles[:min(len(o.ActiveFiles), 5)], " "))
 	})
 	if in.Resume != "" {
+		s.addHeld(ctx, &r)
 		status, _ := s.Status(ctx) // dk_status says why it cannot
 		list(&r, status.GetFilesModified(), 20, func(path string) string { return "Edited and not landed: " + path })
 	}
@@ -189,6 +193,7 @@ func (b *bridge) connect(ctx context.Context, in connectInput) (string, error) {
 		return fmt.Sprintf("Your token has unlanded work from an earlier run of %s, %.120q, in %s. To go on with it, call dk_connect with the resume_session_id %s.",
 			work.Agent, work.Intent, strings.Join(work.Files[:min(len(work.Files), 5)], " "), work.ChangesetId)
 	})
+	b.addEarlierHolds(&r, offer)
 	r.add("Next: dk_context to find code, or mesh_orient for the rules here.")
 	return r.String(), nil
 }
@@ -232,6 +237,7 @@ func (b *bridge) sessionStatus(ctx context.Context, s *session, _ inSession) (st
 	} else {
 		r.add("Based on commit %.10s, with %d files changed. %d other sessions are at work.", status.BaseCommit, len(status.FilesModified), status.ActiveOtherSessions)
 		list(&r, status.FilesModified, 50, func(path string) string { return "file: " + path })
+		s.addHeld(ctx, &r)
 	}
 	list(&r, status.SymbolsModified, 50, func(name string) string { return "symbol: " + name })
 	list(&r, preview.PotentialConflicts, 20, func(c *dkodv1.SemanticConflict) string {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/agentmesh/agentmesh/internal/notify"
+	"github.com/agentmesh/agentmesh/node/client"
+
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
 
@@ -35,12 +37,18 @@ func (a *attempt) versionIn(item *agentmeshv1.Work) string {
 
 func (a *attempt) land(ctx context.Context) (landing, error) {
 	a.undecided = false
-	// The agent may have called mesh_land itself.
-	if item, err := a.item(ctx); err != nil || a.versionIn(item) != "" {
-		return landing{verdict: landed}, err
+	m := a.runner.machine
+	// The agent may have called mesh_land itself, or a grant may have landed what was held.
+	if item, err := a.item(ctx); err != nil {
+		return landing{}, err
+	} else if a.versionIn(item) != "" {
+		// The folder takes the landing in, so that only what has not landed is kept. If that fails, more is.
+		c := m.stepCommand(a.dir, stepSync)
+		c.Timeout = releasePatience
+		_, _, _ = a.step(ctx, m.box, c)
+		return landing{verdict: landed}, nil
 	}
 	a.report(Activity, "lands")
-	m := a.runner.machine
 	a.rules.Finished = a.landFirst
 	if err := a.dir.setRules(a.rules); err != nil {
 		return landing{}, fatal("the agent's folder cannot be written: %s", err)
@@ -117,6 +125,9 @@ func (a *attempt) awaitDecision(ctx context.Context, open []string) error {
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if o, _ := a.client.Attach(a.session).Orient(ctx, ""); slices.Contains([]string{client.HeldWaiting, client.HeldLanding}, o.GetHeld().GetState()) {
+		return needsPerson("the change needs %s. It lands by itself once that is granted", asked)
 	}
 	return needsPerson("the change needs %s. After that, run `agentmesh items retry %s`", asked, a.Work.Id)
 }

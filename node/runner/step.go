@@ -158,7 +158,8 @@ func landFolder(ctx context.Context, c *client.Client, folder *workdir.Folder, r
 	}
 	result, err := folder.Land(ctx, c, workdir.Landing{Waiting: waiting})
 	reply.Verdict, reply.LeftOut = unchanged, askAbout(worthKeeping(result.LeftOut), nil).LeftOut
-	if result.Result.GetLanded() != nil || result.Earlier != nil {
+	// An error after an earlier landing is about edits that were made since, and those must be kept.
+	if result.Result.GetLanded() != nil || result.Earlier != nil && err == nil {
 		reply.Verdict = landed
 		return reply, nil
 	}

@@ -26,6 +26,9 @@ func (f *Folder) Discard(ctx context.Context, c *client.Client) (Edits, Report, 
 	if err := f.keepDiscarded(ctx, snap); err != nil {
 		return nil, Report{}, err
 	}
+	if _, err := s.Withdraw(ctx); err != nil {
+		return nil, Report{}, err
+	}
 	// A new session is the one way to take a submission back.
 	if len(f.state.Sent) > 0 {
 		if err := s.Close(ctx); err != nil {
@@ -82,6 +85,9 @@ func (f *Folder) End(ctx context.Context, c *client.Client, discard bool) error 
 		if edits := describe(snap); len(edits) > 0 {
 			return &Refused{fmt.Sprintf("the folder has edits that have not landed, such as to %q: run `agentmesh land`, or close it with --discard", edits[0].Path)}
 		}
+	}
+	if _, err := s.Withdraw(ctx); err != nil {
+		return err
 	}
 	if err := s.Close(ctx); err != nil {
 		return err

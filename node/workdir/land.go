@@ -48,6 +48,8 @@ type Landed struct {
 	Result *agentmeshv1.LandResult
 	// Earlier is what an interrupted Land turns out to have landed.
 	Earlier *agentmeshv1.LandedTree
+	// Withdrawn is a held change whose edits the folder no longer has.
+	Withdrawn *agentmeshv1.HeldChange
 	// LeftOut lists the new files that stay out, with why.
 	LeftOut []Note
 	Report
@@ -95,6 +97,12 @@ func (f *Folder) landOnce(ctx context.Context, s *client.Session, l Landing, lan
 	at, err := f.readStanding(ctx, s, plain)
 	if err != nil {
 		return false, err
+	}
+	// An agent that has taken its edits back no longer asks for them.
+	if at.held != nil && at.landed == nil && len(at.edited) == 0 {
+		if landed.Withdrawn, err = s.Withdraw(ctx); err != nil {
+			return false, err
+		}
 	}
 	// The folder takes in one landing before it asks for the next, since the node remembers only a changeset's last.
 	if at.landed != nil || at.hasConflicts() || len(at.edited) == 0 {

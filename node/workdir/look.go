@@ -61,6 +61,8 @@ type Status struct {
 	Overlaps []*dkodv1.ConflictWarning `json:"overlaps,omitempty"`
 	// Landed is what an interrupted Land turns out to have landed. The folder still shows it as edits, until Sync or Land.
 	Landed *agentmeshv1.LandedTree `json:"landed,omitempty"`
+	// Held is as in a Report.
+	Held *agentmeshv1.HeldChange `json:"held,omitempty"`
 	// Untold is why the node has not heard of the edits, if it has not. What it would have said is then unknown.
 	Untold error `json:"-"`
 
@@ -98,7 +100,7 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 	if s != nil {
 		var at *standing
 		if at, status.Untold = f.share(ctx, s, snap); at != nil {
-			status.Changeset, status.Overlaps, status.Landed = at.changeset, at.overlaps, at.landed
+			status.Changeset, status.Overlaps, status.Landed, status.Held = at.changeset, at.overlaps, at.landed, at.held
 			status.Submitted, status.Sent = at.sameAsSubmitted, at.sameAsSubmitted && len(f.state.Sent) > 0
 		}
 	}

@@ -99,6 +99,8 @@ type standing struct {
 	// landed is set if one of the folder's sent trees has become a version, up to this one.
 	landed   *agentmeshv1.LandedTree
 	overlaps []*dkodv1.ConflictWarning
+	// held is nil unless the latest submission was stopped, and has neither landed nor been taken back.
+	held *agentmeshv1.HeldChange
 }
 
 func (at *standing) hasConflicts() bool {
@@ -128,6 +130,9 @@ func (f *Folder) readStanding(ctx context.Context, s *client.Session, with detai
 	at := &standing{
 		version: message.Version, commit: message.Commit, changeset: message.ChangesetId, tree: message.Tree, submitted: message.SubmittedTree,
 		sameAsSubmitted: message.Submitted, landed: message.Landed, overlaps: message.Warnings,
+	}
+	if state := message.Held.GetState(); state != client.HeldLanded && state != client.HeldWithdrawn {
+		at.held = message.Held
 	}
 	for ; err == nil; message, err = stream.Recv() {
 		at.edited = append(at.edited, message.Paths...)

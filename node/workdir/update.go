@@ -36,6 +36,8 @@ type Report struct {
 	Folded int
 	// Landed is set if the folder has taken in a landing of its own.
 	Landed *agentmeshv1.LandedTree
+	// Held is how a change stands that was stopped at Land, unless it has landed.
+	Held *agentmeshv1.HeldChange
 }
 
 // Note is something to know about one path.
@@ -82,7 +84,7 @@ func (f *Folder) apply(ctx context.Context, snap *snapshot, at *standing) (Repor
 	if err := f.skipBlocked(ctx, snap, p); err != nil {
 		return Report{}, err
 	}
-	report := Report{Version: at.version, Landed: at.landed, Purged: f.state.Purged}
+	report := Report{Version: at.version, Landed: at.landed, Held: at.held, Purged: f.state.Purged}
 	next := f.state
 	next.Purged = nil
 	var unchanged byName[stamp]

@@ -125,8 +125,8 @@ func (l *Lander) land(ctx context.Context, id string, push Push, change upstream
 	stopFollowing := l.follow(ctx, id, push.Waiting)
 	landed, err := l.Sessions.Land(ctx, id, session.LandRequest{MergeRequest: request})
 	stopFollowing()
-	if _, stopped := errors.AsType[*oversight.Stopped](err); stopped {
-		return "", fmt.Errorf("%w\n%s", err, afterStop)
+	if stopped, is := errors.AsType[*oversight.Stopped](err); is {
+		return "", fmt.Errorf("%w\n%s", err, adviceAfterStop(stopped.Held))
 	}
 	if err != nil {
 		return "", err

@@ -26,13 +26,20 @@ const (
 // afterStop names the node and the token because the session, which holds any grant, goes by those.
 const afterStop = "Then push again, to this node and with this token"
 
+func adviceAfterStop(held bool) string {
+	if held {
+		return "There is no need to push again. A push of the same commits, to this node and with this token, tells the outcome"
+	}
+	return afterStop
+}
+
 // describe puts a landing's outcome in the words of git's user, who has no session to act on.
 func describe(landed session.Landed, commits int) (string, error) {
 	switch submitted := landed.NotSubmitted; {
 	case landed.Version != nil:
 		return describeVersion(landed, commits), nil
 	case submitted != nil && len(submitted.Rejections) > 0:
-		return "", errRejected(submitted.Rejections)
+		return "", errRejected(submitted)
 	case submitted != nil:
 		return "", errConflicts(submitted.Conflicts)
 	case slices.ContainsFunc(landed.Steps, verify.Step.Blocks):
@@ -57,12 +64,12 @@ func describeNothing(change upstream.NetChange) string {
 	return fmt.Sprintf("Nothing to land: together these commits add nothing to what had landed by %s.", state.VersionName(change.Version))
 }
 
-func errRejected(rejections []session.Rejection) error {
-	lines := make([]string, len(rejections))
-	for i, rejection := range rejections {
+func errRejected(submitted *session.Submitted) error {
+	lines := make([]string, len(submitted.Rejections))
+	for i, rejection := range submitted.Rejections {
 		lines[i] = rejection.Message
 	}
-	return fault.New(fault.Precondition, "%s\n%s", strings.Join(lines, "\n"), afterStop)
+	return fault.New(fault.Precondition, "%s\n%s", strings.Join(lines, "\n"), adviceAfterStop(submitted.Held))
 }
 
 func errFailed(landed session.Landed) error {

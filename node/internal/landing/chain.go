@@ -176,6 +176,7 @@ func (c *chain) add(cand *candidate, evidence *record.Evidence) error {
 		Evidence:     evidence,
 		Grants:       cand.grants,
 		Pull:         changeset.Pull,
+		Reverts:      changeset.Reverts,
 	}
 	size := 0
 	for _, path := range cand.plan.Both {

@@ -4,9 +4,12 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/state"
+	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
 // oversee decides whether a clean candidate may land, on what it would really
@@ -17,7 +20,10 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 	ruling := oversight.Ruling{Backing: oversight.Pulled}
 	// A pull brings what people have committed upstream, where the policy has no say.
 	if changeset.Pull == nil {
-		var err error
+		hold, err := cand.hold()
+		if err != nil {
+			return err
+		}
 		ruling, err = oversight.Overseer{Store: c.store}.Judge(oversight.Attempt{
 			Codebase:  c.codebase,
 			Changeset: changeset.Id,
@@ -28,6 +34,7 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 			Changes:   plan.Changes,
 			Content:   plan.Tree,
 			Reverts:   changeset.Reverts,
+			Hold:      hold,
 		}, changeset)
 		if err == nil {
 			err = ruling.Err()
@@ -45,6 +52,27 @@ func (c *chain) oversee(cand *candidate, rules oversight.Rules) error {
 	}
 	cand.policy, cand.grants, cand.backing = loaded, ruling.Used, ruling.Backing
 	return nil
+}
+
+// hold is nil unless the leader lands the candidate in its agent's place.
+func (cand *candidate) hold() (*record.Hold, error) {
+	switch {
+	case !cand.ticket.Held:
+		return nil, nil
+	case !state.IsHeld(cand.changeset):
+		return nil, fault.New(fault.Precondition, "the change was withdrawn while it waited")
+	case len(cand.plan.Changes) == 0:
+		return nil, fault.New(fault.Precondition, "the head has all of this change already")
+	}
+	return cand.changeset.Hold, nil
+}
+
+// Submission is a changeset's latest, as it would land on this node's head.
+func (c Config) Submission(codebase, changeset string) (oversight.Submitted, error) {
+	return oversight.Overseer{Store: c.Store}.Submission(codebase, changeset, func(base, ours, head gitobj.Tree) (gitobj.Tree, bool, error) {
+		merged, err := rebase.Trees(base, ours, head, c.MergeRules(codebase, head))
+		return merged.Tree, len(merged.Conflicted) == 0, err
+	})
 }
 
 // leastProfile is the strictest profile that any commit asks for.

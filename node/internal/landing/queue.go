@@ -56,6 +56,8 @@ type Request struct {
 	Parses bool `json:"parses,omitempty"`
 	// Combined lists the symbols in which the session has already merged its edits with others'.
 	Combined []rebase.Place `json:"combined,omitempty"`
+	// Held says that the leader asks, for a held submission. A hold stores its request in this form.
+	Held bool `json:"held,omitempty"`
 }
 
 // Outcome is the leader's answer.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
@@ -25,7 +26,14 @@ type Decision struct {
 	Work string
 }
 
-// Decide grants or denies exactly what an escalation asks for.
+// The codes of a decision on an escalation that is no longer open.
+const (
+	AlreadyDecided   = "already_decided"
+	RequestChanged   = "request_changed"
+	RequestWithdrawn = "request_withdrawn"
+)
+
+// Decide grants or denies exactly what an escalation shows.
 func (o Overseer) Decide(ctx context.Context, codebase string, by Actor, d Decision) (*record.Escalation, error) {
 	if err := CheckText("note", d.Note); err != nil {
 		return nil, err
@@ -38,6 +46,8 @@ func (o Overseer) Decide(ctx context.Context, codebase string, by Actor, d Decis
 		return nil, err
 	}
 	switch {
+	case e.State != state.Asked:
+		return nil, o.errNotOpen(codebase, e)
 	case !d.Grant:
 	case !e.Grantable:
 		return nil, fault.New(fault.Precondition, "no grant lifts escalation %s. Needed: %s", e.Id, e.Needed)
@@ -49,10 +59,62 @@ func (o Overseer) Decide(ctx context.Context, codebase string, by Actor, d Decis
 		return nil, errOwn(by)
 	}
 	decide := &record.Decide{Id: e.Id, Grant: d.Grant, Identity: by.Identity, Note: d.Note, WorkId: d.Work}
-	if err := o.do(ctx, codebase, &record.Command{Action: &record.Command_Decide{Decide: decide}}); err != nil {
+	err = o.do(ctx, codebase, &record.Command{Action: &record.Command_Decide{Decide: decide}})
+	lost := state.Refused(err, record.Refusal_REFUSAL_STALE)
+	if err != nil && !lost {
 		return nil, err
 	}
-	return o.Store.Escalation(codebase, e.Id)
+	decided, readErr := o.Store.Escalation(codebase, e.Id)
+	switch {
+	case readErr != nil:
+		return nil, readErr
+	case lost && decided.State == state.Asked && e.Submission == 0:
+		return nil, err
+	// Apply takes the opposite decision, by one identity in the same millisecond, for a repeat.
+	case lost || d.Grant == (decided.State == state.Denied):
+		return nil, o.errNotOpen(codebase, decided)
+	}
+	return decided, nil
+}
+
+// errNotOpen tells the person whose decision came too late what came first.
+func (o Overseer) errNotOpen(codebase string, e *record.Escalation) error {
+	if e.DecidedBy != "" {
+		decision, note := "granted", ""
+		if e.State == state.Denied {
+			decision = "denied"
+		}
+		if e.Note != "" {
+			note = fmt.Sprintf(" (%.200q)", e.Note)
+		}
+		return fault.Coded(fault.Precondition, AlreadyDecided, "escalation %s was already %s by %s at %s%s, and that is final",
+			e.Id, decision, e.DecidedBy, time.UnixMilli(e.DecidedAt).UTC().Format(time.RFC3339), note)
+	}
+	successor, err := o.Successor(codebase, e)
+	switch {
+	case err != nil:
+		return err
+	case successor != "":
+		return fault.Coded(fault.Precondition, RequestChanged,
+			"the change is no longer the one that escalation %s shows, so nothing was decided. Look at the new one: `agentmesh escalations show %s`", e.Id, successor)
+	case e.State == state.Asked:
+		return fault.Coded(fault.Precondition, RequestChanged, "a later submission has replaced the one that escalation %s shows, so nothing was decided", e.Id)
+	}
+	return fault.Coded(fault.Precondition, RequestWithdrawn, "escalation %s was withdrawn, and its agent no longer waits for it", e.Id)
+}
+
+// Successor finds the open escalation that has taken a withdrawn one's place, or "".
+func (o Overseer) Successor(codebase string, e *record.Escalation) (string, error) {
+	if e.State != state.Withdrawn {
+		return "", nil
+	}
+	m, err := o.mandate(codebase, e.ChangesetId)
+	for _, next := range slices.Backward(m.escalations) {
+		if next.State == state.Asked && next.Code == e.Code {
+			return next.Id, nil
+		}
+	}
+	return "", err
 }
 
 func errOwn(by Actor) error {
@@ -80,15 +142,20 @@ func (o Overseer) mayDecide(by Actor, least record.Role, paths []string) error {
 	return nil
 }
 
-// Submitted is a changeset's latest submission, as an attempt from its base.
+// Submitted is a changeset's latest submission, as what it would do to the head.
 type Submitted struct {
 	Attempt
 	Record  *record.Changeset
 	Receipt string
+	// Conflicts says that it does not merge onto the head. The attempt is then from its own base.
+	Conflicts bool
 }
 
+// Merger merges what ours changed since base into head, and reports whether that is free of conflicts.
+type Merger func(base, ours, head gitobj.Tree) (merged gitobj.Tree, clean bool, err error)
+
 // Submission finds a submission that waits to be merged.
-func (o Overseer) Submission(codebase, changeset string) (Submitted, error) {
+func (o Overseer) Submission(codebase, changeset string, merge Merger) (Submitted, error) {
 	stored, err := o.Store.Changeset(codebase, cut(changeset, 100))
 	switch {
 	case err != nil:
@@ -99,31 +166,45 @@ func (o Overseer) Submission(codebase, changeset string) (Submitted, error) {
 		return Submitted{}, fault.New(fault.Precondition, "the last submission of changeset %s is already merged or closed", stored.Id)
 	}
 	s := Submitted{Record: stored, Attempt: Attempt{
-		Codebase:  codebase,
-		Changeset: stored.Id,
-		Agent:     stored.Agent,
-		Intent:    stored.Intent,
-		By:        Actor{Identity: stored.Identity},
-		Version:   stored.BaseVersion,
-		Content:   o.Store.Tree(codebase, gitobj.HashFrom(stored.Tree)),
+		Codebase:   codebase,
+		Changeset:  stored.Id,
+		Agent:      stored.Agent,
+		Intent:     stored.Intent,
+		By:         Actor{Identity: stored.Identity},
+		Reverts:    stored.Reverts,
+		Submission: stored.Submission,
 	}}
+	if s.Rules, s.Version, err = o.HeadRules(codebase); err != nil {
+		return s, err
+	}
 	base, err := o.Store.VersionTree(codebase, stored.BaseVersion)
 	if err != nil {
 		return s, err
 	}
-	if s.Changes, err = base.Diff(s.Content); err != nil {
+	from, ours := s.Rules.tree, o.Store.Tree(codebase, gitobj.HashFrom(stored.Tree))
+	merged, clean, err := merge(base, ours, from)
+	if err != nil {
 		return s, err
 	}
-	if s.Rules, _, err = o.HeadRules(codebase); err != nil {
+	if s.Content, s.Conflicts = merged, !clean; s.Conflicts {
+		from, s.Version, s.Content = base, stored.BaseVersion, ours
+	}
+	if s.Changes, err = from.Diff(s.Content); err != nil {
 		return s, err
 	}
 	evidence := stored.Evidence
-	s.Receipt, err = receipt(s.Rules, stored.Id, stored.Submission, stored.Tree, evidence.GetTree(), evidence.GetPassed(), evidence.GetProfile())
+	s.Receipt, err = receipt(s.Rules, stored.Id, stored.Submission, stored.Tree, s.Changes, evidence.GetTree(), evidence.GetPassed(), evidence.GetProfile())
 	return s, err
 }
 
 // Patch shows the whole submission, up to a size in bytes.
-func (s Submitted) Patch(limit int) (string, error) { return patch(s.Content, s.Changes, limit) }
+func (s Submitted) Patch(limit int) string {
+	changes := slices.Clone(s.Changes)
+	for i := range changes {
+		changes[i].Path = policy.Spell(changes[i].Path)
+	}
+	return render(s.Content, changes, limit).Text
+}
 
 // HeadRules reads the policy of a codebase's latest version on this node.
 func (o Overseer) HeadRules(codebase string) (rules Rules, version uint64, err error) {

@@ -1,7 +1,9 @@
 package oversight
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,8 +18,16 @@ import (
 // Stopped is a refusal by policy. Its message starts with the first stop's code.
 type Stopped struct {
 	Stops []policy.Stop
-	// outcomes says, for each stop that was escalated, how that stands.
-	outcomes map[int]string
+	// Held says that the change lands by itself once the stops are lifted.
+	Held bool
+	// filings has each stop that was escalated.
+	filings map[int]filing
+}
+
+// filing is a stop's escalation, or why it has none.
+type filing struct {
+	*record.Escalation
+	err error
 }
 
 // Stop makes the error for a stop that summons nobody.
@@ -27,10 +37,25 @@ func Stop(code policy.Code, conflict, needed string) error {
 
 // Message describes one of the stops.
 func (s *Stopped) Message(i int) string {
-	if outcome := s.outcomes[i]; outcome != "" {
-		return s.Stops[i].String() + ". " + outcome
+	f, escalated := s.filings[i]
+	var outcome string
+	switch {
+	case !escalated:
+		return s.Stops[i].String()
+	case f.err != nil:
+		outcome = fmt.Sprintf("No escalation could be filed, so repeat the call (%v)", f.err)
+	case f.State == state.Denied:
+		outcome = state.DescribeDenial(f.Escalation)
+	case f.State != state.Asked:
+		outcome = fmt.Sprintf("Escalation %s has just been %s: repeat the call", f.Id, state.EscalationStateName(f.State))
+	case !f.Grantable:
+		outcome = fmt.Sprintf("Escalation %s is open, and tells an operator what is needed. No grant lifts this stop", f.Id)
+	case s.Held:
+		outcome = fmt.Sprintf("Escalation %s is open. The change is held, and lands by itself once that is granted", f.Id)
+	default:
+		outcome = fmt.Sprintf("Escalation %s is open: try again once it is decided, which `agentmesh watch` tells", f.Id)
 	}
-	return s.Stops[i].String()
+	return s.Stops[i].String() + ". " + outcome
 }
 
 func (s *Stopped) Error() string {
@@ -59,20 +84,11 @@ func (s *Stopped) NeedsPerson() bool {
 // Escalate files a record for each stop that needs a person, unless it has one,
 // and returns the stops with how those stand. action is what was blocked.
 func (o Overseer) Escalate(ctx context.Context, a Attempt, action string, stops []policy.Stop) *Stopped {
-	stopped := &Stopped{Stops: stops, outcomes: map[int]string{}}
+	stopped := &Stopped{Stops: stops, filings: map[int]filing{}}
 	for i, stop := range stops {
-		if stop.Decider == policy.Nobody {
-			continue
-		}
-		switch e, err := o.file(ctx, a, action, stop, ""); {
-		case err != nil:
-			stopped.outcomes[i] = fmt.Sprintf("No escalation could be filed, so repeat the call (%v)", err)
-		case e.State == state.Denied:
-			stopped.outcomes[i] = strings.TrimSpace(fmt.Sprintf("Escalation %s was denied by %s. %s", e.Id, e.DecidedBy, e.Note))
-		case !e.Grantable:
-			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open, and tells an operator what is needed. No grant lifts this stop", e.Id)
-		default:
-			stopped.outcomes[i] = fmt.Sprintf("Escalation %s is open: try again once it is decided, which `agentmesh watch` tells", e.Id)
+		if stop.Decider != policy.Nobody {
+			e, err := o.file(ctx, a, action, stop, "")
+			stopped.filings[i] = filing{e, err}
 		}
 	}
 	return stopped
@@ -80,38 +96,69 @@ func (o Overseer) Escalate(ctx context.Context, a Attempt, action string, stops 
 
 // file returns a stop's escalation, and makes it if there is none.
 func (o Overseer) file(ctx context.Context, a Attempt, action string, stop policy.Stop, deviation string) (*record.Escalation, error) {
+	e, err := o.fileOnce(ctx, a, action, stop, deviation)
+	if state.Refused(err, record.Refusal_REFUSAL_EXISTS) {
+		return o.fileOnce(ctx, a, action, stop, deviation)
+	}
+	return e, err
+}
+
+func (o Overseer) fileOnce(ctx context.Context, a Attempt, action string, stop policy.Stop, deviation string) (*record.Escalation, error) {
 	m, err := o.mandate(a.Codebase, a.Changeset)
 	if err != nil {
 		return nil, err
 	}
-	var e *record.Escalation
-	if i := slices.IndexFunc(m.escalations, func(e *record.Escalation) bool { return answers(e, stop) }); i >= 0 {
-		if e = m.escalations[i]; deviation == "" || e.Deviation != "" || e.State != state.Asked {
-			return e, nil
+	e := m.answer(a, stop)
+	command := &record.Escalate{Escalation: e}
+	switch {
+	case e == nil:
+		if command, err = o.newEscalation(ctx, a, action, stop); err != nil {
+			return nil, err
 		}
-	} else if e, err = o.newEscalation(a, action, stop); err != nil {
-		return nil, err
+		e = command.Escalation
+		m.carryDeviations(command)
+	case deviation == "" || e.Deviation != "" || e.State != state.Asked:
+		return e, nil
 	}
-	e.WorkId, e.Deviation = m.work.GetId(), deviation
-	if err := o.do(ctx, a.Codebase, &record.Command{Action: &record.Command_Escalate{Escalate: &record.Escalate{Escalation: e}}}); err != nil {
+	e.WorkId, e.Deviation = m.work.GetId(), cmp.Or(deviation, e.Deviation)
+	if err := o.do(ctx, a.Codebase, &record.Command{Action: &record.Command_Escalate{Escalate: command}}); err != nil {
 		return nil, err
 	}
 	return o.Store.Escalation(a.Codebase, e.Id)
 }
 
-// answers reports whether an escalation already stands for a stop. An open one
-// must ask for no more than the stop needs, unless the agent chose to.
-func answers(e *record.Escalation, stop policy.Stop) bool {
-	switch {
-	case e.State == state.Granted || e.Code != string(stop.Code) || e.Subject != stop.Subject:
-		return false
-	case len(stop.Paths) == 0:
-		return e.Conflict == cut(stop.Conflict, maxText)
-	case e.State == state.Asked && e.Deviation == "":
-		return slices.Equal(e.Paths, stop.Paths)
+// answer finds the escalation that already stands for a stop, and shows the attempt's very change.
+// An open one must ask for no more than the stop needs, unless the agent chose to.
+func (m mandate) answer(a Attempt, stop policy.Stop) *record.Escalation {
+	for _, e := range m.escalations {
+		var answers bool
+		switch {
+		case e.Code != string(stop.Code) || e.Subject != stop.Subject:
+		case len(stop.Paths) == 0:
+			answers = e.State != state.Granted && e.Conflict == cut(stop.Conflict, maxText)
+		case e.State == state.Asked && e.Deviation == "":
+			answers = slices.Equal(e.Paths, stop.Paths) && len(a.asShown(e)) == len(e.Paths)
+		default:
+			shown := setOf(a.asShown(e))
+			answers = !slices.ContainsFunc(stop.Paths, func(path string) bool { return !shown[path] })
+		}
+		if answers {
+			return e
+		}
 	}
-	held := setOf(e.Paths)
-	return !slices.ContainsFunc(stop.Paths, func(path string) bool { return !held[path] })
+	return nil
+}
+
+// carryDeviations gives a new escalation the agent's reason for the same paths, and has it replace those that show other content.
+func (m mandate) carryDeviations(command *record.Escalate) {
+	e := command.Escalation
+	asked := setOf(e.Paths)
+	for _, old := range m.escalations {
+		overlaps := slices.ContainsFunc(old.Paths, func(path string) bool { return asked[path] })
+		if old.Deviation != "" && old.State != state.Denied && old.Code == e.Code && old.Subject == e.Subject && overlaps {
+			e.Deviation, command.Replaces = old.Deviation, append(command.Replaces, old.Id)
+		}
+	}
 }
 
 func setOf(items []string) map[string]bool {
@@ -122,21 +169,14 @@ func setOf(items []string) map[string]bool {
 	return set
 }
 
-func (o Overseer) newEscalation(a Attempt, action string, stop policy.Stop) (*record.Escalation, error) {
-	const maxPatch = 32 << 10
+func (o Overseer) newEscalation(ctx context.Context, a Attempt, action string, stop policy.Stop) (*record.Escalate, error) {
 	submission, err := o.Store.Changeset(a.Codebase, a.Changeset)
 	if err != nil {
 		return nil, err
 	}
 	blocked := setOf(stop.Paths)
-	var stopped, safe []gitobj.Change
-	for _, c := range a.Changes {
-		if blocked[policy.Spell(c.Path)] {
-			stopped = append(stopped, c)
-		} else {
-			safe = append(safe, c)
-		}
-	}
+	stopped := a.changesOf(stop.Paths)
+	safe := slices.DeleteFunc(slices.Clone(a.Changes), func(c gitobj.Change) bool { return blocked[policy.Spell(c.Path)] })
 	e := &record.Escalation{
 		Id:            newID("e-"),
 		Code:          string(stop.Code),
@@ -154,6 +194,7 @@ func (o Overseer) newEscalation(a Attempt, action string, stop policy.Stop) (*re
 		Choices:       stop.Choices,
 		Decider:       record.Role_ROLE_OPERATOR,
 		Grantable:     stop.Grantable,
+		Shown:         shownOf(stopped),
 	}
 	if stop.Decider == policy.Reviewer {
 		e.Decider = record.Role_ROLE_REVIEWER
@@ -163,8 +204,15 @@ func (o Overseer) newEscalation(a Attempt, action string, stop policy.Stop) (*re
 			return nil, fault.New(fault.Precondition, "a later submission has replaced %s", stop.Subject)
 		}
 	}
-	e.Patch, err = patch(a.Content, stopped, maxPatch)
-	return e, err
+	shown := render(a.Content, stopped, maxStoredPatch)
+	if shown.incomplete {
+		return nil, errors.New("a file of the change cannot be read")
+	}
+	command := &record.Escalate{Escalation: e, ForSubmission: a.Submission}
+	if e.Patch = shown.Text; strings.HasSuffix(e.Patch, cutMark) {
+		command.Uploaded, err = o.storeToShow(ctx, a, stopped)
+	}
+	return command, err
 }
 
 func describeSafeWork(safe []gitobj.Change, submission *record.Changeset) string {
@@ -174,12 +222,14 @@ func describeSafeWork(safe []gitobj.Change, submission *record.Changeset) string
 		for i, c := range safe {
 			paths[i] = policy.Spell(c.Path)
 		}
-		done[0] = "Also changed, and kept in the session: " + policy.List(paths)
+		done[0] = "Also changed: " + policy.List(paths)
 	}
 	switch {
 	case submission == nil:
 		done = append(done, "Nothing is submitted")
 	case submission.State == state.Merged:
+	case submission.Stopped && submission.Evidence == nil:
+		done = append(done, fmt.Sprintf("Submission %d is stored, and its gates run after the grant", submission.Submission))
 	case submission.Evidence.Verified():
 		done = append(done, fmt.Sprintf("Submission %d passed its %s gates", submission.Submission, submission.Evidence.Profile))
 	case submission.Evidence.GetPassed():

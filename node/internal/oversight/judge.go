@@ -65,6 +65,10 @@ type Attempt struct {
 	Content gitobj.Tree
 	// Reverts are the versions that the changeset was made to revert.
 	Reverts []uint64
+	// Submission is the number of the stored submission that makes these changes, if one does.
+	Submission uint64
+	// Hold is set where the leader acts for an agent that may have gone. It stands in for By.
+	Hold *record.Hold
 }
 
 // Ruling is the policy's, with the work item that it was given under.
@@ -98,7 +102,7 @@ func (o Overseer) Judge(a Attempt, submission *record.Changeset) (Ruling, error)
 }
 
 func (o Overseer) gather(a Attempt) (policy.Case, error) {
-	token, err := o.Token(a.By)
+	token, err := o.tokenOf(a)
 	if err != nil {
 		return policy.Case{}, err
 	}
@@ -115,7 +119,7 @@ func (o Overseer) gather(a Attempt) (policy.Case, error) {
 		Operator:   token.Role == record.Role_ROLE_OPERATOR,
 		TokenPaths: token.Paths,
 		Work:       workOf(m.work),
-		Grants:     m.grants(),
+		Grants:     m.grants(a),
 	}
 	if m.work != nil {
 		if c.Work.WaitsFor, err = o.Store.Items(a.Codebase).WaitsFor(m.work); err != nil {
@@ -218,6 +222,9 @@ func throughLinks(tree gitobj.Tree, patterns []string) ([]string, error) {
 
 func (o Overseer) landingOf(a Attempt, submission *record.Changeset) (*policy.Landing, error) {
 	evidence := submission.Evidence
+	if a.Hold != nil {
+		evidence = nil // nobody would Verify again, and the queue runs the gates unless its evidence still holds
+	}
 	landing := &policy.Landing{Submission: submission.Submission, Profile: policy.Profile(evidence.GetProfile())}
 	if evidence == nil || evidence.BaseVersion == a.Version {
 		return landing, nil

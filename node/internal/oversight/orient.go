@@ -18,6 +18,7 @@ type Orientation struct {
 	Escalations   []*record.Escalation
 	// Stops are those that hold before anything is changed.
 	Stops []policy.Stop
+	Held  *Held
 }
 
 // Orient describes where an attempt stands. mode is the session's own, if any.
@@ -36,6 +37,9 @@ func (o Overseer) Orient(a Attempt, mode policy.Mode) (Orientation, error) {
 	if a.Rules.Broken == nil {
 		result.Mode, result.ModeSource = a.Rules.Policy.Mode(mode, ruling.Work)
 		result.Profile, result.ProfileSource = a.Rules.Policy.Profile(ruling.Work)
+	}
+	if result.Held, err = o.Held(a.Codebase, a.Changeset); err != nil {
+		return result, err
 	}
 	result.Token, err = o.Token(a.By)
 	return result, err

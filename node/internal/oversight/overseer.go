@@ -101,11 +101,18 @@ func (o Overseer) mandate(codebase, changeset string) (m mandate, err error) {
 	return m, err
 }
 
-func (m mandate) grants() []policy.Grant {
+// grants gives what holds for an attempt's changes.
+func (m mandate) grants(a Attempt) []policy.Grant {
 	var grants []policy.Grant
 	for _, e := range m.escalations {
-		if pending := e.State == state.Asked && e.Deviation != ""; pending || e.State == state.Granted {
-			grants = append(grants, policy.Grant{ID: e.Id, Code: policy.Code(e.Code), Subject: e.Subject, Paths: e.Paths, Pending: pending})
+		grant := policy.Grant{ID: e.Id, Code: policy.Code(e.Code), Subject: e.Subject}
+		if e.State == state.Granted {
+			grant.Paths = a.asShown(e)
+			grants = append(grants, grant)
+		}
+		if e.Deviation != "" && e.State != state.Denied {
+			grant.Paths, grant.Pending = e.Paths, true
+			grants = append(grants, grant)
 		}
 	}
 	return grants

@@ -2,7 +2,6 @@ package oversight
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
-	"github.com/agentmesh/agentmesh/node/internal/policy"
 )
 
 // CheckText refuses text that is too long to replicate, or must not be.
@@ -28,40 +26,67 @@ func requireText(what, text string) (string, error) {
 	return text, CheckText(what, text)
 }
 
+const cutMark = "… (cut)"
+
 // cut makes any bytes fit a record's string.
 func cut(text string, limit int) string {
 	if len(text) > limit {
-		text = text[:limit] + "… (cut)"
+		text = text[:limit] + cutMark
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
 }
 
-// patch shows changes as a unified diff, up to a size in bytes.
-func patch(content gitobj.Tree, changes []gitobj.Change, limit int) (string, error) {
+// Patch is a unified diff for a person.
+type Patch struct {
+	Text string
+	// Unshown lists the spelled paths whose change it does not show in full.
+	Unshown []string
+	// incomplete says that some file could not be read.
+	incomplete bool
+}
+
+const notShown = ": not shown, "
+
+func showable(text []byte) bool {
 	const largest = 4 << 20
+	return len(text) <= largest && bytes.IndexByte(text, 0) < 0
+}
+
+// render shows changes, whose paths are spelled, up to a size in bytes. A grant of the first release
+// is recognised by this text, so its form must stay.
+func render(content gitobj.Tree, changes []gitobj.Change, limit int) (p Patch) {
 	var out strings.Builder
 	for _, c := range changes {
 		if out.Len() > limit {
-			break
+			p.Unshown = append(p.Unshown, c.Path)
+			continue
+		}
+		if c.Before.Mode != c.After.Mode {
+			fmt.Fprintf(&out, "%s: %s -> %s\n", c.Path, modeNames[c.Before.Mode], modeNames[c.After.Mode])
 		}
 		before, beforeErr := blobOf(content, c.Before)
 		after, afterErr := blobOf(content, c.After)
-		if err := errors.Join(beforeErr, afterErr); err != nil {
-			return "", err
-		}
-		name := policy.Spell(c.Path)
-		if c.Before.Mode != c.After.Mode {
-			fmt.Fprintf(&out, "%s: %s -> %s\n", name, modeNames[c.Before.Mode], modeNames[c.After.Mode])
-		}
+		shown := false
 		switch {
-		case c.Before == c.After:
-		case len(before)+len(after) > largest || bytes.IndexByte(before, 0) >= 0 || bytes.IndexByte(after, 0) >= 0:
-			fmt.Fprintf(&out, "%s: not shown, %d -> %d bytes\n", name, len(before), len(after))
+		case c.Before.Hash == c.After.Hash:
+			shown = true
+		case beforeErr != nil || afterErr != nil:
+			p.incomplete = true
+			fmt.Fprintf(&out, "%s%ssince it is not stored\n", c.Path, notShown)
+		case c.Before.Mode == gitobj.ModeSubmodule || c.After.Mode == gitobj.ModeSubmodule:
+			fmt.Fprintf(&out, "%s%s%s -> %s\n", c.Path, notShown, c.Before.Hash, c.After.Hash)
+		case !showable(before) || !showable(after):
+			fmt.Fprintf(&out, "%s%s%d -> %d bytes\n", c.Path, notShown, len(before), len(after))
 		default:
-			out.Write(diff.Diff("a/"+name, before, "b/"+name, after))
+			out.Write(diff.Diff("a/"+c.Path, before, "b/"+c.Path, after))
+			shown = true
+		}
+		if !shown || out.Len() > limit {
+			p.Unshown = append(p.Unshown, c.Path)
 		}
 	}
-	return cut(out.String(), limit), nil
+	p.Text = cut(out.String(), limit)
+	return p
 }
 
 var modeNames = map[gitobj.Mode]string{

@@ -13,7 +13,8 @@ const MaxDeletions = 50
 
 // maxStopPaths bounds, in bytes, what one stop asks for, since its record is
 // replicated. Paths past it raise a further stop once these are granted.
-const maxStopPaths = 128 << 10
+// The record also holds two entries for each path.
+const maxStopPaths, entriesSize = 320 << 10, 64
 
 // Case is all that a decision about a change rests on.
 type Case struct {
@@ -102,7 +103,7 @@ type judge struct {
 func (j *judge) stop(s Stop) {
 	size := 0
 	for i, file := range s.Paths {
-		if size += len(file); size > maxStopPaths {
+		if size += len(file) + entriesSize; size > maxStopPaths {
 			s.Paths = s.Paths[:i]
 			break
 		}
@@ -194,7 +195,7 @@ func (j *judge) scope() {
 			j.stop(Stop{
 				Code: ScopeExpansion, Decider: decider, Grantable: true, Subject: subject, Paths: paths,
 				Conflict: fmt.Sprintf("the change to %s lies outside the %s's scope (%s)", List(paths), subject, List(limit)),
-				Needed:   fmt.Sprintf("undo that, or record a deviation; the %s's grant of these paths lets it merge", decider),
+				Needed:   fmt.Sprintf("undo that, or record a deviation; the %s's grant of this very change lets it merge", decider),
 			})
 		}
 	}
@@ -214,12 +215,12 @@ func (j *judge) protection() {
 		j.stop(Stop{
 			Code: ProtectedPath, Decider: Operator, Grantable: true, Paths: paths,
 			Conflict: "the change touches what is protected: " + List(paths),
-			Needed:   "undo that, or an operator's grant of these paths for this changeset",
+			Needed:   "undo that, or an operator's grant of this very change",
 		})
 	}
 }
 
-// setup asks for a grant of the very script, since it runs with the network. A grant of the file alone does not fix its content.
+// setup has a stop of its own, which quotes the script, since that runs with the network.
 func (j *judge) setup(script string) {
 	subject := fmt.Sprintf("setup %.16x", sha256.Sum256([]byte(script)))
 	if paths := j.ungranted(ProtectedPath, subject, j.paths(func(c Change) bool { return IsFile(c.Path) })); len(paths) > 0 {

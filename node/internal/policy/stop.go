@@ -38,7 +38,7 @@ func Conditions() []Condition {
 	return []Condition{
 		{OrientationMissing, "the policy cannot be read, or the scope leaves nothing to write", "an operator's fix"},
 		{ScopeExpansion, "a change lies outside the scope", "a recorded deviation, granted before Merge"},
-		{ProtectedPath, "a protected path is written, deleted, renamed or linked to", "a grant for those paths and this changeset"},
+		{ProtectedPath, "a protected path is written, deleted, renamed or linked to", "a grant of that very change"},
 		{NotReady, "the work item's link or readiness, or the evidence, is missing", "the authorization, or Verify"},
 		{ApprovalRequired, "a change lies under approval_paths", "approval of that submission, by a reviewer who is not its author"},
 		{ValidationFailed, "a required gate failed or did not finish", "a passing Verify"},
@@ -87,8 +87,9 @@ type Grant struct {
 	ID      string
 	Code    Code
 	Subject string
-	Paths   []string
-	// Pending marks a recorded deviation that nobody has decided on yet.
+	// Paths are those of its paths whose change is still the one that was shown.
+	Paths []string
+	// Pending marks a recorded deviation. It lets its paths through, whatever their change, but not to the landing.
 	Pending bool
 }
 

@@ -39,12 +39,16 @@ func (s activityService) ListVersions(ctx context.Context, req *agentmeshv1.List
 		}
 		number = before.Number - 1
 	}
+	filter, err := landingsOf(req.Agent, req.Since)
+	if err != nil {
+		return nil, err
+	}
+	versions, err := s.Store.FindLandings(codebase.Name, 1, number, filter, int(min(cmp.Or(req.Limit, most), most)))
+	if err != nil {
+		return nil, err
+	}
 	reply := &agentmeshv1.ListVersionsResponse{Codebase: codebase.Name}
-	for limit := min(cmp.Or(req.Limit, most), most); number > 0 && limit > 0; number, limit = number-1, limit-1 {
-		version, err := s.Store.Version(codebase.Name, number)
-		if err != nil {
-			return nil, err
-		}
+	for _, version := range versions {
 		info, _, err := s.describeVersion(codebase.Name, version)
 		if err != nil {
 			return nil, err

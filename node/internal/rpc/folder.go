@@ -112,6 +112,7 @@ func (s folderService) GetEdits(req *agentmeshv1.GetEditsRequest, stream grpc.Se
 	message := &agentmeshv1.GetEditsResponse{
 		Version: state.VersionName(edits.Version.Number), Commit: gitobj.HashFrom(edits.Version.Commit).String(),
 		ChangesetId: edits.Changeset, Tree: edits.Tree.String(), SubmittedTree: edits.Submitted.String(), Submitted: edits.SameAsSubmitted,
+		Held: heldOf(edits.Held),
 	}
 	if v := edits.Landed; v != nil {
 		message.Landed = &agentmeshv1.LandedTree{Tree: edits.LandedTree.String(), Version: state.VersionName(v.Number), Commit: gitobj.HashFrom(v.Commit).String()}

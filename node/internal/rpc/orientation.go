@@ -12,7 +12,8 @@ import (
 )
 
 const howToEscalate = "A stop that needs a person files its own escalation, and its message names it. Your work stays in the session. " +
-	"Wait on Watch for escalation.granted or escalation.denied, then repeat the call. For files outside your scope, call RecordDeviation."
+	"A grant covers only the very change that was stopped. One that is held lands by itself after its grant. " +
+	"Otherwise wait on Watch for escalation.granted or escalation.denied, then repeat the call. For files outside your scope, call RecordDeviation."
 
 type orientationService struct {
 	agentmeshv1.UnimplementedOrientationServiceServer
@@ -71,6 +72,7 @@ func (s *Server) orientation(o oversight.Orientation, err error) (*agentmeshv1.O
 		Scope:                 &agentmeshv1.Scope{Paths: o.Work.GetPaths(), Symbols: o.Work.GetSymbols(), TokenPaths: o.Token.Paths},
 		ProtectedPaths:        slices.Concat(policy.AlwaysProtected(), o.Rules.Policy.ProtectedPaths, o.Rules.Policy.AgentSettings()),
 		HowToEscalate:         howToEscalate,
+		Held:                  heldOf(o.Held),
 	}
 	if o.Rules.Broken == nil {
 		describePolicy(reply, o.Rules.Policy, o.Profile)
@@ -80,7 +82,11 @@ func (s *Server) orientation(o oversight.Orientation, err error) (*agentmeshv1.O
 	}
 	for _, escalation := range o.Escalations {
 		escalation.Patch = ""
-		reply.Escalations = append(reply.Escalations, escalationOf(o.Codebase, escalation))
+		described := escalationOf(o.Codebase, escalation)
+		if o.Held != nil && slices.Contains(o.Held.Hold.Escalations, escalation.Id) {
+			described.Held = reply.Held
+		}
+		reply.Escalations = append(reply.Escalations, described)
 	}
 	for _, stop := range o.Stops {
 		reply.Stops = append(reply.Stops, clean(stop.String()))

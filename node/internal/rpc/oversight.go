@@ -2,6 +2,8 @@ package rpc
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -45,8 +47,10 @@ func (s oversightService) ListEscalations(ctx context.Context, req *agentmeshv1.
 	found, err := s.overseer().Escalations(codebase, req.All)
 	reply, size := &agentmeshv1.ListEscalationsResponse{}, 0
 	for _, escalation := range found {
-		if size += proto.Size(escalation); size <= maxListing {
-			reply.Escalations = append(reply.Escalations, escalationOf(codebase, escalation))
+		if size += proto.Size(escalation); size <= maxListing && err == nil {
+			var described *agentmeshv1.Escalation
+			described, err = s.describeEscalation(codebase, escalation)
+			reply.Escalations = append(reply.Escalations, described)
 		}
 	}
 	return reply, err
@@ -65,7 +69,7 @@ func (s oversightService) Decide(ctx context.Context, req *agentmeshv1.DecideReq
 
 func (s oversightService) ApproveSubmission(ctx context.Context, req *agentmeshv1.ApproveSubmissionRequest) (*agentmeshv1.Escalation, error) {
 	return s.onEscalation(ctx, req.Codebase, func(codebase string) (*record.Escalation, error) {
-		submitted, err := s.overseer().Submission(codebase, req.ChangesetId)
+		submitted, err := s.Sessions.Submission(codebase, req.ChangesetId)
 		if err != nil {
 			return nil, err
 		}
@@ -82,7 +86,33 @@ func (s *Server) onEscalation(ctx context.Context, name string, act func(codebas
 	if err != nil {
 		return nil, err
 	}
-	return escalationOf(codebase, escalation), nil
+	described, err := s.describeEscalation(codebase, escalation)
+	patch := s.overseer().Show(codebase, escalation, maxReplyText)
+	described.Patch, described.Unshown = patch.Text, patch.Unshown
+	return described, err
+}
+
+// describeEscalation adds what has become of its change.
+func (s *Server) describeEscalation(codebase string, e *record.Escalation) (*agentmeshv1.Escalation, error) {
+	described := escalationOf(codebase, e)
+	held, heldErr := s.overseer().Held(codebase, e.ChangesetId)
+	if held != nil && slices.Contains(held.Hold.Escalations, e.Id) {
+		described.Held = heldOf(held)
+	}
+	var err error
+	described.ReplacedBy, err = s.overseer().Successor(codebase, e)
+	return described, errors.Join(heldErr, err)
+}
+
+func heldOf(held *oversight.Held) *agentmeshv1.HeldChange {
+	if held == nil {
+		return nil
+	}
+	described := &agentmeshv1.HeldChange{State: held.State, Detail: held.Detail, ChangesetId: held.Id, Intent: held.Intent, WaitsFor: held.WaitsFor}
+	if held.Hold.State == state.HoldLanded {
+		described.Version = state.VersionName(held.LandedVersion)
+	}
+	return described
 }
 
 // approveAsReviewer counts dkod's Approve as a reviewer's, if a reviewer's token
@@ -111,11 +141,10 @@ func (s oversightService) GetSubmission(ctx context.Context, req *agentmeshv1.Ge
 	if err != nil {
 		return nil, err
 	}
-	submitted, err := s.overseer().Submission(codebase, req.ChangesetId)
+	submitted, err := s.Sessions.Submission(codebase, req.ChangesetId)
 	if err != nil {
 		return nil, err
 	}
-	patch, err := submitted.Patch(maxReplyText)
 	return &agentmeshv1.Submission{
 		ChangesetId: submitted.Changeset,
 		Number:      uint32(submitted.Record.Submission),
@@ -123,10 +152,10 @@ func (s oversightService) GetSubmission(ctx context.Context, req *agentmeshv1.Ge
 		Identity:    submitted.By.Identity,
 		Intent:      submitted.Intent,
 		Base:        state.VersionName(submitted.Version),
-		Patch:       patch,
+		Patch:       submitted.Patch(maxReplyText),
 		Evidence:    evidenceOf(submitted.Record.Evidence),
 		Receipt:     submitted.Receipt,
-	}, err
+	}, nil
 }
 
 func (s oversightService) Audit(ctx context.Context, req *agentmeshv1.AuditRequest) (*agentmeshv1.AuditResponse, error) {

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
@@ -50,14 +51,6 @@ func (s sessionService) Sync(ctx context.Context, req *agentmeshv1.SyncRequest) 
 	return &agentmeshv1.SyncResponse{Version: state.VersionName(synced.Version), Conflicts: symbolConflicts(synced.Conflicts)}, nil
 }
 
-func (s sessionService) Revert(ctx context.Context, req *agentmeshv1.RevertRequest) (*agentmeshv1.RevertResponse, error) {
-	conflicts, err := s.Sessions.Revert(ctx, req.SessionId, req.Version)
-	if err != nil {
-		return nil, err
-	}
-	return &agentmeshv1.RevertResponse{Conflicts: symbolConflicts(conflicts)}, nil
-}
-
 func (s sessionService) Offer(_ context.Context, req *agentmeshv1.OfferRequest) (*agentmeshv1.OfferResponse, error) {
 	const most = 100
 	left, err := s.Sessions.Offer(req.SessionId)
@@ -66,7 +59,16 @@ func (s sessionService) Offer(_ context.Context, req *agentmeshv1.OfferRequest) 
 		files := cleanAll(work.Files[:min(len(work.Files), most)])
 		reply.Left = append(reply.Left, &agentmeshv1.LeftWork{ChangesetId: work.Changeset, Agent: work.Agent, Intent: work.Intent, Files: files})
 	}
-	return reply, err
+	holds, holdsErr := s.Sessions.EarlierHolds(req.SessionId)
+	for _, held := range holds {
+		reply.Held = append(reply.Held, heldOf(held))
+	}
+	return reply, cmp.Or(err, holdsErr)
+}
+
+func (s sessionService) Withdraw(ctx context.Context, req *agentmeshv1.WithdrawRequest) (*agentmeshv1.WithdrawResponse, error) {
+	held, err := s.Sessions.Withdraw(ctx, req.SessionId)
+	return &agentmeshv1.WithdrawResponse{Held: heldOf(held)}, err
 }
 
 func writeOf(edit *agentmeshv1.FileEdit) (workspace.Write, error) {

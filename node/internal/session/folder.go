@@ -7,6 +7,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
@@ -108,6 +109,8 @@ type Edits struct {
 	// Landed is what one of the sent trees has become, up to Version. LandedTree is that one.
 	Landed     *record.Version
 	LandedTree gitobj.Hash
+	// Held is the latest of its changes that is or was held, if any.
+	Held *oversight.Held
 }
 
 // Edits returns them for a folder that has sent some trees.
@@ -133,10 +136,21 @@ func (m *Manager) Edits(id string, sent []SentTree) (edits Edits, err error) {
 				return err
 			}
 		}
+		if edits.Held, err = s.heldOf(sent); err != nil {
+			return err
+		}
 		edits.Paths, err = s.work.EditedPaths()
 		return err
 	})
 	return edits, err
+}
+
+// heldOf also looks at the changeset of a folder's earlier session, until this one has submitted.
+func (s *session) heldOf(sent []SentTree) (*oversight.Held, error) {
+	if s.changeset == nil && len(sent) > 0 {
+		return s.m.overseer().Held(s.Codebase, sent[len(sent)-1].Changeset)
+	}
+	return s.m.overseer().Held(s.Codebase, s.Changeset)
 }
 
 // Blob returns a file's content by its hash.

@@ -35,12 +35,13 @@ type Landed struct {
 
 // Land is Submit and Merge, with the gates left to the queue, where one run serves many changes.
 // Asked again, it goes on with the submission that it made, which keeps any approval.
+// A change that needs a grant is held, and lands once it has that.
 func (m *Manager) Land(ctx context.Context, id string, req LandRequest) (result Landed, err error) {
 	if err := m.checkMergeRequest(req.MergeRequest); err != nil {
 		return result, err
 	}
 	m.catchUp(ctx)
-	submission, made := Submission{Changes: req.Changes, Tree: req.Tree}, toLand
+	submission, made := Submission{Changes: req.Changes, Tree: req.Tree, land: &req.MergeRequest}, toLand
 	// The policy, or the session, can move on while a submission waits. A new one is then made, but not for ever.
 	const tries = 3
 	for range tries {
@@ -53,13 +54,13 @@ func (m *Manager) Land(ctx context.Context, id string, req LandRequest) (result 
 		if !needsNewSubmission(result.Merged, err) {
 			break
 		}
-		submission, made = Submission{Tree: req.Tree}, toLandAnew
+		submission, made = Submission{Tree: req.Tree, land: submission.land}, toLandAnew
 	}
 	if failed := failedSteps(result.Steps); len(failed) > 0 {
 		m.publishCall(id, Activity{Kind: ActivityVerify, FailedSteps: failed})
 		return result, nil
 	}
-	return result, m.reportMerge(ctx, id, result.Merged, err)
+	return result, m.reportMerge(ctx, id, result.Merged, err, submission.land)
 }
 
 // keepSubmission reports whether the latest submission has all of the session's edits and has not failed.

@@ -76,8 +76,8 @@ func (s *session) errAbandoned(withDetails bool) error {
 	return &fault.Error{Kind: fault.Precondition, Message: "the session was abandoned and its work discarded: Connect again for a new one", Details: details}
 }
 
-// Close ends a session and discards what it has not merged. Only a session with
-// an unmerged submission needs a quorum for that.
+// Close ends a session and discards what it has not merged, but for a held change.
+// Only a session with an unmerged submission needs a quorum for that.
 func (m *Manager) Close(ctx context.Context, id string) error {
 	s, err := m.lock(id)
 	if err != nil {
@@ -96,7 +96,7 @@ func (m *Manager) Close(ctx context.Context, id string) error {
 	return s.delete()
 }
 
-// withdraw closes the session's unmerged submission, if it still owns one.
+// withdraw closes the session's unmerged submission, if it still owns one. One that is held stays.
 func (s *session) withdraw(ctx context.Context) error {
 	if err := s.reconcile(); errors.Is(err, errFenced) {
 		return nil
@@ -108,7 +108,7 @@ func (s *session) withdraw(ctx context.Context) error {
 		return nil
 	}
 	err := s.do(ctx, &record.Command{Action: &record.Command_EndChangeset{
-		EndChangeset: &record.EndChangeset{ChangesetId: s.Changeset, Owner: s.changeset.Owner},
+		EndChangeset: &record.EndChangeset{ChangesetId: s.Changeset, Owner: s.changeset.Owner, KeepHeld: true},
 	}})
 	if state.Refused(err, record.Refusal_REFUSAL_FENCED) {
 		return nil
@@ -159,6 +159,11 @@ func (m *Manager) Abandon(ctx context.Context, id string, by *Caller) (Abandoned
 		return Abandoned{}, fault.New(fault.Precondition, "only a stranded session can be abandoned, and this one is active: Close it instead")
 	case by != nil && by.Identity != s.Caller.Identity:
 		reason = "admin"
+	}
+	if err := s.readChangeset(); err == nil {
+		if err := s.withdrawHold(ctx); err != nil {
+			return Abandoned{}, err
+		}
 	}
 	return Abandoned{s.Changeset, reason}, s.abandon(ctx, reason, time.Now())
 }

@@ -53,13 +53,13 @@ func (m *Manager) Merge(ctx context.Context, id string, req MergeRequest) (resul
 	if err = m.checkMergeRequest(req); err == nil {
 		result, err = m.merge(ctx, id, req)
 	}
-	return result, m.reportMerge(ctx, id, result, err)
+	return result, m.reportMerge(ctx, id, result, err, nil)
 }
 
 // reportMerge tells people of the leader's stops, and the observer of the outcome.
-func (m *Manager) reportMerge(ctx context.Context, id string, result Merged, err error) error {
+func (m *Manager) reportMerge(ctx context.Context, id string, result Merged, err error, land *MergeRequest) error {
 	if result.stopped {
-		err = m.escalateLanding(ctx, id, err)
+		err = m.escalateLanding(ctx, id, err, land)
 	}
 	m.publishCall(id, Activity{Kind: ActivityMerge, Err: err, Conflicts: result.Conflicts})
 	return err
@@ -118,6 +118,11 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 	if err := errors.Join(landing.Ready(c), s.claimChangeset(ctx)); err != nil {
 		return nil, err
 	}
+	return s.landingRequest(req), nil
+}
+
+func (s *session) landingRequest(req MergeRequest) *landing.Request {
+	c := s.changeset
 	return &landing.Request{
 		Codebase:    s.Codebase,
 		Changeset:   s.Changeset,
@@ -129,7 +134,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 		Pushed:      req.Pushed,
 		Combined:    rebase.JoinPlaces(s.work.Combined, req.Combined),
 		Parses:      !c.Evidence.GetPassed() && s.submissionParses(),
-	}, nil
+	}
 }
 
 // submissionParses reports that no file of the submission has a syntax error. In doubt, the leader looks for itself.

@@ -117,6 +117,7 @@ func (m *Manager) RecordDeviation(ctx context.Context, id, reason string, paths 
 		if err != nil {
 			return err
 		}
+		a = s.onHead(a)
 		if a.Changes, err = changesAt(a.Changes, paths); err != nil {
 			return err
 		}

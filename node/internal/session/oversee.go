@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/attributes"
+	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
@@ -48,7 +49,7 @@ func (s *session) attemptAfter(e *workspace.Edit, paths []string) (oversight.Att
 
 // stop escalates the stops that need a person. Every stop of a session's write,
 // Submit, Approve and Merge passes here.
-func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, stops []policy.Stop) error {
+func (s *session) stop(ctx context.Context, a oversight.Attempt, action string, stops []policy.Stop) *oversight.Stopped {
 	stopped := s.m.overseer().Escalate(ctx, a, action, stops)
 	s.publish(Activity{Kind: ActivityStop, Stop: stops[0].Code, NeedsPerson: stopped.NeedsPerson()})
 	return stopped
@@ -84,8 +85,8 @@ func (s *session) overseeWrite(e *workspace.Edit) (warnings []Warning, err error
 }
 
 // overseeChanges judges a Submit's own changes before they are applied, since a
-// rejected Submit applies none.
-func (s *session) overseeChanges(ctx context.Context, e *workspace.Edit) error {
+// rejected Submit applies none. Those of a Land that can be held are applied.
+func (s *session) overseeChanges(ctx context.Context, e *workspace.Edit, land *MergeRequest) error {
 	paths := append(e.Paths(), s.work.Modified()...)
 	if err := s.admitEdit(e, paths); err != nil {
 		return err
@@ -97,42 +98,70 @@ func (s *session) overseeChanges(ctx context.Context, e *workspace.Edit) error {
 	if err := oversight.Screen(a, s.m.isSession); err != nil {
 		return err
 	}
-	return s.judgeSubmit(ctx, a)
+	// The merge is spared where nothing is stopped: the submission makes it anyway.
+	if ruling, err := s.m.overseer().Judge(a, nil); err != nil || len(ruling.Stops) == 0 {
+		return err
+	}
+	_, err = s.judgeSubmit(ctx, s.onHead(a), land)
+	return err
 }
 
-// overseeSubmit judges what would be replicated, and what it would do to the head.
-func (s *session) overseeSubmit(ctx context.Context, h workspace.Head, plan rebase.Plan) error {
+// onHead gives an attempt from the session's version as what it would do to the head, since that is what
+// a person must see. One that does not merge stays as it is.
+func (s *session) onHead(a oversight.Attempt) oversight.Attempt {
+	puts := make([]gitobj.Put, len(a.Changes))
+	for i, c := range a.Changes {
+		puts[i] = gitobj.Put{Path: c.Path, Entry: c.After}
+	}
+	h, headErr := s.head()
+	ours, err := a.Content.With(puts)
+	if headErr != nil || err != nil || h.Version == a.Version {
+		return a
+	}
+	merged, err := rebase.Trees(a.Content, ours, h.Tree, h.Rules)
+	if err != nil || len(merged.Conflicted) > 0 {
+		return a
+	}
+	if changes, err := h.Tree.Diff(merged.Tree); err == nil {
+		a.Version, a.Changes, a.Content = h.Version, changes, merged.Tree
+	}
+	return a
+}
+
+// admitSubmit checks what would be replicated, and returns what it would do to the head.
+func (s *session) admitSubmit(h workspace.Head, plan rebase.Plan) (oversight.Attempt, error) {
 	a, err := s.attempt()
 	if err != nil {
-		return err
+		return a, err
 	}
 	base, view, err := s.work.Trees()
 	if err != nil {
-		return err
+		return a, err
 	}
 	a.Content = view
 	if a.Changes, err = base.Diff(view); err != nil {
-		return err
+		return a, err
 	}
 	if err := s.admitPlan(base, view, a.Changes, plan); err != nil {
-		return err
+		return a, err
 	}
 	if err := oversight.Screen(a, s.m.isSession); err != nil {
-		return err
-	}
-	if err := oversight.KeepsPolicyReadable(plan.Changes, plan.Tree); err != nil {
-		return err
+		return a, err
 	}
 	a.Version, a.Changes, a.Content = h.Version, plan.Changes, s.work.WithBlobs(plan.Tree)
-	return s.judgeSubmit(ctx, a)
+	return a, oversight.KeepsPolicyReadable(plan.Changes, plan.Tree)
 }
 
-func (s *session) judgeSubmit(ctx context.Context, a oversight.Attempt) error {
+// judgeSubmit returns the stops for which a Land's change is to be held. Any others are the error.
+func (s *session) judgeSubmit(ctx context.Context, a oversight.Attempt, land *MergeRequest) ([]policy.Stop, error) {
 	ruling, err := s.m.overseer().Judge(a, nil)
 	if err != nil || len(ruling.Stops) == 0 {
-		return err
+		return nil, err
 	}
-	return s.stop(ctx, a, "Submit", ruling.Stops)
+	if holdable, err := s.canHold(a, ruling.Stops, land); holdable || err != nil {
+		return ruling.Stops, err
+	}
+	return nil, s.stop(ctx, a, "Submit", ruling.Stops)
 }
 
 // rejectionsOf gives a stop, or the refusal of a file, the form of Submit's answer.
@@ -153,18 +182,18 @@ func rejectionsOf(err error) []Rejection {
 	return rejections
 }
 
-// escalateLanding files the stops that the leader found. Other errors pass.
-func (m *Manager) escalateLanding(ctx context.Context, id string, mergeErr error) error {
+// escalateLanding files the stops that the leader found. Other errors pass. land is nil unless the call was Land.
+func (m *Manager) escalateLanding(ctx context.Context, id string, mergeErr error, land *MergeRequest) error {
 	stopped, ok := errors.AsType[*oversight.Stopped](mergeErr)
 	if !ok {
 		return mergeErr
 	}
 	return m.with(id, writing, func(s *session) error {
-		submitted, err := m.overseer().Submission(s.Codebase, s.Changeset)
+		submitted, err := m.Submission(s.Codebase, s.Changeset)
 		if err != nil {
 			return stopped
 		}
-		return s.stop(ctx, submitted.Attempt, "Merge", stopped.Stops)
+		return s.stopSubmitted(ctx, submitted.Attempt, "Merge", stopped.Stops, land)
 	})
 }
 
@@ -173,7 +202,7 @@ func (s *session) overseeApprove(ctx context.Context) error {
 	if !s.awaitsMerge() || s.changeset.State == state.Rejected {
 		return nil
 	}
-	submitted, err := s.m.overseer().Submission(s.Codebase, s.Changeset)
+	submitted, err := s.m.Submission(s.Codebase, s.Changeset)
 	if err != nil {
 		return err
 	}
@@ -192,7 +221,7 @@ func (m *Manager) ApproveAs(ctx context.Context, id string, by Caller, note stri
 		if err := s.requireSubmitted("Approve"); err != nil || !s.awaitsMerge() || by.Identity == s.Caller.Identity {
 			return err
 		}
-		submitted, err := m.overseer().Submission(s.Codebase, s.Changeset)
+		submitted, err := m.Submission(s.Codebase, s.Changeset)
 		if err != nil {
 			return err
 		}

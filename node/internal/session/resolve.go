@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
@@ -48,7 +47,7 @@ func (m *Manager) Resolve(ctx context.Context, id string, r Resolution) (result 
 			return err
 		}
 		result.Settled = len(chosen)
-		_, result.Remaining, err = s.submit(ctx, cmp.Or(s.SubmitIntent, s.Intent), true, gitobj.Hash{})
+		_, result.Remaining, err = s.submit(ctx, Submission{Intent: cmp.Or(s.SubmitIntent, s.Intent)}, true)
 		return err
 	})
 	return result, err

@@ -133,6 +133,12 @@ func (s *session) handOver(ctx context.Context, c Connection, newID string, form
 func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, newID string) error {
 	old := hashOf(c.Resume)
 	changeset, err := m.Store.ChangesetOwnedBy(codebase, old[:])
+	byChangeset := changeset == nil && err == nil
+	if byChangeset {
+		if changeset, err = m.leftHeld(c, codebase); changeset != nil {
+			old = ownerHash(changeset.Owner)
+		}
+	}
 	switch {
 	case err != nil:
 		return err
@@ -145,7 +151,11 @@ func (m *Manager) resumeSubmission(ctx context.Context, c Connection, codebase, 
 		return errAlreadyResumed(successorOf(c.Resume, changeset))
 	}
 	h, next := newHeader(c, codebase, newID), uuid.MustParse(newID)
-	h.Resumed = []resumed{{old[:], seal(c.Resume, next[:])}}
+	h.Resumed = []resumed{{Owner: old[:]}}
+	// A changeset's id is no secret, so it seals nothing.
+	if !byChangeset {
+		h.Resumed[0].Next = seal(c.Resume, next[:])
+	}
 	err = m.Log.Do(ctx, &record.Command{Codebase: codebase, Action: &record.Command_Reassign{
 		Reassign: &record.Reassign{ChangesetId: changeset.Id, FromOwner: old[:], ToOwner: h.Owner, SealedId: h.Resumed[0].Next},
 	}})

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -29,6 +31,9 @@ type Submission struct {
 	Changes []workspace.Change
 	// Tree, unless zero, is the only one that may be submitted.
 	Tree gitobj.Hash
+
+	// land is set for a call of Land.
+	land *MergeRequest
 }
 
 // Submitted is the outcome of Submit: accepted, unless it holds rejections or
@@ -40,6 +45,9 @@ type Submitted struct {
 	Conflicts   []workspace.Conflict
 	// Review is the local review of an accepted submission.
 	Review *LocalReview
+
+	// Held says that the rejections are stops, and that the change lands by itself once they are granted.
+	Held bool
 
 	landed bool // the submission that was kept has landed already
 }
@@ -85,25 +93,41 @@ func (m *Manager) submit(ctx context.Context, id string, sub Submission, made pu
 		}
 		if made == toLand {
 			kept, err := s.keepSubmission(ctx)
+			if kept && err == nil {
+				err = s.overseeKept(ctx, sub.land)
+			}
 			if kept || err != nil {
 				result.landed = !s.awaitsMerge()
 				return err
 			}
 		}
-		if len(s.work.Modified()) == 0 && !s.awaitsMerge() && (made != toVerify || s.WrittenFor <= s.changeset.GetSubmission()) {
+		if len(s.work.Modified()) == 0 && s.takesNoEmptySubmission(made) {
 			result.Rejections = []Rejection{{Message: "No changes to submit"}}
-			return s.requireTree(sub.Tree)
+			if err := s.requireTree(sub.Tree); err != nil {
+				return err
+			}
+			return s.withdrawHold(ctx)
 		}
-		result.HeadVersion, result.Conflicts, err = s.submit(ctx, cmp.Or(sub.Intent, s.Intent), made != toVerify, sub.Tree)
+		sub.Intent = cmp.Or(sub.Intent, s.Intent)
+		result.HeadVersion, result.Conflicts, err = s.submit(ctx, sub, made != toVerify)
 		if err == nil && len(result.Conflicts) == 0 && made == toVerify {
 			result.Review = s.reviewSubmitted()
 		}
 		return err
 	})
 	if rejections := rejectionsOf(err); rejections != nil {
-		return Submitted{Changeset: result.Changeset, Rejections: rejections}, nil
+		stopped, isStop := errors.AsType[*oversight.Stopped](err)
+		return Submitted{Changeset: result.Changeset, Rejections: rejections, Held: isStop && stopped.Held}, nil
 	}
 	return result, err
+}
+
+// takesNoEmptySubmission is false where one would replace an accepted submission, or carry writes that changed nothing.
+func (s *session) takesNoEmptySubmission(made purpose) bool {
+	if s.awaitsMerge() {
+		return s.changeset.Stopped || s.changeset.Hold != nil
+	}
+	return made != toVerify || s.WrittenFor <= s.changeset.GetSubmission()
 }
 
 func checkText(what, text string, limit int) error {
@@ -156,7 +180,7 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 		err = reject(workspace.Change{}, e.CheckRationales())
 	}
 	if len(rejections) == 0 && err == nil {
-		err = s.overseeChanges(ctx, e)
+		err = s.overseeChanges(ctx, e, sub.land)
 	}
 	if len(rejections) == 0 && err == nil {
 		err = reject(workspace.Change{}, s.commit(e))
@@ -166,7 +190,7 @@ func (s *session) applyChanges(ctx context.Context, sub Submission) ([]Rejection
 
 // submit replicates the session's edits, unless they conflict with the head. It
 // returns the head's version.
-func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, only gitobj.Hash) (uint64, []workspace.Conflict, error) {
+func (s *session) submit(ctx context.Context, sub Submission, gatesAtMerge bool) (uint64, []workspace.Conflict, error) {
 	for {
 		if err := s.followPurges(); err != nil || s.deleted {
 			return 0, nil, cmp.Or(err, errUnknownSession)
@@ -175,7 +199,7 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, 
 		if err := s.reconcile(); err != nil {
 			return 0, nil, err
 		}
-		s.SubmitIntent = intent
+		s.SubmitIntent = sub.Intent
 		if s.work.HasConflicts() {
 			conflicts, err := s.tellConflicts()
 			return s.work.Base, conflicts, err
@@ -196,14 +220,24 @@ func (s *session) submit(ctx context.Context, intent string, gatesAtMerge bool, 
 		if converted {
 			continue
 		}
-		if err := s.requireTree(only); err != nil {
+		if err := s.requireTree(sub.Tree); err != nil {
 			return 0, nil, err
 		}
-		if err := s.overseeSubmit(ctx, h, plan); err != nil {
+		a, err := s.admitSubmit(h, plan)
+		if err != nil {
 			return 0, nil, err
+		}
+		stops, err := s.judgeSubmit(ctx, a, sub.land)
+		if err != nil {
+			return 0, nil, err
+		}
+		a.Submission = s.changeset.GetSubmission() + 1
+		err = s.replicate(ctx, sub.Intent, gatesAtMerge, len(stops) > 0)
+		if err == nil && len(stops) > 0 {
+			return 0, nil, s.stopSubmitted(ctx, a, "Submit", stops, sub.land)
 		}
 		// Stale means that an earlier call, given up on, went through meanwhile, or that content was deleted.
-		if err := s.replicate(ctx, intent, gatesAtMerge); !state.Refused(err, record.Refusal_REFUSAL_STALE) {
+		if !state.Refused(err, record.Refusal_REFUSAL_STALE) {
 			return h.Version, nil, err
 		}
 	}
@@ -217,7 +251,7 @@ func (s *session) requireTree(only gitobj.Hash) error {
 	return fault.Coded(fault.Precondition, "other_tree", "the session has moved on from the tree %s: look at its edits again", only)
 }
 
-func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge bool) error {
+func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge, stopped bool) error {
 	if err := s.checkQuota(0); err != nil {
 		return err
 	}
@@ -264,6 +298,7 @@ func (s *session) replicate(ctx context.Context, intent string, gatesAtMerge boo
 			GatesAtMerge:  gatesAtMerge,
 			Reverts:       s.work.Reverts,
 			Uploaded:      upload.Bytes(),
+			Stopped:       stopped,
 		},
 	}}})
 	if err != nil {

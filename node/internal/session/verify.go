@@ -44,6 +44,9 @@ func (m *Manager) verify(ctx context.Context, id, changeset string, started func
 		if err := s.requireSubmitted("Verify"); err != nil {
 			return err
 		}
+		if err := s.refuseStopped(); err != nil {
+			return err
+		}
 		subject, err := s.subject()
 		if err != nil {
 			return err

@@ -152,9 +152,13 @@ func (a *applier) run() error {
 	case *record.Command_ExpireChangeset:
 		return a.expireChangeset(action.ExpireChangeset)
 	case *record.Command_Escalate:
-		return a.escalate(action.Escalate.GetEscalation())
+		return a.escalate(action.Escalate)
 	case *record.Command_Decide:
 		return a.decide(action.Decide)
+	case *record.Command_HoldSubmission:
+		return a.holdSubmission(action.HoldSubmission)
+	case *record.Command_UpdateHold:
+		return a.updateHold(action.UpdateHold)
 	case *record.Command_EndMandate:
 		return a.endMandate(action.EndMandate.GetChangesetId())
 	case *record.Command_CreateWork:

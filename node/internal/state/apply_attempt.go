@@ -36,15 +36,20 @@ func (s *Store) CheckFence(codebase, changeset string) (work string, err error) 
 	if mandate.GetAttempt() == 0 {
 		return "", err
 	}
-	return mandate.WorkId, checkFence(s, s.Items(codebase), mandate)
+	return mandate.WorkId, checkFence(s, spaceOf(codebase), s.Items(codebase), changeset, mandate)
 }
 
-func checkFence(from getter, find Items, mandate *record.Mandate) error {
+// checkFence lets a held change outlive its attempt, until another attempt begins.
+func checkFence(from getter, keys space, find Items, changeset string, mandate *record.Mandate) error {
 	work, err := find(mandate.WorkId)
 	if err != nil {
 		return err
 	}
 	lineage, err := find.Lineage(work)
+	if err != nil {
+		return err
+	}
+	held, err := from.get(keys.tagged(heldTag, changeset))
 	if err != nil {
 		return err
 	}
@@ -56,7 +61,7 @@ func checkFence(from getter, find Items, mandate *record.Mandate) error {
 		return fault.Coded(fault.Precondition, CodeAttemptOver, "the work item %s has landed as %s, and an item lands once", work.Id, VersionName(work.Landings[0]))
 	case cancelledIn(lineage) != nil:
 		return fault.Coded(fault.Precondition, CodeAttemptOver, "the work item %s was cancelled", work.Id)
-	case !work.Leased || work.Attempts != mandate.Attempt:
+	case !work.Leased && held == nil || work.Attempts != mandate.Attempt:
 		return fault.Coded(fault.Precondition, CodeAttemptOver,
 			"attempt %d at the work item %s has ended. The edits are kept: a person can take them on with `agentmesh items select %[2]s`", mandate.Attempt, work.Id)
 	case pause != nil:
@@ -68,7 +73,7 @@ func checkFence(from getter, find Items, mandate *record.Mandate) error {
 // creditAttempt lets a landing through the fence. The attempt goes on until it is released, so that its
 // worker still hears the outcome and reports the cost.
 func (a *applier) creditAttempt(work *record.Work, mandate *record.Mandate, version *record.Version) error {
-	if err := checkFence(a, a.items(), mandate); fault.CodeOf(err) != "" {
+	if err := checkFence(a, a.space, a.items(), version.ChangesetId, mandate); fault.CodeOf(err) != "" {
 		return refuse(record.Refusal_REFUSAL_STALE, "%v", err)
 	} else if err != nil {
 		return err
@@ -78,6 +83,9 @@ func (a *applier) creditAttempt(work *record.Work, mandate *record.Mandate, vers
 		return err
 	}
 	attempt.Version, attempt.ChangesetId = version.Number, version.ChangesetId
+	if !work.Leased {
+		attempt.Outcome, attempt.Reason, work.Waiting = record.Outcome_OUTCOME_LANDED, "", ""
+	}
 	return a.putAttempt(work.Id, attempt)
 }
 
@@ -224,7 +232,7 @@ func (a *applier) endAttempt(c *record.EndAttempt) error {
 		outcome, reason = record.Outcome_OUTCOME_FAILED, "the agent changed nothing, and left no parts"
 	}
 	countOutcome(work, outcome, reason)
-	if err := a.closeAttempt(work, attempt, outcome, reason); err != nil {
+	if err := errors.Join(a.awaitHold(work, attempt), a.closeAttempt(work, attempt, outcome, reason)); err != nil {
 		return err
 	}
 	entry := &record.AuditEntry{Identity: attempt.Identity, Agent: attempt.Agent, ChangesetId: attempt.ChangesetId}

@@ -64,6 +64,11 @@ func (a *applier) submit(c *record.Submit) error {
 	if held == nil {
 		a.set(a.space.owner(next.Owner), []byte(next.Id))
 	}
+	if IsHeld(held) {
+		if err := a.withdrawHold(held, "its agent has changed it"); err != nil {
+			return err
+		}
+	}
 	a.discard(held)
 	next.State, next.SubmittedAt, next.Evidence = Submitted, a.command.Time, nil
 	if a.failureStands(held, next.Tree) {
@@ -158,10 +163,13 @@ func (a *applier) landVersion(codebase *record.Codebase, version *record.Version
 	// The version has its own copy of the symbols and the evidence.
 	changeset.Symbols, changeset.Evidence = nil, nil
 	changeset.State, changeset.LandedVersion = Merged, version.Number
-	if err := a.put(a.space.changeset(changeset.Id), changeset); err != nil {
+	if err := a.appendEvent(codebase, changeset, &record.Event{Type: EventMerged, Version: version.Number}); err != nil {
 		return err
 	}
-	return a.appendEvent(codebase, changeset, &record.Event{Type: EventMerged, Version: version.Number})
+	if err := a.landHold(codebase, changeset); err != nil {
+		return err
+	}
+	return a.put(a.space.changeset(changeset.Id), changeset)
 }
 
 func (a *applier) reassign(c *record.Reassign) error {
@@ -175,6 +183,9 @@ func (a *applier) reassign(c *record.Reassign) error {
 		return fenced(changeset)
 	}
 	changeset.Owner, changeset.SealedId = c.GetToOwner(), c.GetSealedId()
+	if changeset.Hold != nil {
+		changeset.Hold.Left = false
+	}
 	a.set(a.space.owner(changeset.Owner), []byte(changeset.Id))
 	return a.putChangeset(changeset, nil)
 }
@@ -186,6 +197,17 @@ func (a *applier) endChangeset(c *record.EndChangeset) error {
 	}
 	if !bytes.Equal(changeset.Owner, c.GetOwner()) {
 		return fenced(changeset)
+	}
+	switch {
+	case c.GetKeepHeld() && changeset.Hold.GetLeft():
+		return nil
+	case c.GetKeepHeld() && IsHeld(changeset):
+		changeset.Hold.Left = true
+		return a.putChangeset(changeset, nil)
+	case IsHeld(changeset):
+		if err := a.withdrawHold(changeset, "its work was discarded"); err != nil {
+			return err
+		}
 	}
 	if err := a.endMandate(changeset.Id); err != nil {
 		return err

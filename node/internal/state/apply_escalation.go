@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -102,7 +104,8 @@ func (a *applier) putEscalation(e *record.Escalation) error {
 	return a.put(a.space.tagged(escalationTag, e.Id), e)
 }
 
-func (a *applier) escalate(e *record.Escalation) error {
+func (a *applier) escalate(c *record.Escalate) error {
+	e := c.GetEscalation()
 	held, err := load[record.Escalation](a, a.space.tagged(escalationTag, e.GetId()))
 	switch {
 	case err != nil:
@@ -115,11 +118,30 @@ func (a *applier) escalate(e *record.Escalation) error {
 	case held != nil:
 		return nil
 	}
+	var replaces []string
+	if a.clusterVersion >= HoldVersion {
+		if err := a.checkStillWanted(c); err != nil {
+			return err
+		}
+		replaces = c.Replaces
+		a.store.discarded.Add(c.Uploaded)
+	}
 	// A request that was never decided gives way to the agent's newer one.
+	var replaced []*record.Escalation
 	err = a.retire(e.ChangesetId, nil, func(old *record.Escalation) bool {
-		replaced := old.Code == e.Code && old.Deviation == "" && (old.Subject == e.Subject || old.Submission != 0)
-		return old.State == Asked && replaced || old.Submission != 0 && old.Submission < e.Submission
+		same := old.Code == e.Code && old.Deviation == "" && (old.Subject == e.Subject || old.Submission != 0)
+		if old.State == Asked && (same || slices.Contains(replaces, old.Id)) {
+			replaced = append(replaced, old)
+			return true
+		}
+		return old.Submission != 0 && old.Submission < e.Submission
 	})
+	for _, old := range replaced {
+		// A request about the very submission that is held only shows it anew.
+		if err == nil && c.ForSubmission == 0 {
+			err = a.endHoldOn(old, HoldWithdrawn, "its agent has changed it")
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -136,6 +158,32 @@ func (a *applier) escalate(e *record.Escalation) error {
 	}
 	e.State, e.CreatedAt = Asked, a.command.Time
 	return a.publish(e, EventEscalated, "escalated", e.Identity, e.Conflict)
+}
+
+// checkStillWanted refuses a request that is out of date, or that a session and the leader have both filed.
+func (a *applier) checkStillWanted(c *record.Escalate) error {
+	e := c.Escalation
+	if c.ForSubmission != 0 {
+		if _, err := a.openSubmission(e.ChangesetId, c.ForSubmission); err != nil {
+			return err
+		}
+	}
+	mandate, err := a.mandate(e.ChangesetId)
+	if err != nil {
+		return err
+	}
+	for _, id := range mandate.Escalations {
+		old, err := loadEscalation(a, a.space, id)
+		if err != nil {
+			return err
+		}
+		same := old.Code == e.Code && old.Subject == e.Subject && old.Deviation == e.Deviation && slices.Equal(old.Paths, e.Paths) &&
+			slices.EqualFunc(old.Shown, e.Shown, func(a, b *record.Edit) bool { return proto.Equal(a, b) })
+		if same && len(e.Shown) > 0 && old.State == Asked {
+			return refuse(record.Refusal_REFUSAL_EXISTS, "escalation %s asks for the same", id)
+		}
+	}
+	return nil
 }
 
 func (a *applier) decide(c *record.Decide) error {
@@ -162,6 +210,11 @@ func (a *applier) decide(c *record.Decide) error {
 	if err := a.publish(e, event, action, c.Identity, strings.TrimSpace(fmt.Sprintf("%s by %s. %s", action, c.Identity, c.Note))); err != nil {
 		return err
 	}
+	if !c.Grant {
+		if err := a.endHoldOn(e, HoldDenied, DescribeDenial(e)); err != nil {
+			return err
+		}
+	}
 	if !c.Grant || c.WorkId == "" {
 		return a.reviseAuthority()
 	}
@@ -169,6 +222,11 @@ func (a *applier) decide(c *record.Decide) error {
 		return err
 	}
 	return a.selectWork(&record.SelectWork{WorkId: c.WorkId, ChangesetId: e.ChangesetId, Identity: c.Identity, Agent: e.Agent})
+}
+
+// DescribeDenial says who denied an escalation, and why.
+func DescribeDenial(e *record.Escalation) string {
+	return strings.TrimSpace(fmt.Sprintf("Escalation %s was denied by %s. %s", e.Id, e.DecidedBy, e.Note))
 }
 
 // publish stores an escalation, and tells watchers and the audit record.

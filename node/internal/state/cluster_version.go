@@ -44,6 +44,7 @@ var steps = [NewestClusterVersion + 1]step{
 	2: {extractor: 2, kinds: []protoreflect.Name{
 		"raise_version", "record_verdicts", "free", "purge", "count_facts", "switch_extractor",
 		"add_work", "edit_work", "retry_work", "cancel_work", "start_attempt", "join_attempt", "renew_attempt", "end_attempt", "set_pause",
+		"hold_submission", "update_hold",
 	}},
 }
 

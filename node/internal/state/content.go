@@ -52,7 +52,8 @@ func EntryFrom(r *record.Entry) gitobj.Entry {
 	return gitobj.Entry{Mode: gitobj.Mode(r.GetMode()), Hash: gitobj.HashFrom(r.GetHash())}
 }
 
-func entryRecord(e gitobj.Entry) *record.Entry {
+// EntryRecord is the reverse of EntryFrom.
+func EntryRecord(e gitobj.Entry) *record.Entry {
 	if !e.Exists() {
 		return nil
 	}
@@ -70,7 +71,7 @@ func EditRecords(changes []gitobj.Change) []*record.Edit {
 		if size > budget {
 			break
 		}
-		edits = append(edits, &record.Edit{Path: []byte(c.Path), Before: entryRecord(c.Before), After: entryRecord(c.After)})
+		edits = append(edits, &record.Edit{Path: []byte(c.Path), Before: EntryRecord(c.Before), After: EntryRecord(c.After)})
 	}
 	return edits
 }

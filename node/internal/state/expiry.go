@@ -15,10 +15,11 @@ const NodeIdentity = "node"
 const EventExpired = "changeset.expired"
 
 // Unmerged lists a codebase's submissions that have neither landed nor been closed, and were made before a time.
+// It leaves out those that are held, and goes by the end of the hold for those that were.
 func (s *Store) Unmerged(codebase string, before time.Time) (found []*record.Changeset, err error) {
 	err = s.scan(spaceOf(codebase).tagged(changesetTag, ""), "", func(key string, value []byte) (bool, error) {
 		c, err := decode[record.Changeset](key, value)
-		if err == nil && c.State != Merged && c.State != Closed && c.Pull == nil && c.SubmittedAt < before.UnixMilli() {
+		if err == nil && c.State != Merged && c.State != Closed && c.Pull == nil && !IsHeld(c) && max(c.SubmittedAt, c.Hold.GetChangedAt()) < before.UnixMilli() {
 			c.Symbols, c.Evidence = nil, nil
 			found = append(found, c)
 		}

@@ -67,6 +67,10 @@ func (s *Store) FindGarbage(ctx context.Context, codebase string, now time.Time)
 	if err != nil {
 		return nil, err
 	}
+	err = eachRecord(s, in.tagged(mandateTag, ""), func(_ string, m *record.Mandate) error { return g.markShown(m) })
+	if err != nil {
+		return nil, err
+	}
 	if g.parts, err = g.marker.unmarked(ctx, s); err != nil {
 		return nil, err
 	}
@@ -102,8 +106,29 @@ func (g *Garbage) follow(ctx context.Context) error {
 			changeset, err = g.store.Changeset(g.codebase, event.ChangesetId)
 			err = errors.Join(err, g.marker.changeset(ctx, changeset))
 		}
+		if event.Type == EventEscalated && err == nil {
+			var mandate *record.Mandate
+			mandate, err = g.store.Mandate(g.codebase, event.ChangesetId)
+			err = errors.Join(err, g.markShown(mandate))
+		}
 	}
 	return err
+}
+
+// markShown keeps the files that a mandate's escalations show, which may be in no submission.
+func (g *Garbage) markShown(mandate *record.Mandate) error {
+	for _, id := range mandate.GetEscalations() {
+		e, err := g.store.Escalation(g.codebase, id)
+		if err != nil {
+			return err
+		}
+		for _, edit := range e.Shown {
+			if after := EntryFrom(edit.After); after.HasBlob() {
+				g.marker.live[after.Hash] = true
+			}
+		}
+	}
+	return nil
 }
 
 // forgettable keeps a changeset that has ever landed. Its record is what stops a session on another node from landing that work again.

@@ -54,6 +54,9 @@ const (
 	endedTag      = 'y'
 	branchTag     = 'b'
 	reviewTag     = 'r'
+	// heldTag marks each changeset whose hold waits. heldByTag lists an agent's latest changesets that were held.
+	heldTag   = 'H'
+	heldByTag = 'G'
 
 	attemptTag      = 'A'
 	workSourceTag   = 'S'

@@ -88,6 +88,9 @@ func (p *purger) stillCut(commits [][]byte) [][]byte {
 func (p *purger) changeset(c *record.Changeset) error {
 	c.Symbols = p.symbols(c.Symbols)
 	dropOutput(c.Evidence)
+	if c.Hold != nil {
+		c.Hold.Detail, _, _ = strings.Cut(c.Hold.Detail, "\n")
+	}
 	if c.State == Approved && c.Evidence != nil {
 		// What passed was another tree, so the queue runs the gates again.
 		c.Evidence, c.GatesAtMerge = nil, true
@@ -111,18 +114,19 @@ func (p *purger) event(e *record.Event) error {
 	return nil
 }
 
-// escalation drops the parts of its patch that are about purged files.
+// escalation drops what it shows of purged files.
 func (p *purger) escalation(e *record.Escalation) error {
+	for i, path := range e.Paths[:min(len(e.Paths), len(e.Shown))] {
+		if !proto.Equal(e.Shown[i], &record.Edit{}) && p.covers(unspell(path)) {
+			e.Shown[i] = &record.Edit{}
+		}
+	}
 	var kept strings.Builder
 	dropping := false
 	for line := range strings.Lines(e.Patch) {
 		if names, ok := strings.CutPrefix(line, "diff a/"); ok {
-			// The line is "diff a/NAME b/NAME", and an unusual name is quoted.
-			name := names[:max(0, len(names)-len(" b/\n"))/2]
-			if unquoted, err := strconv.Unquote(name); err == nil {
-				name = unquoted
-			}
-			dropping = p.covers([]byte(name))
+			// The line is "diff a/NAME b/NAME".
+			dropping = p.covers(unspell(names[:max(0, len(names)-len(" b/\n"))/2]))
 		}
 		if !dropping {
 			kept.WriteString(line)
@@ -130,6 +134,14 @@ func (p *purger) escalation(e *record.Escalation) error {
 	}
 	e.Patch = kept.String()
 	return nil
+}
+
+// unspell reads a path as an escalation has it, where an unusual one is quoted.
+func unspell(name string) []byte {
+	if unquoted, err := strconv.Unquote(name); err == nil && name[0] == '"' {
+		return []byte(unquoted)
+	}
+	return []byte(name)
 }
 
 func (p *purger) reviews(r *record.Reviews) error {

@@ -1,13 +1,10 @@
 package workspace
 
 import (
-	"errors"
 	"slices"
 
-	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
-	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 )
 
@@ -63,26 +60,10 @@ func (e *Edit) TakeLanding(h Head, l Landing) error {
 	return e.moveTo(h, result)
 }
 
-// Revert writes the inverse of a version. It must be all that the edit does.
-func (e *Edit) Revert(number uint64) error {
-	landed, landedErr := e.w.Version(number)
-	before, beforeErr := e.w.Version(number - 1)
-	_, view, viewErr := e.w.Trees()
-	if err := errors.Join(landedErr, beforeErr, viewErr); err != nil {
-		return err
-	}
-	h := e.w.HeadAt(e.header.Base, e.base)
-	result, err := rebase.Trees(landed, before, view, h.Rules)
-	if err != nil {
-		return err
-	}
-	if result.Tree.Hash() == view.Hash() && len(result.Conflicted) == 0 {
-		return fault.New(fault.Precondition, "nothing of %s is left to revert", state.VersionName(number))
-	}
+// Revert writes the inverse of some versions, as it was merged into the workspace's files on h. It must be all that the edit does.
+func (e *Edit) Revert(h Head, numbers []uint64, result rebase.Result) error {
 	e.noteWrite(true)
-	if !slices.Contains(e.header.Reverts, number) {
-		e.header.Reverts = append(slices.Clone(e.header.Reverts), number)
-	}
+	e.header.Reverts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.header.Reverts, numbers))))
 	if err := e.moveTo(h, result); err != nil {
 		return err
 	}

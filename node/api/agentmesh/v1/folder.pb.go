@@ -460,7 +460,9 @@ type GetEditsResponse struct {
 	// The latest submission has not landed, and holds these same edits, so Land would go on with it.
 	Submitted bool `protobuf:"varint,8,opt,name=submitted,proto3" json:"submitted,omitempty"`
 	// As in ReplaceEditsResponse, if they were asked for.
-	Warnings      []*v1.ConflictWarning `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	Warnings []*v1.ConflictWarning `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Set if the folder's latest submission was stopped at Land.
+	Held          *HeldChange `protobuf:"bytes,10,opt,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +556,13 @@ func (x *GetEditsResponse) GetSubmitted() bool {
 func (x *GetEditsResponse) GetWarnings() []*v1.ConflictWarning {
 	if x != nil {
 		return x.Warnings
+	}
+	return nil
+}
+
+func (x *GetEditsResponse) GetHeld() *HeldChange {
+	if x != nil {
+		return x.Held
 	}
 	return nil
 }
@@ -1046,7 +1055,7 @@ var File_agentmesh_v1_folder_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"\n" +
-	"\x19agentmesh/v1/folder.proto\x12\fagentmesh.v1\x1a\x1aagentmesh/v1/session.proto\x1a\x13dkod/v1/agent.proto\"3\n" +
+	"\x19agentmesh/v1/folder.proto\x12\fagentmesh.v1\x1a\x1cagentmesh/v1/oversight.proto\x1a\x1aagentmesh/v1/session.proto\x1a\x13dkod/v1/agent.proto\"3\n" +
 	"\tTreeEntry\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\rR\x04mode\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\"\xe8\x01\n" +
@@ -1076,7 +1085,7 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12!\n" +
 	"\fwith_content\x18\x02 \x01(\bR\vwithContent\x12*\n" +
 	"\x04sent\x18\x03 \x03(\v2\x16.agentmesh.v1.SentTreeR\x04sent\x12#\n" +
-	"\rwith_warnings\x18\x04 \x01(\bR\fwithWarnings\"\xd8\x02\n" +
+	"\rwith_warnings\x18\x04 \x01(\bR\fwithWarnings\"\x86\x03\n" +
 	"\x10GetEditsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12!\n" +
@@ -1086,7 +1095,9 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"\x06landed\x18\x06 \x01(\v2\x18.agentmesh.v1.LandedTreeR\x06landed\x12.\n" +
 	"\x05paths\x18\a \x03(\v2\x18.agentmesh.v1.EditedPathR\x05paths\x12\x1c\n" +
 	"\tsubmitted\x18\b \x01(\bR\tsubmitted\x124\n" +
-	"\bwarnings\x18\t \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\"\xd2\x01\n" +
+	"\bwarnings\x18\t \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\x12,\n" +
+	"\x04held\x18\n" +
+	" \x01(\v2\x18.agentmesh.v1.HeldChangeR\x04held\"\xd2\x01\n" +
 	"\n" +
 	"EditedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12+\n" +
@@ -1162,6 +1173,7 @@ var file_agentmesh_v1_folder_proto_goTypes = []any{
 	(*GetSetupResponse)(nil),     // 15: agentmesh.v1.GetSetupResponse
 	(*FileEdit)(nil),             // 16: agentmesh.v1.FileEdit
 	(*v1.ConflictWarning)(nil),   // 17: dkod.v1.ConflictWarning
+	(*HeldChange)(nil),           // 18: agentmesh.v1.HeldChange
 }
 var file_agentmesh_v1_folder_proto_depIdxs = []int32{
 	4,  // 0: agentmesh.v1.ReplaceEditsRequest.edits:type_name -> agentmesh.v1.BasedEdit
@@ -1173,24 +1185,25 @@ var file_agentmesh_v1_folder_proto_depIdxs = []int32{
 	3,  // 6: agentmesh.v1.GetEditsResponse.landed:type_name -> agentmesh.v1.LandedTree
 	8,  // 7: agentmesh.v1.GetEditsResponse.paths:type_name -> agentmesh.v1.EditedPath
 	17, // 8: agentmesh.v1.GetEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	0,  // 9: agentmesh.v1.EditedPath.base:type_name -> agentmesh.v1.TreeEntry
-	0,  // 10: agentmesh.v1.EditedPath.current:type_name -> agentmesh.v1.TreeEntry
-	9,  // 11: agentmesh.v1.EditedPath.conflict:type_name -> agentmesh.v1.PathConflict
-	1,  // 12: agentmesh.v1.FolderService.ReplaceEdits:input_type -> agentmesh.v1.ReplaceEditsRequest
-	6,  // 13: agentmesh.v1.FolderService.GetEdits:input_type -> agentmesh.v1.GetEditsRequest
-	10, // 14: agentmesh.v1.FolderService.GetHistory:input_type -> agentmesh.v1.GetHistoryRequest
-	12, // 15: agentmesh.v1.FolderService.GetMirror:input_type -> agentmesh.v1.GetMirrorRequest
-	14, // 16: agentmesh.v1.FolderService.GetSetup:input_type -> agentmesh.v1.GetSetupRequest
-	5,  // 17: agentmesh.v1.FolderService.ReplaceEdits:output_type -> agentmesh.v1.ReplaceEditsResponse
-	7,  // 18: agentmesh.v1.FolderService.GetEdits:output_type -> agentmesh.v1.GetEditsResponse
-	11, // 19: agentmesh.v1.FolderService.GetHistory:output_type -> agentmesh.v1.GetHistoryResponse
-	13, // 20: agentmesh.v1.FolderService.GetMirror:output_type -> agentmesh.v1.GetMirrorResponse
-	15, // 21: agentmesh.v1.FolderService.GetSetup:output_type -> agentmesh.v1.GetSetupResponse
-	17, // [17:22] is the sub-list for method output_type
-	12, // [12:17] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	18, // 9: agentmesh.v1.GetEditsResponse.held:type_name -> agentmesh.v1.HeldChange
+	0,  // 10: agentmesh.v1.EditedPath.base:type_name -> agentmesh.v1.TreeEntry
+	0,  // 11: agentmesh.v1.EditedPath.current:type_name -> agentmesh.v1.TreeEntry
+	9,  // 12: agentmesh.v1.EditedPath.conflict:type_name -> agentmesh.v1.PathConflict
+	1,  // 13: agentmesh.v1.FolderService.ReplaceEdits:input_type -> agentmesh.v1.ReplaceEditsRequest
+	6,  // 14: agentmesh.v1.FolderService.GetEdits:input_type -> agentmesh.v1.GetEditsRequest
+	10, // 15: agentmesh.v1.FolderService.GetHistory:input_type -> agentmesh.v1.GetHistoryRequest
+	12, // 16: agentmesh.v1.FolderService.GetMirror:input_type -> agentmesh.v1.GetMirrorRequest
+	14, // 17: agentmesh.v1.FolderService.GetSetup:input_type -> agentmesh.v1.GetSetupRequest
+	5,  // 18: agentmesh.v1.FolderService.ReplaceEdits:output_type -> agentmesh.v1.ReplaceEditsResponse
+	7,  // 19: agentmesh.v1.FolderService.GetEdits:output_type -> agentmesh.v1.GetEditsResponse
+	11, // 20: agentmesh.v1.FolderService.GetHistory:output_type -> agentmesh.v1.GetHistoryResponse
+	13, // 21: agentmesh.v1.FolderService.GetMirror:output_type -> agentmesh.v1.GetMirrorResponse
+	15, // 22: agentmesh.v1.FolderService.GetSetup:output_type -> agentmesh.v1.GetSetupResponse
+	18, // [18:23] is the sub-list for method output_type
+	13, // [13:18] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_folder_proto_init() }
@@ -1198,6 +1211,7 @@ func file_agentmesh_v1_folder_proto_init() {
 	if File_agentmesh_v1_folder_proto != nil {
 		return
 	}
+	file_agentmesh_v1_oversight_proto_init()
 	file_agentmesh_v1_session_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

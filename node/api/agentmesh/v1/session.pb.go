@@ -757,6 +757,95 @@ func (x *GatesFailed) GetContext() string {
 	return ""
 }
 
+type WithdrawRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawRequest) Reset() {
+	*x = WithdrawRequest{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawRequest) ProtoMessage() {}
+
+func (x *WithdrawRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawRequest.ProtoReflect.Descriptor instead.
+func (*WithdrawRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *WithdrawRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type WithdrawResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if nothing was held. It may have landed just before.
+	Held          *HeldChange `protobuf:"bytes,1,opt,name=held,proto3" json:"held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawResponse) Reset() {
+	*x = WithdrawResponse{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawResponse) ProtoMessage() {}
+
+func (x *WithdrawResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawResponse.ProtoReflect.Descriptor instead.
+func (*WithdrawResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WithdrawResponse) GetHeld() *HeldChange {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
 type SyncRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -766,7 +855,7 @@ type SyncRequest struct {
 
 func (x *SyncRequest) Reset() {
 	*x = SyncRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +867,7 @@ func (x *SyncRequest) String() string {
 func (*SyncRequest) ProtoMessage() {}
 
 func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[8]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +880,7 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
 func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{8}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SyncRequest) GetSessionId() string {
@@ -811,7 +900,7 @@ type SyncResponse struct {
 
 func (x *SyncResponse) Reset() {
 	*x = SyncResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +912,7 @@ func (x *SyncResponse) String() string {
 func (*SyncResponse) ProtoMessage() {}
 
 func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[9]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +925,7 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
 func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SyncResponse) GetVersion() string {
@@ -856,15 +945,21 @@ func (x *SyncResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
 type RevertRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	// A version or a commit.
-	Version       string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	// A version or a commit, or two with ".." between them, for both and all between.
+	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	// Only this agent's landings, as in ListVersions. With no version, all of them.
+	Agent string `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
+	// Only what has landed at or after this time, in RFC 3339.
+	Since string `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	// Changes nothing, and gives the patch.
+	DryRun        bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevertRequest) Reset() {
 	*x = RevertRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +971,7 @@ func (x *RevertRequest) String() string {
 func (*RevertRequest) ProtoMessage() {}
 
 func (x *RevertRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +984,7 @@ func (x *RevertRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
 func (*RevertRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RevertRequest) GetSessionId() string {
@@ -906,16 +1001,45 @@ func (x *RevertRequest) GetVersion() string {
 	return ""
 }
 
+func (x *RevertRequest) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *RevertRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
+func (x *RevertRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
 type RevertResponse struct {
-	state         protoimpl.MessageState           `protogen:"open.v1"`
-	Conflicts     []*v1.SubmitSymbolConflictDetail `protobuf:"bytes,1,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that are now open in the session.
+	Conflicts []*v1.SubmitSymbolConflictDetail `protobuf:"bytes,1,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// All that was asked for, newest first.
+	Landings []*RevertedLanding `protobuf:"bytes,2,rep,name=landings,proto3" json:"landings,omitempty"`
+	// The work that stays, and depends on what would go. At most 200.
+	Dependents []*DependentWork `protobuf:"bytes,3,rep,name=dependents,proto3" json:"dependents,omitempty"`
+	// For a dry run with no dependent work, in git's format.
+	Patch          []byte `protobuf:"bytes,4,opt,name=patch,proto3" json:"patch,omitempty"`
+	PatchTruncated bool   `protobuf:"varint,5,opt,name=patch_truncated,json=patchTruncated,proto3" json:"patch_truncated,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RevertResponse) Reset() {
 	*x = RevertResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1051,7 @@ func (x *RevertResponse) String() string {
 func (*RevertResponse) ProtoMessage() {}
 
 func (x *RevertResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1064,7 @@ func (x *RevertResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertResponse.ProtoReflect.Descriptor instead.
 func (*RevertResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RevertResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
@@ -948,6 +1072,156 @@ func (x *RevertResponse) GetConflicts() []*v1.SubmitSymbolConflictDetail {
 		return x.Conflicts
 	}
 	return nil
+}
+
+func (x *RevertResponse) GetLandings() []*RevertedLanding {
+	if x != nil {
+		return x.Landings
+	}
+	return nil
+}
+
+func (x *RevertResponse) GetDependents() []*DependentWork {
+	if x != nil {
+		return x.Dependents
+	}
+	return nil
+}
+
+func (x *RevertResponse) GetPatch() []byte {
+	if x != nil {
+		return x.Patch
+	}
+	return nil
+}
+
+func (x *RevertResponse) GetPatchTruncated() bool {
+	if x != nil {
+		return x.PatchTruncated
+	}
+	return false
+}
+
+type RevertedLanding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Info  *VersionInfo           `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
+	// Why it is left as it is. Empty if it is taken back.
+	Skipped       string `protobuf:"bytes,2,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertedLanding) Reset() {
+	*x = RevertedLanding{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertedLanding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertedLanding) ProtoMessage() {}
+
+func (x *RevertedLanding) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertedLanding.ProtoReflect.Descriptor instead.
+func (*RevertedLanding) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RevertedLanding) GetInfo() *VersionInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
+func (x *RevertedLanding) GetSkipped() string {
+	if x != nil {
+		return x.Skipped
+	}
+	return ""
+}
+
+type DependentWork struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The landing that wrote it. Unset if none can be named.
+	Info          *VersionInfo `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
+	Path          string       `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Symbol        string       `protobuf:"bytes,3,opt,name=symbol,proto3" json:"symbol,omitempty"`
+	Reason        string       `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DependentWork) Reset() {
+	*x = DependentWork{}
+	mi := &file_agentmesh_v1_session_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DependentWork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DependentWork) ProtoMessage() {}
+
+func (x *DependentWork) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_session_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DependentWork.ProtoReflect.Descriptor instead.
+func (*DependentWork) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DependentWork) GetInfo() *VersionInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
+func (x *DependentWork) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *DependentWork) GetSymbol() string {
+	if x != nil {
+		return x.Symbol
+	}
+	return ""
+}
+
+func (x *DependentWork) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
 }
 
 type OfferRequest struct {
@@ -959,7 +1233,7 @@ type OfferRequest struct {
 
 func (x *OfferRequest) Reset() {
 	*x = OfferRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1245,7 @@ func (x *OfferRequest) String() string {
 func (*OfferRequest) ProtoMessage() {}
 
 func (x *OfferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1258,7 @@ func (x *OfferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferRequest.ProtoReflect.Descriptor instead.
 func (*OfferRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *OfferRequest) GetSessionId() string {
@@ -997,14 +1271,17 @@ func (x *OfferRequest) GetSessionId() string {
 type OfferResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Newest first.
-	Left          []*LeftWork `protobuf:"bytes,1,rep,name=left,proto3" json:"left,omitempty"`
+	Left []*LeftWork `protobuf:"bytes,1,rep,name=left,proto3" json:"left,omitempty"`
+	// What has become of the changes that an agent of this name and identity has left held, on any node.
+	// One that has not landed can be resumed by its changeset's id, once its session is closed.
+	Held          []*HeldChange `protobuf:"bytes,2,rep,name=held,proto3" json:"held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OfferResponse) Reset() {
 	*x = OfferResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1293,7 @@ func (x *OfferResponse) String() string {
 func (*OfferResponse) ProtoMessage() {}
 
 func (x *OfferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,12 +1306,19 @@ func (x *OfferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferResponse.ProtoReflect.Descriptor instead.
 func (*OfferResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *OfferResponse) GetLeft() []*LeftWork {
 	if x != nil {
 		return x.Left
+	}
+	return nil
+}
+
+func (x *OfferResponse) GetHeld() []*HeldChange {
+	if x != nil {
+		return x.Held
 	}
 	return nil
 }
@@ -1052,7 +1336,7 @@ type LeftWork struct {
 
 func (x *LeftWork) Reset() {
 	*x = LeftWork{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[14]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1348,7 @@ func (x *LeftWork) String() string {
 func (*LeftWork) ProtoMessage() {}
 
 func (x *LeftWork) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[14]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1361,7 @@ func (x *LeftWork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftWork.ProtoReflect.Descriptor instead.
 func (*LeftWork) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LeftWork) GetChangesetId() string {
@@ -1121,7 +1405,7 @@ type EventsRequest struct {
 
 func (x *EventsRequest) Reset() {
 	*x = EventsRequest{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[15]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1133,7 +1417,7 @@ func (x *EventsRequest) String() string {
 func (*EventsRequest) ProtoMessage() {}
 
 func (x *EventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[15]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1146,7 +1430,7 @@ func (x *EventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsRequest.ProtoReflect.Descriptor instead.
 func (*EventsRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *EventsRequest) GetSessionId() string {
@@ -1183,7 +1467,7 @@ type EventsResponse struct {
 
 func (x *EventsResponse) Reset() {
 	*x = EventsResponse{}
-	mi := &file_agentmesh_v1_session_proto_msgTypes[16]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1479,7 @@ func (x *EventsResponse) String() string {
 func (*EventsResponse) ProtoMessage() {}
 
 func (x *EventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_session_proto_msgTypes[16]
+	mi := &file_agentmesh_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1492,7 @@ func (x *EventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventsResponse.ProtoReflect.Descriptor instead.
 func (*EventsResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_agentmesh_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EventsResponse) GetEvent() *v1.WatchEvent {
@@ -1236,7 +1520,7 @@ var File_agentmesh_v1_session_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x1aagentmesh/v1/session.proto\x12\fagentmesh.v1\x1a\x13dkod/v1/agent.proto\"\xb0\x02\n" +
+	"\x1aagentmesh/v1/session.proto\x12\fagentmesh.v1\x1a\x1bagentmesh/v1/activity.proto\x1a\x1cagentmesh/v1/oversight.proto\x1a\x13dkod/v1/agent.proto\"\xb0\x02\n" +
 	"\bFileEdit\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x18\n" +
 	"\acontent\x18\x02 \x01(\fR\acontent\x12*\n" +
@@ -1284,24 +1568,47 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x0ewhy_unverified\x18\a \x01(\tR\rwhyUnverifiedB\t\n" +
 	"\aoutcome\"'\n" +
 	"\vGatesFailed\x12\x18\n" +
-	"\acontext\x18\x01 \x01(\tR\acontext\",\n" +
+	"\acontext\x18\x01 \x01(\tR\acontext\"0\n" +
+	"\x0fWithdrawRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\"@\n" +
+	"\x10WithdrawResponse\x12,\n" +
+	"\x04held\x18\x01 \x01(\v2\x18.agentmesh.v1.HeldChangeR\x04held\",\n" +
 	"\vSyncRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"k\n" +
 	"\fSyncResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12A\n" +
-	"\tconflicts\x18\x02 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"H\n" +
+	"\tconflicts\x18\x02 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"\x8d\x01\n" +
 	"\rRevertRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\tR\aversion\"S\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x14\n" +
+	"\x05agent\x18\x03 \x01(\tR\x05agent\x12\x14\n" +
+	"\x05since\x18\x04 \x01(\tR\x05since\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\x8a\x02\n" +
 	"\x0eRevertResponse\x12A\n" +
-	"\tconflicts\x18\x01 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\"-\n" +
+	"\tconflicts\x18\x01 \x03(\v2#.dkod.v1.SubmitSymbolConflictDetailR\tconflicts\x129\n" +
+	"\blandings\x18\x02 \x03(\v2\x1d.agentmesh.v1.RevertedLandingR\blandings\x12;\n" +
+	"\n" +
+	"dependents\x18\x03 \x03(\v2\x1b.agentmesh.v1.DependentWorkR\n" +
+	"dependents\x12\x14\n" +
+	"\x05patch\x18\x04 \x01(\fR\x05patch\x12'\n" +
+	"\x0fpatch_truncated\x18\x05 \x01(\bR\x0epatchTruncated\"Z\n" +
+	"\x0fRevertedLanding\x12-\n" +
+	"\x04info\x18\x01 \x01(\v2\x19.agentmesh.v1.VersionInfoR\x04info\x12\x18\n" +
+	"\askipped\x18\x02 \x01(\tR\askipped\"\x82\x01\n" +
+	"\rDependentWork\x12-\n" +
+	"\x04info\x18\x01 \x01(\v2\x19.agentmesh.v1.VersionInfoR\x04info\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x16\n" +
+	"\x06symbol\x18\x03 \x01(\tR\x06symbol\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"-\n" +
 	"\fOfferRequest\x12\x1d\n" +
 	"\n" +
-	"session_id\x18\x01 \x01(\tR\tsessionId\";\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\"i\n" +
 	"\rOfferResponse\x12*\n" +
-	"\x04left\x18\x01 \x03(\v2\x16.agentmesh.v1.LeftWorkR\x04left\"q\n" +
+	"\x04left\x18\x01 \x03(\v2\x16.agentmesh.v1.LeftWorkR\x04left\x12,\n" +
+	"\x04held\x18\x02 \x03(\v2\x18.agentmesh.v1.HeldChangeR\x04held\"q\n" +
 	"\bLeftWork\x12!\n" +
 	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x16\n" +
@@ -1321,10 +1628,11 @@ const file_agentmesh_v1_session_proto_rawDesc = "" +
 	"\x15FILE_MODE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_MODE_REGULAR\x10\x01\x12\x18\n" +
 	"\x14FILE_MODE_EXECUTABLE\x10\x02\x12\x15\n" +
-	"\x11FILE_MODE_SYMLINK\x10\x032\x9d\x03\n" +
+	"\x11FILE_MODE_SYMLINK\x10\x032\xe8\x03\n" +
 	"\x0eSessionService\x12=\n" +
 	"\x04Edit\x12\x19.agentmesh.v1.EditRequest\x1a\x1a.agentmesh.v1.EditResponse\x12?\n" +
-	"\x04Land\x12\x19.agentmesh.v1.LandRequest\x1a\x1a.agentmesh.v1.LandResponse0\x01\x12=\n" +
+	"\x04Land\x12\x19.agentmesh.v1.LandRequest\x1a\x1a.agentmesh.v1.LandResponse0\x01\x12I\n" +
+	"\bWithdraw\x12\x1d.agentmesh.v1.WithdrawRequest\x1a\x1e.agentmesh.v1.WithdrawResponse\x12=\n" +
 	"\x04Sync\x12\x19.agentmesh.v1.SyncRequest\x1a\x1a.agentmesh.v1.SyncResponse\x12C\n" +
 	"\x06Revert\x12\x1b.agentmesh.v1.RevertRequest\x1a\x1c.agentmesh.v1.RevertResponse\x12@\n" +
 	"\x05Offer\x12\x1a.agentmesh.v1.OfferRequest\x1a\x1b.agentmesh.v1.OfferResponse\x12E\n" +
@@ -1343,7 +1651,7 @@ func file_agentmesh_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_agentmesh_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_agentmesh_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_agentmesh_v1_session_proto_goTypes = []any{
 	(FileMode)(0),                         // 0: agentmesh.v1.FileMode
 	(*FileEdit)(nil),                      // 1: agentmesh.v1.FileEdit
@@ -1354,61 +1662,75 @@ var file_agentmesh_v1_session_proto_goTypes = []any{
 	(*LandResponse)(nil),                  // 6: agentmesh.v1.LandResponse
 	(*LandResult)(nil),                    // 7: agentmesh.v1.LandResult
 	(*GatesFailed)(nil),                   // 8: agentmesh.v1.GatesFailed
-	(*SyncRequest)(nil),                   // 9: agentmesh.v1.SyncRequest
-	(*SyncResponse)(nil),                  // 10: agentmesh.v1.SyncResponse
-	(*RevertRequest)(nil),                 // 11: agentmesh.v1.RevertRequest
-	(*RevertResponse)(nil),                // 12: agentmesh.v1.RevertResponse
-	(*OfferRequest)(nil),                  // 13: agentmesh.v1.OfferRequest
-	(*OfferResponse)(nil),                 // 14: agentmesh.v1.OfferResponse
-	(*LeftWork)(nil),                      // 15: agentmesh.v1.LeftWork
-	(*EventsRequest)(nil),                 // 16: agentmesh.v1.EventsRequest
-	(*EventsResponse)(nil),                // 17: agentmesh.v1.EventsResponse
-	(*v1.Change)(nil),                     // 18: dkod.v1.Change
-	(*v1.ConflictWarning)(nil),            // 19: dkod.v1.ConflictWarning
-	(*v1.SymbolChange)(nil),               // 20: dkod.v1.SymbolChange
-	(*v1.MergeSuccess)(nil),               // 21: dkod.v1.MergeSuccess
-	(*v1.SubmitResponse)(nil),             // 22: dkod.v1.SubmitResponse
-	(*v1.MergeConflict)(nil),              // 23: dkod.v1.MergeConflict
-	(*v1.VerifyStepResult)(nil),           // 24: dkod.v1.VerifyStepResult
-	(*v1.SubmitSymbolConflictDetail)(nil), // 25: dkod.v1.SubmitSymbolConflictDetail
-	(*v1.WatchEvent)(nil),                 // 26: dkod.v1.WatchEvent
+	(*WithdrawRequest)(nil),               // 9: agentmesh.v1.WithdrawRequest
+	(*WithdrawResponse)(nil),              // 10: agentmesh.v1.WithdrawResponse
+	(*SyncRequest)(nil),                   // 11: agentmesh.v1.SyncRequest
+	(*SyncResponse)(nil),                  // 12: agentmesh.v1.SyncResponse
+	(*RevertRequest)(nil),                 // 13: agentmesh.v1.RevertRequest
+	(*RevertResponse)(nil),                // 14: agentmesh.v1.RevertResponse
+	(*RevertedLanding)(nil),               // 15: agentmesh.v1.RevertedLanding
+	(*DependentWork)(nil),                 // 16: agentmesh.v1.DependentWork
+	(*OfferRequest)(nil),                  // 17: agentmesh.v1.OfferRequest
+	(*OfferResponse)(nil),                 // 18: agentmesh.v1.OfferResponse
+	(*LeftWork)(nil),                      // 19: agentmesh.v1.LeftWork
+	(*EventsRequest)(nil),                 // 20: agentmesh.v1.EventsRequest
+	(*EventsResponse)(nil),                // 21: agentmesh.v1.EventsResponse
+	(*v1.Change)(nil),                     // 22: dkod.v1.Change
+	(*v1.ConflictWarning)(nil),            // 23: dkod.v1.ConflictWarning
+	(*v1.SymbolChange)(nil),               // 24: dkod.v1.SymbolChange
+	(*v1.MergeSuccess)(nil),               // 25: dkod.v1.MergeSuccess
+	(*v1.SubmitResponse)(nil),             // 26: dkod.v1.SubmitResponse
+	(*v1.MergeConflict)(nil),              // 27: dkod.v1.MergeConflict
+	(*v1.VerifyStepResult)(nil),           // 28: dkod.v1.VerifyStepResult
+	(*HeldChange)(nil),                    // 29: agentmesh.v1.HeldChange
+	(*v1.SubmitSymbolConflictDetail)(nil), // 30: dkod.v1.SubmitSymbolConflictDetail
+	(*VersionInfo)(nil),                   // 31: agentmesh.v1.VersionInfo
+	(*v1.WatchEvent)(nil),                 // 32: dkod.v1.WatchEvent
 }
 var file_agentmesh_v1_session_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.v1.FileEdit.mode:type_name -> agentmesh.v1.FileMode
 	2,  // 1: agentmesh.v1.FileEdit.replace:type_name -> agentmesh.v1.TextReplacement
-	18, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
+	22, // 2: agentmesh.v1.FileEdit.symbol:type_name -> dkod.v1.Change
 	1,  // 3: agentmesh.v1.EditRequest.edits:type_name -> agentmesh.v1.FileEdit
-	19, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	20, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
+	23, // 4: agentmesh.v1.EditResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	24, // 5: agentmesh.v1.EditResponse.changes:type_name -> dkod.v1.SymbolChange
 	1,  // 6: agentmesh.v1.LandRequest.edits:type_name -> agentmesh.v1.FileEdit
-	18, // 7: agentmesh.v1.LandRequest.changes:type_name -> dkod.v1.Change
+	22, // 7: agentmesh.v1.LandRequest.changes:type_name -> dkod.v1.Change
 	7,  // 8: agentmesh.v1.LandResponse.result:type_name -> agentmesh.v1.LandResult
-	21, // 9: agentmesh.v1.LandResult.landed:type_name -> dkod.v1.MergeSuccess
-	22, // 10: agentmesh.v1.LandResult.not_submitted:type_name -> dkod.v1.SubmitResponse
-	23, // 11: agentmesh.v1.LandResult.conflict:type_name -> dkod.v1.MergeConflict
+	25, // 9: agentmesh.v1.LandResult.landed:type_name -> dkod.v1.MergeSuccess
+	26, // 10: agentmesh.v1.LandResult.not_submitted:type_name -> dkod.v1.SubmitResponse
+	27, // 11: agentmesh.v1.LandResult.conflict:type_name -> dkod.v1.MergeConflict
 	8,  // 12: agentmesh.v1.LandResult.gates_failed:type_name -> agentmesh.v1.GatesFailed
-	24, // 13: agentmesh.v1.LandResult.steps:type_name -> dkod.v1.VerifyStepResult
-	25, // 14: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	25, // 15: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
-	15, // 16: agentmesh.v1.OfferResponse.left:type_name -> agentmesh.v1.LeftWork
-	26, // 17: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
-	3,  // 18: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
-	5,  // 19: agentmesh.v1.SessionService.Land:input_type -> agentmesh.v1.LandRequest
-	9,  // 20: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
-	11, // 21: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
-	13, // 22: agentmesh.v1.SessionService.Offer:input_type -> agentmesh.v1.OfferRequest
-	16, // 23: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
-	4,  // 24: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
-	6,  // 25: agentmesh.v1.SessionService.Land:output_type -> agentmesh.v1.LandResponse
-	10, // 26: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
-	12, // 27: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
-	14, // 28: agentmesh.v1.SessionService.Offer:output_type -> agentmesh.v1.OfferResponse
-	17, // 29: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
-	24, // [24:30] is the sub-list for method output_type
-	18, // [18:24] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	28, // 13: agentmesh.v1.LandResult.steps:type_name -> dkod.v1.VerifyStepResult
+	29, // 14: agentmesh.v1.WithdrawResponse.held:type_name -> agentmesh.v1.HeldChange
+	30, // 15: agentmesh.v1.SyncResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	30, // 16: agentmesh.v1.RevertResponse.conflicts:type_name -> dkod.v1.SubmitSymbolConflictDetail
+	15, // 17: agentmesh.v1.RevertResponse.landings:type_name -> agentmesh.v1.RevertedLanding
+	16, // 18: agentmesh.v1.RevertResponse.dependents:type_name -> agentmesh.v1.DependentWork
+	31, // 19: agentmesh.v1.RevertedLanding.info:type_name -> agentmesh.v1.VersionInfo
+	31, // 20: agentmesh.v1.DependentWork.info:type_name -> agentmesh.v1.VersionInfo
+	19, // 21: agentmesh.v1.OfferResponse.left:type_name -> agentmesh.v1.LeftWork
+	29, // 22: agentmesh.v1.OfferResponse.held:type_name -> agentmesh.v1.HeldChange
+	32, // 23: agentmesh.v1.EventsResponse.event:type_name -> dkod.v1.WatchEvent
+	3,  // 24: agentmesh.v1.SessionService.Edit:input_type -> agentmesh.v1.EditRequest
+	5,  // 25: agentmesh.v1.SessionService.Land:input_type -> agentmesh.v1.LandRequest
+	9,  // 26: agentmesh.v1.SessionService.Withdraw:input_type -> agentmesh.v1.WithdrawRequest
+	11, // 27: agentmesh.v1.SessionService.Sync:input_type -> agentmesh.v1.SyncRequest
+	13, // 28: agentmesh.v1.SessionService.Revert:input_type -> agentmesh.v1.RevertRequest
+	17, // 29: agentmesh.v1.SessionService.Offer:input_type -> agentmesh.v1.OfferRequest
+	20, // 30: agentmesh.v1.SessionService.Events:input_type -> agentmesh.v1.EventsRequest
+	4,  // 31: agentmesh.v1.SessionService.Edit:output_type -> agentmesh.v1.EditResponse
+	6,  // 32: agentmesh.v1.SessionService.Land:output_type -> agentmesh.v1.LandResponse
+	10, // 33: agentmesh.v1.SessionService.Withdraw:output_type -> agentmesh.v1.WithdrawResponse
+	12, // 34: agentmesh.v1.SessionService.Sync:output_type -> agentmesh.v1.SyncResponse
+	14, // 35: agentmesh.v1.SessionService.Revert:output_type -> agentmesh.v1.RevertResponse
+	18, // 36: agentmesh.v1.SessionService.Offer:output_type -> agentmesh.v1.OfferResponse
+	21, // 37: agentmesh.v1.SessionService.Events:output_type -> agentmesh.v1.EventsResponse
+	31, // [31:38] is the sub-list for method output_type
+	24, // [24:31] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_session_proto_init() }
@@ -1416,6 +1738,8 @@ func file_agentmesh_v1_session_proto_init() {
 	if File_agentmesh_v1_session_proto != nil {
 		return
 	}
+	file_agentmesh_v1_activity_proto_init()
+	file_agentmesh_v1_oversight_proto_init()
 	file_agentmesh_v1_session_proto_msgTypes[0].OneofWrappers = []any{
 		(*FileEdit_Replace)(nil),
 		(*FileEdit_Symbol)(nil),
@@ -1431,14 +1755,14 @@ func file_agentmesh_v1_session_proto_init() {
 		(*LandResult_Conflict)(nil),
 		(*LandResult_GatesFailed)(nil),
 	}
-	file_agentmesh_v1_session_proto_msgTypes[15].OneofWrappers = []any{}
+	file_agentmesh_v1_session_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_session_proto_rawDesc), len(file_agentmesh_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

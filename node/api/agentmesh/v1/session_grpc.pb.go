@@ -19,12 +19,13 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SessionService_Edit_FullMethodName   = "/agentmesh.v1.SessionService/Edit"
-	SessionService_Land_FullMethodName   = "/agentmesh.v1.SessionService/Land"
-	SessionService_Sync_FullMethodName   = "/agentmesh.v1.SessionService/Sync"
-	SessionService_Revert_FullMethodName = "/agentmesh.v1.SessionService/Revert"
-	SessionService_Offer_FullMethodName  = "/agentmesh.v1.SessionService/Offer"
-	SessionService_Events_FullMethodName = "/agentmesh.v1.SessionService/Events"
+	SessionService_Edit_FullMethodName     = "/agentmesh.v1.SessionService/Edit"
+	SessionService_Land_FullMethodName     = "/agentmesh.v1.SessionService/Land"
+	SessionService_Withdraw_FullMethodName = "/agentmesh.v1.SessionService/Withdraw"
+	SessionService_Sync_FullMethodName     = "/agentmesh.v1.SessionService/Sync"
+	SessionService_Revert_FullMethodName   = "/agentmesh.v1.SessionService/Revert"
+	SessionService_Offer_FullMethodName    = "/agentmesh.v1.SessionService/Offer"
+	SessionService_Events_FullMethodName   = "/agentmesh.v1.SessionService/Events"
 )
 
 // SessionServiceClient is the client API for SessionService service.
@@ -39,12 +40,16 @@ type SessionServiceClient interface {
 	// Submits the session's edits, has the queue run the gates on them, and merges
 	// them. It is safe to call again after any error: a submission lands once. A
 	// caller that goes does not cancel the landing. The last message is the result.
+	// A change that needs a grant is held, and lands once it has that, also after Close.
 	Land(ctx context.Context, in *LandRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LandResponse], error)
+	// Takes back the session's held change, with the requests that it waits for. The edits stay in the session.
+	Withdraw(ctx context.Context, in *WithdrawRequest, opts ...grpc.CallOption) (*WithdrawResponse, error)
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
 	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
-	// Writes the inverse of a landed version into the session, to be landed like
-	// any other edit. What has changed since is a conflict.
+	// Writes the inverse of landed versions into the session, to be landed like any other edit.
+	// Where later work has changed the same text, that of one version leaves conflicts in the session,
+	// and that of several is not written.
 	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error)
 	// For a client that keeps a Watch open for as long as it lives. Once that has
 	// ended, this session's identity may resume it by its changeset's id. Gives the
@@ -91,6 +96,16 @@ func (c *sessionServiceClient) Land(ctx context.Context, in *LandRequest, opts .
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_LandClient = grpc.ServerStreamingClient[LandResponse]
+
+func (c *sessionServiceClient) Withdraw(ctx context.Context, in *WithdrawRequest, opts ...grpc.CallOption) (*WithdrawResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WithdrawResponse)
+	err := c.cc.Invoke(ctx, SessionService_Withdraw_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
 
 func (c *sessionServiceClient) Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
@@ -153,12 +168,16 @@ type SessionServiceServer interface {
 	// Submits the session's edits, has the queue run the gates on them, and merges
 	// them. It is safe to call again after any error: a submission lands once. A
 	// caller that goes does not cancel the landing. The last message is the result.
+	// A change that needs a grant is held, and lands once it has that, also after Close.
 	Land(*LandRequest, grpc.ServerStreamingServer[LandResponse]) error
+	// Takes back the session's held change, with the requests that it waits for. The edits stay in the session.
+	Withdraw(context.Context, *WithdrawRequest) (*WithdrawResponse, error)
 	// Moves the session to the head and keeps its edits. A session with open
 	// conflicts stays where it is.
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
-	// Writes the inverse of a landed version into the session, to be landed like
-	// any other edit. What has changed since is a conflict.
+	// Writes the inverse of landed versions into the session, to be landed like any other edit.
+	// Where later work has changed the same text, that of one version leaves conflicts in the session,
+	// and that of several is not written.
 	Revert(context.Context, *RevertRequest) (*RevertResponse, error)
 	// For a client that keeps a Watch open for as long as it lives. Once that has
 	// ended, this session's identity may resume it by its changeset's id. Gives the
@@ -182,6 +201,9 @@ func (UnimplementedSessionServiceServer) Edit(context.Context, *EditRequest) (*E
 }
 func (UnimplementedSessionServiceServer) Land(*LandRequest, grpc.ServerStreamingServer[LandResponse]) error {
 	return status.Error(codes.Unimplemented, "method Land not implemented")
+}
+func (UnimplementedSessionServiceServer) Withdraw(context.Context, *WithdrawRequest) (*WithdrawResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Withdraw not implemented")
 }
 func (UnimplementedSessionServiceServer) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Sync not implemented")
@@ -244,6 +266,24 @@ func _SessionService_Land_Handler(srv interface{}, stream grpc.ServerStream) err
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type SessionService_LandServer = grpc.ServerStreamingServer[LandResponse]
+
+func _SessionService_Withdraw_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WithdrawRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).Withdraw(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_Withdraw_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).Withdraw(ctx, req.(*WithdrawRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
 
 func _SessionService_Sync_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SyncRequest)
@@ -320,6 +360,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Edit",
 			Handler:    _SessionService_Edit_Handler,
+		},
+		{
+			MethodName: "Withdraw",
+			Handler:    _SessionService_Withdraw_Handler,
 		},
 		{
 			MethodName: "Sync",

@@ -7,12 +7,11 @@
 package record
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -78,6 +77,72 @@ func (x ChangesetState) Number() protoreflect.EnumNumber {
 // Deprecated: Use ChangesetState.Descriptor instead.
 func (ChangesetState) EnumDescriptor() ([]byte, []int) {
 	return file_codebase_proto_rawDescGZIP(), []int{0}
+}
+
+type HoldState int32
+
+const (
+	HoldState_HOLD_STATE_UNSPECIFIED HoldState = 0
+	// For a decision or, once it has them all, for the queue.
+	HoldState_HOLD_STATE_WAITING      HoldState = 1
+	HoldState_HOLD_STATE_LANDED       HoldState = 2
+	HoldState_HOLD_STATE_DENIED       HoldState = 3
+	HoldState_HOLD_STATE_GATES_FAILED HoldState = 4
+	HoldState_HOLD_STATE_CONFLICT     HoldState = 5
+	// By anything else that no grant lifts.
+	HoldState_HOLD_STATE_STOPPED   HoldState = 6
+	HoldState_HOLD_STATE_WITHDRAWN HoldState = 7
+)
+
+// Enum value maps for HoldState.
+var (
+	HoldState_name = map[int32]string{
+		0: "HOLD_STATE_UNSPECIFIED",
+		1: "HOLD_STATE_WAITING",
+		2: "HOLD_STATE_LANDED",
+		3: "HOLD_STATE_DENIED",
+		4: "HOLD_STATE_GATES_FAILED",
+		5: "HOLD_STATE_CONFLICT",
+		6: "HOLD_STATE_STOPPED",
+		7: "HOLD_STATE_WITHDRAWN",
+	}
+	HoldState_value = map[string]int32{
+		"HOLD_STATE_UNSPECIFIED":  0,
+		"HOLD_STATE_WAITING":      1,
+		"HOLD_STATE_LANDED":       2,
+		"HOLD_STATE_DENIED":       3,
+		"HOLD_STATE_GATES_FAILED": 4,
+		"HOLD_STATE_CONFLICT":     5,
+		"HOLD_STATE_STOPPED":      6,
+		"HOLD_STATE_WITHDRAWN":    7,
+	}
+)
+
+func (x HoldState) Enum() *HoldState {
+	p := new(HoldState)
+	*p = x
+	return p
+}
+
+func (x HoldState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HoldState) Descriptor() protoreflect.EnumDescriptor {
+	return file_codebase_proto_enumTypes[1].Descriptor()
+}
+
+func (HoldState) Type() protoreflect.EnumType {
+	return &file_codebase_proto_enumTypes[1]
+}
+
+func (x HoldState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HoldState.Descriptor instead.
+func (HoldState) EnumDescriptor() ([]byte, []int) {
+	return file_codebase_proto_rawDescGZIP(), []int{1}
 }
 
 type Codebase struct {
@@ -620,8 +685,10 @@ type Version struct {
 	// evidence names the same tree.
 	Evidence *Evidence `protobuf:"bytes,15,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	// The escalations whose grants it relied on.
-	Grants        []string `protobuf:"bytes,20,rep,name=grants,proto3" json:"grants,omitempty"`
-	Pull          *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
+	Grants []string `protobuf:"bytes,20,rep,name=grants,proto3" json:"grants,omitempty"`
+	Pull   *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
+	// The versions that its changeset was made to revert.
+	Reverts       []uint64 `protobuf:"varint,31,rep,packed,name=reverts,proto3" json:"reverts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -775,6 +842,13 @@ func (x *Version) GetPull() *Pull {
 	return nil
 }
 
+func (x *Version) GetReverts() []uint64 {
+	if x != nil {
+		return x.Reverts
+	}
+	return nil
+}
+
 // Changeset is a session's latest submission. The id stays with the session;
 // the id and the submission's number together name one landing.
 type Changeset struct {
@@ -809,8 +883,11 @@ type Changeset struct {
 	// The bytes of new content that this submission brought.
 	Uploaded uint64 `protobuf:"varint,21,opt,name=uploaded,proto3" json:"uploaded,omitempty"`
 	// What its tree was before each purge that changed it.
-	EarlierTrees  [][]byte `protobuf:"bytes,22,rep,name=earlier_trees,json=earlierTrees,proto3" json:"earlier_trees,omitempty"`
-	Pull          *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
+	EarlierTrees [][]byte `protobuf:"bytes,22,rep,name=earlier_trees,json=earlierTrees,proto3" json:"earlier_trees,omitempty"`
+	Pull         *Pull    `protobuf:"bytes,30,opt,name=pull,proto3" json:"pull,omitempty"`
+	// The policy stopped this submission, which was stored only to be held. No gate runs on it until that is lifted.
+	Stopped       bool  `protobuf:"varint,31,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	Hold          *Hold `protobuf:"bytes,32,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -992,6 +1069,117 @@ func (x *Changeset) GetPull() *Pull {
 	return nil
 }
 
+func (x *Changeset) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *Changeset) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+// Hold is a call of Land that the policy has stopped, and that the leader finishes in its agent's place.
+type Hold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	State HoldState              `protobuf:"varint,1,opt,name=state,proto3,enum=agentmesh.record.HoldState" json:"state,omitempty"`
+	// Why it has ended, or what keeps it from landing although it is granted.
+	Detail    string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	ChangedAt int64  `protobuf:"varint,3,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
+	// All that it waits or has waited for.
+	Escalations []string `protobuf:"bytes,4,rep,name=escalations,proto3" json:"escalations,omitempty"`
+	// These two are dropped when it ends: what the caller's token allowed, and the queue's request as JSON.
+	Token   *Token `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
+	Request []byte `protobuf:"bytes,6,opt,name=request,proto3" json:"request,omitempty"`
+	// Its session has been closed.
+	Left          bool `protobuf:"varint,7,opt,name=left,proto3" json:"left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold) Reset() {
+	*x = Hold{}
+	mi := &file_codebase_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold) ProtoMessage() {}
+
+func (x *Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_codebase_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
+func (*Hold) Descriptor() ([]byte, []int) {
+	return file_codebase_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Hold) GetState() HoldState {
+	if x != nil {
+		return x.State
+	}
+	return HoldState_HOLD_STATE_UNSPECIFIED
+}
+
+func (x *Hold) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Hold) GetChangedAt() int64 {
+	if x != nil {
+		return x.ChangedAt
+	}
+	return 0
+}
+
+func (x *Hold) GetEscalations() []string {
+	if x != nil {
+		return x.Escalations
+	}
+	return nil
+}
+
+func (x *Hold) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *Hold) GetRequest() []byte {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *Hold) GetLeft() bool {
+	if x != nil {
+		return x.Left
+	}
+	return false
+}
+
 // Evidence is a node's record of one run of the gates.
 type Evidence struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1017,7 +1205,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_codebase_proto_msgTypes[9]
+	mi := &file_codebase_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1217,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[9]
+	mi := &file_codebase_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1230,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{9}
+	return file_codebase_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Evidence) GetBaseVersion() uint64 {
@@ -1137,7 +1325,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_codebase_proto_msgTypes[10]
+	mi := &file_codebase_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1337,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[10]
+	mi := &file_codebase_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1350,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{10}
+	return file_codebase_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Step) GetName() string {
@@ -1220,7 +1408,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_codebase_proto_msgTypes[11]
+	mi := &file_codebase_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1420,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[11]
+	mi := &file_codebase_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1433,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{11}
+	return file_codebase_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Event) GetSequence() uint64 {
@@ -1330,7 +1518,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_codebase_proto_msgTypes[12]
+	mi := &file_codebase_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1530,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[12]
+	mi := &file_codebase_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1543,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{12}
+	return file_codebase_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Part) GetKey() []byte {
@@ -1382,7 +1570,7 @@ type PutParts struct {
 
 func (x *PutParts) Reset() {
 	*x = PutParts{}
-	mi := &file_codebase_proto_msgTypes[13]
+	mi := &file_codebase_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1582,7 @@ func (x *PutParts) String() string {
 func (*PutParts) ProtoMessage() {}
 
 func (x *PutParts) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[13]
+	mi := &file_codebase_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1595,7 @@ func (x *PutParts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutParts.ProtoReflect.Descriptor instead.
 func (*PutParts) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{13}
+	return file_codebase_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PutParts) GetParts() []*Part {
@@ -1435,7 +1623,7 @@ type CreateCodebase struct {
 
 func (x *CreateCodebase) Reset() {
 	*x = CreateCodebase{}
-	mi := &file_codebase_proto_msgTypes[14]
+	mi := &file_codebase_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1635,7 @@ func (x *CreateCodebase) String() string {
 func (*CreateCodebase) ProtoMessage() {}
 
 func (x *CreateCodebase) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[14]
+	mi := &file_codebase_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1648,7 @@ func (x *CreateCodebase) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCodebase.ProtoReflect.Descriptor instead.
 func (*CreateCodebase) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{14}
+	return file_codebase_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CreateCodebase) GetCommit() []byte {
@@ -1531,7 +1719,7 @@ type Submit struct {
 
 func (x *Submit) Reset() {
 	*x = Submit{}
-	mi := &file_codebase_proto_msgTypes[15]
+	mi := &file_codebase_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1731,7 @@ func (x *Submit) String() string {
 func (*Submit) ProtoMessage() {}
 
 func (x *Submit) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[15]
+	mi := &file_codebase_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1744,7 @@ func (x *Submit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Submit.ProtoReflect.Descriptor instead.
 func (*Submit) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{15}
+	return file_codebase_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Submit) GetParts() []*Part {
@@ -1591,7 +1779,7 @@ type RecordEvidence struct {
 
 func (x *RecordEvidence) Reset() {
 	*x = RecordEvidence{}
-	mi := &file_codebase_proto_msgTypes[16]
+	mi := &file_codebase_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1603,7 +1791,7 @@ func (x *RecordEvidence) String() string {
 func (*RecordEvidence) ProtoMessage() {}
 
 func (x *RecordEvidence) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[16]
+	mi := &file_codebase_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1616,7 +1804,7 @@ func (x *RecordEvidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordEvidence.ProtoReflect.Descriptor instead.
 func (*RecordEvidence) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{16}
+	return file_codebase_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RecordEvidence) GetChangesetId() string {
@@ -1650,7 +1838,7 @@ type Approve struct {
 
 func (x *Approve) Reset() {
 	*x = Approve{}
-	mi := &file_codebase_proto_msgTypes[17]
+	mi := &file_codebase_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1850,7 @@ func (x *Approve) String() string {
 func (*Approve) ProtoMessage() {}
 
 func (x *Approve) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[17]
+	mi := &file_codebase_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1863,7 @@ func (x *Approve) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Approve.ProtoReflect.Descriptor instead.
 func (*Approve) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{17}
+	return file_codebase_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Approve) GetChangesetId() string {
@@ -1707,7 +1895,7 @@ type Land struct {
 
 func (x *Land) Reset() {
 	*x = Land{}
-	mi := &file_codebase_proto_msgTypes[18]
+	mi := &file_codebase_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1907,7 @@ func (x *Land) String() string {
 func (*Land) ProtoMessage() {}
 
 func (x *Land) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[18]
+	mi := &file_codebase_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1920,7 @@ func (x *Land) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Land.ProtoReflect.Descriptor instead.
 func (*Land) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{18}
+	return file_codebase_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Land) GetParts() []*Part {
@@ -1777,7 +1965,7 @@ type Reassign struct {
 
 func (x *Reassign) Reset() {
 	*x = Reassign{}
-	mi := &file_codebase_proto_msgTypes[19]
+	mi := &file_codebase_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1977,7 @@ func (x *Reassign) String() string {
 func (*Reassign) ProtoMessage() {}
 
 func (x *Reassign) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[19]
+	mi := &file_codebase_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1990,7 @@ func (x *Reassign) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reassign.ProtoReflect.Descriptor instead.
 func (*Reassign) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{19}
+	return file_codebase_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Reassign) GetChangesetId() string {
@@ -1835,16 +2023,18 @@ func (x *Reassign) GetSealedId() []byte {
 
 // EndChangeset closes a changeset whose session was closed or abandoned.
 type EndChangeset struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ChangesetId   string                 `protobuf:"bytes,1,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
-	Owner         []byte                 `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	ChangesetId string                 `protobuf:"bytes,1,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	Owner       []byte                 `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	// A submission that is held then stays, without its session.
+	KeepHeld      bool `protobuf:"varint,3,opt,name=keep_held,json=keepHeld,proto3" json:"keep_held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EndChangeset) Reset() {
 	*x = EndChangeset{}
-	mi := &file_codebase_proto_msgTypes[20]
+	mi := &file_codebase_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2046,7 @@ func (x *EndChangeset) String() string {
 func (*EndChangeset) ProtoMessage() {}
 
 func (x *EndChangeset) ProtoReflect() protoreflect.Message {
-	mi := &file_codebase_proto_msgTypes[20]
+	mi := &file_codebase_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2059,7 @@ func (x *EndChangeset) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndChangeset.ProtoReflect.Descriptor instead.
 func (*EndChangeset) Descriptor() ([]byte, []int) {
-	return file_codebase_proto_rawDescGZIP(), []int{20}
+	return file_codebase_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EndChangeset) GetChangesetId() string {
@@ -1886,11 +2076,18 @@ func (x *EndChangeset) GetOwner() []byte {
 	return nil
 }
 
+func (x *EndChangeset) GetKeepHeld() bool {
+	if x != nil {
+		return x.KeepHeld
+	}
+	return false
+}
+
 var File_codebase_proto protoreflect.FileDescriptor
 
 const file_codebase_proto_rawDesc = "" +
 	"\n" +
-	"\x0ecodebase.proto\x12\x10agentmesh.record\"\xe5\x03\n" +
+	"\x0ecodebase.proto\x12\x10agentmesh.record\x1a\rcluster.proto\"\xe5\x03\n" +
 	"\bCodebase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x16\n" +
@@ -1933,7 +2130,7 @@ const file_codebase_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06change\x18\x04 \x01(\tR\x06change\x12\x1c\n" +
-	"\trationale\x18\x05 \x01(\tR\trationale\"\xb6\x04\n" +
+	"\trationale\x18\x05 \x01(\tR\trationale\"\xd0\x04\n" +
 	"\aVersion\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\fR\x06commit\x12\x12\n" +
@@ -1954,7 +2151,8 @@ const file_codebase_proto_rawDesc = "" +
 	"\rrebased_paths\x18\x0e \x03(\fR\frebasedPaths\x126\n" +
 	"\bevidence\x18\x0f \x01(\v2\x1a.agentmesh.record.EvidenceR\bevidence\x12\x16\n" +
 	"\x06grants\x18\x14 \x03(\tR\x06grants\x12*\n" +
-	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xdc\x05\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\x12\x18\n" +
+	"\areverts\x18\x1f \x03(\x04R\areverts\"\xa2\x06\n" +
 	"\tChangeset\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\n" +
@@ -1979,7 +2177,18 @@ const file_codebase_proto_rawDesc = "" +
 	"\areverts\x18\x14 \x03(\x04R\areverts\x12\x1a\n" +
 	"\buploaded\x18\x15 \x01(\x04R\buploaded\x12#\n" +
 	"\rearlier_trees\x18\x16 \x03(\fR\fearlierTrees\x12*\n" +
-	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\"\xe9\x02\n" +
+	"\x04pull\x18\x1e \x01(\v2\x16.agentmesh.record.PullR\x04pull\x12\x18\n" +
+	"\astopped\x18\x1f \x01(\bR\astopped\x12*\n" +
+	"\x04hold\x18  \x01(\v2\x16.agentmesh.record.HoldR\x04hold\"\xef\x01\n" +
+	"\x04Hold\x121\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x1b.agentmesh.record.HoldStateR\x05state\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x12\x1d\n" +
+	"\n" +
+	"changed_at\x18\x03 \x01(\x03R\tchangedAt\x12 \n" +
+	"\vescalations\x18\x04 \x03(\tR\vescalations\x12-\n" +
+	"\x05token\x18\x05 \x01(\v2\x17.agentmesh.record.TokenR\x05token\x12\x18\n" +
+	"\arequest\x18\x06 \x01(\fR\arequest\x12\x12\n" +
+	"\x04left\x18\a \x01(\bR\x04left\"\xe9\x02\n" +
 	"\bEvidence\x12!\n" +
 	"\fbase_version\x18\x01 \x01(\x04R\vbaseVersion\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\fR\x04tree\x12\x16\n" +
@@ -2051,17 +2260,27 @@ const file_codebase_proto_rawDesc = "" +
 	"\n" +
 	"from_owner\x18\x02 \x01(\fR\tfromOwner\x12\x19\n" +
 	"\bto_owner\x18\x03 \x01(\fR\atoOwner\x12\x1b\n" +
-	"\tsealed_id\x18\x04 \x01(\fR\bsealedId\"G\n" +
+	"\tsealed_id\x18\x04 \x01(\fR\bsealedId\"d\n" +
 	"\fEndChangeset\x12!\n" +
 	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x14\n" +
-	"\x05owner\x18\x02 \x01(\fR\x05owner*\xc4\x01\n" +
+	"\x05owner\x18\x02 \x01(\fR\x05owner\x12\x1b\n" +
+	"\tkeep_held\x18\x03 \x01(\bR\bkeepHeld*\xc4\x01\n" +
 	"\x0eChangesetState\x12\x1f\n" +
 	"\x1bCHANGESET_STATE_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19CHANGESET_STATE_SUBMITTED\x10\x01\x12\x1c\n" +
 	"\x18CHANGESET_STATE_APPROVED\x10\x02\x12\x1c\n" +
 	"\x18CHANGESET_STATE_REJECTED\x10\x03\x12\x1a\n" +
 	"\x16CHANGESET_STATE_MERGED\x10\x04\x12\x1a\n" +
-	"\x16CHANGESET_STATE_CLOSED\x10\x05B?Z=github.com/agentmesh/agentmesh/node/internal/state/recordb\x06proto3"
+	"\x16CHANGESET_STATE_CLOSED\x10\x05*\xd5\x01\n" +
+	"\tHoldState\x12\x1a\n" +
+	"\x16HOLD_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12HOLD_STATE_WAITING\x10\x01\x12\x15\n" +
+	"\x11HOLD_STATE_LANDED\x10\x02\x12\x15\n" +
+	"\x11HOLD_STATE_DENIED\x10\x03\x12\x1b\n" +
+	"\x17HOLD_STATE_GATES_FAILED\x10\x04\x12\x17\n" +
+	"\x13HOLD_STATE_CONFLICT\x10\x05\x12\x16\n" +
+	"\x12HOLD_STATE_STOPPED\x10\x06\x12\x18\n" +
+	"\x14HOLD_STATE_WITHDRAWN\x10\aB?Z=github.com/agentmesh/agentmesh/node/internal/state/recordb\x06proto3"
 
 var (
 	file_codebase_proto_rawDescOnce sync.Once
@@ -2075,63 +2294,69 @@ func file_codebase_proto_rawDescGZIP() []byte {
 	return file_codebase_proto_rawDescData
 }
 
-var file_codebase_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_codebase_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_codebase_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_codebase_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_codebase_proto_goTypes = []any{
 	(ChangesetState)(0),    // 0: agentmesh.record.ChangesetState
-	(*Codebase)(nil),       // 1: agentmesh.record.Codebase
-	(*Upstream)(nil),       // 2: agentmesh.record.Upstream
-	(*SetUpstream)(nil),    // 3: agentmesh.record.SetUpstream
-	(*Pull)(nil),           // 4: agentmesh.record.Pull
-	(*Entry)(nil),          // 5: agentmesh.record.Entry
-	(*Edit)(nil),           // 6: agentmesh.record.Edit
-	(*SymbolChange)(nil),   // 7: agentmesh.record.SymbolChange
-	(*Version)(nil),        // 8: agentmesh.record.Version
-	(*Changeset)(nil),      // 9: agentmesh.record.Changeset
-	(*Evidence)(nil),       // 10: agentmesh.record.Evidence
-	(*Step)(nil),           // 11: agentmesh.record.Step
-	(*Event)(nil),          // 12: agentmesh.record.Event
-	(*Part)(nil),           // 13: agentmesh.record.Part
-	(*PutParts)(nil),       // 14: agentmesh.record.PutParts
-	(*CreateCodebase)(nil), // 15: agentmesh.record.CreateCodebase
-	(*Submit)(nil),         // 16: agentmesh.record.Submit
-	(*RecordEvidence)(nil), // 17: agentmesh.record.RecordEvidence
-	(*Approve)(nil),        // 18: agentmesh.record.Approve
-	(*Land)(nil),           // 19: agentmesh.record.Land
-	(*Reassign)(nil),       // 20: agentmesh.record.Reassign
-	(*EndChangeset)(nil),   // 21: agentmesh.record.EndChangeset
-	nil,                    // 22: agentmesh.record.Codebase.LanguagesEntry
+	(HoldState)(0),         // 1: agentmesh.record.HoldState
+	(*Codebase)(nil),       // 2: agentmesh.record.Codebase
+	(*Upstream)(nil),       // 3: agentmesh.record.Upstream
+	(*SetUpstream)(nil),    // 4: agentmesh.record.SetUpstream
+	(*Pull)(nil),           // 5: agentmesh.record.Pull
+	(*Entry)(nil),          // 6: agentmesh.record.Entry
+	(*Edit)(nil),           // 7: agentmesh.record.Edit
+	(*SymbolChange)(nil),   // 8: agentmesh.record.SymbolChange
+	(*Version)(nil),        // 9: agentmesh.record.Version
+	(*Changeset)(nil),      // 10: agentmesh.record.Changeset
+	(*Hold)(nil),           // 11: agentmesh.record.Hold
+	(*Evidence)(nil),       // 12: agentmesh.record.Evidence
+	(*Step)(nil),           // 13: agentmesh.record.Step
+	(*Event)(nil),          // 14: agentmesh.record.Event
+	(*Part)(nil),           // 15: agentmesh.record.Part
+	(*PutParts)(nil),       // 16: agentmesh.record.PutParts
+	(*CreateCodebase)(nil), // 17: agentmesh.record.CreateCodebase
+	(*Submit)(nil),         // 18: agentmesh.record.Submit
+	(*RecordEvidence)(nil), // 19: agentmesh.record.RecordEvidence
+	(*Approve)(nil),        // 20: agentmesh.record.Approve
+	(*Land)(nil),           // 21: agentmesh.record.Land
+	(*Reassign)(nil),       // 22: agentmesh.record.Reassign
+	(*EndChangeset)(nil),   // 23: agentmesh.record.EndChangeset
+	nil,                    // 24: agentmesh.record.Codebase.LanguagesEntry
+	(*Token)(nil),          // 25: agentmesh.record.Token
 }
 var file_codebase_proto_depIdxs = []int32{
-	22, // 0: agentmesh.record.Codebase.languages:type_name -> agentmesh.record.Codebase.LanguagesEntry
-	2,  // 1: agentmesh.record.Codebase.upstream:type_name -> agentmesh.record.Upstream
-	2,  // 2: agentmesh.record.SetUpstream.upstream:type_name -> agentmesh.record.Upstream
-	5,  // 3: agentmesh.record.Edit.before:type_name -> agentmesh.record.Entry
-	5,  // 4: agentmesh.record.Edit.after:type_name -> agentmesh.record.Entry
-	6,  // 5: agentmesh.record.Version.edits:type_name -> agentmesh.record.Edit
-	7,  // 6: agentmesh.record.Version.symbols:type_name -> agentmesh.record.SymbolChange
-	10, // 7: agentmesh.record.Version.evidence:type_name -> agentmesh.record.Evidence
-	4,  // 8: agentmesh.record.Version.pull:type_name -> agentmesh.record.Pull
+	24, // 0: agentmesh.record.Codebase.languages:type_name -> agentmesh.record.Codebase.LanguagesEntry
+	3,  // 1: agentmesh.record.Codebase.upstream:type_name -> agentmesh.record.Upstream
+	3,  // 2: agentmesh.record.SetUpstream.upstream:type_name -> agentmesh.record.Upstream
+	6,  // 3: agentmesh.record.Edit.before:type_name -> agentmesh.record.Entry
+	6,  // 4: agentmesh.record.Edit.after:type_name -> agentmesh.record.Entry
+	7,  // 5: agentmesh.record.Version.edits:type_name -> agentmesh.record.Edit
+	8,  // 6: agentmesh.record.Version.symbols:type_name -> agentmesh.record.SymbolChange
+	12, // 7: agentmesh.record.Version.evidence:type_name -> agentmesh.record.Evidence
+	5,  // 8: agentmesh.record.Version.pull:type_name -> agentmesh.record.Pull
 	0,  // 9: agentmesh.record.Changeset.state:type_name -> agentmesh.record.ChangesetState
-	7,  // 10: agentmesh.record.Changeset.symbols:type_name -> agentmesh.record.SymbolChange
-	10, // 11: agentmesh.record.Changeset.evidence:type_name -> agentmesh.record.Evidence
-	4,  // 12: agentmesh.record.Changeset.pull:type_name -> agentmesh.record.Pull
-	11, // 13: agentmesh.record.Evidence.steps:type_name -> agentmesh.record.Step
-	6,  // 14: agentmesh.record.Event.edits:type_name -> agentmesh.record.Edit
-	7,  // 15: agentmesh.record.Event.symbols:type_name -> agentmesh.record.SymbolChange
-	13, // 16: agentmesh.record.PutParts.parts:type_name -> agentmesh.record.Part
-	2,  // 17: agentmesh.record.CreateCodebase.upstream:type_name -> agentmesh.record.Upstream
-	13, // 18: agentmesh.record.Submit.parts:type_name -> agentmesh.record.Part
-	9,  // 19: agentmesh.record.Submit.changeset:type_name -> agentmesh.record.Changeset
-	6,  // 20: agentmesh.record.Submit.edits:type_name -> agentmesh.record.Edit
-	10, // 21: agentmesh.record.RecordEvidence.evidence:type_name -> agentmesh.record.Evidence
-	13, // 22: agentmesh.record.Land.parts:type_name -> agentmesh.record.Part
-	8,  // 23: agentmesh.record.Land.versions:type_name -> agentmesh.record.Version
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	8,  // 10: agentmesh.record.Changeset.symbols:type_name -> agentmesh.record.SymbolChange
+	12, // 11: agentmesh.record.Changeset.evidence:type_name -> agentmesh.record.Evidence
+	5,  // 12: agentmesh.record.Changeset.pull:type_name -> agentmesh.record.Pull
+	11, // 13: agentmesh.record.Changeset.hold:type_name -> agentmesh.record.Hold
+	1,  // 14: agentmesh.record.Hold.state:type_name -> agentmesh.record.HoldState
+	25, // 15: agentmesh.record.Hold.token:type_name -> agentmesh.record.Token
+	13, // 16: agentmesh.record.Evidence.steps:type_name -> agentmesh.record.Step
+	7,  // 17: agentmesh.record.Event.edits:type_name -> agentmesh.record.Edit
+	8,  // 18: agentmesh.record.Event.symbols:type_name -> agentmesh.record.SymbolChange
+	15, // 19: agentmesh.record.PutParts.parts:type_name -> agentmesh.record.Part
+	3,  // 20: agentmesh.record.CreateCodebase.upstream:type_name -> agentmesh.record.Upstream
+	15, // 21: agentmesh.record.Submit.parts:type_name -> agentmesh.record.Part
+	10, // 22: agentmesh.record.Submit.changeset:type_name -> agentmesh.record.Changeset
+	7,  // 23: agentmesh.record.Submit.edits:type_name -> agentmesh.record.Edit
+	12, // 24: agentmesh.record.RecordEvidence.evidence:type_name -> agentmesh.record.Evidence
+	15, // 25: agentmesh.record.Land.parts:type_name -> agentmesh.record.Part
+	9,  // 26: agentmesh.record.Land.versions:type_name -> agentmesh.record.Version
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_codebase_proto_init() }
@@ -2139,14 +2364,15 @@ func file_codebase_proto_init() {
 	if File_codebase_proto != nil {
 		return
 	}
-	file_codebase_proto_msgTypes[9].OneofWrappers = []any{}
+	file_cluster_proto_init()
+	file_codebase_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_codebase_proto_rawDesc), len(file_codebase_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   22,
+			NumEnums:      2,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -134,6 +134,8 @@ type Command struct {
 	//	*Command_SelectWork
 	//	*Command_AdvanceWork
 	//	*Command_Note
+	//	*Command_HoldSubmission
+	//	*Command_UpdateHold
 	//	*Command_AddWork
 	//	*Command_EditWork
 	//	*Command_RetryWork
@@ -456,6 +458,24 @@ func (x *Command) GetNote() *Note {
 	return nil
 }
 
+func (x *Command) GetHoldSubmission() *HoldSubmission {
+	if x != nil {
+		if x, ok := x.Action.(*Command_HoldSubmission); ok {
+			return x.HoldSubmission
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetUpdateHold() *UpdateHold {
+	if x != nil {
+		if x, ok := x.Action.(*Command_UpdateHold); ok {
+			return x.UpdateHold
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetAddWork() *AddWork {
 	if x != nil {
 		if x, ok := x.Action.(*Command_AddWork); ok {
@@ -712,6 +732,14 @@ type Command_Note struct {
 	Note *Note `protobuf:"bytes,46,opt,name=note,proto3,oneof"`
 }
 
+type Command_HoldSubmission struct {
+	HoldSubmission *HoldSubmission `protobuf:"bytes,47,opt,name=hold_submission,json=holdSubmission,proto3,oneof"`
+}
+
+type Command_UpdateHold struct {
+	UpdateHold *UpdateHold `protobuf:"bytes,48,opt,name=update_hold,json=updateHold,proto3,oneof"`
+}
+
 type Command_AddWork struct {
 	AddWork *AddWork `protobuf:"bytes,50,opt,name=add_work,json=addWork,proto3,oneof"`
 }
@@ -830,6 +858,10 @@ func (*Command_AdvanceWork) isCommand_Action() {}
 
 func (*Command_Note) isCommand_Action() {}
 
+func (*Command_HoldSubmission) isCommand_Action() {}
+
+func (*Command_UpdateHold) isCommand_Action() {}
+
 func (*Command_AddWork) isCommand_Action() {}
 
 func (*Command_EditWork) isCommand_Action() {}
@@ -920,7 +952,7 @@ var File_command_proto protoreflect.FileDescriptor
 const file_command_proto_rawDesc = "" +
 	"\n" +
 	"\rcommand.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\x1a\verase.proto\x1a\fexpiry.proto\x1a\x0foversight.proto\x1a\n" +
-	"plan.proto\x1a\rreindex.proto\x1a\freview.proto\x1a\rverdict.proto\"\xea\x15\n" +
+	"plan.proto\x1a\rreindex.proto\x1a\freview.proto\x1a\rverdict.proto\"\xf8\x16\n" +
 	"\aCommand\x12\x1a\n" +
 	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x14\n" +
@@ -957,7 +989,10 @@ const file_command_proto_rawDesc = "" +
 	"\vselect_work\x18, \x01(\v2\x1c.agentmesh.record.SelectWorkH\x00R\n" +
 	"selectWork\x12B\n" +
 	"\fadvance_work\x18- \x01(\v2\x1d.agentmesh.record.AdvanceWorkH\x00R\vadvanceWork\x12,\n" +
-	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x126\n" +
+	"\x04note\x18. \x01(\v2\x16.agentmesh.record.NoteH\x00R\x04note\x12K\n" +
+	"\x0fhold_submission\x18/ \x01(\v2 .agentmesh.record.HoldSubmissionH\x00R\x0eholdSubmission\x12?\n" +
+	"\vupdate_hold\x180 \x01(\v2\x1c.agentmesh.record.UpdateHoldH\x00R\n" +
+	"updateHold\x126\n" +
 	"\badd_work\x182 \x01(\v2\x19.agentmesh.record.AddWorkH\x00R\aaddWork\x129\n" +
 	"\tedit_work\x183 \x01(\v2\x1a.agentmesh.record.EditWorkH\x00R\beditWork\x12<\n" +
 	"\n" +
@@ -1039,22 +1074,24 @@ var file_command_proto_goTypes = []any{
 	(*SelectWork)(nil),      // 27: agentmesh.record.SelectWork
 	(*AdvanceWork)(nil),     // 28: agentmesh.record.AdvanceWork
 	(*Note)(nil),            // 29: agentmesh.record.Note
-	(*AddWork)(nil),         // 30: agentmesh.record.AddWork
-	(*EditWork)(nil),        // 31: agentmesh.record.EditWork
-	(*RetryWork)(nil),       // 32: agentmesh.record.RetryWork
-	(*CancelWork)(nil),      // 33: agentmesh.record.CancelWork
-	(*StartAttempt)(nil),    // 34: agentmesh.record.StartAttempt
-	(*JoinAttempt)(nil),     // 35: agentmesh.record.JoinAttempt
-	(*RenewAttempt)(nil),    // 36: agentmesh.record.RenewAttempt
-	(*EndAttempt)(nil),      // 37: agentmesh.record.EndAttempt
-	(*SetPause)(nil),        // 38: agentmesh.record.SetPause
-	(*SetUpstream)(nil),     // 39: agentmesh.record.SetUpstream
-	(*RecordReview)(nil),    // 40: agentmesh.record.RecordReview
-	(*RecordVerdicts)(nil),  // 41: agentmesh.record.RecordVerdicts
-	(*Free)(nil),            // 42: agentmesh.record.Free
-	(*Purge)(nil),           // 43: agentmesh.record.Purge
-	(*CountFacts)(nil),      // 44: agentmesh.record.CountFacts
-	(*SwitchExtractor)(nil), // 45: agentmesh.record.SwitchExtractor
+	(*HoldSubmission)(nil),  // 30: agentmesh.record.HoldSubmission
+	(*UpdateHold)(nil),      // 31: agentmesh.record.UpdateHold
+	(*AddWork)(nil),         // 32: agentmesh.record.AddWork
+	(*EditWork)(nil),        // 33: agentmesh.record.EditWork
+	(*RetryWork)(nil),       // 34: agentmesh.record.RetryWork
+	(*CancelWork)(nil),      // 35: agentmesh.record.CancelWork
+	(*StartAttempt)(nil),    // 36: agentmesh.record.StartAttempt
+	(*JoinAttempt)(nil),     // 37: agentmesh.record.JoinAttempt
+	(*RenewAttempt)(nil),    // 38: agentmesh.record.RenewAttempt
+	(*EndAttempt)(nil),      // 39: agentmesh.record.EndAttempt
+	(*SetPause)(nil),        // 40: agentmesh.record.SetPause
+	(*SetUpstream)(nil),     // 41: agentmesh.record.SetUpstream
+	(*RecordReview)(nil),    // 42: agentmesh.record.RecordReview
+	(*RecordVerdicts)(nil),  // 43: agentmesh.record.RecordVerdicts
+	(*Free)(nil),            // 44: agentmesh.record.Free
+	(*Purge)(nil),           // 45: agentmesh.record.Purge
+	(*CountFacts)(nil),      // 46: agentmesh.record.CountFacts
+	(*SwitchExtractor)(nil), // 47: agentmesh.record.SwitchExtractor
 }
 var file_command_proto_depIdxs = []int32{
 	3,  // 0: agentmesh.record.Command.found:type_name -> agentmesh.record.Found
@@ -1084,28 +1121,30 @@ var file_command_proto_depIdxs = []int32{
 	27, // 24: agentmesh.record.Command.select_work:type_name -> agentmesh.record.SelectWork
 	28, // 25: agentmesh.record.Command.advance_work:type_name -> agentmesh.record.AdvanceWork
 	29, // 26: agentmesh.record.Command.note:type_name -> agentmesh.record.Note
-	30, // 27: agentmesh.record.Command.add_work:type_name -> agentmesh.record.AddWork
-	31, // 28: agentmesh.record.Command.edit_work:type_name -> agentmesh.record.EditWork
-	32, // 29: agentmesh.record.Command.retry_work:type_name -> agentmesh.record.RetryWork
-	33, // 30: agentmesh.record.Command.cancel_work:type_name -> agentmesh.record.CancelWork
-	34, // 31: agentmesh.record.Command.start_attempt:type_name -> agentmesh.record.StartAttempt
-	35, // 32: agentmesh.record.Command.join_attempt:type_name -> agentmesh.record.JoinAttempt
-	36, // 33: agentmesh.record.Command.renew_attempt:type_name -> agentmesh.record.RenewAttempt
-	37, // 34: agentmesh.record.Command.end_attempt:type_name -> agentmesh.record.EndAttempt
-	38, // 35: agentmesh.record.Command.set_pause:type_name -> agentmesh.record.SetPause
-	39, // 36: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
-	40, // 37: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
-	41, // 38: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
-	42, // 39: agentmesh.record.Command.free:type_name -> agentmesh.record.Free
-	43, // 40: agentmesh.record.Command.purge:type_name -> agentmesh.record.Purge
-	44, // 41: agentmesh.record.Command.count_facts:type_name -> agentmesh.record.CountFacts
-	45, // 42: agentmesh.record.Command.switch_extractor:type_name -> agentmesh.record.SwitchExtractor
-	0,  // 43: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	30, // 27: agentmesh.record.Command.hold_submission:type_name -> agentmesh.record.HoldSubmission
+	31, // 28: agentmesh.record.Command.update_hold:type_name -> agentmesh.record.UpdateHold
+	32, // 29: agentmesh.record.Command.add_work:type_name -> agentmesh.record.AddWork
+	33, // 30: agentmesh.record.Command.edit_work:type_name -> agentmesh.record.EditWork
+	34, // 31: agentmesh.record.Command.retry_work:type_name -> agentmesh.record.RetryWork
+	35, // 32: agentmesh.record.Command.cancel_work:type_name -> agentmesh.record.CancelWork
+	36, // 33: agentmesh.record.Command.start_attempt:type_name -> agentmesh.record.StartAttempt
+	37, // 34: agentmesh.record.Command.join_attempt:type_name -> agentmesh.record.JoinAttempt
+	38, // 35: agentmesh.record.Command.renew_attempt:type_name -> agentmesh.record.RenewAttempt
+	39, // 36: agentmesh.record.Command.end_attempt:type_name -> agentmesh.record.EndAttempt
+	40, // 37: agentmesh.record.Command.set_pause:type_name -> agentmesh.record.SetPause
+	41, // 38: agentmesh.record.Command.set_upstream:type_name -> agentmesh.record.SetUpstream
+	42, // 39: agentmesh.record.Command.record_review:type_name -> agentmesh.record.RecordReview
+	43, // 40: agentmesh.record.Command.record_verdicts:type_name -> agentmesh.record.RecordVerdicts
+	44, // 41: agentmesh.record.Command.free:type_name -> agentmesh.record.Free
+	45, // 42: agentmesh.record.Command.purge:type_name -> agentmesh.record.Purge
+	46, // 43: agentmesh.record.Command.count_facts:type_name -> agentmesh.record.CountFacts
+	47, // 44: agentmesh.record.Command.switch_extractor:type_name -> agentmesh.record.SwitchExtractor
+	0,  // 45: agentmesh.record.Result.refusal:type_name -> agentmesh.record.Refusal
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -1150,6 +1189,8 @@ func file_command_proto_init() {
 		(*Command_SelectWork)(nil),
 		(*Command_AdvanceWork)(nil),
 		(*Command_Note)(nil),
+		(*Command_HoldSubmission)(nil),
+		(*Command_UpdateHold)(nil),
 		(*Command_AddWork)(nil),
 		(*Command_EditWork)(nil),
 		(*Command_RetryWork)(nil),

@@ -218,16 +218,19 @@ type Escalation struct {
 	SafeWork      string `protobuf:"bytes,14,opt,name=safe_work,json=safeWork,proto3" json:"safe_work,omitempty"`
 	Needed        string `protobuf:"bytes,15,opt,name=needed,proto3" json:"needed,omitempty"`
 	// What a grant covers.
-	Subject       string   `protobuf:"bytes,16,opt,name=subject,proto3" json:"subject,omitempty"`
-	Paths         []string `protobuf:"bytes,17,rep,name=paths,proto3" json:"paths,omitempty"`
-	Choices       []string `protobuf:"bytes,18,rep,name=choices,proto3" json:"choices,omitempty"`
-	Decider       Role     `protobuf:"varint,19,opt,name=decider,proto3,enum=agentmesh.record.Role" json:"decider,omitempty"`
-	Grantable     bool     `protobuf:"varint,20,opt,name=grantable,proto3" json:"grantable,omitempty"`
-	Deviation     string   `protobuf:"bytes,21,opt,name=deviation,proto3" json:"deviation,omitempty"`
-	Patch         string   `protobuf:"bytes,22,opt,name=patch,proto3" json:"patch,omitempty"`
-	DecidedBy     string   `protobuf:"bytes,23,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
-	DecidedAt     int64    `protobuf:"varint,24,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
-	Note          string   `protobuf:"bytes,25,opt,name=note,proto3" json:"note,omitempty"`
+	Subject   string   `protobuf:"bytes,16,opt,name=subject,proto3" json:"subject,omitempty"`
+	Paths     []string `protobuf:"bytes,17,rep,name=paths,proto3" json:"paths,omitempty"`
+	Choices   []string `protobuf:"bytes,18,rep,name=choices,proto3" json:"choices,omitempty"`
+	Decider   Role     `protobuf:"varint,19,opt,name=decider,proto3,enum=agentmesh.record.Role" json:"decider,omitempty"`
+	Grantable bool     `protobuf:"varint,20,opt,name=grantable,proto3" json:"grantable,omitempty"`
+	Deviation string   `protobuf:"bytes,21,opt,name=deviation,proto3" json:"deviation,omitempty"`
+	Patch     string   `protobuf:"bytes,22,opt,name=patch,proto3" json:"patch,omitempty"`
+	DecidedBy string   `protobuf:"bytes,23,opt,name=decided_by,json=decidedBy,proto3" json:"decided_by,omitempty"`
+	DecidedAt int64    `protobuf:"varint,24,opt,name=decided_at,json=decidedAt,proto3" json:"decided_at,omitempty"`
+	Note      string   `protobuf:"bytes,25,opt,name=note,proto3" json:"note,omitempty"`
+	// What each of the paths changes from and to, in their order and without their names. The first
+	// release stored none. Apply at cluster version 1 only carries it along.
+	Shown         []*Edit `protobuf:"bytes,26,rep,name=shown,proto3" json:"shown,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +438,13 @@ func (x *Escalation) GetNote() string {
 		return x.Note
 	}
 	return ""
+}
+
+func (x *Escalation) GetShown() []*Edit {
+	if x != nil {
+		return x.Shown
+	}
+	return nil
 }
 
 type Work struct {
@@ -986,8 +996,15 @@ func (x *RevokeToken) GetIdentity() string {
 
 // Escalate files an escalation, or adds the deviation to an open one.
 type Escalate struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Escalation    *Escalation            `protobuf:"bytes,1,opt,name=escalation,proto3" json:"escalation,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Escalation *Escalation            `protobuf:"bytes,1,opt,name=escalation,proto3" json:"escalation,omitempty"`
+	// The rest counts from cluster version 2.
+	// If set, it is refused unless this submission is the latest and has not landed.
+	ForSubmission uint64 `protobuf:"varint,2,opt,name=for_submission,json=forSubmission,proto3" json:"for_submission,omitempty"`
+	// Open deviations whose content it shows anew.
+	Replaces []string `protobuf:"bytes,3,rep,name=replaces,proto3" json:"replaces,omitempty"`
+	// The bytes of content that were stored only to be shown.
+	Uploaded      uint64 `protobuf:"varint,4,opt,name=uploaded,proto3" json:"uploaded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1029,6 +1046,174 @@ func (x *Escalate) GetEscalation() *Escalation {
 	return nil
 }
 
+func (x *Escalate) GetForSubmission() uint64 {
+	if x != nil {
+		return x.ForSubmission
+	}
+	return 0
+}
+
+func (x *Escalate) GetReplaces() []string {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
+func (x *Escalate) GetUploaded() uint64 {
+	if x != nil {
+		return x.Uploaded
+	}
+	return 0
+}
+
+// HoldSubmission has the cluster keep a submission that was stopped, to land it once that is lifted.
+type HoldSubmission struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangesetId   string                 `protobuf:"bytes,1,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	Submission    uint64                 `protobuf:"varint,2,opt,name=submission,proto3" json:"submission,omitempty"`
+	Owner         []byte                 `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	Hold          *Hold                  `protobuf:"bytes,4,opt,name=hold,proto3" json:"hold,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldSubmission) Reset() {
+	*x = HoldSubmission{}
+	mi := &file_oversight_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldSubmission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldSubmission) ProtoMessage() {}
+
+func (x *HoldSubmission) ProtoReflect() protoreflect.Message {
+	mi := &file_oversight_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldSubmission.ProtoReflect.Descriptor instead.
+func (*HoldSubmission) Descriptor() ([]byte, []int) {
+	return file_oversight_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *HoldSubmission) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *HoldSubmission) GetSubmission() uint64 {
+	if x != nil {
+		return x.Submission
+	}
+	return 0
+}
+
+func (x *HoldSubmission) GetOwner() []byte {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *HoldSubmission) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+// UpdateHold ends a submission's hold or, with the state waiting, says what else it waits for.
+// It does nothing to a hold that has ended.
+type UpdateHold struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ChangesetId   string                 `protobuf:"bytes,1,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	Submission    uint64                 `protobuf:"varint,2,opt,name=submission,proto3" json:"submission,omitempty"`
+	State         HoldState              `protobuf:"varint,3,opt,name=state,proto3,enum=agentmesh.record.HoldState" json:"state,omitempty"`
+	Detail        string                 `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	Escalations   []string               `protobuf:"bytes,5,rep,name=escalations,proto3" json:"escalations,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateHold) Reset() {
+	*x = UpdateHold{}
+	mi := &file_oversight_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateHold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateHold) ProtoMessage() {}
+
+func (x *UpdateHold) ProtoReflect() protoreflect.Message {
+	mi := &file_oversight_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateHold.ProtoReflect.Descriptor instead.
+func (*UpdateHold) Descriptor() ([]byte, []int) {
+	return file_oversight_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UpdateHold) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *UpdateHold) GetSubmission() uint64 {
+	if x != nil {
+		return x.Submission
+	}
+	return 0
+}
+
+func (x *UpdateHold) GetState() HoldState {
+	if x != nil {
+		return x.State
+	}
+	return HoldState_HOLD_STATE_UNSPECIFIED
+}
+
+func (x *UpdateHold) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *UpdateHold) GetEscalations() []string {
+	if x != nil {
+		return x.Escalations
+	}
+	return nil
+}
+
 type Decide struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1043,7 +1228,7 @@ type Decide struct {
 
 func (x *Decide) Reset() {
 	*x = Decide{}
-	mi := &file_oversight_proto_msgTypes[6]
+	mi := &file_oversight_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1240,7 @@ func (x *Decide) String() string {
 func (*Decide) ProtoMessage() {}
 
 func (x *Decide) ProtoReflect() protoreflect.Message {
-	mi := &file_oversight_proto_msgTypes[6]
+	mi := &file_oversight_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1253,7 @@ func (x *Decide) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decide.ProtoReflect.Descriptor instead.
 func (*Decide) Descriptor() ([]byte, []int) {
-	return file_oversight_proto_rawDescGZIP(), []int{6}
+	return file_oversight_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Decide) GetId() string {
@@ -1116,7 +1301,7 @@ type EndMandate struct {
 
 func (x *EndMandate) Reset() {
 	*x = EndMandate{}
-	mi := &file_oversight_proto_msgTypes[7]
+	mi := &file_oversight_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1313,7 @@ func (x *EndMandate) String() string {
 func (*EndMandate) ProtoMessage() {}
 
 func (x *EndMandate) ProtoReflect() protoreflect.Message {
-	mi := &file_oversight_proto_msgTypes[7]
+	mi := &file_oversight_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1326,7 @@ func (x *EndMandate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndMandate.ProtoReflect.Descriptor instead.
 func (*EndMandate) Descriptor() ([]byte, []int) {
-	return file_oversight_proto_rawDescGZIP(), []int{7}
+	return file_oversight_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EndMandate) GetChangesetId() string {
@@ -1160,7 +1345,7 @@ type CreateWork struct {
 
 func (x *CreateWork) Reset() {
 	*x = CreateWork{}
-	mi := &file_oversight_proto_msgTypes[8]
+	mi := &file_oversight_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1357,7 @@ func (x *CreateWork) String() string {
 func (*CreateWork) ProtoMessage() {}
 
 func (x *CreateWork) ProtoReflect() protoreflect.Message {
-	mi := &file_oversight_proto_msgTypes[8]
+	mi := &file_oversight_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1370,7 @@ func (x *CreateWork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateWork.ProtoReflect.Descriptor instead.
 func (*CreateWork) Descriptor() ([]byte, []int) {
-	return file_oversight_proto_rawDescGZIP(), []int{8}
+	return file_oversight_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CreateWork) GetWork() *Work {
@@ -1209,7 +1394,7 @@ type SelectWork struct {
 
 func (x *SelectWork) Reset() {
 	*x = SelectWork{}
-	mi := &file_oversight_proto_msgTypes[9]
+	mi := &file_oversight_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1406,7 @@ func (x *SelectWork) String() string {
 func (*SelectWork) ProtoMessage() {}
 
 func (x *SelectWork) ProtoReflect() protoreflect.Message {
-	mi := &file_oversight_proto_msgTypes[9]
+	mi := &file_oversight_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1419,7 @@ func (x *SelectWork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectWork.ProtoReflect.Descriptor instead.
 func (*SelectWork) Descriptor() ([]byte, []int) {
-	return file_oversight_proto_rawDescGZIP(), []int{9}
+	return file_oversight_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SelectWork) GetWorkId() string {
@@ -1286,7 +1471,7 @@ type AdvanceWork struct {
 
 func (x *AdvanceWork) Reset() {
 	*x = AdvanceWork{}
-	mi := &file_oversight_proto_msgTypes[10]
+	mi := &file_oversight_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1298,7 +1483,7 @@ func (x *AdvanceWork) String() string {
 func (*AdvanceWork) ProtoMessage() {}
 
 func (x *AdvanceWork) ProtoReflect() protoreflect.Message {
-	mi := &file_oversight_proto_msgTypes[10]
+	mi := &file_oversight_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1311,7 +1496,7 @@ func (x *AdvanceWork) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdvanceWork.ProtoReflect.Descriptor instead.
 func (*AdvanceWork) Descriptor() ([]byte, []int) {
-	return file_oversight_proto_rawDescGZIP(), []int{10}
+	return file_oversight_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AdvanceWork) GetWorkId() string {
@@ -1364,7 +1549,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_oversight_proto_msgTypes[11]
+	mi := &file_oversight_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1561,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_oversight_proto_msgTypes[11]
+	mi := &file_oversight_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1574,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_oversight_proto_rawDescGZIP(), []int{11}
+	return file_oversight_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Note) GetId() string {
@@ -1417,11 +1602,11 @@ var File_oversight_proto protoreflect.FileDescriptor
 
 const file_oversight_proto_rawDesc = "" +
 	"\n" +
-	"\x0foversight.proto\x12\x10agentmesh.record\x1a\rcluster.proto\"^\n" +
+	"\x0foversight.proto\x12\x10agentmesh.record\x1a\rcluster.proto\x1a\x0ecodebase.proto\"^\n" +
 	"\aMandate\x12\x17\n" +
 	"\awork_id\x18\x01 \x01(\tR\x06workId\x12 \n" +
 	"\vescalations\x18\x02 \x03(\tR\vescalations\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\rR\aattempt\"\xe0\x05\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt\"\x8e\x06\n" +
 	"\n" +
 	"Escalation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
@@ -1454,7 +1639,8 @@ const file_oversight_proto_rawDesc = "" +
 	"decided_by\x18\x17 \x01(\tR\tdecidedBy\x12\x1d\n" +
 	"\n" +
 	"decided_at\x18\x18 \x01(\x03R\tdecidedAt\x12\x12\n" +
-	"\x04note\x18\x19 \x01(\tR\x04note\"\xb8\t\n" +
+	"\x04note\x18\x19 \x01(\tR\x04note\x12,\n" +
+	"\x05shown\x18\x1a \x03(\v2\x16.agentmesh.record.EditR\x05shown\"\xb8\t\n" +
 	"\x04Work\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x14\n" +
@@ -1523,11 +1709,30 @@ const file_oversight_proto_rawDesc = "" +
 	"\vescalations\x18\t \x03(\tR\vescalations\"=\n" +
 	"\vRevokeToken\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12\x1a\n" +
-	"\bidentity\x18\x02 \x01(\tR\bidentity\"H\n" +
+	"\bidentity\x18\x02 \x01(\tR\bidentity\"\xa7\x01\n" +
 	"\bEscalate\x12<\n" +
 	"\n" +
 	"escalation\x18\x01 \x01(\v2\x1c.agentmesh.record.EscalationR\n" +
-	"escalation\"w\n" +
+	"escalation\x12%\n" +
+	"\x0efor_submission\x18\x02 \x01(\x04R\rforSubmission\x12\x1a\n" +
+	"\breplaces\x18\x03 \x03(\tR\breplaces\x12\x1a\n" +
+	"\buploaded\x18\x04 \x01(\x04R\buploaded\"\x95\x01\n" +
+	"\x0eHoldSubmission\x12!\n" +
+	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x1e\n" +
+	"\n" +
+	"submission\x18\x02 \x01(\x04R\n" +
+	"submission\x12\x14\n" +
+	"\x05owner\x18\x03 \x01(\fR\x05owner\x12*\n" +
+	"\x04hold\x18\x04 \x01(\v2\x16.agentmesh.record.HoldR\x04hold\"\xbc\x01\n" +
+	"\n" +
+	"UpdateHold\x12!\n" +
+	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x1e\n" +
+	"\n" +
+	"submission\x18\x02 \x01(\x04R\n" +
+	"submission\x121\n" +
+	"\x05state\x18\x03 \x01(\x0e2\x1b.agentmesh.record.HoldStateR\x05state\x12\x16\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x12 \n" +
+	"\vescalations\x18\x05 \x03(\tR\vescalations\"w\n" +
 	"\x06Decide\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05grant\x18\x02 \x01(\bR\x05grant\x12\x1a\n" +
@@ -1584,36 +1789,44 @@ func file_oversight_proto_rawDescGZIP() []byte {
 }
 
 var file_oversight_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_oversight_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_oversight_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_oversight_proto_goTypes = []any{
-	(EscalationState)(0), // 0: agentmesh.record.EscalationState
-	(WorkStep)(0),        // 1: agentmesh.record.WorkStep
-	(*Mandate)(nil),      // 2: agentmesh.record.Mandate
-	(*Escalation)(nil),   // 3: agentmesh.record.Escalation
-	(*Work)(nil),         // 4: agentmesh.record.Work
-	(*AuditEntry)(nil),   // 5: agentmesh.record.AuditEntry
-	(*RevokeToken)(nil),  // 6: agentmesh.record.RevokeToken
-	(*Escalate)(nil),     // 7: agentmesh.record.Escalate
-	(*Decide)(nil),       // 8: agentmesh.record.Decide
-	(*EndMandate)(nil),   // 9: agentmesh.record.EndMandate
-	(*CreateWork)(nil),   // 10: agentmesh.record.CreateWork
-	(*SelectWork)(nil),   // 11: agentmesh.record.SelectWork
-	(*AdvanceWork)(nil),  // 12: agentmesh.record.AdvanceWork
-	(*Note)(nil),         // 13: agentmesh.record.Note
-	(Role)(0),            // 14: agentmesh.record.Role
+	(EscalationState)(0),   // 0: agentmesh.record.EscalationState
+	(WorkStep)(0),          // 1: agentmesh.record.WorkStep
+	(*Mandate)(nil),        // 2: agentmesh.record.Mandate
+	(*Escalation)(nil),     // 3: agentmesh.record.Escalation
+	(*Work)(nil),           // 4: agentmesh.record.Work
+	(*AuditEntry)(nil),     // 5: agentmesh.record.AuditEntry
+	(*RevokeToken)(nil),    // 6: agentmesh.record.RevokeToken
+	(*Escalate)(nil),       // 7: agentmesh.record.Escalate
+	(*HoldSubmission)(nil), // 8: agentmesh.record.HoldSubmission
+	(*UpdateHold)(nil),     // 9: agentmesh.record.UpdateHold
+	(*Decide)(nil),         // 10: agentmesh.record.Decide
+	(*EndMandate)(nil),     // 11: agentmesh.record.EndMandate
+	(*CreateWork)(nil),     // 12: agentmesh.record.CreateWork
+	(*SelectWork)(nil),     // 13: agentmesh.record.SelectWork
+	(*AdvanceWork)(nil),    // 14: agentmesh.record.AdvanceWork
+	(*Note)(nil),           // 15: agentmesh.record.Note
+	(Role)(0),              // 16: agentmesh.record.Role
+	(*Edit)(nil),           // 17: agentmesh.record.Edit
+	(*Hold)(nil),           // 18: agentmesh.record.Hold
+	(HoldState)(0),         // 19: agentmesh.record.HoldState
 }
 var file_oversight_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.record.Escalation.state:type_name -> agentmesh.record.EscalationState
-	14, // 1: agentmesh.record.Escalation.decider:type_name -> agentmesh.record.Role
-	3,  // 2: agentmesh.record.Escalate.escalation:type_name -> agentmesh.record.Escalation
-	4,  // 3: agentmesh.record.CreateWork.work:type_name -> agentmesh.record.Work
-	1,  // 4: agentmesh.record.AdvanceWork.step:type_name -> agentmesh.record.WorkStep
-	5,  // 5: agentmesh.record.Note.entry:type_name -> agentmesh.record.AuditEntry
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	16, // 1: agentmesh.record.Escalation.decider:type_name -> agentmesh.record.Role
+	17, // 2: agentmesh.record.Escalation.shown:type_name -> agentmesh.record.Edit
+	3,  // 3: agentmesh.record.Escalate.escalation:type_name -> agentmesh.record.Escalation
+	18, // 4: agentmesh.record.HoldSubmission.hold:type_name -> agentmesh.record.Hold
+	19, // 5: agentmesh.record.UpdateHold.state:type_name -> agentmesh.record.HoldState
+	4,  // 6: agentmesh.record.CreateWork.work:type_name -> agentmesh.record.Work
+	1,  // 7: agentmesh.record.AdvanceWork.step:type_name -> agentmesh.record.WorkStep
+	5,  // 8: agentmesh.record.Note.entry:type_name -> agentmesh.record.AuditEntry
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_oversight_proto_init() }
@@ -1622,13 +1835,14 @@ func file_oversight_proto_init() {
 		return
 	}
 	file_cluster_proto_init()
+	file_codebase_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_oversight_proto_rawDesc), len(file_oversight_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
