@@ -64,6 +64,15 @@ func BenchmarkGoSource(b *testing.B) {
 		_, err := m.Push(b.Context(), PushRequest{Branch: "many"})
 		check(b, err)
 	})
+	m.commitUpstream(files{"io/later.go": "package io\n"})
+	_, err = m.Pull(b.Context(), PullRequest{})
+	check(b, err)
+	for what, request := range map[string]PushRequest{"replayed on a later commit": {Branch: "replayed"}, "squashed": {Branch: "one", Squash: true}} {
+		report(what, func() {
+			_, err := m.Push(b.Context(), request)
+			check(b, err)
+		})
+	}
 	b.ReportMetric(0, "ns/op")
 }
 

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -165,6 +164,9 @@ func (p *pusher) review(ctx context.Context) (_ *work, err error) {
 	if p.found, err = p.survey(ctx, p.head, p.tip); err != nil {
 		return nil, err
 	}
+	if err := p.dropCancelled(ctx, &p.found); err != nil {
+		return nil, err
+	}
 	if p.scribe, err = p.link.scribe(ctx); err != nil {
 		return nil, err
 	}
@@ -214,6 +216,7 @@ func (p *pusher) findWay(ctx context.Context) (w way, err error) {
 		return w, err
 	}
 	if w.branch.commits > 0 {
+		p.warnOfUnsigned(w.branch.tip)
 		if w.anew, err = p.wantsRestart(ctx, w.branch); err != nil {
 			return w, err
 		}
@@ -268,7 +271,7 @@ func (p *pusher) follow(ctx context.Context, w way) (commit gitobj.Hash, err err
 // isThere reports that starting anew would gain nothing: there is no new work, or the branch is this very squash.
 func (p *pusher) isThere(w way) (bool, error) {
 	if !w.anew || len(w.versions) == 0 {
-		return w.anew, nil
+		return w.anew && w.branch.last <= p.found.returned, nil
 	}
 	if !p.request.Squash || w.branch.commits != 1 || w.branch.last != p.head.Number {
 		return false, nil
@@ -282,6 +285,5 @@ func (p *pusher) isThere(w way) (bool, error) {
 		return false, err
 	}
 	message, err := p.joinedMessage(w.versions)
-	signed := bytes.Contains(object.Data, []byte("\ngpgsig "))
-	return slices.Equal(has.Parents, []gitobj.Hash{w.start}) && strings.HasPrefix(has.Message, message) && (signed || !p.scribe.signs), err
+	return slices.Equal(has.Parents, []gitobj.Hash{w.start}) && strings.HasPrefix(has.Message, message) && (isSigned(object) || !p.scribe.signs), err
 }

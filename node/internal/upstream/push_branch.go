@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,10 @@ type branch struct {
 	// tip is zero if there is no such branch.
 	tip     gitobj.Hash
 	commits int
-	// first and last are the range of the versions that it has, as they are or as copies. Both are 0 for none.
-	first, last uint64
+	// last is the latest version that it has, as it is or as a copy, or 0.
+	last uint64
+	// stale means that it has work which the upstream has taken in other commits.
+	stale bool
 	// foreign are people's commits. The mesh has them all, or the push is refused.
 	foreign []gitobj.Hash
 }
@@ -57,20 +60,32 @@ func (p *pusher) readBranch(ctx context.Context) (b branch, err error) {
 		return b, err
 	}
 	b.commits = len(beyond)
+	pending := map[string]bool{}
+	for _, version := range p.found.pending {
+		pending[trailerOf(version)] = true
+	}
 	for _, commit := range beyond {
 		version, err := p.versionOf(commit)
-		switch {
-		case err != nil:
+		if err != nil {
 			return b, err
-		case version == nil || version.Number == 1:
-			b.foreign = append(b.foreign, commit)
-		case b.first == 0:
-			b.first, b.last = version.Number, version.Number
-		default:
-			b.first, b.last = min(b.first, version.Number), max(b.last, version.Number)
 		}
+		if version == nil || version.Number == 1 {
+			b.foreign = append(b.foreign, commit)
+			continue
+		}
+		object, err := p.objects.Object(commit)
+		if err != nil {
+			return b, err
+		}
+		b.last, b.stale = max(b.last, version.Number), b.stale || !pending[firstTrailer(object)]
 	}
 	return b, p.refuseUnknown(ctx, b.tip)
+}
+
+// firstTrailer is the Changeset trailer of the earliest version in one of our commits.
+func firstTrailer(commit gitobj.Object) string {
+	trailers := commit.Data[bytes.LastIndex(commit.Data, []byte("\n\n"))+1:]
+	return string(changesetTrailer.Find(trailers))
 }
 
 // refuseUnknown stops at a commit of the branch that the push would lose, or has not seen.
@@ -148,9 +163,8 @@ func (l *link) versionOf(commit gitobj.Hash) (*record.Version, error) {
 
 // wantsRestart reports that a branch with commits of its own should start anew, and may.
 func (p *pusher) wantsRestart(ctx context.Context, b branch) (bool, error) {
-	stale := b.first != 0 && b.first <= p.found.returned
 	switch {
-	case !stale && !p.request.Squash, p.target().Default:
+	case !b.stale && !p.request.Squash, p.target().Default:
 		return false, nil
 	case len(b.foreign) == 0:
 		return true, nil
@@ -164,6 +178,9 @@ func (p *pusher) wantsRestart(ctx context.Context, b branch) (bool, error) {
 
 // tookForeign reports that the upstream has what people added to a branch: with a version that pulled it, or with the whole branch.
 func (p *pusher) tookForeign(ctx context.Context, b branch) (bool, error) {
+	if p.found.returned == 0 {
+		return false, nil
+	}
 	returned, err := p.config.Store.Version(p.codebase.Name, p.found.returned)
 	if err != nil {
 		return false, err

@@ -41,6 +41,20 @@ func copyOf(commit gitobj.Object) (original gitobj.Hash, isCopy bool) {
 	return hashes[0], true
 }
 
+func isSigned(commit gitobj.Object) bool {
+	headers, _, _ := bytes.Cut(commit.Data, []byte("\n\n"))
+	return bytes.Contains(headers, []byte("\ngpgsig "))
+}
+
+// warnOfUnsigned speaks up on a node that lacks the signing settings of the one that pushed last.
+func (p *pusher) warnOfUnsigned(tip gitobj.Hash) {
+	commit, _ := p.objects.Object(tip) // it has been read before
+	if _, isCopy := copyOf(commit); isCopy && isSigned(commit) && !p.scribe.signs {
+		p.warn("the last push to %s was signed, and this node's git is not set to sign: "+
+			"push from that node, or give this one a clone's settings with `agentmesh upstream --from CLONE`", p.request.Branch)
+	}
+}
+
 // scribe is who a push writes commits as.
 type scribe struct {
 	// author is the team, and committer the user of this node, whose key signs. Each stands in for the other.
@@ -141,6 +155,10 @@ func (p *pusher) commit(ctx context.Context, s step, parent gitobj.Hash) (h gito
 	return h, err
 }
 
+func trailerOf(version *record.Version) string {
+	return fmt.Sprintf("Changeset: %s.%d", version.ChangesetId, version.Submission)
+}
+
 // maxListed is how many changes a squash's message describes. Its trailers name them all, since a pull reads those.
 const maxListed = 100
 
@@ -150,7 +168,7 @@ func (p *pusher) joinedMessage(versions []*record.Version) (string, error) {
 	var list, agents, changesets strings.Builder
 	named := map[string]bool{}
 	for _, version := range versions {
-		fmt.Fprintf(&changesets, "Changeset: %s.%d\n", version.ChangesetId, version.Submission)
+		changesets.WriteString(trailerOf(version) + "\n")
 		if !isLanding(version) || version.Number == 1 {
 			continue
 		}

@@ -99,6 +99,34 @@ func TestASquashGetsPastARefusedCommit(t *testing.T) {
 	equal(t, "the upstream's files", m.origin.Git("rev-parse", "main^{tree}"), hex(m.head().Tree))
 }
 
+func TestARefusedCommitStaysOutOnceItsSquashIsSquashed(t *testing.T) {
+	m := newTeam(t, files{"a": "0"})
+	m.land("good", files{"a": "1"})
+	m.land("bad", files{"bad": "1"})
+	m.land("mend", files{"bad": gone})
+	m.pushAs(PushRequest{Squash: true})
+	m.squashUpstream()
+	m.origin.Git("branch", "-D", DefaultBranch)
+	m.land("later", files{"a": "2"})
+	m.push()
+	m.carries(DefaultBranch, "later")
+	m.pull(PullRequest{})
+	m.pushAs(PushRequest{Branch: "next"})
+	m.carries("next", "later")
+}
+
+func TestASquashThatEndsInAPullIsTakenToo(t *testing.T) {
+	m := newTeam(t, files{"a": "0"})
+	m.land("first", files{"a": "1"})
+	m.commitUpstream(files{"b": "1"})
+	m.pull(PullRequest{})
+	m.pushAs(PushRequest{Squash: true})
+	m.squashUpstream()
+	m.land("second", files{"a": "2"})
+	m.push()
+	m.carries(DefaultBranch, "second")
+}
+
 func TestCopiesKeepWhatPeopleAdd(t *testing.T) {
 	m := newTeam(t, files{"a": "0"})
 	m.land("first", files{"a": "1"})
@@ -279,6 +307,11 @@ func TestCommitsAreSignedAsGitWouldSignThem(t *testing.T) {
 	equal(t, "signatures", m.origin.Git("log", "--format=%G? %ce", "main.."+DefaultBranch), strings.TrimSpace(strings.Repeat("G lead@example.com\n", 3)))
 	m.origin.Git("verify-commit", DefaultBranch)
 	m.origin.Git("merge-base", "--is-ancestor", "main", DefaultBranch)
+
+	settings := m.settingsFile(name)
+	check(t, os.Rename(settings, settings+".away"))
+	equal(t, "another node's warning", strings.Contains(fmt.Sprint(m.pushAs(PushRequest{Preview: true}).Warnings), "not set to sign"), true)
+	check(t, os.Rename(settings+".away", settings))
 
 	for _, content := range []string{"3", "4"} {
 		m.land("to main", files{"a": content})

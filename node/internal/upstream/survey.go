@@ -72,6 +72,47 @@ func (d *divergence) markReturned(number uint64) {
 	d.pending = slices.DeleteFunc(d.pending, func(v *record.Version) bool { return v.Number <= d.returned })
 }
 
+// dropCancelled is for a squash that lost its trailers, and so was found by its content. That cannot show whether it also took the next
+// changes, if those cancel out. They are left out of a push, since one may be the very commit that the squash was made to get past.
+func (l *link) dropCancelled(ctx context.Context, s *survey) error {
+	if s.returned == 0 || len(s.bases) == 0 {
+		return nil
+	}
+	taken, err := l.config.Store.Version(l.codebase.Name, s.returned)
+	if err != nil || !s.lacking[gitobj.HashFrom(taken.Commit)] {
+		return err
+	}
+	named, err := l.repo.Run(ctx, "rev-list", "-1", "--fixed-strings", "--grep="+trailerOf(taken), s.footing.String(), "^"+gitobj.HashFrom(taken.Commit).String(), "--")
+	if err != nil || named != "" {
+		return err
+	}
+	// changed holds what each path was before, until a landing puts that back.
+	changed, cancelled := map[string]gitobj.Entry{}, 0
+	for i, before := 0, taken; i < len(s.pending); i, before = i+1, s.pending[i] {
+		version := s.pending[i]
+		if !isLanding(version) {
+			continue
+		}
+		changes, err := l.tree(before.Tree).Diff(l.tree(version.Tree))
+		if err != nil {
+			return err
+		}
+		for _, change := range changes {
+			if first, found := changed[change.Path]; !found {
+				changed[change.Path] = change.Before
+			} else if first == change.After {
+				delete(changed, change.Path)
+			}
+		}
+		// The last version stays if a pull has left something to send.
+		if len(changed) == 0 && (i+1 < len(s.pending) || gitobj.HashFrom(version.Tree) == s.shared.Hash()) {
+			cancelled = i + 1
+		}
+	}
+	s.pending = s.pending[cancelled:]
+	return nil
+}
+
 // addSideReturns covers a base that came in with a pull of another branch. That pull's record says what the other
 // branch had taken, so what the base has is worked out again.
 func (l *link) addSideReturns(ctx context.Context, div *divergence) error {
