@@ -134,4 +134,7 @@ func (d *dataDir) remove(names ...string) (err error) {
 	return err
 }
 
-func (d *dataDir) Close() error { return errors.Join(d.unpublish(), d.lock.Close()) }
+// Close unlocks the file first, since a child that is just starting shares it.
+func (d *dataDir) Close() error {
+	return errors.Join(d.unpublish(), syscall.Flock(int(d.lock.Fd()), syscall.LOCK_UN), d.lock.Close())
+}
