@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -34,8 +35,17 @@ func findChromium(t *testing.T) string {
 			return path
 		}
 	}
-	t.Skip("skipped: there is no chromium on the PATH")
+	missing(t, "chromium")
 	return ""
+}
+
+// missing skips a test, but fails it under .ci/test, which must provide every tool.
+func missing(t *testing.T, tool string) {
+	t.Helper()
+	if os.Getenv("AGENTMESH_TEST_TOOLS") != "" {
+		t.Fatalf("there is no %s on the PATH", tool)
+	}
+	t.Skipf("skipped: there is no %s on the PATH", tool)
 }
 
 func openBrowser(t *testing.T, chromium string) browser {
@@ -150,6 +160,33 @@ func (b browser) press(scope, text string) {
 	})
 	b.do(chromedp.KeyEvent("\r"))
 }
+
+// tabTo presses Tab until a link or button that starts with the text shows the focus, and then Enter.
+func (b browser) tabTo(text string) {
+	b.t.Helper()
+	const isIt = `((e) => e.matches('a, button') && e.innerText.startsWith(%s))`
+	b.await(text+" is there", func() bool {
+		return evaluate[bool](b, `[...document.querySelectorAll('a, button')].some(`+isIt+`)`, text)
+	})
+	for range 80 {
+		b.do(chromedp.KeyEvent("\t"))
+		if evaluate[bool](b, isIt+`(document.activeElement) && getComputedStyle(document.activeElement).outlineStyle !== 'none'`, text) {
+			b.do(chromedp.KeyEvent("\r"))
+			return
+		}
+	}
+	b.t.Fatalf("Tab does not reach %q", text)
+}
+
+// box is where an element is in the window.
+type box struct{ Left, Top, Right, Bottom, Width, Height float64 }
+
+func (b browser) box(selector string) box {
+	b.t.Helper()
+	return evaluate[box](b, `document.querySelector(%s).getBoundingClientRect().toJSON()`, selector)
+}
+
+func (b browser) address() string { return evaluate[string](b, "location.href") }
 
 // enter types into a field, in place of what it holds.
 func (b browser) enter(selector, keys string) {

@@ -18,7 +18,7 @@ var importRules = []importRule{
 	{"cmd/agentmesh/internal/demo", "Drives nodes as any client would.",
 		"internal/scriptedagent node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node", "Wires the parts together, and so is the one package that may know them all.",
-		`admin attributes auth consensus delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb internal/version landing mesh
+		`admin alert attributes auth consensus crew delegation disk doctor envelope fault gates gitpush index internal/atomicfile internal/badgerdb internal/version landing landing/schedule mesh
 		mesh/agh mesh/natsbridge monitor node/api/agentmesh/v1 node/client node/mcp plan policy policy/strictyaml preflight
 		reclaim reindex rpc scrub session session/feed session/presence state state/record upstream verify web web/dashboard`},
 	{"node/client", "The SDK: a program that uses it must not link a node.",
@@ -28,11 +28,11 @@ var importRules = []importRule{
 	{"node/runner", "A client of the API, so that the node never holds a model's credentials.",
 		"hosttools internal/atomicfile internal/notify node/api/agentmesh/v1 node/client node/runner/internal/acp node/workdir sandbox"},
 	{"node/workdir", "A client of the API, so that it can run apart from the node.",
-		"internal/atomicfile node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
+		"internal/atomicfile internal/notify node/api/agentmesh/v1 node/api/dkod/v1 node/client"},
 	{"node/api/agentmesh/v1", "Extends the frozen protocol, never the reverse.",
 		"node/api/dkod/v1"},
 	{"rpc", "Translates between the API and the parts that decide. Merges go through session, never straight to landing.",
-		`admin auth consensus delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
+		`admin auth consensus crew delegation envelope excerpt fault gates gitobj internal/cache landing/schedule mesh/agh
 		node/api/agentmesh/v1 node/api/dkod/v1 oversight patch plan policy preflight query rebase reclaim scrub semantic/review session
 		session/feed state state/record undo upstream verify workspace`},
 	{"web", "Serves health and speaks git's protocol. What a push lands is for gitpush to decide.",
@@ -57,6 +57,10 @@ var importRules = []importRule{
 	{"plan", "Hands out work items and ends their leases. It knows no session, and lands nothing.",
 		`auth consensus disk fault index internal/atomicfile internal/notify oversight plan/checklist policy semantic/graph
 		semantic/search state state/record`},
+	{"alert", "Finds what needs a person and runs a command for it. It changes nothing that is replicated.",
+		"consensus crew disk internal/badgerdb internal/notify oversight plan state state/record"},
+	{"crew", "Tells people how sessions stand, and reads them. It changes none.",
+		"consensus fault landing/schedule semantic/merge session session/presence state state/record"},
 	{"delegation", "Joins AGH to sessions and the plan, from outside them.",
 		"envelope fault gitobj mesh/agh oversight plan policy session state state/record"},
 	{"session", "Takes an agent's calls to the parts that decide. It knows no gRPC, and reaches Raft only through state, gates and landing.",

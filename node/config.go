@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
@@ -34,6 +35,9 @@ const DefaultMaxSessions = 100_000
 
 // DefaultMaxUnlandedMiB is four sessions of the largest size.
 const DefaultMaxUnlandedMiB = 8192
+
+// DefaultNotifyAfter gives an agent time to mend its own failure, and a node time to restart.
+const DefaultNotifyAfter = 5 * time.Minute
 
 const (
 	maxCallRate      = 100_000_000
@@ -99,6 +103,10 @@ type Config struct {
 	LeaderTimeout time.Duration
 	// MinFreeMiB is the free disk space below which writes are refused.
 	MinFreeMiB uint32
+	// NotifyCommand, if set, is run by sh when something needs a person, with JSON on its stdin.
+	NotifyCommand string
+	// NotifyAfter is how long a session may be stuck, or a voter or the leader missing, before that counts.
+	NotifyAfter time.Duration
 	// Security defaults to plain connections on loopback, with the cluster's tokens only.
 	Security Security
 	// Import, if it has a source, is imported unless that codebase exists.
@@ -138,6 +146,7 @@ func (c *Config) complete() error {
 	c.LeaderTimeout, c.MinFreeMiB = cmp.Or(c.LeaderTimeout, consensus.DefaultTimeout), cmp.Or(c.MinFreeMiB, DefaultMinFreeMiB)
 	c.Retention, c.CallRate = cmp.Or(c.Retention, DefaultRetention), cmp.Or(c.CallRate, DefaultCallRate)
 	c.MaxSessions, c.MaxUnlandedMiB = cmp.Or(c.MaxSessions, DefaultMaxSessions), cmp.Or(c.MaxUnlandedMiB, DefaultMaxUnlandedMiB)
+	c.NotifyCommand, c.NotifyAfter = strings.TrimSpace(c.NotifyCommand), cmp.Or(c.NotifyAfter, DefaultNotifyAfter)
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -159,6 +168,8 @@ func (c *Config) complete() error {
 		return fmt.Errorf("--session-timeout %s is too short: use at least 1s", c.SessionTimeout)
 	case c.Retention < time.Second:
 		return fmt.Errorf("--retention %s is too short: use at least 1s", c.Retention)
+	case c.NotifyAfter < time.Second:
+		return fmt.Errorf("--notify-after %s is too short: use at least 1s", c.NotifyAfter)
 	case c.MaxSessions < 1:
 		return fmt.Errorf("--max-sessions %d is out of range: give at least 1", c.MaxSessions)
 	case c.CallRate < 1 || c.CallRate > maxCallRate:

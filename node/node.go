@@ -29,7 +29,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	}
 	p := &parts{Node: &Node{failed: make(chan error, 1)}, cfg: cfg}
 	for _, step := range []func(context.Context) error{
-		p.claim, p.startCluster, p.startWork, p.startServers, p.importSource, p.startBridge, p.tryGates, p.publish,
+		p.claim, p.startCluster, p.startWork, p.startServers, p.importSource, p.startBridge, p.tryGates, p.startAlerts, p.publish,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, p.Close())

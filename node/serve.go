@@ -26,6 +26,7 @@ func (p *parts) startServers(context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.dashboard = board.Home()
 	server := rpc.New(rpc.Config{
 		NodeID:      p.host.ID(),
 		Store:       p.store,
@@ -33,6 +34,7 @@ func (p *parts) startServers(context.Context) error {
 		Cluster:     p.cluster,
 		Authority:   p.authority,
 		Sessions:    p.sessions,
+		Crew:        p.crew(),
 		Delegations: p.delegations,
 		Plan:        p.plan,
 		Upstream:    p.upstream,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -52,6 +53,7 @@ type parts struct {
 	host       *mesh.Host
 	// certificate is nil without TLS.
 	certificate *x509.Certificate
+	dashboard   url.URL
 
 	store     *state.Store
 	raft      *consensus.Node

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -61,37 +60,6 @@ func newShowCommand() *cobra.Command {
 		}
 		_, err = fmt.Fprintf(out, "\n%s", exactUnlessTerminal(out, string(shown.Patch)))
 		return err
-	})
-	return cmd
-}
-
-func newSessionsCommand() *cobra.Command {
-	var codebase string
-	cmd := &cobra.Command{Use: "sessions", Short: "List who is working on what, on every node", Example: "  agentmesh sessions --json", Args: cobra.NoArgs}
-	addCodebaseFlag(cmd, &codebase)
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
-		const shown = 3
-		reply, err := c.Activity().ListSessions(cmd.Context(), &agentmeshv1.ListSessionsRequest{Codebase: codebase})
-		if err != nil {
-			return err
-		}
-		if int(reply.Total) > len(reply.Sessions) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "These are the %d most recent of %d sessions.\n", len(reply.Sessions), reply.Total)
-		}
-		if *asJSON {
-			return printQueryReply(cmd, reply)
-		}
-		w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-		fmt.Fprintln(w, "AGENT\tALIAS\tINTENT\tCHANGING")
-		for _, s := range reply.Sessions {
-			changing := strings.Join(s.Changing[:min(len(s.Changing), shown)], ", ")
-			if len(s.Changing) > shown {
-				changing += ", …"
-			}
-			fmt.Fprintf(w, "%s\t%s\t%.60s\t%s\n", harmlessLine(s.Agent), s.Alias, harmlessLine(s.Intent), harmlessLine(changing))
-		}
-		return w.Flush()
 	})
 	return cmd
 }

@@ -36,6 +36,9 @@ func codeCommand[Reply proto.Message](
 				return fmt.Errorf("the argument %q is not UTF-8: set your terminal's encoding to UTF-8", arg)
 			}
 		}
+		if aliasFlag(cmd) != "" {
+			return errors.New("--session takes a session's id here: an alias works with cat, ls and diff")
+		}
 		code := c.Code(*codebase)
 		if id := sessionFlag(cmd); id != "" && *codebase == "" {
 			code = c.Attach(id).Code()

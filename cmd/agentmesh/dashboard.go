@@ -15,13 +15,18 @@ import (
 
 func newDashboardCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "dashboard",
+		Use:   "dashboard [ADDRESS]",
 		Short: "Print a link that signs in to the node's dashboard",
 		Long: "Print a link that signs a browser in to the node's dashboard. It works once, within five minutes.\n" +
-			"The browser gets the rights of admin.token, or of the token in $AGENTMESH_TOKEN.",
+			"The browser gets the rights of admin.token, or of the token in $AGENTMESH_TOKEN.\n" +
+			"With the ADDRESS of a page on any node's dashboard, the link opens that page.",
 		Example: `  xdg-open "$(agentmesh dashboard)"`,
-		Args:    cobra.NoArgs,
-		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, _ []string, c *client.Client) error {
+		Args:    cobra.MaximumNArgs(1),
+		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+			page, err := pageOf(strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
 			reply, err := c.Activity().CreateDashboardLink(cmd.Context(), &agentmeshv1.CreateDashboardLinkRequest{})
 			if err != nil {
 				return err
@@ -30,7 +35,7 @@ func newDashboardCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), link)
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), link+page)
 			return err
 		}),
 	}
@@ -51,4 +56,18 @@ func reachableLink(given, addr string) (string, error) {
 		link.Host = net.JoinHostPort(host, link.Port())
 	}
 	return link.String(), nil
+}
+
+// pageOf takes only the part of an address that names a page, so that a ticket never goes to the host that it names.
+func pageOf(address string) (string, error) {
+	if address == "" {
+		return "", nil
+	}
+	_, fragment, _ := strings.Cut(strings.TrimSpace(address), "#")
+	fields, err := url.ParseQuery(fragment)
+	if err != nil || !fields.Has("page") {
+		return "", fmt.Errorf("%.200q names no page of a dashboard: copy the whole address, with its #page=, and put it in quotes", address)
+	}
+	fields.Del("ticket")
+	return "&" + fields.Encode(), nil
 }

@@ -14,3 +14,12 @@ func TestALinkNamesAHostThatABrowserCanReach(t *testing.T) {
 		}
 	}
 }
+
+func TestALinkTakesOnlyThePageOfAnAddress(t *testing.T) {
+	if got, err := pageOf(" https://elsewhere.example/#page=merges&codebase=team%2Fshop&ticket=OLD\n"); err != nil || got != "&codebase=team%2Fshop&page=merges" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, err := pageOf("http://127.0.0.1:50052/"); err == nil {
+		t.Error("an address with no page was taken")
+	}
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -26,29 +27,39 @@ func withSession(cmd *cobra.Command, c *client.Client, opt client.Options, use f
 }
 
 // fileCommand completes a command that reads a version's files, or a session's.
-func fileCommand(cmd *cobra.Command, run func(cmd *cobra.Command, args []string, s *client.Session) error) *cobra.Command {
+func fileCommand(cmd *cobra.Command, run func(args []string, s *client.Session) error, byAlias func(args []string, s inspected) error) *cobra.Command {
 	opt := client.Options{Agent: "reader", Intent: "agentmesh " + cmd.Name()}
 	addCodebaseFlag(cmd, &opt.Codebase)
 	addSessionFlag(cmd)
+	cmd.Flag("session").Usage = aliasUsage + "; or a session's id (default $AGENTMESH_SESSION)"
 	cmd.Flags().StringVar(&opt.Base, "at", "", "a version or commit to read (default: the head)")
 	cmd.MarkFlagsMutuallyExclusive("session", "at")
-	cmd.MarkFlagsMutuallyExclusive("session", "codebase")
-	cmd.RunE = withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
-		if id := sessionFlag(cmd); id != "" && opt.Base == "" && opt.Codebase == "" {
-			return run(cmd, args, c.Attach(id))
+	byID := withClient(client.AgentToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+		if id := sessionFlag(cmd); id != "" && (cmd.Flags().Changed("session") || opt.Base == "" && opt.Codebase == "") {
+			return run(args, c.Attach(id))
 		}
-		return withSession(cmd, c, opt, func(s *client.Session) error { return run(cmd, args, s) })
+		return withSession(cmd, c, opt, func(s *client.Session) error { return run(args, s) })
 	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case aliasFlag(cmd) != "":
+			return withInspected(cmd, func(s inspected) error { return byAlias(args, s) })
+		case cmd.Flags().Changed("session") && cmd.Flags().Changed("codebase"):
+			return errors.New("a session's id names its codebase: leave out --codebase")
+		}
+		return byID(cmd, args)
+	}
 	return cmd
 }
 
 func newCatCommand() *cobra.Command {
-	return fileCommand(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "cat PATH",
 		Short:   "Print a file",
-		Example: "  agentmesh cat price.go --at v12",
+		Example: "  agentmesh cat price.go --at v12\n  agentmesh cat price.go --session ALIAS",
 		Args:    needs("a path from the codebase's root", 1),
-	}, func(cmd *cobra.Command, args []string, s *client.Session) error {
+	}
+	return fileCommand(cmd, func(args []string, s *client.Session) error {
 		if s.Info == nil {
 			return printUnread(cmd, s, args[0])
 		}
@@ -57,7 +68,7 @@ func newCatCommand() *cobra.Command {
 			_, err = cmd.OutOrStdout().Write(content)
 		}
 		return err
-	})
+	}, func(args []string, s inspected) error { return s.cat(cmd, args[0]) })
 }
 
 // printUnread prints a file of another's session. Read would tell the node that
@@ -75,42 +86,55 @@ func printUnread(cmd *cobra.Command, s *client.Session, path string) error {
 	}
 }
 
+type listedFile struct {
+	Path            string `json:"path"`
+	Modified        bool   `json:"modified_in_session"`
+	ModifiedByOther string `json:"modified_by_other"`
+}
+
 func newLsCommand() *cobra.Command {
-	type fileJSON struct {
-		Path            string `json:"path"`
-		Modified        bool   `json:"modified_in_session"`
-		ModifiedByOther string `json:"modified_by_other"`
-	}
 	cmd := &cobra.Command{
 		Use:     "ls [PREFIX]",
 		Short:   "List files, and who is changing them",
-		Example: "  agentmesh ls src/",
+		Example: "  agentmesh ls src/\n  agentmesh ls --session ALIAS --json",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return fileCommand(cmd, func(cmd *cobra.Command, args []string, s *client.Session) error {
-		prefix := strings.Join(args, "")
-		if prefix == "." {
-			prefix = ""
+	prefix := func(args []string) string {
+		if given := strings.Join(args, ""); given != "." {
+			return given
 		}
-		files, err := s.List(cmd.Context(), prefix)
+		return ""
+	}
+	return fileCommand(cmd, func(args []string, s *client.Session) error {
+		files, err := s.List(cmd.Context(), prefix(args))
 		if err != nil {
 			return err
 		}
-		rows := []fileJSON{}
+		var rows []listedFile
 		for _, file := range files {
-			rows = append(rows, fileJSON{file.Path, file.ModifiedInSession, file.ModifiedByOther})
+			rows = append(rows, listedFile{file.Path, file.ModifiedInSession, file.ModifiedByOther})
 		}
-		if *asJSON {
-			return printJSON(cmd, rows)
+		return printFiles(cmd, rows, *asJSON)
+	}, func(args []string, s inspected) error {
+		rows, err := s.list(cmd, prefix(args))
+		if err != nil {
+			return err
 		}
-		for _, row := range rows {
-			line := strings.ReplaceAll(harmless(row.Path), "\n", "\uFFFD")
-			if row.ModifiedByOther != "" {
-				line += "\t" + harmlessLine(row.ModifiedByOther)
-			}
-			fmt.Fprintln(cmd.OutOrStdout(), line)
-		}
-		return nil
+		return printFiles(cmd, rows, *asJSON)
 	})
+}
+
+func printFiles(cmd *cobra.Command, rows []listedFile, asJSON bool) error {
+	if asJSON {
+		return printJSON(cmd, append([]listedFile{}, rows...))
+	}
+	for _, row := range rows {
+		line := strings.ReplaceAll(harmless(row.Path), "\n", "\uFFFD")
+		if row.ModifiedByOther != "" {
+			line += "\t" + harmlessLine(row.ModifiedByOther)
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), line)
+	}
+	return nil
 }

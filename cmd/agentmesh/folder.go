@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -40,20 +41,38 @@ func newSyncCommand() *cobra.Command {
 }
 
 func newDiffCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "diff",
-		Short:   "Show what a work folder would land, as a git patch",
-		Example: "  agentmesh diff | less",
+		Short:   "Show what a work folder would land, or any session's edits, as a git patch",
+		Example: "  agentmesh diff | less\n  agentmesh diff --session ALIAS",
 		Args:    cobra.NoArgs,
-		RunE: inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
-			status, err := folder.Look(cmd.Context(), c)
-			if err != nil {
-				return err
-			}
-			printNews(cmd.ErrOrStderr(), status)
-			return folder.WritePatch(cmd.Context(), status, cmd.OutOrStdout())
-		}),
 	}
+	cmd.Flags().String("session", "", aliasUsage)
+	addCodebaseFlag(cmd, new(string))
+	// A folder's own diff finds its node by itself.
+	adopt := cmd.PreRunE
+	cmd.PreRunE = nil
+	ofFolder := inFolder(func(cmd *cobra.Command, folder *workdir.Folder, c *client.Client) error {
+		status, err := folder.Look(cmd.Context(), c)
+		if err != nil {
+			return err
+		}
+		printNews(cmd.ErrOrStderr(), status)
+		return folder.WritePatch(cmd.Context(), status, cmd.OutOrStdout())
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !cmd.Flags().Changed("session") && !cmd.Flags().Changed("codebase"):
+			return ofFolder(cmd, args)
+		case aliasFlag(cmd) == "":
+			return errors.New("--session takes an alias or an agent's name here: `agentmesh sessions` lists them")
+		}
+		if err := adopt(cmd, args); err != nil {
+			return err
+		}
+		return withInspected(cmd, func(s inspected) error { return s.diff(cmd) })
+	}
+	return cmd
 }
 
 func newFolderCommand() *cobra.Command {

@@ -185,7 +185,7 @@ func newRootCommand() *cobra.Command {
 		newGCCommand(),
 		newPurgeCommand(),
 	)
-	root.AddCommand(newVersionCommand(), newRunStepCommand())
+	root.AddCommand(newVersionCommand(), newRunStepCommand(), newFollowCommand())
 	return root
 }
 

@@ -46,6 +46,8 @@ func (s *nodeSettings) addFlags(cmd *cobra.Command) {
 	flags.Uint32Var(&cfg.MaxUnlandedMiB, "max-unlanded-mib", node.DefaultMaxUnlandedMiB, "how much content one token may have on this node that has not landed")
 	flags.IntVar(&cfg.CallRate, "call-rate", node.DefaultCallRate, "how many calls a second one token may make, with its sessions")
 	flags.Uint32Var(&cfg.MinFreeMiB, "min-free-mib", node.DefaultMinFreeMiB, "refuse writes when the disk has less free space than this")
+	flags.StringVar(&cfg.NotifyCommand, "notify-command", "", "a `COMMAND` for sh to run when something needs a person, with the event as JSON on its stdin")
+	flags.DurationVar(&cfg.NotifyAfter, "notify-after", 0, "how long a session may be stuck, or a voter or the leader missing, before that command runs (default 5m)")
 	addNetworkFlags(cmd, &cfg.Network)
 	flags.StringVar(&cfg.Security.CertFile, "tls-cert", "", "a PEM certificate `FILE`; gRPC and HTTP then use TLS 1.3")
 	flags.StringVar(&cfg.Security.KeyFile, "tls-key", "", "the certificate's PEM key `FILE`")

@@ -39,6 +39,7 @@ func newWorkCommand() *cobra.Command {
 				return err
 			}
 			defer folder.Close()
+			defer startFollower(cmd, folder)
 			printReport(cmd, report)
 			fmt.Fprintf(cmd.OutOrStdout(), "%s holds %s of %s at %s. Edit there, then run `agentmesh land`.\n",
 				args[0], countOf(uint64(report.Updated), "file"), opt.Codebase, report.Version)
@@ -101,6 +102,7 @@ func useFolder(cmd *cobra.Command, use func(*workdir.Folder) error) error {
 		return err
 	}
 	defer folder.Close()
+	defer startFollower(cmd, folder)
 	if err = use(folder); err != nil && cmd.Context().Err() != nil {
 		return fmt.Errorf("interrupted, and your edits are kept: run `%s` again to finish", cmd.CommandPath())
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/agentmesh/agentmesh/node/client"
@@ -120,6 +121,29 @@ func (f *Folder) openConflicts(ctx context.Context, snap *snapshot) (notes []Not
 		notes = append(notes, Note{string(n), "it still has conflict markers: edit it to remove them"})
 	}
 	return notes, nil
+}
+
+// allConflicts is openConflicts, and those across files as the node last found them.
+func (f *Folder) allConflicts(ctx context.Context, snap *snapshot) ([]Note, error) {
+	notes, err := f.openConflicts(ctx, snap)
+	for _, n := range f.state.Conflicts.names() {
+		if open := f.state.Conflicts[n]; open.Kind == acrossFiles {
+			notes = append(notes, open.note(n))
+		}
+	}
+	return notes, err
+}
+
+// unsettled lists, in order, as many of the files with a conflict as a node keeps.
+func (f *Folder) unsettled(ctx context.Context, snap *snapshot) (paths [][]byte, err error) {
+	const most = 100
+	notes, err := f.allConflicts(ctx, snap)
+	for _, note := range notes {
+		paths = append(paths, []byte(note.Path))
+	}
+	slices.SortFunc(paths, bytes.Compare)
+	paths = slices.CompactFunc(paths, bytes.Equal)
+	return paths[:min(len(paths), most)], err
 }
 
 // settledSnapshot is snapshot, for a command that must not go on past a conflict.

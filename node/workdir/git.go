@@ -21,6 +21,8 @@ type repo struct {
 	dir, gitDir string
 	// index, if set, stands in for the user's.
 	index string
+	// isStandIn says that gitDir is not the folder's own, whose settings must not take effect.
+	isStandIn bool
 }
 
 func repoAt(dir string) repo { return repo{dir: dir, gitDir: filepath.Join(dir, ".git")} }

@@ -89,13 +89,8 @@ func (f *Folder) Look(ctx context.Context, c *client.Client) (Status, error) {
 	if snap.obstacle != nil {
 		status.Obstacle = snap.obstacle.Error()
 	}
-	if status.Conflicts, err = f.openConflicts(ctx, snap); err != nil {
+	if status.Conflicts, err = f.allConflicts(ctx, snap); err != nil {
 		return Status{}, err
-	}
-	for _, n := range f.state.Conflicts.names() {
-		if open := f.state.Conflicts[n]; open.Kind == acrossFiles {
-			status.Conflicts = append(status.Conflicts, open.note(n))
-		}
 	}
 	if s != nil {
 		var at *standing

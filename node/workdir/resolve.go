@@ -52,6 +52,7 @@ func (f *Folder) resolve(ctx context.Context, c *client.Client, paths []string, 
 	if err := f.save(); err != nil {
 		return err
 	}
+	_, _ = f.share(ctx, s, snap) // only so that people stop seeing the conflict
 	if left := slices.DeleteFunc(f.conflictNotes(), func(note Note) bool { return !chosen[name(note.Path)] }); len(left) > 0 {
 		return &Unsettled{left}
 	}

@@ -49,6 +49,11 @@ func (f *Folder) snapshot(ctx context.Context, s *client.Session) (*snapshot, er
 		return nil, fmt.Errorf("%w: `git reset` makes the index anew, and keeps your files", err)
 	}
 	git := f.git.withIndex(snap.index)
+	if git.isStandIn {
+		if err := git.passOverSubmodules(ctx); err != nil {
+			return nil, err
+		}
+	}
 	// Looking for new files takes about as long as making a tree of the tracked ones, which is the result if there are none.
 	var looks errgroup.Group
 	looks.Go(func() (err error) {

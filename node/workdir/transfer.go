@@ -1,6 +1,7 @@
 package workdir
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -30,7 +31,7 @@ func (f *Folder) sentTrees() (trees []*agentmeshv1.SentTree) {
 }
 
 // send makes the session hold exactly the snapshot's version and edits, less any that have landed. It returns where others work on the same.
-func (f *Folder) send(ctx context.Context, s *client.Session, snap *snapshot) ([]*dkodv1.ConflictWarning, error) {
+func (f *Folder) send(ctx context.Context, s *client.Session, snap *snapshot, unsettled [][]byte) ([]*dkodv1.ConflictWarning, error) {
 	if len(snap.leaks) > 0 {
 		return nil, &Leak{snap.leaking()}
 	}
@@ -50,7 +51,9 @@ func (f *Folder) send(ctx context.Context, s *client.Session, snap *snapshot) ([
 			Base: edit.from.message(),
 		}}})
 	}
-	err = stream.Send(&agentmeshv1.ReplaceEditsRequest{SessionId: s.ID, Version: snap.base, Origin: f.state.Origin, KeptConflicts: f.state.Kept, Sent: f.sentTrees()})
+	err = stream.Send(&agentmeshv1.ReplaceEditsRequest{
+		SessionId: s.ID, Version: snap.base, Origin: f.state.Origin, KeptConflicts: f.state.Kept, Sent: f.sentTrees(), Unsettled: unsettled,
+	})
 	for _, n := range snap.edits.names() {
 		if err == nil && !snap.edits[n].to.exists() {
 			err = sendEdit(n, nil)
@@ -69,11 +72,15 @@ func (f *Folder) send(ctx context.Context, s *client.Session, snap *snapshot) ([
 
 // share is send, unless the session holds the snapshot already. Sending it again would outdate a submission.
 func (f *Folder) share(ctx context.Context, s *client.Session, snap *snapshot) (*standing, error) {
+	unsettled, err := f.unsettled(ctx, snap)
+	if err != nil {
+		return nil, err
+	}
 	at, err := f.readStanding(ctx, s, withOverlaps)
-	if err != nil || at.commit == snap.base && at.tree == snap.tree && !at.hasConflicts() {
+	if err != nil || at.commit == snap.base && at.tree == snap.tree && !at.hasConflicts() && slices.EqualFunc(at.unsettled, unsettled, bytes.Equal) {
 		return at, err
 	}
-	if _, err := f.send(ctx, s, snap); err != nil {
+	if _, err := f.send(ctx, s, snap, unsettled); err != nil {
 		return nil, err
 	}
 	return f.readStanding(ctx, s, withOverlaps)
@@ -81,7 +88,7 @@ func (f *Folder) share(ctx context.Context, s *client.Session, snap *snapshot) (
 
 // sendAndSync then brings the session to the head.
 func (f *Folder) sendAndSync(ctx context.Context, s *client.Session, snap *snapshot) ([]*dkodv1.ConflictWarning, error) {
-	warnings, err := f.send(ctx, s, snap)
+	warnings, err := f.send(ctx, s, snap, nil)
 	if err == nil {
 		_, err = s.Sync(ctx)
 	}
@@ -101,6 +108,8 @@ type standing struct {
 	overlaps []*dkodv1.ConflictWarning
 	// held is nil unless the latest submission was stopped, and has neither landed nor been taken back.
 	held *agentmeshv1.HeldChange
+	// unsettled is what the folder has told the session of its own conflicts.
+	unsettled [][]byte
 }
 
 func (at *standing) hasConflicts() bool {
@@ -129,7 +138,7 @@ func (f *Folder) readStanding(ctx context.Context, s *client.Session, with detai
 	}
 	at := &standing{
 		version: message.Version, commit: message.Commit, changeset: message.ChangesetId, tree: message.Tree, submitted: message.SubmittedTree,
-		sameAsSubmitted: message.Submitted, landed: message.Landed, overlaps: message.Warnings,
+		sameAsSubmitted: message.Submitted, landed: message.Landed, overlaps: message.Warnings, unsettled: message.Unsettled,
 	}
 	if state := message.Held.GetState(); state != client.HeldLanded && state != client.HeldWithdrawn {
 		at.held = message.Held

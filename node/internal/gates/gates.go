@@ -7,7 +7,9 @@ package gates
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/agentmesh/agentmesh/consensus"
@@ -40,6 +42,8 @@ type Pool struct {
 
 	cpu  cpuMeter
 	idle idleSearch
+	// red has, by codebase, the version that this node's latest verdict found to fail without the change too.
+	red sync.Map
 }
 
 // New returns this node's pool, and lets the other members use its runner.
@@ -93,12 +97,21 @@ func (p *Pool) Run(ctx context.Context, s Subject, each func(verify.Step)) (*rec
 	return v.Evidence(), nil
 }
 
+// FoundRed reports that a run which this node asked for has shown a version to fail its own gates.
+func (p *Pool) FoundRed(codebase string, version uint64) bool {
+	found, _ := p.red.Load(codebase)
+	return found == version
+}
+
 // NoNodeCan is the answer to a call whose evidence is Unavailable.
 func NoNodeCan(evidence *record.Evidence) error {
-	return fault.New(fault.Unavailable, "no node can run the gates, and your change is not the cause. %s"+
+	return &fault.Error{Kind: fault.Unavailable, Code: CannotRun, Message: fmt.Sprintf("no node can run the gates, and your change is not the cause. %s"+
 		"An operator must mend that on a node, or change `setup` or `verify` in %s. Nothing is lost: try again then",
-		DescribeFailure(evidence), policy.Path)
+		DescribeFailure(evidence), policy.Path)}
 }
+
+// CannotRun is the code of NoNodeCan's error.
+const CannotRun = "gates_cannot_run"
 
 // progress passes a run's steps on while they pass. A failure may yet turn out to be the node's,
 // or be overruled, and a step cannot be taken back, so from there on only the verdict's are told.

@@ -20,6 +20,9 @@ func (p *Pool) judge(ctx context.Context, s Subject, nodes []string, out *progre
 	}
 	r := repairOf(gitobj.Paths(changes), s.Backing)
 	v, err := p.runOnFirst(ctx, s, nodes, out)
+	if err == nil && v.Report.HeadRed {
+		p.red.Store(s.Codebase, s.BaseVersion)
+	}
 	if err != nil || !r.overrules(v.Report) {
 		return v, err
 	}

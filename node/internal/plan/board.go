@@ -193,6 +193,20 @@ func (b *board) status() (Status, error) {
 // Status counts a codebase's items, as this node has them.
 func (s *Service) Status(codebase string) (Status, error) { return s.board(codebase).status() }
 
+// Waiting lists the items that wait for a person, in the order of their turn.
+func (s *Service) Waiting(codebase string) (waiting []*record.Work, err error) {
+	b := s.board(codebase)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err := b.refresh(); err != nil {
+		return nil, err
+	}
+	for _, it := range b.staged[state.StageWaiting] {
+		waiting = append(waiting, it.Work)
+	}
+	return waiting, nil
+}
+
 // Overview lists the first items of each stage but the cancelled: in the order of their turn, or the newest landing first.
 func (s *Service) Overview(codebase string) ([]*record.Work, error) {
 	b := s.board(codebase)

@@ -122,6 +122,21 @@ func (s *Service) Head(name string) (Head, error) {
 	return h, nil
 }
 
+// Trouble returns the last result if the gates failed or could not run, and that may still hold. Otherwise it is nil.
+func (s *Service) Trouble(codebase string) *Result {
+	isBad := func(r Result) bool { return r.Outcome == Failed || r.Outcome == CannotRun }
+	s.mu.Lock()
+	last := s.results[codebase]
+	s.mu.Unlock()
+	if !isBad(last) {
+		return nil
+	}
+	if h, err := s.Head(codebase); err == nil && h.Last != nil && isBad(*h.Last) && !h.Trying && !h.Outdated() {
+		return h.Last
+	}
+	return nil
+}
+
 // SetupByHand returns the lines for sh that install a version's dependencies in a checkout of one's own.
 func (s *Service) SetupByHand(codebase, version string) ([]string, error) {
 	found, err := s.config.Store.FindVersion(codebase, version)

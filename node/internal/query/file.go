@@ -10,8 +10,8 @@ import (
 	"github.com/agentmesh/agentmesh/semantic/syntax"
 )
 
-// file finds the file that a request names, and gives its path as the tree spells it.
-func (v View) file(given string) (string, gitobj.Entry, error) {
+// File finds the file that a request names, and gives its path as the tree spells it.
+func (v View) File(given string) (string, gitobj.Entry, error) {
 	path, err := gitobj.CleanPath(given)
 	if err != nil {
 		return "", gitobj.Entry{}, err
@@ -31,7 +31,7 @@ func (v View) file(given string) (string, gitobj.Entry, error) {
 
 // Outline lists a file's symbols.
 func Outline(v View, req *agentmeshv1.OutlineRequest) (*agentmeshv1.OutlineResponse, error) {
-	path, _, err := v.file(req.GetPath())
+	path, _, err := v.File(req.GetPath())
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func ReadLines(v View, req *agentmeshv1.ReadLinesRequest) (*agentmeshv1.ReadLine
 	if last != 0 && last < first {
 		return nil, fault.New(fault.Invalid, "the range ends at line %d, before it starts at line %d", last, first)
 	}
-	path, entry, err := v.file(req.GetPath())
+	path, entry, err := v.File(req.GetPath())
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,10 @@ var rules = map[string]credential{
 	"/agentmesh.v1.FolderService/":   sessionID,
 	"/agentmesh.v1.ActivityService/": agentToken,
 
+	"/agentmesh.v1.ActivityService/GetSessionDiff":   operatorToken,
+	"/agentmesh.v1.ActivityService/ListSessionFiles": operatorToken,
+	"/agentmesh.v1.ActivityService/ReadSessionFile":  operatorToken,
+
 	"/agentmesh.v1.OrientationService/":             sessionID,
 	"/agentmesh.v1.OversightService/":               reviewerToken,
 	"/agentmesh.v1.OversightService/GetOrientation": agentToken,

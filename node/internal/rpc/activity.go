@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -165,28 +163,6 @@ func patchBetween(ctx context.Context, from, to gitobj.Tree) (text []byte, trunc
 	var out bytes.Buffer
 	err = patch.Write(ctx, &out, sides[0], sides[1])
 	return out.Bytes()[:min(out.Len(), maxReplyText)], truncated || out.Len() > maxReplyText, err
-}
-
-func (s activityService) ListSessions(ctx context.Context, req *agentmeshv1.ListSessionsRequest) (*agentmeshv1.ListSessionsResponse, error) {
-	const most, mostSymbols = 1000, 100
-	codebase, err := s.Sessions.Codebase(ctx, req.Codebase)
-	if err != nil {
-		return nil, err
-	}
-	reply := &agentmeshv1.ListSessionsResponse{Total: uint32(s.Sessions.Presence.Count(codebase.Name))}
-	for _, other := range s.Sessions.Presence.Recent(codebase.Name, "", most) {
-		var changing []string
-		for _, path := range slices.Sorted(maps.Keys(other.Files)) {
-			symbols := other.Files[path]
-			for _, symbol := range symbols[:min(len(symbols), mostSymbols-len(changing))] {
-				changing = append(changing, clean(path+"::"+symbol))
-			}
-		}
-		reply.Sessions = append(reply.Sessions, &agentmeshv1.SessionInfo{
-			Alias: other.Alias, Agent: other.Agent, Intent: other.Intent, NodeId: other.Node, Changing: changing,
-		})
-	}
-	return reply, nil
 }
 
 func (s activityService) CreateDashboardLink(ctx context.Context, _ *agentmeshv1.CreateDashboardLinkRequest) (*agentmeshv1.CreateDashboardLinkResponse, error) {

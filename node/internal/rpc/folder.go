@@ -49,6 +49,13 @@ func (s folderService) ReplaceEdits(stream grpc.ClientStreamingServer[agentmeshv
 	for _, id := range first.KeptConflicts {
 		folder.Kept = append(folder.Kept, string(id))
 	}
+	for _, path := range first.Unsettled {
+		cleaned, err := gitobj.CleanPath(string(path))
+		if err != nil {
+			return err
+		}
+		folder.Unsettled = append(folder.Unsettled, cleaned)
+	}
 	size := 0
 	for message := first; !errors.Is(err, io.EOF); message, err = stream.Recv() {
 		if err != nil {
@@ -116,6 +123,9 @@ func (s folderService) GetEdits(req *agentmeshv1.GetEditsRequest, stream grpc.Se
 	}
 	if v := edits.Landed; v != nil {
 		message.Landed = &agentmeshv1.LandedTree{Tree: edits.LandedTree.String(), Version: state.VersionName(v.Number), Commit: gitobj.HashFrom(v.Commit).String()}
+	}
+	for _, path := range edits.Unsettled {
+		message.Unsettled = append(message.Unsettled, []byte(path))
 	}
 	if req.WithWarnings {
 		overlaps, err := s.Sessions.Overlaps(req.SessionId)
@@ -210,6 +220,10 @@ func (s folderService) GetSetup(_ context.Context, req *agentmeshv1.GetSetupRequ
 	}
 	lines, err := s.Preflight.SetupByHand(codebase, req.Version)
 	return &agentmeshv1.GetSetupResponse{Lines: cleanAll(lines)}, err
+}
+
+func (s folderService) NoteDeleted(_ context.Context, req *agentmeshv1.NoteDeletedRequest) (*agentmeshv1.NoteDeletedResponse, error) {
+	return &agentmeshv1.NoteDeletedResponse{}, s.Sessions.NoteDeleted(req.SessionId)
 }
 
 func hashTexts(hashes []gitobj.Hash) (texts []string) {

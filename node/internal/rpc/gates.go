@@ -9,7 +9,6 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/preflight"
 	"github.com/agentmesh/agentmesh/node/internal/state"
-	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/verify"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -86,19 +85,19 @@ func (s gatesService) GetGateLog(ctx context.Context, req *agentmeshv1.GetGateLo
 	if err != nil {
 		return nil, err
 	}
-	var names []string
-	for _, codebase := range codebases {
-		names = append(names, codebase.Name)
-	}
-	log, err := s.Logs.Read(ctx, names, req.Id)
+	log, err := s.Logs.Read(ctx, codebases, req.Id)
 	return &agentmeshv1.GetGateLogResponse{Text: log}, err
 }
 
 // namedOrAll relies on confine, after which only a token for all codebases can have named none.
-func (s gatesService) namedOrAll(ctx context.Context, name string) ([]*record.Codebase, error) {
-	if name == "" {
-		return s.Store.Codebases()
+func (s *Server) namedOrAll(ctx context.Context, name string) (names []string, err error) {
+	if name != "" {
+		codebase, err := s.Sessions.Codebase(ctx, name)
+		return []string{codebase.GetName()}, err
 	}
-	codebase, err := s.Sessions.Codebase(ctx, name)
-	return []*record.Codebase{codebase}, err
+	codebases, err := s.Store.Codebases()
+	for _, codebase := range codebases {
+		names = append(names, codebase.Name)
+	}
+	return names, err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/admin"
 	"github.com/agentmesh/agentmesh/node/internal/auth"
+	"github.com/agentmesh/agentmesh/node/internal/crew"
 	"github.com/agentmesh/agentmesh/node/internal/delegation"
 	"github.com/agentmesh/agentmesh/node/internal/gates"
 	"github.com/agentmesh/agentmesh/node/internal/plan"
@@ -53,6 +54,7 @@ type Config struct {
 	Cluster     *admin.Cluster
 	Authority   *auth.Authority
 	Sessions    *session.Manager
+	Crew        crew.Roll
 	Delegations *delegation.Reporter
 	Plan        *plan.Service
 	Upstream    *upstream.Service
@@ -81,6 +83,7 @@ type Server struct {
 	calls        callMetrics
 	rates        callRates
 	streams      openStreams
+	inspector    *crew.Inspector
 	// stopping ends the streams that would otherwise never end.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -90,6 +93,7 @@ type Server struct {
 func New(cfg Config) *Server {
 	s := &Server{Config: cfg, health: health.NewServer(), events: cache.New[string, *dkodv1.WatchEvent](2 << 20), calls: newCallMetrics(cfg.Metrics), rates: newCallRates(cfg.CallRate)}
 	s.framedEvents = cache.New[string, *grpc.PreparedMsg](2 << 20)
+	s.inspector = s.newInspector()
 	s.streams.byToken = map[tokenLife]*streamGroup{}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.grpc = grpc.NewServer(

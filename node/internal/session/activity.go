@@ -35,7 +35,9 @@ type Activity struct {
 	// Written is what a write changed.
 	Written []Written
 	// Rejected means that a Submit was turned down.
-	Rejected  bool
+	Rejected bool
+	// Refused is the cause of that, if it was a stop or a file that cannot be stored.
+	Refused   error
 	Conflicts []workspace.Conflict
 	// FailedSteps names the steps of a Verify that block a landing.
 	FailedSteps []string
@@ -61,6 +63,7 @@ func (m *Manager) publishCall(id string, a Activity) {
 	}
 	defer s.mu.Unlock()
 	if s.usableAs(hashOf(id)) == nil {
+		s.noteOutcome(a)
 		s.publish(a)
 	}
 }

@@ -172,7 +172,7 @@ type Status struct {
 
 // Status describes a session.
 func (m *Manager) Status(id string) (status Status, err error) {
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, polling, func(s *session) error {
 		version, err := m.Store.Version(s.Codebase, s.work.Base)
 		status = Status{BaseVersion: s.work.Base, BaseCommit: gitobj.HashFrom(version.GetCommit()), Files: slices.Clone(s.work.Modified())}
 		for _, path := range status.Files {
@@ -184,7 +184,9 @@ func (m *Manager) Status(id string) (status Status, err error) {
 				status.OverlayBytes += uint64(s.work.Size(d.Edited.Hash))
 			}
 		}
-		status.OtherSessions = m.Presence.Count(s.Codebase) - 1
+		if status.OtherSessions = m.Presence.Count(s.Codebase); s.sight == atWork {
+			status.OtherSessions--
+		}
 		return err
 	})
 	return status, err

@@ -1,15 +1,19 @@
 package session
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
+	"github.com/agentmesh/agentmesh/semantic/merge"
 )
 
 // Folder is all that a folder on disk holds and remembers.
@@ -20,6 +24,8 @@ type Folder struct {
 	// Kept lists the conflicts between files that its user has waived.
 	Kept []string
 	Sent []SentTree
+	// Unsettled are the files whose conflicts it has yet to settle.
+	Unsettled []string
 }
 
 // SentTree is what a folder has asked to land, and does not know the outcome of.
@@ -48,8 +54,12 @@ func (m *Manager) Replace(ctx context.Context, id string, folder Folder) error {
 			return err
 		}
 		h := workspace.Header{Origin: min(origin.Number, found.Number), Base: found.Number, Landed: s.changeset.GetLandedVersion(), Waived: folder.Kept}
+		// The header is stored with the edit, or put back.
+		before := s.header
+		s.Unsettled, s.FolderDeleted = s.conflictsIn(folder.Unsettled), false
 		err = s.edit(func(e *workspace.Edit) error { return e.Replace(h, folder.Writes) })
 		if err != nil {
+			s.header = before
 			return err
 		}
 		landed, _, err := s.landedOf(folder.Sent)
@@ -58,6 +68,42 @@ func (m *Manager) Replace(ctx context.Context, id string, folder Folder) error {
 		}
 		return s.takeLanding(landed)
 	})
+}
+
+// conflictsIn gives what is known of the conflicts in some files. A folder sends them as
+// markers, which the workspace takes for text.
+func (s *session) conflictsIn(paths []string) (conflicts []presence.Conflict) {
+	known := s.openConflicts()
+	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
+	for _, path := range paths[:min(len(paths), maxAnnouncedConflicts)] {
+		found := slices.DeleteFunc(slices.Clone(known), func(c presence.Conflict) bool { return c.Path != path })
+		if len(found) == 0 {
+			found = append(found, presence.Conflict{Path: path, Symbol: merge.EntireFile})
+		}
+		conflicts = append(conflicts, found...)
+	}
+	return conflicts
+}
+
+// NoteDeleted shows a session whose folder is gone as idle. It keeps its work: the folder may only have moved
+// to another disk, and what waits for a person can still land.
+func (m *Manager) NoteDeleted(id string) error {
+	s, err := m.lock(id)
+	if err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	if owner := hashOf(id); !bytes.Equal(s.Owner, owner[:]) {
+		return errReplaced
+	}
+	if err := s.requireToken(); err != nil {
+		return err
+	}
+	if err := s.editHeader(func(h *header) { h.FolderDeleted = true }); err != nil {
+		return err
+	}
+	s.showUnused(time.Now())
+	return nil
 }
 
 // landedOf returns the changeset whose latest submission is one of the trees and has landed, with that version, or nil.
@@ -84,7 +130,7 @@ func (s *session) landedOf(sent []SentTree) (*record.Changeset, *record.Version,
 
 // Overlaps returns, for the session's changed files, where other sessions are at work too.
 func (m *Manager) Overlaps(id string) (files []Written, err error) {
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, polling, func(s *session) error {
 		for _, path := range s.work.Modified() {
 			warnings, err := s.warnings(path)
 			if err != nil {
@@ -106,6 +152,8 @@ type Edits struct {
 	// SameAsSubmitted says that the latest submission has not landed, and holds these same edits.
 	SameAsSubmitted bool
 	Paths           []workspace.EditedPath
+	// Unsettled is as the folder last gave it, cut if long.
+	Unsettled []string
 	// Landed is what one of the sent trees has become, up to Version. LandedTree is that one.
 	Landed     *record.Version
 	LandedTree gitobj.Hash
@@ -115,12 +163,16 @@ type Edits struct {
 
 // Edits returns them for a folder that has sent some trees.
 func (m *Manager) Edits(id string, sent []SentTree) (edits Edits, err error) {
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, polling, func(s *session) error {
 		_, view, err := s.work.Trees()
 		if err != nil {
 			return err
 		}
 		edits = Edits{Codebase: s.Codebase, Changeset: s.Changeset, Tree: view.Hash(), Submitted: gitobj.HashFrom(s.changeset.GetTree())}
+		for _, open := range s.Unsettled {
+			edits.Unsettled = append(edits.Unsettled, open.Path)
+		}
+		edits.Unsettled = slices.Compact(edits.Unsettled)
 		c, landed, err := s.landedOf(sent)
 		if err != nil {
 			return err
@@ -155,7 +207,7 @@ func (s *session) heldOf(sent []SentTree) (*oversight.Held, error) {
 
 // Blob returns a file's content by its hash.
 func (m *Manager) Blob(id string, hash gitobj.Hash) (content []byte, err error) {
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, polling, func(s *session) error {
 		_, view, err := s.work.Trees()
 		if err != nil {
 			return err
@@ -171,7 +223,7 @@ func (m *Manager) Blob(id string, hash gitobj.Hash) (content []byte, err error) 
 
 // CodebaseOf returns the name of a session's codebase.
 func (m *Manager) CodebaseOf(id string) (codebase string, err error) {
-	err = m.with(id, reading, func(s *session) error {
+	err = m.with(id, polling, func(s *session) error {
 		codebase = s.Codebase
 		return nil
 	})

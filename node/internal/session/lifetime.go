@@ -180,6 +180,7 @@ func (s *session) abandon(ctx context.Context, reason string, now time.Time) err
 	s.header = h
 	s.recharge()
 	s.leaveChannel()
+	s.show(hidden)
 	return nil
 }
 
@@ -244,6 +245,9 @@ func (s *session) age(ctx context.Context, sweep expiry) error {
 			return err
 		}
 	}
+	if s.Status != active && s.sight != hidden {
+		s.showUnused(sweep.now)
+	}
 	now, lastUsed, hasWork := sweep.now, s.lastUsed, len(s.work.Modified()) > 0
 	if lastUsed.IsZero() {
 		lastUsed = sweep.started
@@ -254,6 +258,7 @@ func (s *session) age(ctx context.Context, sweep expiry) error {
 		err := s.editHeader(func(h *header) { h.Status, h.Reason, h.Since = stranded, "idle_ttl", now })
 		s.publish(Activity{Kind: ActivityLapse})
 		s.deactivate(nil)
+		s.showUnused(now)
 		return err
 	case s.Status == stranded && hasWork && now.Sub(s.Since) > s.m.Retention && sweep.noticeServed(s):
 		if err := s.abandon(ctx, "auto_ttl", now); err != nil {
@@ -276,6 +281,7 @@ func (s *session) hold() (release func()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.calls--
-		s.lastUsed = time.Now()
+		s.lastUsed, s.Active = time.Now(), time.Now()
+		s.announce()
 	}
 }

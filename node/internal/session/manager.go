@@ -75,10 +75,11 @@ type Manager struct {
 	sessions map[ownerHash]registered
 }
 
-// registered is a session with its caller, which can be read while the session is busy.
+// registered is a session with what can be read of it while the session is busy.
 type registered struct {
-	session *session
-	caller  Caller
+	session         *session
+	caller          Caller
+	codebase, alias string
 }
 
 // ownerHash stands for a session's id wherever it is stored. The id itself is a
@@ -105,13 +106,10 @@ func Open(cfg Config) (*Manager, error) {
 	for _, s := range loaded {
 		m.register(s)
 		s.recharge()
-		if s.Status != active || s.Damage != "" {
-			continue
+		if s.Status == active && s.Damage == "" {
+			s.joinChannel()
 		}
-		s.joinChannel()
-		if s.listed = len(s.work.Modified()) > 0; s.listed {
-			s.announce()
-		}
+		s.showUnused(time.Now())
 	}
 	return m, err
 }
@@ -120,7 +118,7 @@ func (m *Manager) register(s *session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, owner := range s.owners() {
-		m.sessions[owner] = registered{s, s.Caller}
+		m.sessions[owner] = registered{s, s.Caller, s.Codebase, s.Alias}
 	}
 }
 
@@ -196,6 +194,8 @@ const (
 	writing
 	// salvaging is reading that also works in a damaged session.
 	salvaging
+	// polling is reading that a tool repeats by itself, and so is no sign that the agent is at work.
+	polling
 )
 
 // with runs a call on a locked session that is usable and has taken in any
@@ -221,7 +221,7 @@ func (m *Manager) with(id string, need access, call func(*session) error) error 
 	}
 	switch err := s.reconcile(); {
 	case err == nil:
-		s.activate()
+		s.activate(need != polling)
 	case need != writing && errors.Is(err, errFenced):
 		// The session that resumed it is the one in sight.
 		s.lastUsed = time.Now()

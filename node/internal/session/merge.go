@@ -111,7 +111,7 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 	case c == nil:
 		return nil, fault.Coded(fault.Precondition, policy.NotReady, "nothing was submitted: Submit, then Verify, then Merge")
 	case c.State == state.Merged:
-		s.unlist()
+		s.show(resting)
 		result.Version, err = s.m.Store.Version(s.Codebase, c.LandedVersion)
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (m *Manager) concludeMerge(id string, request landing.Request, outcome land
 		// It has landed, whatever became of the session meanwhile.
 		err := m.with(id, writing, func(s *session) error {
 			if len(s.work.Modified()) == 0 {
-				s.unlist()
+				s.show(resting)
 			}
 			return nil
 		})

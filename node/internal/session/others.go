@@ -3,30 +3,12 @@ package session
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/agentmesh/agentmesh/envelope"
 	"github.com/agentmesh/agentmesh/mesh/agh"
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/session/feed"
-	"github.com/agentmesh/agentmesh/node/internal/session/presence"
 )
-
-// What a session tells other nodes is advice, so it may be cut.
-const (
-	maxAnnouncedFiles   = 200
-	maxAnnouncedSymbols = 100
-)
-
-// activate notes a use, and shows the session to others if it was not shown.
-func (s *session) activate() {
-	s.lastUsed = time.Now()
-	if !s.listed {
-		s.listed = true
-		s.announce()
-	}
-	s.joinChannel()
-}
 
 func (s *session) joinChannel() {
 	if s.peer != nil {
@@ -63,17 +45,9 @@ func (s *session) card() envelope.PeerCard {
 	return envelope.PeerCard{PeerID: agh.PeerID(s.Agent, s.Alias), DisplayName: s.Agent}
 }
 
-// unlist stops showing the session as at work. It stays a peer.
-func (s *session) unlist() {
-	if s.listed {
-		s.listed = false
-		s.m.Presence.Remove(s.Codebase, s.Alias)
-	}
-}
-
 // deactivate takes the session out of sight and ends its watches with a reason.
 func (s *session) deactivate(why error) {
-	s.unlist()
+	s.show(hidden)
 	s.suspendPeer()
 	for w := range s.watches {
 		w.end(why)
@@ -89,16 +63,6 @@ func (s *session) suspendPeer() {
 		s.peer.Suspend()
 		s.peer = nil
 	}
-}
-
-func (s *session) announce() {
-	paths := s.work.Modified()
-	files := map[string][]string{}
-	for _, path := range paths[:min(len(paths), maxAnnouncedFiles)] {
-		symbols := s.work.Draft(path).Touched()
-		files[path] = symbols[:min(len(symbols), maxAnnouncedSymbols)]
-	}
-	s.m.Presence.Set(presence.Session{Codebase: s.Codebase, Alias: s.Alias, Agent: s.Agent, Intent: s.Intent, Files: files})
 }
 
 // nameOf adds the alias to another agent's name where it is the same as ours.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -50,8 +51,9 @@ func (s *session) followPurges() error {
 	}
 	h := s.header
 	h.Purges = count
+	h.Unsettled = slices.DeleteFunc(slices.Clone(h.Unsettled), func(c presence.Conflict) bool { return covers(c.Path) })
 	// Most sessions lose nothing, and need no write: after a restart they come to the same result.
-	if len(update.Drafts) > 0 || len(update.Header.CrossFile) < len(s.work.CrossFile) {
+	if len(update.Drafts) > 0 || len(update.Header.CrossFile) < len(s.work.CrossFile) || len(h.Unsettled) < len(s.Unsettled) {
 		if err := s.save(h, update); err != nil {
 			return err
 		}

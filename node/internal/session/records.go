@@ -6,6 +6,7 @@ import (
 
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
@@ -39,6 +40,14 @@ type header struct {
 	Damage string `json:"damage,omitempty"`
 	// Delegation is package delegation's record of whom the session reports to, if anyone.
 	Delegation json.RawMessage `json:"delegation,omitempty"`
+
+	// The rest is for people, and is as in presence.Session. Active is stored only along with something else.
+	Active        time.Time `json:"active,omitzero"`
+	Edited        time.Time `json:"edited,omitzero"`
+	Refusal       string    `json:"refusal,omitempty"`
+	FolderDeleted bool      `json:"folder_deleted,omitempty"`
+	// Unsettled are the conflicts that have gone into its work folder, which has yet to settle them.
+	Unsettled []presence.Conflict `json:"unsettled,omitempty"`
 }
 
 // storedHeader is one JSON object with the fields of both.

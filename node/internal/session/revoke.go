@@ -34,7 +34,7 @@ func (m *Manager) EndRevoked(ctx context.Context) {
 			if !s.mu.TryLock() {
 				continue
 			}
-			if hash := string(s.Caller.TokenHash); s.peer != nil && !holds[hash] {
+			if hash := string(s.Caller.TokenHash); (s.peer != nil || s.sight != hidden) && !holds[hash] {
 				holds[hash] = s.requireToken() == nil && hash != ""
 			}
 			s.mu.Unlock()

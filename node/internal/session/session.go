@@ -13,6 +13,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/rebase"
+	"github.com/agentmesh/agentmesh/node/internal/session/presence"
 	"github.com/agentmesh/agentmesh/node/internal/state"
 	"github.com/agentmesh/agentmesh/node/internal/state/record"
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
@@ -28,7 +29,11 @@ type session struct {
 	// changeset is the replicated record as of this call; nil before the first Submit.
 	changeset *record.Changeset
 	lastUsed  time.Time // zero until it is used in this run of the node
-	listed    bool
+	sight     sight
+	// announced is the time of activity that others were last told.
+	announced time.Time
+	// conflicts describes the workspace's open ones, unless it is nil.
+	conflicts []presence.Conflict
 	peer      *agh.Peer
 	watches   map[*watch]bool
 	// verifying is its latest run of the gates, which may have ended.
@@ -77,6 +82,9 @@ func (s *session) commitDespite(e *workspace.Edit, harmless error) error {
 	h := s.header
 	if update.Wrote {
 		h.WrittenFor = s.changeset.GetSubmission() + 1
+		if s.changesFiles(update) {
+			h.Edited, h.Refusal, h.FolderDeleted = time.Now(), "", false
+		}
 		if err := s.admit(update); err != nil {
 			return err
 		}
@@ -101,10 +109,9 @@ func (s *session) admit(update workspace.Update) error {
 func (s *session) apply(h header, update workspace.Update) {
 	s.header = h
 	s.work.Apply(update)
+	s.conflicts = nil
 	s.recharge()
-	if s.listed {
-		s.announce()
-	}
+	s.announce()
 }
 
 // editHeader stores a change of the header and puts it in effect.

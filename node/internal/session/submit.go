@@ -74,8 +74,9 @@ const (
 )
 
 func (m *Manager) submit(ctx context.Context, id string, sub Submission, made purpose) (result Submitted, err error) {
+	var refused error
 	defer func() {
-		m.publishCall(id, Activity{Kind: ActivitySubmit, Err: err, Rejected: len(result.Rejections) > 0, Conflicts: result.Conflicts})
+		m.publishCall(id, Activity{Kind: ActivitySubmit, Err: err, Rejected: len(result.Rejections) > 0, Refused: refused, Conflicts: result.Conflicts})
 	}()
 	if err := checkText("intent", sub.Intent, maxIntent); err != nil {
 		return result, err
@@ -116,6 +117,7 @@ func (m *Manager) submit(ctx context.Context, id string, sub Submission, made pu
 		return err
 	})
 	if rejections := rejectionsOf(err); rejections != nil {
+		refused = err
 		stopped, isStop := errors.AsType[*oversight.Stopped](err)
 		return Submitted{Changeset: result.Changeset, Rejections: rejections, Held: isStop && stopped.Held}, nil
 	}

@@ -119,3 +119,6 @@ func (v *verification) follow(ctx context.Context, each func(verify.Step)) error
 		}
 	}
 }
+
+// isRunning is false for nil.
+func (v *verification) isRunning() bool { return v != nil && v.ctx.Err() == nil }

@@ -72,6 +72,7 @@ func (m *Manager) verify(ctx context.Context, id, changeset string, started func
 			})
 		})
 		run, release = s.verifying, s.hold()
+		s.announce()
 		return nil
 	})
 	if err != nil {

@@ -149,6 +149,25 @@ func (w *Workspace) EditedPaths() ([]EditedPath, error) {
 	return paths, unread
 }
 
+// MarkedTrees is Trees for a person: a file with a conflict of text shows both sides, between markers.
+func (w *Workspace) MarkedTrees() (base, marked gitobj.Tree, err error) {
+	if base, marked, err = w.Trees(); err != nil || w.conflictedFiles == 0 {
+		return base, marked, err
+	}
+	paths, err := w.EditedPaths()
+	if err != nil {
+		return base, marked, err
+	}
+	var puts []gitobj.Put
+	for _, p := range paths {
+		if p.Markers != nil && p.Current.Mode.IsRegular() {
+			puts = append(puts, gitobj.Put{Path: p.Path, Entry: gitobj.Entry{Mode: p.Current.Mode, Hash: gitobj.BlobHash(p.Markers)}, Content: p.Markers})
+		}
+	}
+	marked, err = marked.With(puts)
+	return base, marked, err
+}
+
 func (w *Workspace) markers(path, theirAgent string) ([]byte, error) {
 	e, err := w.Begin()
 	if err != nil {

@@ -629,9 +629,15 @@ func (x *ListSessionsRequest) GetCodebase() string {
 
 type ListSessionsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Up to 1,000, the most recently changed first.
-	Sessions      []*SessionInfo `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
-	Total         uint32         `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	// Up to 1,000: waiting, conflict and failed first, idle last, and within each
+	// state the most recently changed first.
+	Sessions []*SessionInfo `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	Total    uint32         `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	// Up to 200, among all sessions: conflicts first, then those with the most sides.
+	Overlaps      []*Overlap `protobuf:"bytes,3,rep,name=overlaps,proto3" json:"overlaps,omitempty"`
+	TotalOverlaps uint32     `protobuf:"varint,4,opt,name=total_overlaps,json=totalOverlaps,proto3" json:"total_overlaps,omitempty"`
+	// How many sessions are in each state.
+	States        map[string]uint32 `protobuf:"bytes,5,rep,name=states,proto3" json:"states,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -680,6 +686,27 @@ func (x *ListSessionsResponse) GetTotal() uint32 {
 	return 0
 }
 
+func (x *ListSessionsResponse) GetOverlaps() []*Overlap {
+	if x != nil {
+		return x.Overlaps
+	}
+	return nil
+}
+
+func (x *ListSessionsResponse) GetTotalOverlaps() uint32 {
+	if x != nil {
+		return x.TotalOverlaps
+	}
+	return 0
+}
+
+func (x *ListSessionsResponse) GetStates() map[string]uint32 {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
 type SessionInfo struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Alias  string                 `protobuf:"bytes,1,opt,name=alias,proto3" json:"alias,omitempty"`
@@ -687,7 +714,18 @@ type SessionInfo struct {
 	Intent string                 `protobuf:"bytes,3,opt,name=intent,proto3" json:"intent,omitempty"`
 	NodeId string                 `protobuf:"bytes,4,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	// Up to 100, each as FILE::SYMBOL.
-	Changing      []string `protobuf:"bytes,5,rep,name=changing,proto3" json:"changing,omitempty"`
+	Changing []string `protobuf:"bytes,5,rep,name=changing,proto3" json:"changing,omitempty"`
+	// working, verifying, queued, failed, conflict, waiting (for a person) or idle.
+	State string `protobuf:"bytes,6,opt,name=state,proto3" json:"state,omitempty"`
+	// One line on why.
+	Detail string `protobuf:"bytes,7,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Its agent's last call or edit, in RFC 3339. Up to five seconds old.
+	LastActive  string `protobuf:"bytes,8,opt,name=last_active,json=lastActive,proto3" json:"last_active,omitempty"`
+	ChangesetId string `protobuf:"bytes,9,opt,name=changeset_id,json=changesetId,proto3" json:"changeset_id,omitempty"`
+	// For GatesService.GetGateLog: the output of the gate that its submission failed.
+	Log string `protobuf:"bytes,10,opt,name=log,proto3" json:"log,omitempty"`
+	// The escalation that it waits for, or that was denied.
+	Escalation    string `protobuf:"bytes,11,opt,name=escalation,proto3" json:"escalation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -757,6 +795,624 @@ func (x *SessionInfo) GetChanging() []string {
 	return nil
 }
 
+func (x *SessionInfo) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetLastActive() string {
+	if x != nil {
+		return x.LastActive
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetChangesetId() string {
+	if x != nil {
+		return x.ChangesetId
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetLog() string {
+	if x != nil {
+		return x.Log
+	}
+	return ""
+}
+
+func (x *SessionInfo) GetEscalation() string {
+	if x != nil {
+		return x.Escalation
+	}
+	return ""
+}
+
+// Overlap is a symbol that several sessions are changing, or in which one has a conflict.
+type Overlap struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As FILE::SYMBOL.
+	Symbol   string `protobuf:"bytes,1,opt,name=symbol,proto3" json:"symbol,omitempty"`
+	Conflict bool   `protobuf:"varint,2,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// Up to 10.
+	Sides         []*OverlapSide `protobuf:"bytes,3,rep,name=sides,proto3" json:"sides,omitempty"`
+	TotalSides    uint32         `protobuf:"varint,4,opt,name=total_sides,json=totalSides,proto3" json:"total_sides,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Overlap) Reset() {
+	*x = Overlap{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Overlap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Overlap) ProtoMessage() {}
+
+func (x *Overlap) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Overlap.ProtoReflect.Descriptor instead.
+func (*Overlap) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Overlap) GetSymbol() string {
+	if x != nil {
+		return x.Symbol
+	}
+	return ""
+}
+
+func (x *Overlap) GetConflict() bool {
+	if x != nil {
+		return x.Conflict
+	}
+	return false
+}
+
+func (x *Overlap) GetSides() []*OverlapSide {
+	if x != nil {
+		return x.Sides
+	}
+	return nil
+}
+
+func (x *Overlap) GetTotalSides() uint32 {
+	if x != nil {
+		return x.TotalSides
+	}
+	return 0
+}
+
+type OverlapSide struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Alias  string                 `protobuf:"bytes,1,opt,name=alias,proto3" json:"alias,omitempty"`
+	Agent  string                 `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
+	Intent string                 `protobuf:"bytes,3,opt,name=intent,proto3" json:"intent,omitempty"`
+	// This side of a conflict has landed.
+	Landed        bool `protobuf:"varint,4,opt,name=landed,proto3" json:"landed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OverlapSide) Reset() {
+	*x = OverlapSide{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OverlapSide) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OverlapSide) ProtoMessage() {}
+
+func (x *OverlapSide) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OverlapSide.ProtoReflect.Descriptor instead.
+func (*OverlapSide) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *OverlapSide) GetAlias() string {
+	if x != nil {
+		return x.Alias
+	}
+	return ""
+}
+
+func (x *OverlapSide) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *OverlapSide) GetIntent() string {
+	if x != nil {
+		return x.Intent
+	}
+	return ""
+}
+
+func (x *OverlapSide) GetLanded() bool {
+	if x != nil {
+		return x.Landed
+	}
+	return false
+}
+
+type GetSessionDiffRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// May be left out wherever the alias leaves no doubt.
+	Codebase string `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	// An alias, or the name of an agent that has one session.
+	Alias         string `protobuf:"bytes,2,opt,name=alias,proto3" json:"alias,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSessionDiffRequest) Reset() {
+	*x = GetSessionDiffRequest{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSessionDiffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSessionDiffRequest) ProtoMessage() {}
+
+func (x *GetSessionDiffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSessionDiffRequest.ProtoReflect.Descriptor instead.
+func (*GetSessionDiffRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetSessionDiffRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *GetSessionDiffRequest) GetAlias() string {
+	if x != nil {
+		return x.Alias
+	}
+	return ""
+}
+
+type GetSessionDiffResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version that the session is on, and its edits in git's format.
+	Version        string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Patch          []byte `protobuf:"bytes,2,opt,name=patch,proto3" json:"patch,omitempty"`
+	PatchTruncated bool   `protobuf:"varint,3,opt,name=patch_truncated,json=patchTruncated,proto3" json:"patch_truncated,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetSessionDiffResponse) Reset() {
+	*x = GetSessionDiffResponse{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSessionDiffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSessionDiffResponse) ProtoMessage() {}
+
+func (x *GetSessionDiffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSessionDiffResponse.ProtoReflect.Descriptor instead.
+func (*GetSessionDiffResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetSessionDiffResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetSessionDiffResponse) GetPatch() []byte {
+	if x != nil {
+		return x.Patch
+	}
+	return nil
+}
+
+func (x *GetSessionDiffResponse) GetPatchTruncated() bool {
+	if x != nil {
+		return x.PatchTruncated
+	}
+	return false
+}
+
+type ListSessionFilesRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Codebase string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	Alias    string                 `protobuf:"bytes,2,opt,name=alias,proto3" json:"alias,omitempty"`
+	Prefix   []byte                 `protobuf:"bytes,3,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// Lists only the paths after this one.
+	After []byte `protobuf:"bytes,4,opt,name=after,proto3" json:"after,omitempty"`
+	// At most, and by default, 5,000.
+	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionFilesRequest) Reset() {
+	*x = ListSessionFilesRequest{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionFilesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionFilesRequest) ProtoMessage() {}
+
+func (x *ListSessionFilesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionFilesRequest.ProtoReflect.Descriptor instead.
+func (*ListSessionFilesRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListSessionFilesRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *ListSessionFilesRequest) GetAlias() string {
+	if x != nil {
+		return x.Alias
+	}
+	return ""
+}
+
+func (x *ListSessionFilesRequest) GetPrefix() []byte {
+	if x != nil {
+		return x.Prefix
+	}
+	return nil
+}
+
+func (x *ListSessionFilesRequest) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *ListSessionFilesRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListSessionFilesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Files         []*SessionFile         `protobuf:"bytes,1,rep,name=files,proto3" json:"files,omitempty"`
+	More          bool                   `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionFilesResponse) Reset() {
+	*x = ListSessionFilesResponse{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionFilesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionFilesResponse) ProtoMessage() {}
+
+func (x *ListSessionFilesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionFilesResponse.ProtoReflect.Descriptor instead.
+func (*ListSessionFilesResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListSessionFilesResponse) GetFiles() []*SessionFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *ListSessionFilesResponse) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+type SessionFile struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Path     []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Modified bool                   `protobuf:"varint,2,opt,name=modified,proto3" json:"modified,omitempty"`
+	// Who else is changing it.
+	ModifiedByOther string `protobuf:"bytes,3,opt,name=modified_by_other,json=modifiedByOther,proto3" json:"modified_by_other,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SessionFile) Reset() {
+	*x = SessionFile{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionFile) ProtoMessage() {}
+
+func (x *SessionFile) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionFile.ProtoReflect.Descriptor instead.
+func (*SessionFile) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *SessionFile) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *SessionFile) GetModified() bool {
+	if x != nil {
+		return x.Modified
+	}
+	return false
+}
+
+func (x *SessionFile) GetModifiedByOther() string {
+	if x != nil {
+		return x.ModifiedByOther
+	}
+	return ""
+}
+
+type ReadSessionFileRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Codebase      string                 `protobuf:"bytes,1,opt,name=codebase,proto3" json:"codebase,omitempty"`
+	Alias         string                 `protobuf:"bytes,2,opt,name=alias,proto3" json:"alias,omitempty"`
+	Path          []byte                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	Offset        uint32                 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSessionFileRequest) Reset() {
+	*x = ReadSessionFileRequest{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSessionFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSessionFileRequest) ProtoMessage() {}
+
+func (x *ReadSessionFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSessionFileRequest.ProtoReflect.Descriptor instead.
+func (*ReadSessionFileRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ReadSessionFileRequest) GetCodebase() string {
+	if x != nil {
+		return x.Codebase
+	}
+	return ""
+}
+
+func (x *ReadSessionFileRequest) GetAlias() string {
+	if x != nil {
+		return x.Alias
+	}
+	return ""
+}
+
+func (x *ReadSessionFileRequest) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *ReadSessionFileRequest) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+type ReadSessionFileResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 3 MiB from the offset.
+	Content []byte `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	Size    uint32 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// Git's hash of the whole file, which tells whether it has changed between two calls.
+	Blob          string `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadSessionFileResponse) Reset() {
+	*x = ReadSessionFileResponse{}
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadSessionFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadSessionFileResponse) ProtoMessage() {}
+
+func (x *ReadSessionFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadSessionFileResponse.ProtoReflect.Descriptor instead.
+func (*ReadSessionFileResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReadSessionFileResponse) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *ReadSessionFileResponse) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *ReadSessionFileResponse) GetBlob() string {
+	if x != nil {
+		return x.Blob
+	}
+	return ""
+}
+
 type WatchActivityRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -765,7 +1421,7 @@ type WatchActivityRequest struct {
 
 func (x *WatchActivityRequest) Reset() {
 	*x = WatchActivityRequest{}
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +1433,7 @@ func (x *WatchActivityRequest) String() string {
 func (*WatchActivityRequest) ProtoMessage() {}
 
 func (x *WatchActivityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[10]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +1446,7 @@ func (x *WatchActivityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchActivityRequest.ProtoReflect.Descriptor instead.
 func (*WatchActivityRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{10}
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{19}
 }
 
 type WatchActivityResponse struct {
@@ -805,7 +1461,7 @@ type WatchActivityResponse struct {
 
 func (x *WatchActivityResponse) Reset() {
 	*x = WatchActivityResponse{}
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +1473,7 @@ func (x *WatchActivityResponse) String() string {
 func (*WatchActivityResponse) ProtoMessage() {}
 
 func (x *WatchActivityResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[11]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +1486,7 @@ func (x *WatchActivityResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchActivityResponse.ProtoReflect.Descriptor instead.
 func (*WatchActivityResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{11}
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchActivityResponse) GetStatus() *StatusResponse {
@@ -855,7 +1511,7 @@ type CreateDashboardLinkRequest struct {
 
 func (x *CreateDashboardLinkRequest) Reset() {
 	*x = CreateDashboardLinkRequest{}
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -867,7 +1523,7 @@ func (x *CreateDashboardLinkRequest) String() string {
 func (*CreateDashboardLinkRequest) ProtoMessage() {}
 
 func (x *CreateDashboardLinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[12]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -880,7 +1536,7 @@ func (x *CreateDashboardLinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateDashboardLinkRequest.ProtoReflect.Descriptor instead.
 func (*CreateDashboardLinkRequest) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{12}
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{21}
 }
 
 type CreateDashboardLinkResponse struct {
@@ -892,7 +1548,7 @@ type CreateDashboardLinkResponse struct {
 
 func (x *CreateDashboardLinkResponse) Reset() {
 	*x = CreateDashboardLinkResponse{}
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -904,7 +1560,7 @@ func (x *CreateDashboardLinkResponse) String() string {
 func (*CreateDashboardLinkResponse) ProtoMessage() {}
 
 func (x *CreateDashboardLinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_agentmesh_v1_activity_proto_msgTypes[13]
+	mi := &file_agentmesh_v1_activity_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -917,7 +1573,7 @@ func (x *CreateDashboardLinkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateDashboardLinkResponse.ProtoReflect.Descriptor instead.
 func (*CreateDashboardLinkResponse) Descriptor() ([]byte, []int) {
-	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{13}
+	return file_agentmesh_v1_activity_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CreateDashboardLinkResponse) GetUrl() string {
@@ -978,28 +1634,87 @@ const file_agentmesh_v1_activity_proto_rawDesc = "" +
 	"\x06output\x18\x04 \x01(\tR\x06output\x12\x10\n" +
 	"\x03log\x18\x05 \x01(\tR\x03log\"1\n" +
 	"\x13ListSessionsRequest\x12\x1a\n" +
-	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"c\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\"\xc0\x02\n" +
 	"\x14ListSessionsResponse\x125\n" +
 	"\bsessions\x18\x01 \x03(\v2\x19.agentmesh.v1.SessionInfoR\bsessions\x12\x14\n" +
-	"\x05total\x18\x02 \x01(\rR\x05total\"\x86\x01\n" +
+	"\x05total\x18\x02 \x01(\rR\x05total\x121\n" +
+	"\boverlaps\x18\x03 \x03(\v2\x15.agentmesh.v1.OverlapR\boverlaps\x12%\n" +
+	"\x0etotal_overlaps\x18\x04 \x01(\rR\rtotalOverlaps\x12F\n" +
+	"\x06states\x18\x05 \x03(\v2..agentmesh.v1.ListSessionsResponse.StatesEntryR\x06states\x1a9\n" +
+	"\vStatesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xaa\x02\n" +
 	"\vSessionInfo\x12\x14\n" +
 	"\x05alias\x18\x01 \x01(\tR\x05alias\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x16\n" +
 	"\x06intent\x18\x03 \x01(\tR\x06intent\x12\x17\n" +
 	"\anode_id\x18\x04 \x01(\tR\x06nodeId\x12\x1a\n" +
-	"\bchanging\x18\x05 \x03(\tR\bchanging\"\x16\n" +
+	"\bchanging\x18\x05 \x03(\tR\bchanging\x12\x14\n" +
+	"\x05state\x18\x06 \x01(\tR\x05state\x12\x16\n" +
+	"\x06detail\x18\a \x01(\tR\x06detail\x12\x1f\n" +
+	"\vlast_active\x18\b \x01(\tR\n" +
+	"lastActive\x12!\n" +
+	"\fchangeset_id\x18\t \x01(\tR\vchangesetId\x12\x10\n" +
+	"\x03log\x18\n" +
+	" \x01(\tR\x03log\x12\x1e\n" +
+	"\n" +
+	"escalation\x18\v \x01(\tR\n" +
+	"escalation\"\x8f\x01\n" +
+	"\aOverlap\x12\x16\n" +
+	"\x06symbol\x18\x01 \x01(\tR\x06symbol\x12\x1a\n" +
+	"\bconflict\x18\x02 \x01(\bR\bconflict\x12/\n" +
+	"\x05sides\x18\x03 \x03(\v2\x19.agentmesh.v1.OverlapSideR\x05sides\x12\x1f\n" +
+	"\vtotal_sides\x18\x04 \x01(\rR\n" +
+	"totalSides\"i\n" +
+	"\vOverlapSide\x12\x14\n" +
+	"\x05alias\x18\x01 \x01(\tR\x05alias\x12\x14\n" +
+	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x16\n" +
+	"\x06intent\x18\x03 \x01(\tR\x06intent\x12\x16\n" +
+	"\x06landed\x18\x04 \x01(\bR\x06landed\"I\n" +
+	"\x15GetSessionDiffRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x14\n" +
+	"\x05alias\x18\x02 \x01(\tR\x05alias\"q\n" +
+	"\x16GetSessionDiffResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12\x14\n" +
+	"\x05patch\x18\x02 \x01(\fR\x05patch\x12'\n" +
+	"\x0fpatch_truncated\x18\x03 \x01(\bR\x0epatchTruncated\"\x8f\x01\n" +
+	"\x17ListSessionFilesRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x14\n" +
+	"\x05alias\x18\x02 \x01(\tR\x05alias\x12\x16\n" +
+	"\x06prefix\x18\x03 \x01(\fR\x06prefix\x12\x14\n" +
+	"\x05after\x18\x04 \x01(\fR\x05after\x12\x14\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\"_\n" +
+	"\x18ListSessionFilesResponse\x12/\n" +
+	"\x05files\x18\x01 \x03(\v2\x19.agentmesh.v1.SessionFileR\x05files\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\"i\n" +
+	"\vSessionFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1a\n" +
+	"\bmodified\x18\x02 \x01(\bR\bmodified\x12*\n" +
+	"\x11modified_by_other\x18\x03 \x01(\tR\x0fmodifiedByOther\"v\n" +
+	"\x16ReadSessionFileRequest\x12\x1a\n" +
+	"\bcodebase\x18\x01 \x01(\tR\bcodebase\x12\x14\n" +
+	"\x05alias\x18\x02 \x01(\tR\x05alias\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\fR\x04path\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\rR\x06offset\"[\n" +
+	"\x17ReadSessionFileResponse\x12\x18\n" +
+	"\acontent\x18\x01 \x01(\fR\acontent\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\x12\x12\n" +
+	"\x04blob\x18\x03 \x01(\tR\x04blob\"\x16\n" +
 	"\x14WatchActivityRequest\"x\n" +
 	"\x15WatchActivityResponse\x124\n" +
 	"\x06status\x18\x01 \x01(\v2\x1c.agentmesh.v1.StatusResponseR\x06status\x12)\n" +
 	"\x10sessions_changed\x18\x02 \x03(\tR\x0fsessionsChanged\"\x1c\n" +
 	"\x1aCreateDashboardLinkRequest\"/\n" +
 	"\x1bCreateDashboardLinkResponse\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url2\xd8\x03\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url2\xf8\x05\n" +
 	"\x0fActivityService\x12U\n" +
 	"\fListVersions\x12!.agentmesh.v1.ListVersionsRequest\x1a\".agentmesh.v1.ListVersionsResponse\x12O\n" +
 	"\n" +
 	"GetVersion\x12\x1f.agentmesh.v1.GetVersionRequest\x1a .agentmesh.v1.GetVersionResponse\x12U\n" +
-	"\fListSessions\x12!.agentmesh.v1.ListSessionsRequest\x1a\".agentmesh.v1.ListSessionsResponse\x12Z\n" +
+	"\fListSessions\x12!.agentmesh.v1.ListSessionsRequest\x1a\".agentmesh.v1.ListSessionsResponse\x12[\n" +
+	"\x0eGetSessionDiff\x12#.agentmesh.v1.GetSessionDiffRequest\x1a$.agentmesh.v1.GetSessionDiffResponse\x12a\n" +
+	"\x10ListSessionFiles\x12%.agentmesh.v1.ListSessionFilesRequest\x1a&.agentmesh.v1.ListSessionFilesResponse\x12^\n" +
+	"\x0fReadSessionFile\x12$.agentmesh.v1.ReadSessionFileRequest\x1a%.agentmesh.v1.ReadSessionFileResponse\x12Z\n" +
 	"\rWatchActivity\x12\".agentmesh.v1.WatchActivityRequest\x1a#.agentmesh.v1.WatchActivityResponse0\x01\x12j\n" +
 	"\x13CreateDashboardLink\x12(.agentmesh.v1.CreateDashboardLinkRequest\x1a).agentmesh.v1.CreateDashboardLinkResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
@@ -1015,7 +1730,7 @@ func file_agentmesh_v1_activity_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_activity_proto_rawDescData
 }
 
-var file_agentmesh_v1_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_agentmesh_v1_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_agentmesh_v1_activity_proto_goTypes = []any{
 	(*VersionInfo)(nil),                 // 0: agentmesh.v1.VersionInfo
 	(*ListVersionsRequest)(nil),         // 1: agentmesh.v1.ListVersionsRequest
@@ -1027,36 +1742,56 @@ var file_agentmesh_v1_activity_proto_goTypes = []any{
 	(*ListSessionsRequest)(nil),         // 7: agentmesh.v1.ListSessionsRequest
 	(*ListSessionsResponse)(nil),        // 8: agentmesh.v1.ListSessionsResponse
 	(*SessionInfo)(nil),                 // 9: agentmesh.v1.SessionInfo
-	(*WatchActivityRequest)(nil),        // 10: agentmesh.v1.WatchActivityRequest
-	(*WatchActivityResponse)(nil),       // 11: agentmesh.v1.WatchActivityResponse
-	(*CreateDashboardLinkRequest)(nil),  // 12: agentmesh.v1.CreateDashboardLinkRequest
-	(*CreateDashboardLinkResponse)(nil), // 13: agentmesh.v1.CreateDashboardLinkResponse
-	(*v1.SymbolChangeDetail)(nil),       // 14: dkod.v1.SymbolChangeDetail
-	(*StatusResponse)(nil),              // 15: agentmesh.v1.StatusResponse
+	(*Overlap)(nil),                     // 10: agentmesh.v1.Overlap
+	(*OverlapSide)(nil),                 // 11: agentmesh.v1.OverlapSide
+	(*GetSessionDiffRequest)(nil),       // 12: agentmesh.v1.GetSessionDiffRequest
+	(*GetSessionDiffResponse)(nil),      // 13: agentmesh.v1.GetSessionDiffResponse
+	(*ListSessionFilesRequest)(nil),     // 14: agentmesh.v1.ListSessionFilesRequest
+	(*ListSessionFilesResponse)(nil),    // 15: agentmesh.v1.ListSessionFilesResponse
+	(*SessionFile)(nil),                 // 16: agentmesh.v1.SessionFile
+	(*ReadSessionFileRequest)(nil),      // 17: agentmesh.v1.ReadSessionFileRequest
+	(*ReadSessionFileResponse)(nil),     // 18: agentmesh.v1.ReadSessionFileResponse
+	(*WatchActivityRequest)(nil),        // 19: agentmesh.v1.WatchActivityRequest
+	(*WatchActivityResponse)(nil),       // 20: agentmesh.v1.WatchActivityResponse
+	(*CreateDashboardLinkRequest)(nil),  // 21: agentmesh.v1.CreateDashboardLinkRequest
+	(*CreateDashboardLinkResponse)(nil), // 22: agentmesh.v1.CreateDashboardLinkResponse
+	nil,                                 // 23: agentmesh.v1.ListSessionsResponse.StatesEntry
+	(*v1.SymbolChangeDetail)(nil),       // 24: dkod.v1.SymbolChangeDetail
+	(*StatusResponse)(nil),              // 25: agentmesh.v1.StatusResponse
 }
 var file_agentmesh_v1_activity_proto_depIdxs = []int32{
 	0,  // 0: agentmesh.v1.ListVersionsResponse.versions:type_name -> agentmesh.v1.VersionInfo
 	0,  // 1: agentmesh.v1.GetVersionResponse.info:type_name -> agentmesh.v1.VersionInfo
 	5,  // 2: agentmesh.v1.GetVersionResponse.evidence:type_name -> agentmesh.v1.VersionEvidence
-	14, // 3: agentmesh.v1.GetVersionResponse.symbols:type_name -> dkod.v1.SymbolChangeDetail
+	24, // 3: agentmesh.v1.GetVersionResponse.symbols:type_name -> dkod.v1.SymbolChangeDetail
 	6,  // 4: agentmesh.v1.VersionEvidence.steps:type_name -> agentmesh.v1.EvidenceStep
 	9,  // 5: agentmesh.v1.ListSessionsResponse.sessions:type_name -> agentmesh.v1.SessionInfo
-	15, // 6: agentmesh.v1.WatchActivityResponse.status:type_name -> agentmesh.v1.StatusResponse
-	1,  // 7: agentmesh.v1.ActivityService.ListVersions:input_type -> agentmesh.v1.ListVersionsRequest
-	3,  // 8: agentmesh.v1.ActivityService.GetVersion:input_type -> agentmesh.v1.GetVersionRequest
-	7,  // 9: agentmesh.v1.ActivityService.ListSessions:input_type -> agentmesh.v1.ListSessionsRequest
-	10, // 10: agentmesh.v1.ActivityService.WatchActivity:input_type -> agentmesh.v1.WatchActivityRequest
-	12, // 11: agentmesh.v1.ActivityService.CreateDashboardLink:input_type -> agentmesh.v1.CreateDashboardLinkRequest
-	2,  // 12: agentmesh.v1.ActivityService.ListVersions:output_type -> agentmesh.v1.ListVersionsResponse
-	4,  // 13: agentmesh.v1.ActivityService.GetVersion:output_type -> agentmesh.v1.GetVersionResponse
-	8,  // 14: agentmesh.v1.ActivityService.ListSessions:output_type -> agentmesh.v1.ListSessionsResponse
-	11, // 15: agentmesh.v1.ActivityService.WatchActivity:output_type -> agentmesh.v1.WatchActivityResponse
-	13, // 16: agentmesh.v1.ActivityService.CreateDashboardLink:output_type -> agentmesh.v1.CreateDashboardLinkResponse
-	12, // [12:17] is the sub-list for method output_type
-	7,  // [7:12] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	10, // 6: agentmesh.v1.ListSessionsResponse.overlaps:type_name -> agentmesh.v1.Overlap
+	23, // 7: agentmesh.v1.ListSessionsResponse.states:type_name -> agentmesh.v1.ListSessionsResponse.StatesEntry
+	11, // 8: agentmesh.v1.Overlap.sides:type_name -> agentmesh.v1.OverlapSide
+	16, // 9: agentmesh.v1.ListSessionFilesResponse.files:type_name -> agentmesh.v1.SessionFile
+	25, // 10: agentmesh.v1.WatchActivityResponse.status:type_name -> agentmesh.v1.StatusResponse
+	1,  // 11: agentmesh.v1.ActivityService.ListVersions:input_type -> agentmesh.v1.ListVersionsRequest
+	3,  // 12: agentmesh.v1.ActivityService.GetVersion:input_type -> agentmesh.v1.GetVersionRequest
+	7,  // 13: agentmesh.v1.ActivityService.ListSessions:input_type -> agentmesh.v1.ListSessionsRequest
+	12, // 14: agentmesh.v1.ActivityService.GetSessionDiff:input_type -> agentmesh.v1.GetSessionDiffRequest
+	14, // 15: agentmesh.v1.ActivityService.ListSessionFiles:input_type -> agentmesh.v1.ListSessionFilesRequest
+	17, // 16: agentmesh.v1.ActivityService.ReadSessionFile:input_type -> agentmesh.v1.ReadSessionFileRequest
+	19, // 17: agentmesh.v1.ActivityService.WatchActivity:input_type -> agentmesh.v1.WatchActivityRequest
+	21, // 18: agentmesh.v1.ActivityService.CreateDashboardLink:input_type -> agentmesh.v1.CreateDashboardLinkRequest
+	2,  // 19: agentmesh.v1.ActivityService.ListVersions:output_type -> agentmesh.v1.ListVersionsResponse
+	4,  // 20: agentmesh.v1.ActivityService.GetVersion:output_type -> agentmesh.v1.GetVersionResponse
+	8,  // 21: agentmesh.v1.ActivityService.ListSessions:output_type -> agentmesh.v1.ListSessionsResponse
+	13, // 22: agentmesh.v1.ActivityService.GetSessionDiff:output_type -> agentmesh.v1.GetSessionDiffResponse
+	15, // 23: agentmesh.v1.ActivityService.ListSessionFiles:output_type -> agentmesh.v1.ListSessionFilesResponse
+	18, // 24: agentmesh.v1.ActivityService.ReadSessionFile:output_type -> agentmesh.v1.ReadSessionFileResponse
+	20, // 25: agentmesh.v1.ActivityService.WatchActivity:output_type -> agentmesh.v1.WatchActivityResponse
+	22, // 26: agentmesh.v1.ActivityService.CreateDashboardLink:output_type -> agentmesh.v1.CreateDashboardLinkResponse
+	19, // [19:27] is the sub-list for method output_type
+	11, // [11:19] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_agentmesh_v1_activity_proto_init() }
@@ -1071,7 +1806,7 @@ func file_agentmesh_v1_activity_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_activity_proto_rawDesc), len(file_agentmesh_v1_activity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

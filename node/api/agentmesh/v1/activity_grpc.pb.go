@@ -22,6 +22,9 @@ const (
 	ActivityService_ListVersions_FullMethodName        = "/agentmesh.v1.ActivityService/ListVersions"
 	ActivityService_GetVersion_FullMethodName          = "/agentmesh.v1.ActivityService/GetVersion"
 	ActivityService_ListSessions_FullMethodName        = "/agentmesh.v1.ActivityService/ListSessions"
+	ActivityService_GetSessionDiff_FullMethodName      = "/agentmesh.v1.ActivityService/GetSessionDiff"
+	ActivityService_ListSessionFiles_FullMethodName    = "/agentmesh.v1.ActivityService/ListSessionFiles"
+	ActivityService_ReadSessionFile_FullMethodName     = "/agentmesh.v1.ActivityService/ReadSessionFile"
 	ActivityService_WatchActivity_FullMethodName       = "/agentmesh.v1.ActivityService/WatchActivity"
 	ActivityService_CreateDashboardLink_FullMethodName = "/agentmesh.v1.ActivityService/CreateDashboardLink"
 )
@@ -37,8 +40,14 @@ type ActivityServiceClient interface {
 	ListVersions(ctx context.Context, in *ListVersionsRequest, opts ...grpc.CallOption) (*ListVersionsResponse, error)
 	// Gives one version with its commit message, its evidence and its patch.
 	GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error)
-	// Lists the sessions at work on every node, as gossip has told this one.
+	// Lists every node's sessions, as gossip has told this one, with how each stands.
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
+	// These three read any node's session, and take an operator's token. They count
+	// as neither a read nor an activity of its agent. A file with an open conflict
+	// has git's markers.
+	GetSessionDiff(ctx context.Context, in *GetSessionDiffRequest, opts ...grpc.CallOption) (*GetSessionDiffResponse, error)
+	ListSessionFiles(ctx context.Context, in *ListSessionFilesRequest, opts ...grpc.CallOption) (*ListSessionFilesResponse, error)
+	ReadSessionFile(ctx context.Context, in *ReadSessionFileRequest, opts ...grpc.CallOption) (*ReadSessionFileResponse, error)
 	// Tells a display when to read again, with no need of a session. A message
 	// comes at once, then after each change but at most four times a second, and
 	// at least every five seconds.
@@ -86,6 +95,36 @@ func (c *activityServiceClient) ListSessions(ctx context.Context, in *ListSessio
 	return out, nil
 }
 
+func (c *activityServiceClient) GetSessionDiff(ctx context.Context, in *GetSessionDiffRequest, opts ...grpc.CallOption) (*GetSessionDiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetSessionDiffResponse)
+	err := c.cc.Invoke(ctx, ActivityService_GetSessionDiff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *activityServiceClient) ListSessionFiles(ctx context.Context, in *ListSessionFilesRequest, opts ...grpc.CallOption) (*ListSessionFilesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSessionFilesResponse)
+	err := c.cc.Invoke(ctx, ActivityService_ListSessionFiles_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *activityServiceClient) ReadSessionFile(ctx context.Context, in *ReadSessionFileRequest, opts ...grpc.CallOption) (*ReadSessionFileResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadSessionFileResponse)
+	err := c.cc.Invoke(ctx, ActivityService_ReadSessionFile_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *activityServiceClient) WatchActivity(ctx context.Context, in *WatchActivityRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchActivityResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &ActivityService_ServiceDesc.Streams[0], ActivityService_WatchActivity_FullMethodName, cOpts...)
@@ -126,8 +165,14 @@ type ActivityServiceServer interface {
 	ListVersions(context.Context, *ListVersionsRequest) (*ListVersionsResponse, error)
 	// Gives one version with its commit message, its evidence and its patch.
 	GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error)
-	// Lists the sessions at work on every node, as gossip has told this one.
+	// Lists every node's sessions, as gossip has told this one, with how each stands.
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
+	// These three read any node's session, and take an operator's token. They count
+	// as neither a read nor an activity of its agent. A file with an open conflict
+	// has git's markers.
+	GetSessionDiff(context.Context, *GetSessionDiffRequest) (*GetSessionDiffResponse, error)
+	ListSessionFiles(context.Context, *ListSessionFilesRequest) (*ListSessionFilesResponse, error)
+	ReadSessionFile(context.Context, *ReadSessionFileRequest) (*ReadSessionFileResponse, error)
 	// Tells a display when to read again, with no need of a session. A message
 	// comes at once, then after each change but at most four times a second, and
 	// at least every five seconds.
@@ -153,6 +198,15 @@ func (UnimplementedActivityServiceServer) GetVersion(context.Context, *GetVersio
 }
 func (UnimplementedActivityServiceServer) ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
+}
+func (UnimplementedActivityServiceServer) GetSessionDiff(context.Context, *GetSessionDiffRequest) (*GetSessionDiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSessionDiff not implemented")
+}
+func (UnimplementedActivityServiceServer) ListSessionFiles(context.Context, *ListSessionFilesRequest) (*ListSessionFilesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSessionFiles not implemented")
+}
+func (UnimplementedActivityServiceServer) ReadSessionFile(context.Context, *ReadSessionFileRequest) (*ReadSessionFileResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadSessionFile not implemented")
 }
 func (UnimplementedActivityServiceServer) WatchActivity(*WatchActivityRequest, grpc.ServerStreamingServer[WatchActivityResponse]) error {
 	return status.Error(codes.Unimplemented, "method WatchActivity not implemented")
@@ -235,6 +289,60 @@ func _ActivityService_ListSessions_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ActivityService_GetSessionDiff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetSessionDiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ActivityServiceServer).GetSessionDiff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ActivityService_GetSessionDiff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ActivityServiceServer).GetSessionDiff(ctx, req.(*GetSessionDiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ActivityService_ListSessionFiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSessionFilesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ActivityServiceServer).ListSessionFiles(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ActivityService_ListSessionFiles_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ActivityServiceServer).ListSessionFiles(ctx, req.(*ListSessionFilesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ActivityService_ReadSessionFile_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadSessionFileRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ActivityServiceServer).ReadSessionFile(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ActivityService_ReadSessionFile_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ActivityServiceServer).ReadSessionFile(ctx, req.(*ReadSessionFileRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ActivityService_WatchActivity_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(WatchActivityRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -282,6 +390,18 @@ var ActivityService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListSessions",
 			Handler:    _ActivityService_ListSessions_Handler,
+		},
+		{
+			MethodName: "GetSessionDiff",
+			Handler:    _ActivityService_GetSessionDiff_Handler,
+		},
+		{
+			MethodName: "ListSessionFiles",
+			Handler:    _ActivityService_ListSessionFiles_Handler,
+		},
+		{
+			MethodName: "ReadSessionFile",
+			Handler:    _ActivityService_ReadSessionFile_Handler,
 		},
 		{
 			MethodName: "CreateDashboardLink",

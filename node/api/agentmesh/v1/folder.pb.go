@@ -88,7 +88,9 @@ type ReplaceEditsRequest struct {
 	KeptConflicts [][]byte `protobuf:"bytes,5,rep,name=kept_conflicts,json=keptConflicts,proto3" json:"kept_conflicts,omitempty"`
 	// If one of these has landed after the version, the session moves to the head,
 	// and keeps only what has been edited since.
-	Sent          []*SentTree `protobuf:"bytes,6,rep,name=sent,proto3" json:"sent,omitempty"`
+	Sent []*SentTree `protobuf:"bytes,6,rep,name=sent,proto3" json:"sent,omitempty"`
+	// The files whose conflicts the folder has yet to settle, for people to see.
+	Unsettled     [][]byte `protobuf:"bytes,7,rep,name=unsettled,proto3" json:"unsettled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +163,13 @@ func (x *ReplaceEditsRequest) GetKeptConflicts() [][]byte {
 func (x *ReplaceEditsRequest) GetSent() []*SentTree {
 	if x != nil {
 		return x.Sent
+	}
+	return nil
+}
+
+func (x *ReplaceEditsRequest) GetUnsettled() [][]byte {
+	if x != nil {
+		return x.Unsettled
 	}
 	return nil
 }
@@ -462,7 +471,9 @@ type GetEditsResponse struct {
 	// As in ReplaceEditsResponse, if they were asked for.
 	Warnings []*v1.ConflictWarning `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Set if the folder's latest submission was stopped at Land.
-	Held          *HeldChange `protobuf:"bytes,10,opt,name=held,proto3" json:"held,omitempty"`
+	Held *HeldChange `protobuf:"bytes,10,opt,name=held,proto3" json:"held,omitempty"`
+	// As the last ReplaceEdits gave them, in order.
+	Unsettled     [][]byte `protobuf:"bytes,11,rep,name=unsettled,proto3" json:"unsettled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -563,6 +574,13 @@ func (x *GetEditsResponse) GetWarnings() []*v1.ConflictWarning {
 func (x *GetEditsResponse) GetHeld() *HeldChange {
 	if x != nil {
 		return x.Held
+	}
+	return nil
+}
+
+func (x *GetEditsResponse) GetUnsettled() [][]byte {
+	if x != nil {
+		return x.Unsettled
 	}
 	return nil
 }
@@ -1051,6 +1069,86 @@ func (x *GetSetupResponse) GetLines() []string {
 	return nil
 }
 
+type NoteDeletedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NoteDeletedRequest) Reset() {
+	*x = NoteDeletedRequest{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoteDeletedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoteDeletedRequest) ProtoMessage() {}
+
+func (x *NoteDeletedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoteDeletedRequest.ProtoReflect.Descriptor instead.
+func (*NoteDeletedRequest) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *NoteDeletedRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type NoteDeletedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NoteDeletedResponse) Reset() {
+	*x = NoteDeletedResponse{}
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NoteDeletedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NoteDeletedResponse) ProtoMessage() {}
+
+func (x *NoteDeletedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_agentmesh_v1_folder_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NoteDeletedResponse.ProtoReflect.Descriptor instead.
+func (*NoteDeletedResponse) Descriptor() ([]byte, []int) {
+	return file_agentmesh_v1_folder_proto_rawDescGZIP(), []int{17}
+}
+
 var File_agentmesh_v1_folder_proto protoreflect.FileDescriptor
 
 const file_agentmesh_v1_folder_proto_rawDesc = "" +
@@ -1058,7 +1156,7 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"\x19agentmesh/v1/folder.proto\x12\fagentmesh.v1\x1a\x1cagentmesh/v1/oversight.proto\x1a\x1aagentmesh/v1/session.proto\x1a\x13dkod/v1/agent.proto\"3\n" +
 	"\tTreeEntry\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\rR\x04mode\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash\"\xe8\x01\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash\"\x86\x02\n" +
 	"\x13ReplaceEditsRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
@@ -1066,7 +1164,8 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"\x05edits\x18\x03 \x03(\v2\x17.agentmesh.v1.BasedEditR\x05edits\x12\x16\n" +
 	"\x06origin\x18\x04 \x01(\tR\x06origin\x12%\n" +
 	"\x0ekept_conflicts\x18\x05 \x03(\fR\rkeptConflicts\x12*\n" +
-	"\x04sent\x18\x06 \x03(\v2\x16.agentmesh.v1.SentTreeR\x04sent\"A\n" +
+	"\x04sent\x18\x06 \x03(\v2\x16.agentmesh.v1.SentTreeR\x04sent\x12\x1c\n" +
+	"\tunsettled\x18\a \x03(\fR\tunsettled\"A\n" +
 	"\bSentTree\x12!\n" +
 	"\fchangeset_id\x18\x01 \x01(\tR\vchangesetId\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\tR\x04tree\"R\n" +
@@ -1085,7 +1184,7 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12!\n" +
 	"\fwith_content\x18\x02 \x01(\bR\vwithContent\x12*\n" +
 	"\x04sent\x18\x03 \x03(\v2\x16.agentmesh.v1.SentTreeR\x04sent\x12#\n" +
-	"\rwith_warnings\x18\x04 \x01(\bR\fwithWarnings\"\x86\x03\n" +
+	"\rwith_warnings\x18\x04 \x01(\bR\fwithWarnings\"\xa4\x03\n" +
 	"\x10GetEditsResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12!\n" +
@@ -1097,7 +1196,8 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"\tsubmitted\x18\b \x01(\bR\tsubmitted\x124\n" +
 	"\bwarnings\x18\t \x03(\v2\x18.dkod.v1.ConflictWarningR\bwarnings\x12,\n" +
 	"\x04held\x18\n" +
-	" \x01(\v2\x18.agentmesh.v1.HeldChangeR\x04held\"\xd2\x01\n" +
+	" \x01(\v2\x18.agentmesh.v1.HeldChangeR\x04held\x12\x1c\n" +
+	"\tunsettled\x18\v \x03(\fR\tunsettled\"\xd2\x01\n" +
 	"\n" +
 	"EditedPath\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12+\n" +
@@ -1132,14 +1232,19 @@ const file_agentmesh_v1_folder_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\"(\n" +
 	"\x10GetSetupResponse\x12\x14\n" +
-	"\x05lines\x18\x01 \x03(\tR\x05lines2\xa1\x03\n" +
+	"\x05lines\x18\x01 \x03(\tR\x05lines\"3\n" +
+	"\x12NoteDeletedRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\"\x15\n" +
+	"\x13NoteDeletedResponse2\xf5\x03\n" +
 	"\rFolderService\x12W\n" +
 	"\fReplaceEdits\x12!.agentmesh.v1.ReplaceEditsRequest\x1a\".agentmesh.v1.ReplaceEditsResponse(\x01\x12K\n" +
 	"\bGetEdits\x12\x1d.agentmesh.v1.GetEditsRequest\x1a\x1e.agentmesh.v1.GetEditsResponse0\x01\x12Q\n" +
 	"\n" +
 	"GetHistory\x12\x1f.agentmesh.v1.GetHistoryRequest\x1a .agentmesh.v1.GetHistoryResponse0\x01\x12L\n" +
 	"\tGetMirror\x12\x1e.agentmesh.v1.GetMirrorRequest\x1a\x1f.agentmesh.v1.GetMirrorResponse\x12I\n" +
-	"\bGetSetup\x12\x1d.agentmesh.v1.GetSetupRequest\x1a\x1e.agentmesh.v1.GetSetupResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
+	"\bGetSetup\x12\x1d.agentmesh.v1.GetSetupRequest\x1a\x1e.agentmesh.v1.GetSetupResponse\x12R\n" +
+	"\vNoteDeleted\x12 .agentmesh.v1.NoteDeletedRequest\x1a!.agentmesh.v1.NoteDeletedResponseBFZDgithub.com/agentmesh/agentmesh/node/api/agentmesh/v1;agentmeshv1b\x06proto3"
 
 var (
 	file_agentmesh_v1_folder_proto_rawDescOnce sync.Once
@@ -1153,7 +1258,7 @@ func file_agentmesh_v1_folder_proto_rawDescGZIP() []byte {
 	return file_agentmesh_v1_folder_proto_rawDescData
 }
 
-var file_agentmesh_v1_folder_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_agentmesh_v1_folder_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_agentmesh_v1_folder_proto_goTypes = []any{
 	(*TreeEntry)(nil),            // 0: agentmesh.v1.TreeEntry
 	(*ReplaceEditsRequest)(nil),  // 1: agentmesh.v1.ReplaceEditsRequest
@@ -1171,21 +1276,23 @@ var file_agentmesh_v1_folder_proto_goTypes = []any{
 	(*GetMirrorResponse)(nil),    // 13: agentmesh.v1.GetMirrorResponse
 	(*GetSetupRequest)(nil),      // 14: agentmesh.v1.GetSetupRequest
 	(*GetSetupResponse)(nil),     // 15: agentmesh.v1.GetSetupResponse
-	(*FileEdit)(nil),             // 16: agentmesh.v1.FileEdit
-	(*v1.ConflictWarning)(nil),   // 17: dkod.v1.ConflictWarning
-	(*HeldChange)(nil),           // 18: agentmesh.v1.HeldChange
+	(*NoteDeletedRequest)(nil),   // 16: agentmesh.v1.NoteDeletedRequest
+	(*NoteDeletedResponse)(nil),  // 17: agentmesh.v1.NoteDeletedResponse
+	(*FileEdit)(nil),             // 18: agentmesh.v1.FileEdit
+	(*v1.ConflictWarning)(nil),   // 19: dkod.v1.ConflictWarning
+	(*HeldChange)(nil),           // 20: agentmesh.v1.HeldChange
 }
 var file_agentmesh_v1_folder_proto_depIdxs = []int32{
 	4,  // 0: agentmesh.v1.ReplaceEditsRequest.edits:type_name -> agentmesh.v1.BasedEdit
 	2,  // 1: agentmesh.v1.ReplaceEditsRequest.sent:type_name -> agentmesh.v1.SentTree
-	16, // 2: agentmesh.v1.BasedEdit.edit:type_name -> agentmesh.v1.FileEdit
+	18, // 2: agentmesh.v1.BasedEdit.edit:type_name -> agentmesh.v1.FileEdit
 	0,  // 3: agentmesh.v1.BasedEdit.base:type_name -> agentmesh.v1.TreeEntry
-	17, // 4: agentmesh.v1.ReplaceEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	19, // 4: agentmesh.v1.ReplaceEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
 	2,  // 5: agentmesh.v1.GetEditsRequest.sent:type_name -> agentmesh.v1.SentTree
 	3,  // 6: agentmesh.v1.GetEditsResponse.landed:type_name -> agentmesh.v1.LandedTree
 	8,  // 7: agentmesh.v1.GetEditsResponse.paths:type_name -> agentmesh.v1.EditedPath
-	17, // 8: agentmesh.v1.GetEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
-	18, // 9: agentmesh.v1.GetEditsResponse.held:type_name -> agentmesh.v1.HeldChange
+	19, // 8: agentmesh.v1.GetEditsResponse.warnings:type_name -> dkod.v1.ConflictWarning
+	20, // 9: agentmesh.v1.GetEditsResponse.held:type_name -> agentmesh.v1.HeldChange
 	0,  // 10: agentmesh.v1.EditedPath.base:type_name -> agentmesh.v1.TreeEntry
 	0,  // 11: agentmesh.v1.EditedPath.current:type_name -> agentmesh.v1.TreeEntry
 	9,  // 12: agentmesh.v1.EditedPath.conflict:type_name -> agentmesh.v1.PathConflict
@@ -1194,13 +1301,15 @@ var file_agentmesh_v1_folder_proto_depIdxs = []int32{
 	10, // 15: agentmesh.v1.FolderService.GetHistory:input_type -> agentmesh.v1.GetHistoryRequest
 	12, // 16: agentmesh.v1.FolderService.GetMirror:input_type -> agentmesh.v1.GetMirrorRequest
 	14, // 17: agentmesh.v1.FolderService.GetSetup:input_type -> agentmesh.v1.GetSetupRequest
-	5,  // 18: agentmesh.v1.FolderService.ReplaceEdits:output_type -> agentmesh.v1.ReplaceEditsResponse
-	7,  // 19: agentmesh.v1.FolderService.GetEdits:output_type -> agentmesh.v1.GetEditsResponse
-	11, // 20: agentmesh.v1.FolderService.GetHistory:output_type -> agentmesh.v1.GetHistoryResponse
-	13, // 21: agentmesh.v1.FolderService.GetMirror:output_type -> agentmesh.v1.GetMirrorResponse
-	15, // 22: agentmesh.v1.FolderService.GetSetup:output_type -> agentmesh.v1.GetSetupResponse
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
+	16, // 18: agentmesh.v1.FolderService.NoteDeleted:input_type -> agentmesh.v1.NoteDeletedRequest
+	5,  // 19: agentmesh.v1.FolderService.ReplaceEdits:output_type -> agentmesh.v1.ReplaceEditsResponse
+	7,  // 20: agentmesh.v1.FolderService.GetEdits:output_type -> agentmesh.v1.GetEditsResponse
+	11, // 21: agentmesh.v1.FolderService.GetHistory:output_type -> agentmesh.v1.GetHistoryResponse
+	13, // 22: agentmesh.v1.FolderService.GetMirror:output_type -> agentmesh.v1.GetMirrorResponse
+	15, // 23: agentmesh.v1.FolderService.GetSetup:output_type -> agentmesh.v1.GetSetupResponse
+	17, // 24: agentmesh.v1.FolderService.NoteDeleted:output_type -> agentmesh.v1.NoteDeletedResponse
+	19, // [19:25] is the sub-list for method output_type
+	13, // [13:19] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -1219,7 +1328,7 @@ func file_agentmesh_v1_folder_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_agentmesh_v1_folder_proto_rawDesc), len(file_agentmesh_v1_folder_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

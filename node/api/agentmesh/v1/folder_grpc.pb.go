@@ -24,6 +24,7 @@ const (
 	FolderService_GetHistory_FullMethodName   = "/agentmesh.v1.FolderService/GetHistory"
 	FolderService_GetMirror_FullMethodName    = "/agentmesh.v1.FolderService/GetMirror"
 	FolderService_GetSetup_FullMethodName     = "/agentmesh.v1.FolderService/GetSetup"
+	FolderService_NoteDeleted_FullMethodName  = "/agentmesh.v1.FolderService/NoteDeleted"
 )
 
 // FolderServiceClient is the client API for FolderService service.
@@ -46,6 +47,9 @@ type FolderServiceClient interface {
 	GetMirror(ctx context.Context, in *GetMirrorRequest, opts ...grpc.CallOption) (*GetMirrorResponse, error)
 	// Says how to install a version's dependencies in a folder.
 	GetSetup(ctx context.Context, in *GetSetupRequest, opts ...grpc.CallOption) (*GetSetupResponse, error)
+	// Says that the folder is gone. The session then shows as idle until its next
+	// edit, and keeps its edits and what it has sent to land.
+	NoteDeleted(ctx context.Context, in *NoteDeletedRequest, opts ...grpc.CallOption) (*NoteDeletedResponse, error)
 }
 
 type folderServiceClient struct {
@@ -127,6 +131,16 @@ func (c *folderServiceClient) GetSetup(ctx context.Context, in *GetSetupRequest,
 	return out, nil
 }
 
+func (c *folderServiceClient) NoteDeleted(ctx context.Context, in *NoteDeletedRequest, opts ...grpc.CallOption) (*NoteDeletedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(NoteDeletedResponse)
+	err := c.cc.Invoke(ctx, FolderService_NoteDeleted_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // FolderServiceServer is the server API for FolderService service.
 // All implementations must embed UnimplementedFolderServiceServer
 // for forward compatibility.
@@ -147,6 +161,9 @@ type FolderServiceServer interface {
 	GetMirror(context.Context, *GetMirrorRequest) (*GetMirrorResponse, error)
 	// Says how to install a version's dependencies in a folder.
 	GetSetup(context.Context, *GetSetupRequest) (*GetSetupResponse, error)
+	// Says that the folder is gone. The session then shows as idle until its next
+	// edit, and keeps its edits and what it has sent to land.
+	NoteDeleted(context.Context, *NoteDeletedRequest) (*NoteDeletedResponse, error)
 	mustEmbedUnimplementedFolderServiceServer()
 }
 
@@ -171,6 +188,9 @@ func (UnimplementedFolderServiceServer) GetMirror(context.Context, *GetMirrorReq
 }
 func (UnimplementedFolderServiceServer) GetSetup(context.Context, *GetSetupRequest) (*GetSetupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSetup not implemented")
+}
+func (UnimplementedFolderServiceServer) NoteDeleted(context.Context, *NoteDeletedRequest) (*NoteDeletedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method NoteDeleted not implemented")
 }
 func (UnimplementedFolderServiceServer) mustEmbedUnimplementedFolderServiceServer() {}
 func (UnimplementedFolderServiceServer) testEmbeddedByValue()                       {}
@@ -258,6 +278,24 @@ func _FolderService_GetSetup_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _FolderService_NoteDeleted_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(NoteDeletedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(FolderServiceServer).NoteDeleted(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: FolderService_NoteDeleted_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(FolderServiceServer).NoteDeleted(ctx, req.(*NoteDeletedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // FolderService_ServiceDesc is the grpc.ServiceDesc for FolderService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -272,6 +310,10 @@ var FolderService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetSetup",
 			Handler:    _FolderService_GetSetup_Handler,
+		},
+		{
+			MethodName: "NoteDeleted",
+			Handler:    _FolderService_NoteDeleted_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -25,6 +25,32 @@ type Session struct {
 	Files map[string][]string `json:"files,omitempty"`
 	// Node is where it runs.
 	Node string `json:"-"`
+
+	// The rest is for people, and only the session's own node knows it.
+	Changeset string `json:"changeset,omitempty"`
+	// Resting keeps it out of other agents' sight: it has landed or lapsed, or its folder is gone.
+	Resting bool `json:"resting,omitempty"`
+	Lapsed  bool `json:"lapsed,omitempty"`
+	Deleted bool `json:"deleted,omitempty"`
+	// Active is the time of its agent's last call, and Edited that of the last change to a file.
+	Active time.Time `json:"active,omitzero"`
+	Edited time.Time `json:"edited,omitzero"`
+	// Changed counts its changed files. Landed is the latest version of its own that it has taken in.
+	Changed   int        `json:"changed,omitempty"`
+	Landed    uint64     `json:"landed,omitempty"`
+	Verifying bool       `json:"verifying,omitempty"`
+	Conflicts []Conflict `json:"conflicts,omitempty"`
+	// Refusal is why its edits were turned down, where neither a gate nor a person did that.
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// Conflict is an open one, with the landed change on its other side. Sessions also store it.
+type Conflict struct {
+	Path   string `json:"path"`
+	Symbol string `json:"symbol"`
+	Agent  string `json:"agent,omitempty"`
+	Alias  string `json:"alias,omitempty"`
+	Intent string `json:"intent,omitempty"`
 }
 
 // key tells nodes apart, since a resumed session keeps its alias.
@@ -59,8 +85,16 @@ type Table struct {
 
 // workers indexes a codebase's live entries.
 type workers struct {
-	all    list.List // of *entry, the most recently changed first
-	byPath map[string]map[*entry]bool
+	// Both hold *entry, the most recently changed first.
+	all, resting list.List
+	byPath       map[string]map[*entry]bool
+}
+
+func (w *workers) listOf(e *entry) *list.List {
+	if e.Resting {
+		return &w.resting
+	}
+	return &w.all
 }
 
 // New returns the table of the node with that id. deliver hears of the events
@@ -116,7 +150,10 @@ func (t *Table) put(e *entry) key {
 		w = &workers{byPath: map[string]map[*entry]bool{}}
 		t.working[e.Codebase] = w
 	}
-	e.place = w.all.PushFront(e)
+	e.place = w.listOf(e).PushFront(e)
+	if e.Resting {
+		return k
+	}
 	for path := range e.Files {
 		if w.byPath[path] == nil {
 			w.byPath[path] = map[*entry]bool{}
@@ -133,7 +170,7 @@ func (t *Table) drop(k key) {
 		return
 	}
 	w := t.working[e.Codebase]
-	w.all.Remove(e.place)
+	w.listOf(e).Remove(e.place)
 	for path := range e.Files {
 		if delete(w.byPath[path], e); len(w.byPath[path]) == 0 {
 			delete(w.byPath, path)
@@ -176,6 +213,26 @@ func (t *Table) Recent(codebase, except string, limit int) (sessions []Session) 
 	for at := w.all.Front(); at != nil && len(sessions) < limit; at = at.Next() {
 		if e := at.Value.(*entry); e.Alias != except {
 			sessions = append(sessions, e.Session)
+		}
+	}
+	return sessions
+}
+
+// All lists a codebase's sessions, the resting ones last, and otherwise the most recently changed first.
+func (t *Table) All(codebase string) (sessions []Session) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w := t.working[codebase]
+	if w == nil {
+		return nil
+	}
+	// A session that was resumed on another node is listed by both for a moment.
+	listed := map[string]bool{}
+	for _, entries := range []*list.List{&w.all, &w.resting} {
+		for at := entries.Front(); at != nil; at = at.Next() {
+			if e := at.Value.(*entry); !listed[e.Alias] {
+				sessions, listed[e.Alias] = append(sessions, e.Session), true
+			}
 		}
 	}
 	return sessions

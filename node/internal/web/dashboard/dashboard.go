@@ -62,6 +62,9 @@ func (d *Dashboard) Register(mux *http.ServeMux) {
 	mux.Handle("POST /dashboard/api/{method}", guard(d.calls))
 }
 
+// Home is the page's address.
+func (d *Dashboard) Home() url.URL { return d.home }
+
 // Link makes an address that signs a browser in once. Its secret is in the
 // fragment, which a browser sends to no server.
 func (d *Dashboard) Link(token string) string {
