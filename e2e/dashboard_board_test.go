@@ -1,19 +1,13 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
-	"path/filepath"
 	"strings"
-
-	"github.com/chromedp/chromedp"
 
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
 )
-
-var boardPictures = flag.String("board-pictures", "", "have TestDashboard save pictures of the board in this folder")
 
 const boardPlan = `- [ ] Rank exact matches first
   A search for a product's whole name should put it on top.
@@ -68,18 +62,4 @@ func (s showroom) showsPlan() {
 	s.sees(panel("Transcript"), "the <img src=x> key")
 	s.sees("main", "/home/ada/agents/gift-cards", "half done", "agentmesh items retry")
 	s.fitsEveryWidth("item")
-}
-
-func (s showroom) fitsEveryWidth(name string) {
-	s.t.Helper()
-	s.wantCount("main img, main b", 0)
-	for _, width := range []int64{360, 1280} {
-		s.do(chromedp.EmulateViewport(width, 800))
-		if got := evaluate[int64](s.browser, "document.documentElement.scrollWidth"); got > width {
-			s.t.Errorf("the %s is %d pixels wide on a screen of %d", name, got, width)
-		}
-		if *boardPictures != "" {
-			s.screenshot(filepath.Join(*boardPictures, fmt.Sprint(name, "-", width, ".png")))
-		}
-	}
 }

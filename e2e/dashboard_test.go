@@ -22,7 +22,10 @@ import (
 	dkodv1 "github.com/agentmesh/agentmesh/node/api/dkod/v1"
 )
 
-var rewriteScreenshot = flag.Bool("screenshot", false, "have TestDashboard rewrite docs/dashboard.png")
+var (
+	rewriteScreenshot = flag.Bool("screenshot", false, "have TestDashboard rewrite docs/dashboard.png")
+	pictures          = flag.String("pictures", "", "have TestDashboard save pictures of its pages in this folder")
+)
 
 // showroom is three nodes with agents at work on a shop, seen in a browser through the first.
 type showroom struct {
@@ -46,9 +49,12 @@ func TestDashboard(t *testing.T) {
 		{"guards its calls", showroom.guardsCalls},
 		{"follows agents, the queue and merges", showroom.followsWork},
 		{"draws a neighbourhood", showroom.drawsNeighbourhood},
+		{"keeps the focus in a search", showroom.searchesWhileTyping},
 		{"grants and denies", showroom.decides},
 		{"chooses work", showroom.choosesWork},
 		{"keeps text as text", showroom.keepsText},
+		{"shows who is in trouble, and their work", showroom.showsTrouble},
+		{"decides on a phone, by keyboard", showroom.decidesOnAPhone},
 		{"shows the plan", showroom.showsPlan},
 		{"reads patches", showroom.readsPatches},
 		{"stays small and quiet", showroom.staysBounded},
@@ -96,7 +102,7 @@ func (s showroom) token(file client.TokenFile) string {
 	return token
 }
 
-// importing adds the shop under a name. Its lint gate quotes each TODO.
+// importing adds the shop under a name. Its tests fail on the word BROKEN, and its lint gate quotes each TODO.
 func (s showroom) importing(name, profile string) showroom {
 	archive, err := txtar.ParseFile("testdata/dashboard_shop.txtar")
 	check(s.t, err)
@@ -104,7 +110,7 @@ func (s showroom) importing(name, profile string) showroom {
 protected_paths: [migrations/**]
 approval_paths: [auth/**]
 verify:
-  - {name: tests, run: "while test -e '%s'; do sleep 0.05; done"}
+  - {name: tests, run: "while test -e '%s'; do sleep 0.05; done; ! grep -rh BROKEN *"}
   - {name: lint, run: "! grep -rh TODO *", required: false}
 `, profile, s.held)}
 	for _, file := range archive.Files {
@@ -154,7 +160,7 @@ func (s showroom) signsIn() {
 	}
 	s.visit(link)
 	s.sees(".identity", "operator")
-	if address := evaluate[string](s.browser, "location.href"); strings.Contains(address, "ticket") {
+	if address := s.address(); strings.Contains(address, "ticket") {
 		s.t.Errorf("the address is still %s", address)
 	}
 	s.signOut()
@@ -189,7 +195,7 @@ func (s showroom) followsWork() {
 	coupons.edit("cart/cart.go", "return net +", "net = max(net, 0)\n\treturn net +")
 	gifts.edit("checkout/checkout.go", "return pay(", "defer func() { c.GiftCents = 0 }()\n\treturn pay(")
 	gifts.edit("cart/cart.go", "Coupon string\n", "Coupon string\n\n\tGiftCents int\n")
-	s.sees(panel("Agents at work"), "Cap coupons", "Discount", "gift cards", "Charge", "GiftCents")
+	s.sees(panel("Agents"), "Cap coupons", "Discount", "gift cards", "Charge", "GiftCents")
 	s.wantCount(panel("Overlaps"), 0)
 	gifts.edit("cart/cart.go", "(c.Weight())", "(c.Weight()) - c.GiftCents")
 	s.sees(panel("Overlaps"), "Cart.Total cart.go is being changed by checkout-agent and pricing-agent")
@@ -206,6 +212,8 @@ func (s showroom) followsWork() {
 	s.sees(panel("Queue"), "shipping-agent waiting Charge shipping by weight")
 	leader := s.nodes.leader().info.NodeID
 	s.sees(panel("Nodes"), leader[len(leader)-6:]+" leader", s.nodes[1].info.P2P, s.nodes[2].info.P2P)
+	s.sees(panel("Agents"), "schema-agent waiting", "search-agent verifying", "shipping-agent queued")
+	s.fitsEveryWidth("overview")
 	if *rewriteScreenshot {
 		s.screenshot("../docs/dashboard.png")
 	}
@@ -226,6 +234,24 @@ func (s showroom) screenshot(path string) {
 	png, err := chromedp.Run(s.ctx, chromedp.FullScreenshot(100))
 	check(s.t, err)
 	check(s.t, os.WriteFile(path, png, 0o644))
+}
+
+func (s showroom) picture(name string) {
+	if *pictures != "" {
+		s.screenshot(filepath.Join(*pictures, name+".png"))
+	}
+}
+
+func (s showroom) fitsEveryWidth(name string) {
+	s.t.Helper()
+	s.wantCount("main img, main b", 0)
+	for _, width := range []int64{360, 1280} {
+		s.do(chromedp.EmulateViewport(width, 800))
+		if got := evaluate[int64](s.browser, "document.documentElement.scrollWidth"); got > width {
+			s.t.Errorf("the %s is %d pixels wide on a screen of %d", name, got, width)
+		}
+		s.picture(fmt.Sprint(name, "-", width))
+	}
 }
 
 func (s showroom) drawsNeighbourhood() {
@@ -263,11 +289,12 @@ func (s showroom) decides() {
 	s.sees(".diff", "drop table orders;")
 	s.enter("[name=note]", "Keep the orders.\r")
 	s.press(panel("Decision"), "Deny")
-	s.sees(panel("Escalation"), "denied", "by operator", "Keep the orders.")
+	s.sees(panel("Outcome"), "Denied by operator", "Keep the orders.")
 	wantText(s.t, denied.rejected(), "was denied by operator. Keep the orders.")
 
 	s.press(panel("Open"), "auth-agent")
 	s.sees(".diff", "7 * 24")
+	s.picture("request-1280")
 	s.press(panel("Decision"), "Grant")
 	s.sees(panel("Escalation"), "granted")
 	wantSame(s.t, "the granted merge", granted.merge().MergedVersion, "v8")
@@ -287,7 +314,7 @@ func (s showroom) choosesWork() {
 	s.sees(panel("Decision"), "Choose the work item", "Send receipts by mail")
 	s.do(chromedp.Click(`//label[contains(., "wish list")]`))
 	s.press(panel("Decision"), "Grant")
-	s.sees(panel("Escalation"), "by operator")
+	s.sees(panel("Outcome"), "Granted by operator")
 	oriented, err := a.Orient(s.t.Context(), "")
 	check(s.t, err)
 	wantSame(s.t, "the chosen work", oriented.Work.GetTitle(), "Add a wish list")
@@ -356,9 +383,9 @@ func (s showroom) readsPatches() {
 }
 
 func (s showroom) staysBounded() {
-	sessions := 70
+	sessions, others := 70, "and 66 more"
 	if *long {
-		sessions = 1100
+		sessions, others = 1100, "and 1,096 more"
 	}
 	s = s.importing("crowded", "structural")
 	s.visit("#page=agents&codebase=crowded")
@@ -368,7 +395,7 @@ func (s showroom) staysBounded() {
 	for i := range sessions {
 		s.hire(0, fmt.Sprint("bulk-", i), "Take the next task").write("notes.txt", fmt.Sprintln(i))
 	}
-	s.sees(panel("Overlaps"), fmt.Sprintf("and %d more", min(sessions, 1000)-4))
+	s.sees(panel("Overlaps"), others)
 	s.wantCount(".session", 50)
 	after, _ := s.seen()
 	reads := slices.DeleteFunc(after[len(before):], func(address string) bool { return !strings.HasSuffix(address, "/ListSessions") })
@@ -417,6 +444,15 @@ func (s showroom) admitsOutage() {
 	s.sees("body", "No quorum: this node reaches 1 of 3 voters", "The leader keeps the queue")
 	viewed.kill()
 	s.sees("body", "Offline", "No connection to the node")
+	for page, known := range map[string]string{"Agents": "Cap coupons", "Merges": "Charge shipping by weight", "Board": "Send receipts by mail", "Escalations": "schema-agent"} {
+		s.press("nav", page)
+		s.sees("h1", page)
+		s.sees("body", known, "This is how things stood at")
+		s.wantCount(".loading", 0)
+	}
+	s.visit("#page=merges&codebase=shop&version=v3")
+	s.sees("main", "not read before the connection was lost")
+	s.picture("offline")
 
 	// The browser and the second node must find the first where it was.
 	viewed.args = append(viewed.args, "--http", viewed.info.HTTP, "--p2p", viewed.info.P2P)

@@ -1,21 +1,32 @@
 // What several views read of a codebase, and what puts each out of date.
-import { derived, read } from './data.js';
+import { derived, keepSpare, read } from './data.js';
 import { live } from './live.js';
 
 export const entireFile = '<entire file>';
+export const versionsAtOnce = 30;
 // The queue lives in the leader's memory and sends no events.
 const queuePeriod = 2000;
+const queueTick = () => Math.floor(Date.now() / queuePeriod);
 
 /** The viewer's identity and role, and the policy. */
 export const orientation = ({ name, version }) => read('GetOrientation', { codebase: name }, version);
 
-export const sessions = ({ name }) => read('ListSessions', { codebase: name }, live.sessionChanges.get(name));
+/** A session's state also follows the queue and the time. */
+export const sessions = ({ name }) => read('ListSessions', { codebase: name }, `${live.sessionChanges.get(name)} ${live.status.appliedIndex} ${queueTick()}`);
 
-export const versions = ({ name, version }, limit, before) => read('ListVersions', { codebase: name, limit, before }, before ? '' : version);
+export const versions = ({ name, version }, before, get = read) => get('ListVersions', { codebase: name, limit: versionsAtOnce, before }, before ? '' : version);
+
+export const board = ({ name }, get = read) => get('GetBoard', { codebase: name }, live.status.appliedIndex);
+
+/** Gives each page something to show, should the connection be lost before it is opened. */
+export function keepSpares(codebase) {
+  versions(codebase, undefined, keepSpare);
+  board(codebase, keepSpare);
+}
 
 /** Null while there is no leader to ask. */
 export function queue({ name, version }) {
-  return live.status.leaderId ? read('GetQueue', { codebase: name }, `${version} ${Math.floor(Date.now() / queuePeriod)}`) : null;
+  return live.status.leaderId ? read('GetQueue', { codebase: name }, `${version} ${queueTick()}`) : null;
 }
 
 /** Null for an agent's token, which may not read them. */
@@ -35,29 +46,29 @@ export function splitTarget(text) {
 
 const byName = new Intl.Collator('en', { numeric: true }).compare;
 
+const byUrgency = ['waiting', 'conflict', 'failed', 'verifying', 'queued', 'working', 'idle'];
+
+export const needsPerson = (state) => byUrgency.indexOf(state) < 3;
+
 /**
  * Who changes what, from a list of sessions. The order is by need of attention
  * and then by name, so that rows keep still while agents write.
  */
-export const crew = derived((reply) => {
-  // A session that was resumed on another node is listed by both for a moment.
-  const members = [...new Map(reply.sessions.toReversed().map((session) => [session.alias, { ...session }])).values()];
-  members.sort((a, b) => byName(a.agent, b.agent) || byName(a.alias, b.alias));
+export const crew = derived(({ sessions: listed, overlaps, total, totalOverlaps, states }) => {
+  const members = listed.map((session) => ({ ...session })).sort((a, b) => byName(a.agent, b.agent) || byName(a.alias, b.alias));
   const namesakes = Map.groupBy(members, (member) => member.agent);
+  const overlapAt = new Map(overlaps.map((overlap) => [overlap.symbol, overlap]));
   const changers = new Map();
   for (const member of members) {
     member.suffix = namesakes.get(member.agent).length > 1 ? `.${member.alias}` : '';
-    for (const changed of new Set(member.changing)) {
+    member.changing = member.changing.toSorted((a, b) => overlapAt.has(b) - overlapAt.has(a));
+    member.busyness = overlapAt.has(member.changing[0]) + (member.changing.length > 0);
+    for (const changed of member.changing) {
       if (!changers.has(changed)) changers.set(changed, []);
       changers.get(changed).push(member);
     }
   }
-  const shared = (changed) => changers.get(changed).length > 1;
-  for (const member of members) {
-    member.changing = member.changing.toSorted((a, b) => shared(b) - shared(a));
-    member.urgency = member.changing.some(shared) + (member.changing.length > 0);
-  }
-  members.sort((a, b) => b.urgency - a.urgency);
-  const overlaps = [...changers.keys()].filter(shared).sort((a, b) => changers.get(b).length - changers.get(a).length || byName(a, b));
-  return { members, changers, overlaps, total: reply.total - (reply.sessions.length - members.length) };
+  members.sort((a, b) => byUrgency.indexOf(a.state) - byUrgency.indexOf(b.state) || b.busyness - a.busyness);
+  const inNeed = byUrgency.filter(needsPerson).reduce((sum, state) => sum + (states[state] ?? 0), 0);
+  return { members, byAlias: new Map(members.map((member) => [member.alias, member])), changers, overlaps, overlapAt, total, totalOverlaps, inNeed, idle: states.idle ?? 0 };
 });

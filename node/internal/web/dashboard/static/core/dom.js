@@ -15,7 +15,8 @@ class View {
 /**
  * h('a.chip', {href}, 'text', [children]). The props may be left out. `key`
  * keeps an element with its item as a list changes, and so its focus and its
- * selection. Children that are false, null or '' are dropped.
+ * selection. `created` is called once with the element, when the page is drawn.
+ * Children that are false, null or '' are dropped.
  */
 export function h(selector, ...rest) {
   const props = rest[0]?.constructor === Object ? rest.shift() : {};
@@ -37,6 +38,7 @@ export function render(parent, views) {
   let next = parent.firstChild;
   views.forEach((view, i) => {
     const node = kept.get(identities[i]) ?? create(view, parent);
+    if (!drawn.has(node) && view.props?.created) queueMicrotask(() => view.props.created(node));
     update(node, drawn.get(node)?.view, view);
     drawn.set(node, { identity: identities[i], view });
     if (node === next) next = next.nextSibling;
@@ -75,7 +77,7 @@ function update(node, old, view) {
   if (node instanceof HTMLSelectElement && before.value !== after.value) node.value = after.value;
 }
 
-function attributes({ selector, props: { key, ...props } }) {
+function attributes({ selector, props: { key, created, ...props } }) {
   const classes = [...selector.split('.').slice(1), props.class].filter(Boolean);
   return { ...props, class: classes.join(' ') || null };
 }

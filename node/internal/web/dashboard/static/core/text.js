@@ -38,3 +38,5 @@ export const fromBase64 = (encoded) => {
   const binary = atob(encoded);
   return new TextDecoder().decode(new Uint8Array(binary.length).map((_, i) => binary.charCodeAt(i)));
 };
+
+export const toBase64 = (text) => btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(''));

@@ -1,7 +1,6 @@
 // The plan: work items in a column for each stage.
-import { read } from '../core/data.js';
+import { board } from '../core/codebase.js';
 import { h } from '../core/dom.js';
-import { live } from '../core/live.js';
 import { link } from '../core/route.js';
 import { clip, number, sentence } from '../core/text.js';
 import { agentLink, dollars, itemPage, landingLinks, stageIcon } from './item.js';
@@ -17,10 +16,10 @@ const blocked = { id: 'blocked', title: 'Behind other items' };
 
 export function boardPage(codebase, at) {
   if (at.id) return itemPage(codebase, at);
-  return [heading('Board'), loaded(read('GetBoard', { codebase: codebase.name }, live.status.appliedIndex), board)];
+  return [heading('Board'), loaded(board(codebase), stages)];
 }
 
-function board({ status, items }) {
+function stages({ status, items }) {
   if (items.length === 0) {
     return [pause(status), h('div.card', empty('No work items', 'Add some with ', h('code', 'agentmesh items import PLAN.md'), ', and start agents with ', h('code', 'agentmesh run'), '.'))];
   }

@@ -59,10 +59,16 @@ function pair(rows) {
   return partners;
 }
 
-export const lineNumber = (line) => h('span.line-number', { 'aria-hidden': 'true' }, line);
+/** A file's text, or a part of it that starts at a line. */
+export function sourceView(text, firstLine, atOnce) {
+  const [shown, more] = paged('source', text.replace(/\n$/, '').split('\n'), 500, atOnce);
+  return [h('div.code.source', shown.map((each, i) => h('div.code-row', lineNumber(firstLine + i), codeText(each)))), more];
+}
+
+const lineNumber = (line) => h('span.line-number', { 'aria-hidden': 'true' }, line);
 
 /** One line of code, with what differs from its other version marked. */
-export function codeText(line, other) {
+function codeText(line, other) {
   const whole = line.replace(/\r$/, '');
   const text = whole.slice(0, longestLine);
   const span = other !== undefined && changedSpan(text, other.replace(/\r$/, '').slice(0, longestLine));

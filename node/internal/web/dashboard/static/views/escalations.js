@@ -7,7 +7,7 @@ import { parsePatch } from '../core/patch.js';
 import { link } from '../core/route.js';
 import { local } from '../core/screen.js';
 import { sentence, words } from '../core/text.js';
-import { decisionForm } from './decision.js';
+import { decisionCard, replacement } from './decision.js';
 import { diffView } from './diff.js';
 import { icon } from './icons.js';
 import { agentName, ago, badge, card, empty, facts, heading, loaded, notice, paged } from './parts.js';
@@ -52,6 +52,7 @@ function escalationDetail(e) {
   return [
     h('section.card.detail', { 'aria-label': 'Escalation' },
       h('div.line', h('h2.title', words(e.code)), h('span', { role: 'status' }, badge(e.state, tones[e.state])), h('span.dim.mono.small', e.id)),
+      e.replacedBy && replacement(e.replacedBy),
       h('p.prose', sentence(e.conflict)),
       facts(
         ['From', [agentName(e.agent), h('span.dim', ` as “${e.identity}”, `, ago(e.createdAt))]],
@@ -59,16 +60,13 @@ function escalationDetail(e) {
         ['Its reason', e.deviation],
         ['Blocked', `${e.blockedAction}, on ${e.revision}`],
         ['Work item', e.workId],
-        ['Other work', sentence(e.safeWork)],
-        ['Needed', sentence(e.needed)],
-        ['Covers', paths.length > 0 && h('div.chips', paths.map((path) => h('bdi.chip', path)), more)],
-        ['Decided', e.decidedBy && [`by ${e.decidedBy}, `, ago(e.decidedAt)]],
-        ['Note', e.note]),
-      e.state === 'open' && decisionForm(e)),
+        ['Other work', e.state === 'open' && sentence(e.safeWork)],
+        ['Needed', e.state === 'open' && sentence(e.needed)],
+        ['Covers', paths.length > 0 && h('div.chips', paths.map((path) => h('bdi.chip', path)), more)])),
     e.patch && [
-      h('p.dim', 'The change as it stood when the agent was stopped:'),
-      e.patch.endsWith('… (cut)') && notice('warn', 'This is only its start. Once it is submitted, ', h('code', `agentmesh approve ${e.changesetId}`), ' shows more, and changes nothing.'),
+      e.patch.endsWith('… (cut)') && notice('warn', 'This is only the start of the diff. ', h('code', `agentmesh approve ${e.changesetId}`), ' may show more, and changes nothing.'),
       diffView(filesOf(e)),
     ],
+    decisionCard(e),
   ];
 }

@@ -27,7 +27,7 @@ export function graphView(symbol, affected, used, changers) {
   const rows = Math.max(...columns.map(({ entries }) => entries.length));
   const nameOf = new Map(users.entries.map((user) => [user.symbol.id, user.symbol.qualifiedName]));
   return [
-    h('div.graph', columns.map((each, i) => [
+    h('div.graph', { key: symbol.id, created: centre }, columns.map((each, i) => [
       h('h3', { key: each.title }, each.title),
       h('ul', { key: each.title, 'aria-label': each.title }, each.entries.map((entry) => vertex(entry, nameOf.get(entry.usesId), changers))),
       h('div', { key: each.title }, each.more),
@@ -37,6 +37,12 @@ export function graphView(symbol, affected, used, changers) {
     users.entries.length > 0 && h('p.summary.dim.small', 'Each user is drawn with one of its shortest paths.',
       affected.some(({ certain }) => !certain) && ' A dashed path has a step that was matched by name alone.'),
   ];
+}
+
+/** On a narrow screen the graph scrolls sideways, and opens at its own symbol. */
+function centre(graph) {
+  const [frame, own] = [graph, graph.querySelector('.central')].map((element) => element.getBoundingClientRect());
+  graph.scrollLeft += own.left + own.width / 2 - (frame.left + frame.width / 2);
 }
 
 function vertex({ symbol, central, certain }, through, changers) {

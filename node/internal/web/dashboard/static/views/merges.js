@@ -10,7 +10,6 @@ import { diffView } from './diff.js';
 import { icon } from './icons.js';
 import { agentName, ago, badge, card, empty, facts, heading, loaded, notice, paged, spoken, symbolChip } from './parts.js';
 
-const pageSize = 30;
 const filesOf = derived((reply) => parsePatch(fromBase64(reply.patch)));
 const changeMarks = new Map([['added', ['+', 'good']], ['deleted', ['−', 'bad']]]);
 
@@ -20,7 +19,7 @@ export function mergesPage(codebase, { version, before }) {
   return [
     heading('Merges', version && h('a.back', { href: link('merges', { before }) }, 'All merges')),
     h('div.split', { class: version && 'chosen' },
-      card('Versions', before && h('a', { href: link('merges') }, 'Newest'), loaded(versions(codebase, pageSize, before), (reply) => {
+      card('Versions', before && h('a', { href: link('merges') }, 'Newest'), loaded(versions(codebase, before), (reply) => {
         const oldest = reply.versions.at(-1)?.version ?? 'v1';
         return [versionList(reply.versions, shown, before), oldest !== 'v1' && h('a.more', { href: link('merges', { before: oldest }) }, 'Older')];
       })),
@@ -74,5 +73,5 @@ function evidenceCard({ profile, nodeId, environment, steps }, { verified, whyUn
       h('div.line', icon(status, tones[status]), h('bdi.mono', name), h('span.small', { class: tones[status] }, status),
         !required && status !== 'skipped' && badge('optional')),
       output && h('pre.output', { tabindex: 0 }, output),
-      output && log && h('p.dim.small', 'The whole log: ', h('code', `agentmesh gates --log ${log}`))))));
+      output && log && h('p.dim.small', h('a', { href: link('log', { id: log }) }, 'The whole output'), ', or ', h('code', `agentmesh gates --log ${log}`))))));
 }

@@ -23,13 +23,13 @@ export function overviewPage(codebase) {
     figures(codebase, team),
     h('div.columns',
       h('div.stack',
-        card('Agents at work', all('agents', 'All agents'), loaded(working, () => [
-          overlapList(team, team.overlaps.slice(0, mostOverlaps)),
+        card('Agents', all('agents', 'All agents'), loaded(working, () => [
           agentList(team, team.members.slice(0, mostAgents)),
           team.total > mostAgents && h('a.more', { href: link('agents') }, `${number(team.total - mostAgents)} more`),
         ])),
-        card('Recent merges', all('merges', 'All merges'), loaded(versions(codebase, mostVersions), (reply) => versionList(reply.versions)))),
+        card('Recent merges', all('merges', 'All merges'), loaded(versions(codebase), (reply) => versionList(reply.versions.slice(0, mostVersions))))),
       h('div.stack',
+        team?.overlaps.length > 0 && card('Overlaps', team.totalOverlaps > mostOverlaps && all('agents', `All ${number(team.totalOverlaps)}`), overlapList(team, team.overlaps.slice(0, mostOverlaps))),
         card('Escalations', waiting && all('escalations', 'All escalations'),
           waiting ? loaded(waiting, (reply) => escalationList(reply.escalations.slice(0, mostEscalations))) : needsReviewer()),
         queueCard(codebase),
@@ -40,18 +40,19 @@ export function overviewPage(codebase) {
 function figures(codebase, team) {
   const [queued, policy] = [queue(codebase)?.value, orientation(codebase).value];
   const figure = (label, value, detail, tone) => h('div.card', { key: label }, h('dt', label), h('dd.value', { class: tone }, value), h('dd.dim', detail));
-  const overlaps = team?.overlaps.length;
+  const overlaps = team?.totalOverlaps;
   return h('dl.figures',
     figure('Head', codebase.version, `${count(codebase.files, 'file')} · ${count(codebase.symbols, 'symbol')}`),
-    figure('Agents', team ? number(team.total) : unknown, team && `changing ${count(team.changers.size, 'symbol')}`),
+    figure('Need a person', team ? number(team.inNeed) : unknown, team && `of ${count(team.total, 'agent')}${team.idle > 0 ? `, ${number(team.idle)} idle` : ''}`, team?.inNeed > 0 && 'warn'),
     figure('Overlaps', team ? number(overlaps) : unknown, team && overlapScope(team), overlaps > 0 && 'warn'),
     figure('In the queue', queued ? number(queued.merges.length) : unknown, policy && `${policy.evidenceProfile} evidence`),
     figure('Voters up', ...health()));
 }
 
-function overlapScope({ total, members, overlaps }) {
-  if (total > members.length) return `among the latest ${number(members.length)} agents`;
-  return overlaps.length > 0 ? 'may conflict at merge' : 'no shared symbols';
+function overlapScope({ overlaps }) {
+  const conflicts = overlaps.filter(({ conflict }) => conflict).length;
+  if (conflicts > 0) return `${number(conflicts)} in conflict`;
+  return overlaps.length > 0 ? 'may conflict at landing' : 'no shared symbols';
 }
 
 function health() {

@@ -1,6 +1,7 @@
 // Small pieces that several views share.
 import { entireFile, splitTarget } from '../core/codebase.js';
 import { h } from '../core/dom.js';
+import { live } from '../core/live.js';
 import { link } from '../core/route.js';
 import { local, redraw } from '../core/screen.js';
 import { clip, duration, number } from '../core/text.js';
@@ -21,8 +22,10 @@ export const notice = (tone, ...content) => h('p.notice', { class: tone }, icon(
 
 /** Shows a reading's value through `show`, under the error that may have left it old. */
 export function loaded({ value, error }, show) {
+  if (!value && live.lost) return empty('Not known', 'This was not read before the connection was lost.');
   if (!value && !error) return h('div.loading', 'Loading…');
-  return [error && notice('bad', error.message, value && ' This is its last answer.'), value && show(value)];
+  // The banner tells of a lost connection.
+  return [error && !live.lost && notice('bad', error.message, value && ' This is its last answer.'), value && show(value)];
 }
 
 /** The first `step` items, and a button for more if there are any. */

@@ -5,25 +5,30 @@ import { h } from '../core/dom.js';
 import { link } from '../core/route.js';
 import { clip, number } from '../core/text.js';
 import { names } from './agents.js';
-import { codeText, lineNumber } from './diff.js';
+import { sourceView } from './diff.js';
 import { graphView } from './graph.js';
 import { icon } from './icons.js';
 import { agentName, ago, badge, card, empty, heading, loaded, notice, paged, symbolChip } from './parts.js';
 
 const [mostResults, mostUsers, mostRevisions, sourceTokens] = [30, 80, 10, 16_000];
 
+// The field is made anew only for a search that came from elsewhere, such as a link. Its own leaves it the focus, and whatever has been typed since.
+const field = { holds: '', made: 0 };
+
 function onsubmit(event) {
   event.preventDefault();
-  location.assign(link('symbols', { find: event.target.querySelector('input').value.trim() }));
+  field.holds = event.target.querySelector('input').value.trim();
+  location.assign(link('symbols', { find: field.holds }));
 }
 
-export function symbolsPage(codebase, { find, symbol }) {
+export function symbolsPage(codebase, { find = '', symbol }) {
+  if (find !== field.holds) Object.assign(field, { holds: find, made: field.made + 1 });
   const working = sessions(codebase).value;
   const changers = working ? crew(working).changers : new Map();
   const ask = (method, request) => read(method, { scope: { codebase: codebase.name }, ...request }, codebase.version);
   return [
     heading('Symbols', h('form.search', { role: 'search', onsubmit }, icon('search'),
-      h('input', { key: find, type: 'search', value: find, 'aria-label': 'Find a symbol', placeholder: 'A name, a path or a question, then Enter' }))),
+      h('input', { key: field.made, type: 'search', value: find, 'aria-label': 'Find a symbol', placeholder: 'A name, a path or a question, then Enter' }))),
     symbol ? symbolDetail(ask, symbol, changers) : find ? results(ask, find) : suggestions(changers),
   ];
 }
@@ -87,8 +92,7 @@ function usedBy({ id }, { context, symbols }) {
 
 function source({ line }, text) {
   if (text === undefined) return empty('Too long to show', 'Read it with ', h('code', 'agentmesh lines'), '.');
-  const [shown, more] = paged('source', text.replace(/\n$/, '').split('\n'), 500, 80);
-  return [h('div.code.source', shown.map((each, i) => h('div.code-row', lineNumber(line + i), codeText(each)))), more];
+  return sourceView(text, line, 80);
 }
 
 function revisions({ revisions: list, nextPageToken }) {
