@@ -43,7 +43,10 @@ func followGuide(t *testing.T, page, dir, path string) *reader {
 	branch := pulls[0].Head
 	wantText(t, origin.Git("show", branch+":price.py"), "(cents + 2) // 5", "max(500, grams)", "return 0\n")
 	wantText(t, origin.Git("show", branch+":migrations/002_customer.sql"), "CREATE INDEX")
+	wantSame(t, "the README, after the undo", origin.Git("show", branch+":README.md"), "# Shop")
+	wantSame(t, "the authors", origin.Git("log", "--format=%an", "main.."+branch), "Ada Lead")
 	wantText(t, r.ok("agentmesh history discount"), "coupons")
+	wantText(t, r.ok("agentmesh gates"), policyPath)
 	r.signIn()
 	return r
 }
