@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agentmesh/agentmesh/e2e/gittest"
 	"github.com/agentmesh/agentmesh/node/client"
 
 	agentmeshv1 "github.com/agentmesh/agentmesh/node/api/agentmesh/v1"
@@ -80,4 +81,17 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	wantText(t, grant("--wait"), "has landed as v8")
 	wantSame(t, "the reverted file", node.run("cat", "notes.txt").ok(t), "1\n2\n3\nlast\n")
 	wantText(t, node.run("show").ok(t), "Revert v5..v7", "This reverts commit")
+}
+
+func TestARevertOfSeveralLeavesPullsAlone(t *testing.T) {
+	t.Parallel()
+	person := gittest.New(t)
+	person.Commit("Start", map[string]string{policyPath: structural})
+	node := startNode(t, person.Dir)
+	node.readyWith("agent.txt").merge()
+	person.Commit("By a person", map[string]string{"person.txt": "mine\n"})
+	node.run("pull").ok(t)
+	node.run("revert", "v2..v3").fails(t, 0, "it is a pull", "Landed v4")
+	wantSame(t, "the files", node.run("ls").ok(t), policyPath+"\nperson.txt\n")
+	wantText(t, node.run("revert", "v3").ok(t), "Landed v5")
 }

@@ -1,13 +1,13 @@
 package node_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -435,13 +435,30 @@ func TestAHeldChangeOutlivesItsNodeAndItsLeader(t *testing.T) {
 	wantSame(t, "the outcome", fmt.Sprintf("%s %t", result.GetLanded().MergedVersion, result.LandedEarlier), "v2 true")
 }
 
+func TestAHeldChangeOutlivesItsSessionAndItsToken(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, node.Config{Import: project(t, map[string]string{policyPath: guardedPolicy}), SessionTimeout: time.Second, Retention: time.Second})
+	l := n.lead(t)
+	brief := n.WithToken(t, issue(t, l.client, &agentmeshv1.CreateTokenRequest{Identity: "brief", TtlSeconds: 5}).Secret)
+	s, err := brief.Connect(t.Context(), client.Options{Intent: "Add an index"})
+	check(t, err)
+	a := agent{Session: s, T: t}
+	a.MustWrite(newMigration, createIndex)
+	stop := heldAtLand(a)
+	eventually(t, "the token has expired, and the session's work is discarded", func() bool {
+		_, err := brief.Status(t.Context())
+		return err != nil && strings.Contains(n.log(), "discarded a stranded session's work")
+	})
+	wantSame(t, "the landing", l.grant(stop, client.HeldLanded).Version, "v2")
+}
+
 func TestAFolderAndAnMCPAgentHearOfTheirHeldChanges(t *testing.T) {
 	t.Parallel()
 	n := startProject(t, map[string]string{policyPath: guardedPolicy, migration: tenLines})
 	f, l := n.folder(t, "migrator"), n.lead(t)
 	held := func(path, text string) string {
 		f.write(path, text)
-		_, err := f.tryLand(context.Background(), workdir.Landing{})
+		_, err := f.tryLand(t.Context(), workdir.Landing{})
 		if _, stopped := errors.AsType[*client.NotLanded](err); !stopped {
 			t.Fatalf("land gave %v", err)
 		}

@@ -50,7 +50,7 @@ func (r *Report) Work(stranded []session.Unlanded, orphans []admin.Orphan, reten
 	if len(orphans) > 0 {
 		r.Warn("work", "resume each on any node by its session id; `agentmesh approve CHANGESET` shows its patch and changes nothing",
 			"submissions whose session is on no member have not landed: %s", name(orphans, func(o admin.Orphan) string {
-				return fmt.Sprintf("changeset %s of %.40q in %s, kept until %s", o.Id, o.Agent, o.Codebase, until(time.UnixMilli(o.SubmittedAt)))
+				return fmt.Sprintf("changeset %s of %.40q in %s, kept until %s", o.Id, o.Agent, o.Codebase, until(time.UnixMilli(max(o.SubmittedAt, o.Hold.GetChangedAt()))))
 			}))
 	}
 	r.okIfSilent("work", "none is known to be left behind")

@@ -12,8 +12,8 @@ import (
 )
 
 const howToEscalate = "A stop that needs a person files its own escalation, and its message names it. Your work stays in the session. " +
-	"A grant covers only the very change that was stopped. One that is held lands by itself after its grant. " +
-	"Otherwise wait on Watch for escalation.granted or escalation.denied, then repeat the call. For files outside your scope, call RecordDeviation."
+	"A grant covers only the very change that was stopped. " +
+	"Wait on Watch for escalation.granted or escalation.denied, then repeat the call, unless the change is held: that lands by itself. For files outside your scope, call RecordDeviation."
 
 type orientationService struct {
 	agentmeshv1.UnimplementedOrientationServiceServer

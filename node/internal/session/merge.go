@@ -118,6 +118,10 @@ func (s *session) prepareMerge(ctx context.Context, req MergeRequest, result *Me
 	if err := errors.Join(landing.Ready(c), s.claimChangeset(ctx)); err != nil {
 		return nil, err
 	}
+	if err := s.overseeForEarlierLeader(ctx); err != nil {
+		_, result.stopped = errors.AsType[*oversight.Stopped](err)
+		return nil, err
+	}
 	return s.landingRequest(req), nil
 }
 

@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	"github.com/agentmesh/agentmesh/node/internal/attributes"
+	"github.com/agentmesh/agentmesh/node/internal/fault"
 	"github.com/agentmesh/agentmesh/node/internal/gitobj"
 	"github.com/agentmesh/agentmesh/node/internal/oversight"
 	"github.com/agentmesh/agentmesh/node/internal/policy"
@@ -195,6 +197,28 @@ func (m *Manager) escalateLanding(ctx context.Context, id string, mergeErr error
 		}
 		return s.stopSubmitted(ctx, submitted.Attempt, "Merge", stopped.Stops, land)
 	})
+}
+
+// overseeForEarlierLeader makes the landing's decision here too, while the leader may be of the first release, whose grants are for any content.
+func (s *session) overseeForEarlierLeader(ctx context.Context) error {
+	version, versionErr := s.m.Store.ClusterVersion()
+	if versionErr != nil || version > state.FirstClusterVersion {
+		return versionErr
+	}
+	s.m.catchUp(ctx)
+	// The leader stops what has no grant, and tells of a submission that has landed or conflicts.
+	if mandate, err := s.m.Store.Mandate(s.Codebase, s.Changeset); len(mandate.GetEscalations()) == 0 {
+		return err
+	}
+	submitted, err := s.m.Submission(s.Codebase, s.Changeset)
+	if fault.KindOf(err) == fault.Precondition || submitted.Conflicts {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	submitted.By = s.Caller
+	ruling, err := s.m.overseer().Judge(submitted.Attempt, submitted.Record)
+	return cmp.Or(err, ruling.Err())
 }
 
 // overseeApprove keeps an author from approving what needs a reviewer.

@@ -85,6 +85,10 @@ func (a *applier) creditAttempt(work *record.Work, mandate *record.Mandate, vers
 	attempt.Version, attempt.ChangesetId = version.Number, version.ChangesetId
 	if !work.Leased {
 		attempt.Outcome, attempt.Reason, work.Waiting = record.Outcome_OUTCOME_LANDED, "", ""
+		// Its patch and its folder are from before this landing.
+		if attempt.Progress != nil {
+			attempt.Progress.Detail = cmp.Or(attempt.Progress.Detail, "only what the agent did after its change was held, if anything")
+		}
 	}
 	return a.putAttempt(work.Id, attempt)
 }
