@@ -81,7 +81,7 @@ func Text(text string) string {
 var (
 	lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	// markup is what a renderer may drop from inside a word: tags, comments, links' targets and emphasis.
-	markup    = regexp.MustCompile("(?s)<!--.*?-->|</?[A-Za-z][A-Za-z0-9-]*(?:\\s[^<>]*)?/?>|\\]\\([^()]*\\)|[*_~\\\\\\[]")
+	markup    = regexp.MustCompile(`(?s)<!--.*?-->|</?[A-Za-z][A-Za-z0-9-]*(?:\s[^<>]*)?/?>|\]\([^()]*\)|[*_~\\\[]`)
 	backticks = regexp.MustCompile("`+")
 )
 
