@@ -81,6 +81,14 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	wantText(t, grant("--wait"), "has landed as v8")
 	wantSame(t, "the reverted file", node.run("cat", "notes.txt").ok(t), "1\n2\n3\nlast\n")
 	wantText(t, node.run("show").ok(t), "Revert v5..v7", "This reverts commit")
+
+	f.write("auth/b.txt", "b\n")
+	waiting := command(t.Context(), "land", "--wait")
+	waiting.Dir = f.dir
+	check(t, waiting.Start())
+	grant()
+	check(t, waiting.Wait())
+	wantSame(t, "the awaited file", node.run("cat", "auth/b.txt").ok(t), "b\n")
 }
 
 func TestARevertOfSeveralLeavesPullsAlone(t *testing.T) {

@@ -31,6 +31,7 @@ func newLandCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withFolderClient(cmd, func(c *client.Client) error {
+				var waiter decisionWaiter
 				for {
 					err := useFolder(cmd, func(folder *workdir.Folder) error { return landFolder(cmd, folder, c, message) })
 					if err == nil || !wait {
@@ -38,11 +39,9 @@ func newLandCommand() *cobra.Command {
 					}
 					// The folder is free for other commands meanwhile.
 					place, _ := workdir.Locate(".")
-					s := c.Attach(place.Session)
-					if !isUndecided(cmd.Context(), s) {
+					if !waiter.await(cmd, c.Attach(place.Session), err) {
 						return err
 					}
-					awaitDecision(cmd, s, err)
 				}
 			})
 		},
@@ -84,11 +83,28 @@ func isUndecided(ctx context.Context, s *client.Session) bool {
 	return slices.ContainsFunc(o.GetEscalations(), func(e *agentmeshv1.Escalation) bool { return e.State == "open" })
 }
 
-func awaitDecision(cmd *cobra.Command, s *client.Session, stop error) {
+// decisionWaiter repeats a landing for as long as people's decisions may let it through.
+type decisionWaiter struct {
+	// triedAtOnce keeps an error that has nothing to do with a decision from being repeated for ever.
+	triedAtOnce bool
+}
+
+// await waits for the decisions on a landing's stop, and reports whether to land again.
+func (w *decisionWaiter) await(cmd *cobra.Command, s *client.Session, stop error) (again bool) {
+	ctx := cmd.Context()
+	if !isUndecided(ctx, s) {
+		// The grant may have come before this look.
+		o, _ := s.Orient(ctx, "")
+		again = !w.triedAtOnce && slices.Contains([]string{client.HeldWaiting, client.HeldLanding, client.HeldLanded}, o.GetHeld().GetState())
+		w.triedAtOnce = true
+		return again
+	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s\nWaiting for the decision.\n", harmless(explain(stop)))
-	for isUndecided(cmd.Context(), s) {
+	for isUndecided(ctx, s) {
 		time.Sleep(200 * time.Millisecond)
 	}
+	w.triedAtOnce = false
+	return true
 }
 
 func printStep(cmd *cobra.Command) func(*dkodv1.VerifyStepResult) {

@@ -165,14 +165,14 @@ func revertMessage(intent string, landings []*agentmeshv1.RevertedLanding) strin
 // landPastStops lands a session's edits. Unless they are held, its escalations are withdrawn when it closes.
 func landPastStops(cmd *cobra.Command, s *client.Session, message string, wait bool) (*agentmeshv1.LandResult, error) {
 	ctx := cmd.Context()
+	var waiter decisionWaiter
 	for {
 		landed, err := s.LandWith(ctx, &agentmeshv1.LandRequest{Message: message}, printWaiting(cmd))
-		if err == nil || !isUndecided(ctx, s) {
-			return landed, err
-		}
-		if wait {
-			awaitDecision(cmd, s, err)
+		if err != nil && wait && waiter.await(cmd, s, err) {
 			continue
+		}
+		if err == nil || wait || !isUndecided(ctx, s) {
+			return landed, err
 		}
 		if o, _ := s.Orient(ctx, ""); o.GetHeld().GetState() == client.HeldWaiting {
 			return nil, refusal{fmt.Errorf("%s\nWith --await-decision, this command waits for that", harmless(explain(err)))}
