@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -88,17 +87,11 @@ func (s *session) conflictsIn(paths []string) (conflicts []presence.Conflict) {
 // NoteDeleted shows a session whose folder is gone as idle. It keeps its work: the folder may only have moved
 // to another disk, and what waits for a person can still land.
 func (m *Manager) NoteDeleted(id string) error {
-	s, err := m.lock(id)
+	s, err := m.lockOwned(id)
 	if err != nil {
 		return err
 	}
 	defer s.mu.Unlock()
-	if owner := hashOf(id); !bytes.Equal(s.Owner, owner[:]) {
-		return errReplaced
-	}
-	if err := s.requireToken(); err != nil {
-		return err
-	}
 	if err := s.editHeader(func(h *header) { h.FolderDeleted = true }); err != nil {
 		return err
 	}

@@ -79,17 +79,11 @@ func (s *session) errAbandoned(withDetails bool) error {
 // Close ends a session and discards what it has not merged, but for a held change.
 // Only a session with an unmerged submission needs a quorum for that.
 func (m *Manager) Close(ctx context.Context, id string) error {
-	s, err := m.lock(id)
+	s, err := m.lockOwned(id)
 	if err != nil {
 		return err
 	}
 	defer s.mu.Unlock()
-	if owner := hashOf(id); !bytes.Equal(s.Owner, owner[:]) {
-		return errReplaced
-	}
-	if err := s.requireToken(); err != nil {
-		return err
-	}
 	if err := s.withdraw(ctx); err != nil {
 		return err
 	}

@@ -184,6 +184,24 @@ func (m *Manager) lock(id string) (*session, error) {
 	return s, nil
 }
 
+// lockOwned is lock for the session's present id and a token that holds. It also takes a session that has lapsed, and is no use of it.
+func (m *Manager) lockOwned(id string) (*session, error) {
+	s, err := m.lock(id)
+	if err != nil {
+		return nil, err
+	}
+	if owner := hashOf(id); !bytes.Equal(s.Owner, owner[:]) {
+		err = errReplaced
+	} else {
+		err = s.requireToken()
+	}
+	if err != nil {
+		s.mu.Unlock()
+		return nil, err
+	}
+	return s, nil
+}
+
 // access is what a call needs of a session.
 type access int
 
