@@ -52,12 +52,12 @@ func (c *settingsCopy) refresh(ctx context.Context, file string) error {
 
 // standIn returns a repository whose gitDir the caller must remove.
 func (c *settingsCopy) standIn(ctx context.Context, dir string) (repo, error) {
-	real := repoAt(dir).gitDir
-	if err := c.refresh(ctx, filepath.Join(real, "config")); err != nil {
+	theirs := repoAt(dir).gitDir
+	if err := c.refresh(ctx, filepath.Join(theirs, "config")); err != nil {
 		return repo{}, err
 	}
-	head, headErr := os.ReadFile(filepath.Join(real, "HEAD"))
-	entries, listErr := os.ReadDir(real)
+	head, headErr := os.ReadFile(filepath.Join(theirs, "HEAD"))
+	entries, listErr := os.ReadDir(theirs)
 	if err := errors.Join(headErr, listErr); err != nil {
 		return repo{}, err
 	}
@@ -68,13 +68,13 @@ func (c *settingsCopy) standIn(ctx context.Context, dir string) (repo, error) {
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(own, name), []byte(text), 0o600) }
 	err = errors.Join(
 		os.MkdirAll(filepath.Join(own, "objects", "info"), 0o700),
-		write("objects/info/alternates", filepath.Join(real, "objects")+"\n"),
+		write("objects/info/alternates", filepath.Join(theirs, "objects")+"\n"),
 		write("HEAD", string(head)),
 		write("config", c.text))
 	for _, entry := range entries {
 		switch kind, _, _ := strings.Cut(entry.Name(), "."); kind {
 		case "index", "sharedindex", "refs", "packed-refs", "reftable", "logs", "info", "shallow":
-			err = errors.Join(err, os.Symlink(filepath.Join(real, entry.Name()), filepath.Join(own, entry.Name())))
+			err = errors.Join(err, os.Symlink(filepath.Join(theirs, entry.Name()), filepath.Join(own, entry.Name())))
 		}
 	}
 	if err != nil {
