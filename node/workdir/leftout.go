@@ -51,10 +51,7 @@ func (f *Folder) whyLeftOut(n name) string {
 	if isIn(f.state.KeptOut, n) {
 		return whyKeptOut
 	}
-	if isLarge(f.path(n)) {
-		return "it is large"
-	}
-	return ""
+	return whyContentIsUnmeant(f.path(n))
 }
 
 // isIn reports whether a set has the path, or a folder above it.
@@ -67,18 +64,28 @@ func isIn(set byName[bool], n name) bool {
 	return set[n]
 }
 
-func isLarge(name string) bool {
+// compiledMarks start a program, a library or an object file: ELF, Mach-O and ar.
+var compiledMarks = []string{"\x7fELF", "\xcf\xfa\xed\xfe", "!<arch>\n"}
+
+// whyContentIsUnmeant finds dumps, and what a build leaves in a project that does not ignore it.
+func whyContentIsUnmeant(name string) string {
 	info, err := os.Lstat(name)
-	if err != nil || !info.Mode().IsRegular() || info.Size() <= largeBinary {
-		return false
+	if err != nil || !info.Mode().IsRegular() {
+		return ""
 	}
 	file, err := os.Open(name)
 	if err != nil {
-		return false // git will say why
+		return "" // git will say why
 	}
 	defer file.Close()
 	start, _ := io.ReadAll(io.LimitReader(file, 8000)) // as much as git looks at
-	return info.Size() > largeText || bytes.IndexByte(start, 0) >= 0
+	switch {
+	case info.Size() > largeText || info.Size() > largeBinary && bytes.IndexByte(start, 0) >= 0:
+		return "it is large"
+	case slices.ContainsFunc(compiledMarks, func(mark string) bool { return bytes.HasPrefix(start, []byte(mark)) }):
+		return "it is compiled"
+	}
+	return ""
 }
 
 func changesIgnoreRules(steps changes) bool {
