@@ -111,6 +111,9 @@ func showEscalation(out io.Writer, e *agentmeshv1.Escalation) {
 	rows.add("NOT SHOWN", e.Unshown...)
 	printRows(out, rows)
 	printHeld(out, e.Held)
+	if e.Held != nil && e.State == "open" {
+		fmt.Fprintf(out, "Below is what needs the grant. `agentmesh approve %s` shows all that would land with it, and changes nothing.\n", e.ChangesetId)
+	}
 	printPatch(out, e.Patch)
 }
 

@@ -65,7 +65,7 @@ func newPushCommand() *cobra.Command {
 	flags.StringVar(&req.Branch, "branch", "", "the upstream's `BRANCH` to move (default agentmesh/work)")
 	flags.StringVar(&req.Version, "at", "", "the `VERSION` to push, such as v12 (default: the head)")
 	flags.BoolVar(&req.PullRequest, "pr", false, "also open or update a pull request on GitHub")
-	flags.StringVar(&req.Title, "title", "", "the pull request's title, and a squash's subject (default: the one it has, else the first intent)")
+	flags.StringVar(&req.Title, "title", "", "the pull request's title, and a squash's subject (default: the one it has, else the first change's subject)")
 	flags.StringVar(&req.Body, "body", "", "Markdown to stand above the pull request's summary, and in a squash's message")
 	flags.BoolVar(&req.Squash, "squash", false, "send one commit on the upstream's tip, in place of one for each change")
 	flags.BoolVar(&req.Preview, "preview", false, "print the summary of intent, symbols, impact and evidence, and push nothing")

@@ -148,7 +148,8 @@ func (v *runView) summarize(s runner.Summary) {
 		if item.Stage == "ready" && item.Needs != "" {
 			detail = "it needs a run with --capability " + item.Needs
 		}
-		fmt.Fprintf(v.out, "  %s  %s  %.60q  %.200s\n", item.Id, item.Stage, harmlessLine(item.Title), harmlessLine(detail))
+		firstLine, _, _ := strings.Cut(detail, "\n")
+		fmt.Fprintf(v.out, "  %s  %s  %.60q  %.300s\n", item.Id, item.Stage, harmlessLine(item.Title), harmlessLine(firstLine))
 	}
 	fmt.Fprintln(v.out, "`agentmesh items show ID` says more, and `agentmesh items retry ID` has one that waits tried again.")
 }

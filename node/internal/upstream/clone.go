@@ -28,6 +28,11 @@ func (c clone) get(ctx context.Context, key string) string {
 	return c.repo.Ask(ctx, "config", "--get", key)
 }
 
+// branch is the one that is checked out, or "".
+func (c clone) branch(ctx context.Context) string {
+	return c.repo.Ask(ctx, "symbolic-ref", "--quiet", "--short", "HEAD")
+}
+
 // upstream gives the upstream of a local branch, and the clone's ref for it. It returns nil for a repository that is no clone.
 func (c clone) upstream(ctx context.Context, branch string) (*record.Upstream, string) {
 	tracked := c.tracked(ctx, branch)

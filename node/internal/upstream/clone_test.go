@@ -119,6 +119,12 @@ func TestAForkIsPushedToAndProposedFrom(t *testing.T) {
 	m.holds(files{"review": "1"})
 
 	lead.Git("config", "--unset", "remote.pushDefault")
+	_, err = m.Push(t.Context(), PushRequest{Codebase: name})
+	refused(t, err, fault.Precondition, `now pushes to "`)
+	_, _, err = m.SetUpstream(t.Context(), Change{Codebase: name, PushURL: codebase.Upstream.PushUrl})
+	check(t, err)
+	m.pushAs(PushRequest{Codebase: name, Branch: "kept"})
+	equal(t, "the fork's other branch", fork.Git("branch", "--format=%(refname:short)", "--list", "kept"), "kept")
 	_, _, err = m.SetUpstream(t.Context(), Change{Codebase: name, Clone: lead.Dir})
 	check(t, err)
 	_, err = m.Push(t.Context(), PushRequest{Codebase: name})

@@ -112,6 +112,7 @@ func (p *pusher) run(ctx context.Context) error {
 	if wayErr == nil {
 		work.pushed = way.tree.Hash()
 	}
+	wayErr = cmp.Or(p.requireSourceAgrees(ctx, p.codebase.Name, pushURL(p.codebase.Upstream)), wayErr)
 	p.result.Summary = work.markdown()
 	if p.request.Preview {
 		if wayErr != nil {

@@ -164,7 +164,7 @@ const maxListed = 100
 
 // joinedMessage describes several versions as one commit.
 func (p *pusher) joinedMessage(versions []*record.Version) (string, error) {
-	var landings []*record.Version
+	var landings []landed
 	var list, agents, changesets strings.Builder
 	named := map[string]bool{}
 	for _, version := range versions {
@@ -177,15 +177,13 @@ func (p *pusher) joinedMessage(versions []*record.Version) (string, error) {
 			named[agent] = true
 			agents.WriteString(inert.Phrase("Agent: "+agent) + "\n")
 		}
-		if landings = append(landings, version); len(landings) > maxListed {
-			continue
-		}
-		commit, err := p.commitOf(version)
+		one, err := p.landed(version)
 		if err != nil {
 			return "", err
 		}
-		subject, _, _ := strings.Cut(commit.Message, "\n")
-		fmt.Fprintf(&list, "* %s: %s\n", state.VersionName(version.Number), shorten(oneLine(subject), maxQuotedRunes))
+		if landings = append(landings, one); len(landings) <= maxListed {
+			fmt.Fprintf(&list, "* %s: %s\n", state.VersionName(version.Number), shorten(one.subject, maxQuotedRunes))
+		}
 	}
 	if more := len(landings) - maxListed; more > 0 {
 		fmt.Fprintf(&list, "* and %d more\n", more)

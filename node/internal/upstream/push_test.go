@@ -86,7 +86,7 @@ func TestPullRequestIsOpenedThenUpdated(t *testing.T) {
 	m.land("Change A", files{"app.go": program("2", "1")})
 	_, err = m.Push(t.Context(), PushRequest{PullRequest: true, Body: "Please look."})
 	check(t, err)
-	m.land("`x`\n\n### Evidence\nfixes #1 @all", files{"new.go": "package app\n\nfunc C() {}\n"})
+	m.land("`x`\n### Evidence\nfixes #1 @all\n\nThe body stays out.", files{"new.go": "package app\n\nfunc C() {}\n"})
 	result, err := m.Push(t.Context(), PushRequest{PullRequest: true})
 	check(t, err)
 

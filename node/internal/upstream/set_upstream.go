@@ -55,6 +55,8 @@ func (s *Service) SetUpstream(ctx context.Context, change Change) (codebase *rec
 	err = s.config.Log.Do(ctx, &record.Command{Codebase: codebase.Name, Action: &record.Command_SetUpstream{SetUpstream: set}})
 	if err == nil && change.Clone != "" {
 		err = s.rememberSource(ctx, codebase.Name, change.Clone)
+	} else if err == nil && change.URL+change.PushURL != "" {
+		err = s.noteSourcePushes(ctx, codebase.Name)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -74,7 +76,7 @@ func (c *Change) fillFromClone(ctx context.Context, scratch git.Repo, warn func(
 		return scratch, fault.New(fault.Invalid, "%q is not in a git work tree: give a clone on the node's machine", dir)
 	}
 	source.repo.Dir = c.Clone
-	origin, _ := source.upstream(ctx, source.repo.Ask(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"))
+	origin, _ := source.upstream(ctx, source.branch(ctx))
 	if origin != nil && c.URL == "" {
 		c.URL, c.Branch, c.PushURL = origin.Url, cmp.Or(c.Branch, origin.Branch), cmp.Or(c.PushURL, origin.PushUrl, origin.Url)
 	}

@@ -26,7 +26,7 @@ func (s *Service) sourceFile(codebase string) string {
 func (s *Service) settingsFile(codebase string) string { return s.sourceFile(codebase) + ".settings" }
 
 func (s *Service) forgetSource(codebase string) error {
-	return errors.Join(os.RemoveAll(s.sourceFile(codebase)), os.RemoveAll(s.settingsFile(codebase)))
+	return errors.Join(os.RemoveAll(s.sourceFile(codebase)), os.RemoveAll(s.settingsFile(codebase)), os.RemoveAll(s.pushesFile(codebase)))
 }
 
 // rememberSource notes the folder whose settings serve a codebase. A URL has none.
@@ -48,7 +48,7 @@ func (s *Service) rememberSource(ctx context.Context, codebase, source string) e
 	}
 	defer s.remove(scratch.Dir)
 	_, err = s.likeSource(ctx, codebase, scratch)
-	return err
+	return errors.Join(err, s.noteSourcePushes(ctx, codebase))
 }
 
 // Source is the folder that this node imported a codebase from, or "".

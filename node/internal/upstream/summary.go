@@ -32,18 +32,34 @@ type work struct {
 	head *record.Version
 	// pushed is the tree that the branch ends in.
 	pushed   gitobj.Hash
-	landings []*record.Version
+	landings []landed
 	changes  []gitobj.Change
 	// symbols has an entry for each of the first changes.
 	symbols [][]syntax.SymbolChange
 	graph   *graph.Graph
 }
 
+// landed is a version with its commit's subject. Its intent may be that of the session's earlier work.
+type landed struct {
+	*record.Version
+	subject string
+}
+
+func (l *link) landed(version *record.Version) (landed, error) {
+	commit, err := l.commitOf(version)
+	subject, _, _ := strings.Cut(commit.Message, "\n\n")
+	return landed{version, oneLine(subject)}, err
+}
+
 func (l *link) gather(head *record.Version, found survey) (w *work, err error) {
 	w = &work{head: head, pushed: gitobj.HashFrom(head.Tree)}
 	for _, version := range found.pending {
 		if isLanding(version) && version.Number > 1 {
-			w.landings = append(w.landings, version)
+			one, err := l.landed(version)
+			if err != nil {
+				return nil, err
+			}
+			w.landings = append(w.landings, one)
 		}
 	}
 	base := found.shared
@@ -78,11 +94,11 @@ func (w *work) symbolsOf(change int) []syntax.SymbolChange {
 	return w.symbols[change]
 }
 
-func titleOf(landings []*record.Version) string {
+func titleOf(landings []landed) string {
 	if len(landings) == 0 {
 		return "Changes from agentmesh"
 	}
-	title := shorten(cmp.Or(oneLine(landings[0].Intent), "Changes from agentmesh"), 100)
+	title := shorten(cmp.Or(landings[0].subject, "Changes from agentmesh"), 100)
 	if more := len(landings) - 1; more > 0 {
 		title += fmt.Sprintf(", and %s", count(more, "more change"))
 	}
@@ -104,7 +120,7 @@ func (w *work) markdown() string {
 
 func (w *work) intents() (items []string) {
 	for _, version := range w.landings {
-		item := fmt.Sprintf("%s by %s: %s", state.VersionName(version.Number), code(version.Agent), code(version.Intent))
+		item := fmt.Sprintf("%s by %s: %s", state.VersionName(version.Number), code(version.Agent), code(version.subject))
 		shown := 0
 		for _, symbol := range version.Symbols {
 			if symbol.Rationale != "" && shown < maxNamed {

@@ -49,7 +49,7 @@ function decisionForm({ codebase, id, choices, grantable, decider, held, unshown
     type: 'button', class: tone, disabled: live.lost || !live.status.leaderId, 'aria-busy': state.busy && 'true',
     onclick: ({ currentTarget }) => decide(label, currentTarget),
   }, label);
-  const effect = held ? 'A grant lands exactly this change, if it passes the gates.' : 'After a grant, the agent can go on with exactly this.';
+  const effect = held ? 'A grant lands exactly this change, together with any other work that is named above, if they pass the gates.' : 'After a grant, the agent can go on with exactly this.';
   return h('form.card.detail.decision', { 'aria-label': 'Decision', onsubmit: (event) => event.preventDefault() },
     h('h2', 'Your decision'),
     unshown.length > 0 && notice('warn', `A grant also covers ${count(unshown.length, 'file')} that the diff cannot show, being binary or too large: `, h('bdi.mono', clip(unshown.join(', '), 2000))),
