@@ -61,6 +61,9 @@ func TestOneCallLandingsCanBeFinished(t *testing.T) {
 	f.write("auth/a.txt", "newer\n")
 	first := f.run("land")
 	first.fails(t, 1, "approval_required", "is held")
+	for _, command := range [][]string{{"escalations", "grant", escalationID.FindString(first.stderr)}, {"approve", "any", "--receipt", "any"}, {"revert", "v2"}} {
+		f.run(append(command, "--data", node.dir)...).fails(t, 1, "is for a person")
+	}
 	f.edit("notes.txt", "1", "ours\n1")
 	f.run("land").fails(t, 1, "approval_required")
 	node.run("escalations", "grant", escalationID.FindString(first.stderr)).fails(t, 1, "request_changed")

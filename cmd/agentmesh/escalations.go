@@ -41,6 +41,9 @@ func newDecideCommand(verb, short string, grant bool) *cobra.Command {
 	var decided *agentmeshv1.Escalation
 	cmd := answering(&cobra.Command{Use: verb + " ID", Example: "  agentmesh escalations " + verb + ` ID --note "Agreed in review"`, Short: short, Args: needs("an escalation's id", 1)}, client.AdminToken,
 		func(cmd *cobra.Command, args []string, c *client.Client) (_ *agentmeshv1.Escalation, err error) {
+			if err := requirePerson(cmd); err != nil {
+				return nil, err
+			}
 			req.Id = args[0]
 			decided, err = c.Oversight().Decide(cmd.Context(), &req)
 			for wait && err == nil && decided.Held.GetState() == client.HeldLanding {
@@ -128,6 +131,9 @@ func newApproveCommand() *cobra.Command {
 		Args:    needs("a changeset's id", 1),
 	}, client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) (proto.Message, error) {
 		if req.ChangesetId = args[0]; cmd.Flags().Changed("receipt") {
+			if err := requirePerson(cmd); err != nil {
+				return nil, err
+			}
 			return c.Oversight().ApproveSubmission(cmd.Context(), &req)
 		}
 		defer fmt.Fprintln(cmd.ErrOrStderr(), "Nothing is approved without --receipt.")

@@ -42,6 +42,9 @@ func newRevertCommand() *cobra.Command {
 			return nil
 		},
 		RunE: withClient(client.AdminToken, func(cmd *cobra.Command, args []string, c *client.Client) error {
+			if err := requirePerson(cmd); err != nil && !opt.request.DryRun {
+				return err
+			}
 			opt.request.Version = strings.Join(args, "")
 			intent, err := opt.intent(cmd.Context(), c)
 			if err != nil {

@@ -55,7 +55,7 @@ function escalationDetail(e) {
       e.replacedBy && replacement(e.replacedBy),
       h('p.prose', sentence(e.conflict)),
       facts(
-        ['From', [agentName(e.agent), h('span.dim', ` as “${e.identity}”, `, ago(e.createdAt))]],
+        ['From', [agentName(e.agent), h('span.dim', ` with the token of “${e.identity}”, `, ago(e.createdAt))]],
         ['Intent', e.intent],
         ['Its reason', e.deviation],
         ['Blocked', `${e.blockedAction}, on ${e.revision}`],

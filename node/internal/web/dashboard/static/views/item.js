@@ -77,7 +77,7 @@ function attemptRow(item, attempt, chosen) {
 
 function attemptDetail(item, a) {
   return card(`Attempt ${a.number}`, a.endedAt && `took ${duration(Date.parse(a.endedAt) - Date.parse(a.startedAt))}`, h('div.padded', facts(
-    ['Agent', [a.outcome ? agentName(a.agent) : h('a', { href: link('agents', { agent: a.agent }), title: 'What it is changing' }, agentName(a.agent)), h('span.dim', ` as “${a.identity}”, on ${nodeName(a.nodeId)}`)]],
+    ['Agent', [a.outcome ? agentName(a.agent) : h('a', { href: link('agents', { agent: a.agent }), title: 'What it is changing' }, agentName(a.agent)), h('span.dim', ` with the token of “${a.identity}”, on ${nodeName(a.nodeId)}`)]],
     ['Outcome', a.outcome || 'under way'],
     ['Used', [count(a.progress.turns, 'turn'), a.progress.cost > 0 && `, ${dollars(a.progress.cost)}`]],
     ['Reason', a.reason !== item.detail && a.reason],
