@@ -197,8 +197,8 @@ func (n *Node) handOver() {
 		n.log.Info("stopping without a successor as leader", "reason", err)
 		return
 	}
-	// The successor may need this node's vote.
-	for deadline := time.Now().Add(n.config.Timeout); n.LeaderID() == "" && time.Now().Before(deadline); {
+	// The successor may need this node's vote. currentLeader also logs it, which nothing else may do before the exit.
+	for deadline := time.Now().Add(n.config.Timeout); n.currentLeader() == nil && time.Now().Before(deadline); {
 		notify.Wait(ctx, retryPause, n.leaderChanged.Next())
 	}
 }
