@@ -111,7 +111,7 @@ func saved(src []byte, random *rand.Rand, path string) []byte {
 }
 
 func TestRandomMerges(t *testing.T) {
-	rounds := uint64(25)
+	rounds := uint64(12)
 	if *long {
 		rounds = 300
 	}

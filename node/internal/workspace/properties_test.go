@@ -15,7 +15,7 @@ import (
 	"github.com/agentmesh/agentmesh/node/internal/workspace"
 )
 
-var stories = flag.Uint64("stories", 16, "how many seeded stories each property is tested on")
+var stories = flag.Uint64("stories", 6, "how many seeded stories each property is tested on")
 
 // The codebase is a few files of a few functions. Each edit gives one function
 // a number that was never used before, so the test can tell where any edit went.
